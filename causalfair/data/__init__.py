@@ -1,0 +1,1 @@
+"""Declarations and data: the graph, reading, encoding, tables of strata and estimates."""

@@ -1,0 +1,1 @@
+"""Independence tests, posteriors, causal bounds and discovery."""

@@ -1,0 +1,1 @@
+"""Work that joins several methods: audits and simulation studies."""

@@ -1,0 +1,1 @@
+"""Fair models, as scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""Text, plots, HTML and the command line."""
