@@ -1,0 +1,1 @@
+"""Timings and calibration runs. Each module runs as ``python -m benchmarks.NAME``."""

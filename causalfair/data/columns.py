@@ -1,0 +1,88 @@
+"""Encoded columns, and the joint codes of several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes: TypeAlias = NDArray[np.integer[Any]]
+Floats: TypeAlias = NDArray[np.float64]
+MISSING = "(missing)"
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    """Row ``i`` holds ``levels[codes[i]]``. A missing value is the level ``MISSING``.
+
+    A ``sided`` column has two levels in a fixed order: protected then unprotected, or
+    unfavourable then favourable. Levels that are numbers or bins are in rising order.
+    """
+
+    name: str
+    codes: Codes
+    levels: tuple[str, ...]
+    reading: str = "categorical"
+    sided: bool = False
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def without_unused_levels(self) -> Self:
+        used = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        levels = tuple(level for level, occurs in zip(self.levels, used, strict=True) if occurs)
+        return replace(self, codes=(np.cumsum(used) - 1)[self.codes], levels=levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous:
+    """Numbers, with NaN where a row holds none.
+
+    ``markers`` says what stands there: 0 for a number, else one more than its place in ``marker_labels``.
+    """
+
+    name: str
+    values: Floats
+    markers: Codes
+    marker_labels: tuple[str, ...] = ()
+    reading: str = "continuous"
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, values=self.values[rows], markers=self.markers[rows])
+
+
+Column: TypeAlias = Categorical | Continuous
+
+
+def distinct_codes(column: Column) -> tuple[Codes, int]:
+    """Codes that are equal where the column's rows are, in the column's order, and their range."""
+    if isinstance(column, Categorical):
+        return column.codes, len(column.levels)
+    numbers, codes = np.unique(column.values, return_inverse=True)
+    return codes + column.markers, len(numbers) + len(column.marker_labels)
+
+
+def joint_codes(columns: Sequence[tuple[Codes, int]], rows: int) -> tuple[Codes, Codes]:
+    """Number the combinations that occur, in sorted order. Gives each row's number, and one row for each number."""
+    key = np.zeros(rows, dtype=np.int64)
+    span = 1
+    for codes, size in columns:
+        if span * size >= 2**62:
+            key, span = _compact(key, span)
+        key *= size
+        key += codes
+        span *= size
+    key, span = _compact(key, span)
+    example = np.empty(span, dtype=np.intp)
+    example[key] = np.arange(rows)
+    return key, example
+
+
+def _compact(key: NDArray[np.int64], span: int) -> tuple[NDArray[np.int64], int]:
+    if span <= 4 * len(key):
+        occurs = np.zeros(span, dtype=bool)
+        occurs[key] = True
+        return (np.cumsum(occurs) - 1)[key], int(occurs.sum())
+    distinct, compact = np.unique(key, return_inverse=True)
+    return compact, len(distinct)

@@ -1,0 +1,259 @@
+"""The one way from data to answers: rows with counts, then codes, then tables of strata."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from causalfair.data.columns import (
+    MISSING,
+    Categorical,
+    Codes,
+    Column,
+    Continuous,
+    distinct_codes,
+    joint_codes,
+)
+from causalfair.data.graph import INTERSECTION, FairnessGraph
+from causalfair.data.interpretation import interpret, refuse_identifier
+from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides
+from causalfair.data.sources import read_rows, source_path
+from causalfair.data.table import StrataTable, cross_tabulate, strata_of
+from causalfair.errors import DataError, GraphError, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The graph's columns, encoded. Row ``i`` stands for ``weights[i]`` people.
+
+    ``groups`` and ``outcomes`` hold the labels on each side when the graph names protected and favourable
+    values. ``dropped`` counts the people left out, by reason. ``source_rows`` gives each row's position in
+    the source when rows were kept.
+    """
+
+    graph: FairnessGraph
+    sensitive: Column
+    outcome: Column
+    features: Mapping[str, Column]
+    weights: Codes
+    groups: Sides | None = None
+    outcomes: Sides | None = None
+    dropped: tuple[tuple[str, int], ...] = ()
+    unused_columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    source_rows: "Codes | None" = None
+    source: Path | None = None
+
+    @property
+    def rows_used(self) -> int:
+        return int(self.weights.sum())
+
+    @property
+    def rows_dropped(self) -> int:
+        return sum(count for _, count in self.dropped)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {self.sensitive.name: self.sensitive, self.outcome.name: self.outcome, **self.features}
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether two groups are compared on a favourable outcome."""
+        return self.groups is not None and self.outcomes is not None
+
+    def select(self, names: Iterable[str]) -> list[Column]:
+        columns = self.columns
+        return [columns[name] for name in names]
+
+    def is_discrete(self, names: Iterable[str]) -> bool:
+        return all(isinstance(column, Categorical) for column in self.select(names))
+
+    def categorical(self, names: Iterable[str]) -> list[Categorical]:
+        """These columns, for a method that cannot take a continuous one."""
+        columns = self.select(names)
+        if numbers := [column.name for column in columns if isinstance(column, Continuous)]:
+            raise DataError(f"This needs categories, but {listing(numbers)} is continuous. Give it bins=.")
+        return [column for column in columns if isinstance(column, Categorical)]
+
+    def binary(self, purpose: str) -> tuple[Categorical, Categorical]:
+        """S and Y, for a method that needs two groups and a favourable outcome."""
+        for sides, role, column in (
+            (self.groups, "protected", self.sensitive),
+            (self.outcomes, "favorable", self.outcome),
+        ):
+            if sides is None:
+                seen = f", among {listing(column.levels)}" if isinstance(column, Categorical) else ""
+                raise GraphError(
+                    f"{purpose} needs the {role} value of column {column.name!r}. Give {role}={seen}."
+                )
+        sensitive, outcome = self.categorical([self.sensitive.name, self.outcome.name])
+        return sensitive, outcome
+
+    def table(self, given: Iterable[str] = ()) -> StrataTable:
+        """Counts of group by outcome in each stratum of these columns."""
+        sensitive, outcome, *columns = self.categorical([self.sensitive.name, self.outcome.name, *given])
+        return cross_tabulate(sensitive, outcome, columns, self.weights)
+
+    def take(self, rows: Any) -> "Dataset":
+        """Some of the rows. Levels that no longer occur stay listed."""
+        return replace(
+            self,
+            sensitive=self.sensitive.take(rows),
+            outcome=self.outcome.take(rows),
+            features={name: column.take(rows) for name, column in self.features.items()},
+            weights=self.weights[rows],
+            source_rows=None if self.source_rows is None else self.source_rows[rows],
+        )
+
+    def counted(self) -> "Dataset":
+        """Equal rows counted together and sorted, so that the source's row order cannot matter."""
+        key, example = joint_codes(
+            [distinct_codes(column) for column in self.columns.values()], len(self.weights)
+        )
+        return replace(
+            self.take(example), weights=np.bincount(key, self.weights).astype(np.int64), source_rows=None
+        )
+
+    def fingerprint(self) -> str:
+        """A SHA-256 digest of the rows used, whatever their order or file format."""
+        digest = hashlib.sha256(self.weights.astype("<i8").tobytes())
+        for name, column in self.columns.items():
+            labels = column.levels if isinstance(column, Categorical) else column.marker_labels
+            digest.update(repr((name, labels)).encode())
+            for part in (
+                [column.codes] if isinstance(column, Categorical) else [column.values, column.markers]
+            ):
+                digest.update(np.nan_to_num(part).astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+def encode(
+    data: Any, graph: FairnessGraph, counts: str | None = None, *, keep_rows: bool = False, seed: int = 0
+) -> Dataset:
+    """Read and encode the columns that the graph names.
+
+    Rows without a sensitive value or an outcome, or on neither side, are left out and counted. A missing
+    feature value is kept, as a value of its own. ``keep_rows`` keeps the source's rows apart and in order.
+    """
+    if not isinstance(graph, FairnessGraph):
+        raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+    rows = read_rows(data, graph.columns, counts, keep_rows=keep_rows, seed=seed)
+    by_value = [*graph.sensitive_columns] if graph.protected or len(graph.sensitive_columns) > 1 else []
+    reading = _read_by_value(graph, [*by_value, graph.outcome] if graph.favorable else by_value)
+    columns = {name: interpret(name, raw, rows.weights, reading) for name, raw in rows.columns.items()}
+    sensitive = _intersection([columns[name] for name in graph.sensitive_columns])
+    sensitive, groups, sensitive_status = _sided(sensitive, "protected", graph.protected, graph.unprotected)
+    outcome, outcomes, outcome_status = _sided(
+        columns[graph.outcome], "favorable", graph.favorable, graph.unfavorable
+    )
+
+    kept = rows.weights > 0
+    dropped = []
+    for reason, rejected in (
+        (f"{sensitive.name} is missing", sensitive_status == ABSENT),
+        (f"{sensitive.name} is in neither group", sensitive_status == NEITHER),
+        (f"{outcome.name} is missing", outcome_status == ABSENT),
+        (f"{outcome.name} is neither favourable nor unfavourable", outcome_status == NEITHER),
+    ):
+        if count := int(rows.weights[kept & rejected].sum()):
+            dropped.append((reason, count))
+        kept &= ~rejected
+
+    dataset = Dataset(
+        graph,
+        sensitive,
+        outcome,
+        {name: columns[name] for name in graph.features},
+        rows.weights,
+        groups,
+        outcomes,
+        tuple(dropped),
+        rows.unused,
+        rows.notes,
+        np.arange(len(kept)),
+        source_path(data),
+    ).take(kept)
+    dataset = _tidied(dataset)
+    _check(dataset)
+    return dataset if keep_rows else dataset.counted()
+
+
+def _read_by_value(graph: FairnessGraph, names: list[str]) -> FairnessGraph:
+    """A column whose values the graph names is categorical."""
+    if clash := [name for name in names if name in graph.continuous]:
+        raise GraphError(
+            f"{listing(clash)} is declared continuous, yet is compared by value. Give it bins= instead."
+        )
+    return graph.replace(
+        categorical=[*graph.categorical, *(name for name in names if name not in graph.bins)]
+    )
+
+
+def _intersection(columns: list[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    parts = [column for column in columns if isinstance(column, Categorical)]
+    cell, example = strata_of(parts, len(parts[0].codes))
+    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
+    levels = tuple(MISSING if MISSING in labels else INTERSECTION.join(labels) for labels in cells)
+    return Categorical(INTERSECTION.join(part.name for part in parts), cell, levels)
+
+
+def _sided(
+    column: Column, role: str, named: tuple[Any, ...], other: tuple[Any, ...]
+) -> tuple[Column, Sides | None, Codes]:
+    """The column as it is compared, its sides, and each row's status."""
+    if isinstance(column, Continuous):
+        if stray := [text for text in column.marker_labels if text != MISSING]:
+            raise DataError(
+                f"Column {column.name!r} holds {listing(stray)} among numbers. Mend or blank those cells."
+            )
+        return (
+            replace(column, marker_labels=(), reading="continuous"),
+            None,
+            np.where(column.markers, ABSENT, 0),
+        )
+    if not named:
+        return column, None, np.array([ABSENT * (level == MISSING) for level in column.levels])[column.codes]
+    sides = split_sides(column, role, named, other)
+    status = sides.codes(column)
+    levels = (", ".join(sides.named), ", ".join(sides.other) or f"not {', '.join(sides.named)}")
+    codes = status
+    if role == "favorable":
+        codes, levels = 1 - status, levels[::-1]
+    reading = column.reading.replace("categorical, as declared", "categorical")
+    return Categorical(column.name, codes, levels, reading, sided=True), sides, status
+
+
+def _tidied(dataset: Dataset) -> Dataset:
+    def tidy(column: Column) -> Column:
+        return (
+            column.without_unused_levels() if isinstance(column, Categorical) and not column.sided else column
+        )
+
+    features = {name: tidy(column) for name, column in dataset.features.items()}
+    return replace(
+        dataset, sensitive=tidy(dataset.sensitive), outcome=tidy(dataset.outcome), features=features
+    )
+
+
+def _check(dataset: Dataset) -> None:
+    graph, sensitive = dataset.graph, dataset.sensitive
+    left_out = "".join(
+        f" {count:,} rows were left out because {reason}." for reason, count in dataset.dropped
+    )
+    if not dataset.rows_used:
+        raise DataError(f"No rows are left to compare.{left_out}")
+    values = sensitive.codes if isinstance(sensitive, Categorical) else sensitive.values
+    if values.min() == values.max():
+        only = sensitive.levels[values[0]] if isinstance(sensitive, Categorical) else values[0]
+        raise DataError(
+            f"Column {sensitive.name!r} holds one group only ({only}), so there is nobody to compare it with."
+            f"{left_out} Give data that hold both groups."
+        )
+    for name, column in dataset.columns.items():
+        if name not in (*graph.categorical, *graph.continuous):
+            refuse_identifier(column, dataset.weights)

@@ -1,0 +1,177 @@
+"""Any source of data becomes rows with counts: a file, a frame in memory, or a lazy frame grouped by its engine."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.columns import Codes, joint_codes
+from causalfair.data.engines import grouped_by_engine, open_frame, open_parquet
+from causalfair.data.files import PARQUET_SUFFIXES, read_table
+from causalfair.data.labels import folded
+from causalfair.errors import DataError, listing, suggestion
+
+_CHUNK_ROWS = 1 << 16  # Small enough to stay in the processor's cache.
+
+
+@dataclass(frozen=True, eq=False)
+class RawColumn:
+    """Row ``i`` holds ``values[codes[i]]``; the code ``len(values)`` is missing.
+
+    ``typed`` is what a frame's own type says of the column. A file of text says nothing.
+    """
+
+    codes: Codes
+    values: "pd.Index[Any]"
+    typed: Literal["category", "text"] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    columns: Mapping[str, RawColumn]
+    weights: Codes
+    unused: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+def source_path(data: Any) -> Path | None:
+    return Path(data).expanduser().resolve() if isinstance(data, str | PathLike) else None
+
+
+def read_frame(data: Any, wanted: Sequence[str] = ()) -> pd.DataFrame:
+    """Every row and column of a source, as a pandas frame that may be the caller's own."""
+    source = _open(data, wanted)
+    return source if isinstance(source, pd.DataFrame) else source.lazy().collect().to_pandas()
+
+
+def read_rows(
+    data: Any, wanted: Sequence[str], counts: str | None, *, keep_rows: bool, seed: int = 0
+) -> Rows:
+    """The wanted columns. Unless ``keep_rows``, equal rows are counted together."""
+    if counts is not None and counts in wanted:
+        raise DataError(f"Column {counts!r} cannot hold the counts and have a role in the graph too.")
+    names = [*wanted] if counts is None else [*wanted, str(counts)]
+    source = read_frame(data, names) if keep_rows else _open(data, names)
+    available = list(source.columns)
+    places = {name: find_column(name, available) for name in names}
+    used = {place for found in places.values() for place in found}
+    unused = tuple(dict.fromkeys(str(name) for place, name in enumerate(available) if place not in used))
+    repeats, notes = None, ()
+    if not isinstance(source, pd.DataFrame):
+        kept = sorted(used)
+        source, repeats, notes = grouped_by_engine(source, [available[place] for place in kept], seed)
+        places = {name: [kept.index(place) for place in found] for name, found in places.items()}
+    if source.empty:
+        raise DataError("The data are empty: they have a header but no rows.")
+    series = {name: _one_column(source, name, found) for name, found in places.items()}
+    weights = (
+        repeats if counts is None else _counts(series.pop(str(counts))) * (1 if repeats is None else repeats)
+    )
+    path = source_path(data)
+    typed = path is None or path.suffix.lower() in PARQUET_SUFFIXES
+    with ThreadPoolExecutor() as pool:
+        spread = pool.map if len(source) > 4 * _CHUNK_ROWS else map
+        factorized = list(spread(_factorize, series.values(), [typed] * len(series)))
+    if keep_rows:
+        weights = np.ones(len(source), dtype=np.int64) if weights is None else weights
+    else:
+        factorized, weights = _count_equal_rows(factorized, weights)
+    return Rows(dict(zip(series, map(_missing_last, factorized), strict=True)), weights, unused, notes)
+
+
+def _open(data: Any, wanted: Sequence[str]) -> Any:
+    path = source_path(data)
+    if path is None:
+        return data if isinstance(data, pd.DataFrame) else open_frame(data)
+    if not path.exists():
+        raise DataError(f"There is no file {str(data)!r}. Check the path.")
+    if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
+        return open_parquet(path)
+    return read_table(path, wanted)
+
+
+def find_column(name: str, available: Sequence[Any]) -> list[int]:
+    """The places of the columns with this name or, failing that, with it in other capitals or spacing."""
+    for key in (str, folded):
+        if found := [place for place, column in enumerate(available) if key(column) == key(name)]:
+            return found
+    names = [str(column) for column in available]
+    raise DataError(
+        f"The data have no column {name!r}.{suggestion(name, names)} They have {listing(names, 30)}."
+    )
+
+
+def _one_column(frame: pd.DataFrame, name: str, places: list[int]) -> "pd.Series[Any]":
+    first, *others = (frame.iloc[:, place] for place in places)
+    if not all(first.equals(other) for other in others):
+        raise DataError(
+            f"The data have {len(places)} columns named {name!r}, and they differ. Rename all but one."
+        )
+    return first
+
+
+def _counts(cells: "pd.Series[Any]") -> Codes:
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    good = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
+    if not good.all():
+        raise DataError(
+            f"Column {cells.name!r} holds the counts, but has {listing(cells[~good].drop_duplicates().tolist(), 5)}. "
+            "A count is a whole number of people, 0 or more: not negative, fractional or missing."
+        )
+    if not numbers.any():
+        raise DataError(f"The data are empty: every count in column {cells.name!r} is 0.")
+    return numbers.astype(np.int64)
+
+
+def _factorize(cells: "pd.Series[Any]", typed: bool) -> RawColumn:
+    """Codes as pandas gives them, with -1 for missing."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return RawColumn(cells.array.codes, cells.dtype.categories, "category")  # type: ignore[attr-defined]
+    try:
+        codes, values = pd.factorize(cells)
+    except TypeError as error:
+        raise DataError(
+            f"Column {cells.name!r} holds lists or other containers. Give one value a cell."
+        ) from error
+    return RawColumn(codes, values, "text" if typed and values.inferred_type == "string" else None)
+
+
+def _missing_last(column: RawColumn) -> RawColumn:
+    return replace(column, codes=column.codes.astype(np.intp) % (len(column.values) + 1))
+
+
+def _count_equal_rows(columns: list[RawColumn], weights: "Codes | None") -> tuple[list[RawColumn], Codes]:
+    sizes = [len(column.values) + 1 for column in columns]
+    rows = len(columns[0].codes)
+    if math.prod(sizes) < 2**15:
+        totals = _tabulate([column.codes for column in columns], sizes, weights)
+        cells = np.flatnonzero(totals)
+        codes = [shifted - 1 for shifted in np.unravel_index(cells, sizes)]
+    else:
+        shifted = [
+            (column.codes.astype(np.intp) + 1, size) for column, size in zip(columns, sizes, strict=True)
+        ]
+        key, example = joint_codes(shifted, rows)
+        totals = np.bincount(key, weights).astype(np.int64)
+        cells = np.flatnonzero(totals)
+        codes = [column.codes[example[cells]] for column in columns]
+    return [replace(column, codes=part) for column, part in zip(columns, codes, strict=True)], totals[cells]
+
+
+def _tabulate(columns: list[Codes], sizes: list[int], weights: "Codes | None") -> Codes:
+    totals = np.zeros(math.prod(sizes), dtype=np.int64)
+    for start in range(0, len(columns[0]), _CHUNK_ROWS):
+        chunk = slice(start, start + _CHUNK_ROWS)
+        key = np.zeros(len(columns[0][chunk]), dtype=np.int16)
+        for codes, size in zip(columns, sizes, strict=True):
+            key *= size
+            key += codes[chunk]
+            key += 1
+        totals += np.bincount(key, None if weights is None else weights[chunk], len(totals)).astype(np.int64)
+    return totals

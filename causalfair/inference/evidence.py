@@ -1,0 +1,105 @@
+"""What a test of independence finds, and the rule that turns it into a verdict."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from causalfair.data.estimate import DRAWS, Estimate, check_draws
+from causalfair.errors import CausalFairError
+
+Verdict = Literal["detected", "negligible", "inconclusive", "not_applicable"]
+Scale = Literal["gap", "Cramér's V", "partial correlation"]
+
+GAP_TOLERANCE = 0.05
+ASSOCIATION_TOLERANCE = 0.1
+RATIO_LIMITS = (0.8, 1.25)
+LEAST_OVERLAP = 0.8
+
+
+@dataclass(frozen=True)
+class Options:
+    """``tolerance`` bounds a gap in rates; other effects are bounded by ``ASSOCIATION_TOLERANCE``."""
+
+    significance: float = 0.05
+    tolerance: float = GAP_TOLERANCE
+    draws: int = DRAWS
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("significance", "tolerance"):
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 < float(value) < 1):
+                raise CausalFairError(f"{name} lies between 0 and 1, such as 0.05; got {value!r}.")
+        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
+            raise CausalFairError(f"seed must be a whole number, 0 or more; got {self.seed!r}.")
+        check_draws(self.draws)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The findings of one test, before any correction for the number of tests.
+
+    ``p_value`` is None when no test could be made. ``overlap`` is the share of rows that could be compared.
+    ``doubt`` says in plain words why the effect is not shown to be small; it is empty when it is.
+    """
+
+    p_value: float | None
+    effect: Estimate | None
+    scale: Scale
+    overlap: float
+    doubt: str
+    method: str
+
+
+@dataclass(frozen=True)
+class GapSplit:
+    """Parts that add up to the gap between the groups, and the share of rows that could be compared."""
+
+    explained: Estimate
+    unexplained: Estimate
+    unmatched: Estimate
+    overlap: float
+
+
+def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
+    """Whether an interval, or each of a batch, lies within the limits. An undefined one does not."""
+    return (interval[0] >= limits[0]) & (interval[1] <= limits[1])
+
+
+def doubt_about_overlap(least_share: float) -> str:
+    if least_share >= LEAST_OVERLAP:
+        return ""
+    return (
+        f"there is too little overlap: only {least_share:.0%} of one group has a like case in the other, "
+        f"and {LEAST_OVERLAP:.0%} is needed"
+    )
+
+
+def doubt_about_size(effect: Estimate, scale: Scale, options: Options) -> str:
+    limit = options.tolerance if scale == "gap" else ASSOCIATION_TOLERANCE
+    if inside(effect.interval(), (-limit, limit)):
+        return ""
+    size = np.abs(effect.interval()).max()
+    return f"the {scale} could be as large as {size:.3f}, beyond the tolerance of {limit:g}"
+
+
+def doubt_about_ratios(favorable: tuple[float, float], unfavorable: tuple[float, float]) -> str:
+    """From the intervals of the groups' adjusted rate ratios, for each outcome."""
+    for outcome, interval in (("favourable", favorable), ("unfavourable", unfavorable)):
+        if not inside(interval, RATIO_LIMITS):
+            return (
+                f"the groups' rates of the {outcome} outcome are not shown to be within a ratio of "
+                f"{RATIO_LIMITS[0]} to {RATIO_LIMITS[1]}"
+            )
+    return ""
+
+
+def verdicts(p_value: Any, shown_small: Any, significance: float) -> Any:
+    """The verdict of one test or of a batch. A p-value of NaN stands for a test that could not be made."""
+    cleared = (p_value > significance) & shown_small
+    return np.where(p_value <= significance, "detected", np.where(cleared, "negligible", "inconclusive"))

@@ -1,0 +1,1 @@
+"""matplotlib figures, one topic a module."""

@@ -1,0 +1,39 @@
+"""The look that the figures share. Nothing here touches pyplot or the user's settings."""
+
+import io
+import textwrap
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with colour blindness can tell apart.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
+BLUE, RED, GREEN, ORANGE, PURPLE, SKY, _ = PALETTE
+GREY = "#666666"
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook shows although pyplot never saw it."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def new_figure(width: float = 7.0, height: float = 3.5) -> Figure:
+    return NotebookFigure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+def add_axes(figure: Figure, *position: int, title: str = "", **options: Any) -> Axes:
+    axes: Axes = figure.add_subplot(*position, **options)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_prop_cycle(color=PALETTE)
+    axes.set_title(plain(title, 80), loc="left", fontsize=11)
+    return axes
+
+
+def plain(text: object, width: int = 40) -> str:
+    """A label from the data, wrapped, with dollar signs kept from starting mathematics."""
+    return textwrap.fill(str(text), width, max_lines=3, placeholder="…").replace("$", r"\$")
