@@ -1,1 +1,20 @@
-"""Fair models, as scikit-learn estimators."""
+"""Generative models, fair classifiers and other remedies. Each name loads its libraries on first use."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULE_OF = {
+    "NeutralRecommender": "recommender",
+    "NonRedundantClustering": "clustering",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
