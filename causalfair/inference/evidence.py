@@ -88,7 +88,7 @@ def doubt_about_size(effect: Estimate, scale: Scale, options: Options) -> str:
     return f"the {scale} could be as large as {size:.3f}, beyond the tolerance of {limit:g}"
 
 
-def doubt_about_ratios(favorable: tuple[float, float], unfavorable: tuple[float, float]) -> str:
+def doubt_about_ratios(favorable: tuple[Any, Any], unfavorable: tuple[Any, Any]) -> str:
     """From the intervals of the groups' adjusted rate ratios, for each outcome."""
     for outcome, interval in (("favourable", favorable), ("unfavourable", unfavorable)):
         if not inside(interval, RATIO_LIMITS):

@@ -1,0 +1,1 @@
+"""Tests of independence among categorical columns. They are analytic, and work on batches of tables."""

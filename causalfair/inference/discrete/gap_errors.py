@@ -1,0 +1,53 @@
+"""Sampling error of gaps and ratios averaged over strata, however small the strata."""
+
+import numpy as np
+
+from causalfair.arithmetic import gaps
+from causalfair.arithmetic.arrays import divide
+from causalfair.data.columns import Floats
+from causalfair.data.estimate import Z_95
+
+
+def mantel_haenszel_error(table: Floats) -> Floats:
+    sizes = table.sum(axis=-1)
+    other_share = divide(sizes[..., ::-1], sizes.sum(axis=-1, keepdims=True))
+    return _gap_error(table, gaps.mantel_haenszel_weights(table), other_share**2)
+
+
+def unexplained_gap_error(table: Floats) -> Floats:
+    group_sizes = gaps.matched(table).sum(axis=-1).sum(axis=-2, keepdims=True)
+    return _gap_error(table, gaps.zliobaite_weights(table), divide(1.0, group_sizes))
+
+
+def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
+    """``pull`` is, up to a factor, what one more person of a group adds to a stratum's weight."""
+    sizes, rates = table.sum(axis=-1), gaps.stratum_rates(table)
+    deviation = gaps.stratum_gaps(table) - np.nan_to_num(gaps.weighted_gap(table, weights))[..., None]
+    replicated = (sizes > 1).all(axis=-1)
+    # A lone person shows no variance, so the stratum's distance from the average stands in for it.
+    observed = np.where(replicated, divide(rates * (1 - rates), sizes - 1).sum(axis=-1), deviation**2)
+    total = sizes.sum(axis=-1)
+    if_equal = divide(table.sum(axis=-2).prod(axis=-1), (total - 1) * sizes.prod(axis=-1))
+    within = np.maximum((weights**2 * observed).sum(axis=-1), (weights**2 * if_equal).sum(axis=-1))
+
+    pull = pull * divide(weights, (sizes * pull).sum(axis=-1))[..., None]
+    between = ((sizes * pull**2).sum(axis=-1) * (deviation**2 - observed)).sum(axis=-1)
+
+    # An event that the sample happens to lack must not shrink the interval to nothing.
+    influence = divide(weights[..., None], sizes) ** 2
+    one_person = divide((sizes * influence**2).sum(axis=-2), (sizes * influence).sum(axis=-2)).max(axis=-1)
+    error: Floats = np.sqrt(within + np.maximum(between, 0) + one_person)
+    return error
+
+
+def rate_ratio_interval(table: Floats, outcome: int) -> tuple[Floats, Floats]:
+    """The 95% interval of the Mantel-Haenszel ratio of an outcome's rates, by Greenland and Robins' variance."""
+    sizes, events = table.sum(axis=-1), table[..., outcome]
+    total = sizes.sum(axis=-1)
+    weighted = divide(events * sizes[..., ::-1], total[..., None]).sum(axis=-2)
+    spread = divide(sizes.prod(axis=-1) * events.sum(axis=-1) - events.prod(axis=-1) * total, total**2).sum(
+        axis=-1
+    )
+    margin = np.exp(np.minimum(Z_95 * np.sqrt(divide(spread + 0.25, weighted.prod(axis=-1), np.nan)), 50))
+    ratio = divide(weighted[..., 0], weighted[..., 1], np.nan)
+    return ratio / margin, ratio * margin

@@ -1,0 +1,102 @@
+"""Any conditional independence, tested by the method that its columns call for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from causalfair.data.columns import Categorical, Codes
+from causalfair.data.dataset import Dataset
+from causalfair.data.estimate import Estimate, standard_normal_draws
+from causalfair.data.kinds import Independence
+from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.data.table import cross_tabulate, strata_of
+from causalfair.inference.discrete.latent import compare_features
+from causalfair.inference.discrete.outcome import compare_outcomes
+from causalfair.inference.evidence import (
+    Evidence,
+    Options,
+    doubt_about_overlap,
+    doubt_about_ratios,
+    doubt_about_size,
+)
+
+_NO_OVERLAP = "there is no overlap: no two people from different groups are alike in {columns}"
+
+
+def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
+    """The evidence against an independence among the dataset's columns."""
+    if dataset.is_discrete([claim.first, *claim.others, *claim.given]):
+        first, *others = dataset.categorical([claim.first, *claim.others])
+        given = dataset.categorical(claim.given)
+        if len(others) == 1 and first.sided and others[0].sided:
+            return _gap_evidence(first, others[0], given, dataset.weights, options)
+        if len(others) == 1 and 1 < len(others[0].levels) < len(first.levels):
+            first, others = others[0], [first]
+        return _association_evidence(first, others, given, dataset.weights, options)
+
+    from causalfair.inference import mixed
+
+    column, *columns = dataset.select([claim.first, *claim.others])
+    if claim.others == (dataset.graph.outcome,):
+        return mixed.outcome_evidence(
+            column, columns[0], dataset.select(claim.given), dataset.weights, options
+        )
+    return mixed.latent_evidence(column, columns, dataset.select(claim.given), dataset.weights, options)
+
+
+def _gap_evidence(
+    sensitive: Categorical,
+    outcome: Categorical,
+    given: Sequence[Categorical],
+    weights: Codes,
+    options: Options,
+) -> Evidence:
+    table = cross_tabulate(sensitive, outcome, given, weights)
+    found = compare_outcomes(table.counts, table.columns, options.tolerance)
+    method = "conditional mid-p test over strata" if given else "conditional mid-p test"
+    if np.isnan(found.p_value):
+        return Evidence(None, None, "gap", 0.0, _no_overlap(given), method)
+    draws = np.clip(found.effect + found.error * standard_normal_draws(options.draws, options.rng()), -1, 1)
+    effect = Estimate(float(found.effect), draws, "Mantel-Haenszel difference; normal interval")
+    doubt = (
+        doubt_about_overlap(float(found.least_overlap))
+        or doubt_about_size(effect, "gap", options)
+        or doubt_about_ratios(found.favorable_ratio, found.unfavorable_ratio)
+    )
+    return Evidence(float(found.p_value), effect, "gap", float(found.overlap), doubt, method)
+
+
+def _association_evidence(
+    group: Categorical,
+    features: Sequence[Categorical],
+    given: Sequence[Categorical],
+    weights: Codes,
+    options: Options,
+) -> Evidence:
+    cell, example = strata_of([*given, *features], len(weights))
+    shape = len(example), len(group.levels)
+    refuse_past(MAX_TABLE_CELLS, shape[0] * shape[1], "table cells", f"Pool the values of {group.name!r}.")
+    counts = (
+        np.bincount(cell * shape[1] + group.codes, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+    )
+    found = compare_features(
+        counts, *([column.take(example) for column in part] for part in (features, given))
+    )
+    method = "conditional test of each column, of pairs and of all together"
+    if np.isnan(found.p_value):
+        return Evidence(None, None, "Cramér's V", 0.0, _no_overlap(given), method)
+    draws = found.at_deviate(standard_normal_draws(options.draws, options.rng()))
+    effect = Estimate(float(found.effect), draws, "Cramér's V less its bias; noncentral chi-squared interval")
+    if np.isnan(effect.value):
+        doubt = "too few people are alike in every column to measure the association"
+    else:
+        doubt = doubt_about_overlap(float(found.least_overlap)) or doubt_about_size(
+            effect, "Cramér's V", options
+        )
+    return Evidence(float(found.p_value), effect, "Cramér's V", float(found.overlap), doubt, method)
+
+
+def _no_overlap(given: Sequence[Categorical]) -> str:
+    if not given:
+        return "one of the columns has a single value"
+    return _NO_OVERLAP.format(columns=", ".join(column.name for column in given))

@@ -1,0 +1,178 @@
+"""Tests of the six kinds of prejudice."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from causalfair.data.columns import Categorical
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.estimate import DRAWS, Estimate
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.kinds import Independence, check_kind
+from causalfair.errors import GraphError, listing
+from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options, Scale, Verdict, verdicts
+from causalfair.inference.independence import weigh
+
+
+@dataclass(frozen=True)
+class PrejudiceTest:
+    """The answer on one kind of prejudice.
+
+    ``p_value`` is raw, and None when no test could be made. The verdict follows ``p_adjusted``, which is the
+    same for a test made alone. ``direction`` says whom a detected gap favours. ``given_explainable``, on
+    explainable latent prejudice, is the same test with X(E) held fixed.
+    """
+
+    kind: str
+    independence: Independence
+    verdict: Verdict
+    reason: str
+    p_value: float | None
+    p_adjusted: float | None
+    effect: Estimate | None
+    scale: Scale | None
+    direction: str | None
+    overlap: float
+    method: str
+    rows_used: int
+    rows_dropped: int
+    given_explainable: "PrejudiceTest | None" = None
+
+    def to_dict(self) -> dict[str, Any]:
+        nested = {"effect": self.effect, "given_explainable": self.given_explainable}
+        plain = {name: None if part is None else part.to_dict() for name, part in nested.items()}
+        return vars(self) | plain | {"independence": str(self.independence)}
+
+    def __str__(self) -> str:
+        from causalfair.presentation.findings import describe_test
+
+        return describe_test(self)
+
+
+def prejudice_test(
+    data: Any,
+    graph: FairnessGraph,
+    kind: str,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    significance: float = 0.05,
+    tolerance: float = GAP_TOLERANCE,
+    draws: int = DRAWS,
+) -> PrejudiceTest:
+    """Test one kind of prejudice, with no correction for other tests."""
+    check_kind(kind)
+    options = Options(significance, tolerance, draws, seed)
+    dataset = encode(data, graph, counts, seed=seed)
+    require_sides(dataset)
+    evidence = gather_evidence(dataset, [kind], options)
+    return conclude_kind(dataset, kind, evidence, {}, options)
+
+
+def require_sides(dataset: Dataset) -> None:
+    """Which of two values is protected, or favourable, cannot be guessed, and decides every sign."""
+    for column, role in (dataset.sensitive, "protected"), (dataset.outcome, "favorable"):
+        if isinstance(column, Categorical) and not column.sided and len(column.levels) <= 2:
+            raise GraphError(
+                f"Column {column.name!r} holds {listing(column.levels)}. Say which is {role} with {role}=."
+            )
+
+
+def _given_explainable(graph: FairnessGraph) -> Independence:
+    return Independence(graph.sensitive, graph.unexplainable, graph.explainable)
+
+
+def gather_evidence(
+    dataset: Dataset, kinds: Any, options: Options, settled: Mapping[Independence, Evidence] | None = None
+) -> dict[Independence, Evidence]:
+    """The evidence on each distinct independence that these kinds need, beyond those already settled."""
+    claims = [dataset.graph.independence(kind) for kind in kinds]
+    if "explainable_latent" in kinds:
+        claims.append(_given_explainable(dataset.graph))
+    evidence = dict(settled or {})
+    for claim in claims:
+        if claim.others and claim not in evidence:
+            evidence[claim] = weigh(dataset, claim, options)
+    return evidence
+
+
+def conclude_kind(
+    dataset: Dataset,
+    kind: str,
+    evidence: Mapping[Independence, Evidence],
+    adjusted: Mapping[Independence, float],
+    options: Options,
+) -> PrejudiceTest:
+    """The verdict on one kind, by its adjusted p-value where there is one."""
+
+    def concluded(claim: Independence) -> PrejudiceTest:
+        return conclude(dataset, kind, claim, evidence.get(claim), adjusted.get(claim), options)
+
+    graph = dataset.graph
+    test = concluded(graph.independence(kind))
+    if kind != "explainable_latent" or not (graph.explainable and graph.unexplainable):
+        return test
+    held_fixed = concluded(_given_explainable(graph))
+    reason, explainable = test.reason, ", ".join(graph.explainable)
+    if test.verdict == "detected":
+        reason += {
+            "detected": f" It remains with {explainable} held fixed.",
+            "negligible": f" The explainable features account for it: it vanishes with {explainable} held fixed.",
+            "inconclusive": f" It is not found with {explainable} held fixed, so that may account for it.",
+        }[held_fixed.verdict]
+    return replace(test, reason=reason, given_explainable=held_fixed)
+
+
+def conclude(
+    dataset: Dataset,
+    kind: str,
+    claim: Independence,
+    evidence: Evidence | None,
+    p_adjusted: float | None,
+    options: Options,
+) -> PrejudiceTest:
+    rows = dataset.rows_used, dataset.rows_dropped
+    if evidence is None:
+        lacking = "unexplainable features" if kind == "explainable_latent" else "features"
+        reason = f"The graph has no {lacking}, so there is nothing to test."
+        return PrejudiceTest(
+            kind, claim, "not_applicable", reason, None, None, None, None, None, 0.0, "none", *rows
+        )
+    if evidence.p_value is None or p_adjusted is None:
+        p_adjusted = evidence.p_value
+    deciding = math.nan if p_adjusted is None else p_adjusted
+    verdict = cast(Verdict, str(verdicts(deciding, not evidence.doubt, options.significance)))
+    direction = _direction(dataset, evidence) if verdict == "detected" else None
+    return PrejudiceTest(
+        kind,
+        claim,
+        verdict,
+        _reason(verdict, evidence),
+        evidence.p_value,
+        p_adjusted,
+        evidence.effect,
+        evidence.scale,
+        direction,
+        evidence.overlap,
+        evidence.method,
+        *rows,
+    )
+
+
+def _direction(dataset: Dataset, evidence: Evidence) -> str | None:
+    if evidence.scale != "gap" or evidence.effect is None or not dataset.is_binary:
+        return None
+    low, high = evidence.effect.interval()
+    return "against protected" if low > 0 else "favours protected" if high < 0 else "mixed"
+
+
+def _reason(verdict: Verdict, evidence: Evidence) -> str:
+    if verdict == "detected":
+        small = "" if evidence.doubt else " On average it is within the tolerance."
+        return "The dependence is more than chance would give." + small
+    if verdict == "negligible":
+        return "No dependence was found, and the data are enough to rule out a sizeable one."
+    if evidence.p_value is None:
+        return f"It could not be tested, because {evidence.doubt}."
+    return f"No dependence was established, but it is not ruled out, because {evidence.doubt}."
