@@ -1,0 +1,136 @@
+"""The functions of the features that every fit starts from, and those that the search may combine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import ndtr, ndtri
+
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats
+
+Terms: TypeAlias = NDArray[np.float32]  # (term, row)
+
+POINT_MASS = 0.03  # A number that this share of the rows hold is also a category, as zero is among amounts.
+MOST_FACTORS = 128
+FACTOR_WAVES = 4
+HEAVY_KURTOSIS = 8.0
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A continuous column by the order of its numbers. Rows without a number stand at the centre."""
+
+    linear: Floats
+    rank: Floats
+    present: NDArray[np.bool_]
+    distinct: int
+    labels: Codes  # 0 for an ordinary number; markers and point masses count from 1
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, markers: Codes | None = None) -> "Ranked":
+        present = ~np.isnan(values)
+        labels = np.zeros(len(values), dtype=np.intp) if markers is None else markers.astype(np.intp)
+        linear, rank = np.zeros(len(values)), np.full(len(values), 0.5)
+        numbers, codes = np.unique(values[present], return_inverse=True)
+        mass = np.bincount(codes, weights[present])
+        if np.count_nonzero(mass) > 1:
+            # Capping a point mass leaves the range of ranks to the numbers that need it.
+            heavy = mass > max(POINT_MASS * mass.sum(), 4)
+            capped = np.minimum(mass, max(POINT_MASS * mass[~heavy].sum(), 4))
+            rank[present] = ((np.cumsum(capped) - capped / 2 + 0.5) / (capped.sum() + 1))[codes]
+            linear[present] = standardised(numbers / np.abs(numbers).max(), mass)[codes]
+            labels[present] = (heavy * (labels.max() + np.cumsum(heavy)))[codes]
+        return cls(linear, rank, present, len(numbers), labels)
+
+    def coordinate(self) -> Floats:
+        """The numbers on a scale with light tails: their own where it has them, or else normal scores."""
+        return self.linear if np.mean(self.linear**4) < HEAVY_KURTOSIS else np.asarray(ndtri(self.rank))
+
+    def waves(self, count: int) -> Terms:
+        """Cosines of rising frequency, on a scale that gives the tails more room than ranks do."""
+        angle = (np.pi * ndtr(ndtri(self.rank) / 1.5)).astype(np.float32)
+        orders = np.arange(1, min(count, self.distinct - 1) + 1, dtype=np.float32)
+        waves: Terms = np.cos(orders[:, None] * angle) * (self.present * np.float32(2**0.5))
+        return waves
+
+
+@dataclass(frozen=True)
+class Basis:
+    """``curves`` and ``levels`` span the additive fit. ``factors`` and ``bins`` are the search's material."""
+
+    curves: Terms
+    fine: NDArray[np.bool_]  # the curves of highest frequency
+    levels: sparse.csr_array  # (level, row)
+    factors: Terms
+    factor_costs: Floats  # twice the log odds against a factor's being needed
+    bins: Codes  # (continuous feature, row)
+    ranked: list[Ranked]
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], weights: Floats) -> "Basis":
+        rows = weights.sum()
+        ranked = [Ranked.of(c.values, weights, c.markers) for c in columns if isinstance(c, Continuous)]
+        labels = [c.codes for c in columns if isinstance(c, Categorical)] + [r.labels for r in ranked]
+        ranked = [feature for feature in ranked if feature.distinct > 1]
+        count = _wave_count(rows, len(ranked))
+        curves, fine = [np.ones(len(weights), dtype=np.float32)], [False]
+        factors: list[tuple[float, Terms]] = []
+        for feature in ranked:
+            waves = feature.waves(max(count, FACTOR_WAVES))
+            curves += [feature.linear.astype(np.float32), *waves[:count]]
+            fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(waves[:count]) + 1)]
+            factors.append((1, feature.linear.clip(-5, 5).astype(np.float32)))
+            factors += [(order + 1, wave) for order, wave in enumerate(waves[:FACTOR_WAVES], 1)]
+        for codes in labels:
+            shares = np.bincount(codes, weights) / rows
+            common = np.argsort(-shares, kind="stable")[: 1 if np.count_nonzero(shares) == 2 else 24]
+            factors += [
+                (1 + place / 2, (codes == level).astype(np.float32))
+                for place, level in enumerate(common)
+                if 10 <= shares[level] * rows <= rows - 10
+            ]
+        factors = sorted(factors, key=lambda factor: factor[0])[:MOST_FACTORS]
+        resolution = np.clip(rows // 16, 128, 8192)
+        return cls(
+            curves=np.array(curves),
+            fine=np.array(fine),
+            levels=indicators(labels, len(weights)),
+            factors=stacked([standardised(f, weights) for _, f in factors], len(weights)),
+            factor_costs=2 * np.log([len(columns) * order for order, _ in factors]),
+            bins=np.array([r.rank * resolution for r in ranked], dtype=np.int32).reshape(-1, len(weights)),
+            ranked=ranked,
+        )
+
+
+def _wave_count(rows: float, features: int) -> int:
+    """More waves than prediction would want: what a test leaves unfitted turns into false alarms."""
+    affordable = min(rows / 7, 600) / max(features, 1) - 1
+    return int(max(1, min(affordable, 1.25 * rows**0.25 * (1 + 1 / max(features, 1) ** 2), 24)))
+
+
+def indicators(labels: Sequence[Codes], rows: int) -> sparse.csr_array:
+    """One sparse row for each label that occurs, but for the commonest in each column."""
+    blocks = [sparse.csr_array((0, rows), dtype=np.float32)]
+    for codes in labels:
+        counts = np.bincount(codes)
+        counts[counts.argmax()] = 0
+        blocks.append(one_hot(codes, len(counts))[np.flatnonzero(counts)])
+    return sparse.vstack(blocks, format="csr")
+
+
+def one_hot(codes: Codes, size: int) -> sparse.csr_array:
+    rows = len(codes)
+    return sparse.csc_array((np.ones(rows, np.float32), codes, np.arange(rows + 1)), (size, rows)).tocsr()
+
+
+def standardised(values: Floats | Terms, weights: Floats) -> Floats:
+    centred = values - values @ weights / weights.sum()
+    spread = np.sqrt(centred**2 @ weights / weights.sum())
+    return np.asarray(centred / (spread or 1.0))
+
+
+def stacked(terms: Sequence[Floats | Terms], rows: int) -> Terms:
+    return np.array(terms, dtype=np.float32).reshape(-1, rows)
