@@ -1,0 +1,197 @@
+"""Rules hidden behind a proxy: bounds on the elift when the decisions do not record the sensitive feature."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.arithmetic.arrays import divide
+from causalfair.arithmetic.rules import redlining_bound
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.graph import FairnessGraph
+from causalfair.inference.discovery.background import stack
+from causalfair.inference.discovery.contexts import Contexts, Search, describe, multiplicity
+from causalfair.inference.discovery.measures import greatest_rate, least_rate
+from causalfair.inference.discovery.mining import Thresholds, mine, refuse_unmet_support
+from causalfair.inference.discovery.reporting import SHOWN, counted, plain_records, rest_note
+from causalfair.inference.evidence import Options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_RATES_IN_A_BOUND = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IndirectRules:
+    """Proxies whose denials must, by arithmetic alone, fall on the protected group."""
+
+    protected: str
+    thresholds: Thresholds
+    significance: float
+    features: tuple[str, ...]
+    features_without_background: tuple[str, ...]
+    pairs_searched: int
+    candidates: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.to_frame())
+
+    def to_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
+        """The reported rules; ``unfiltered`` adds the covered and the unproven that reach ``min_elift``."""
+        reported = self.candidates["significant"] & ~self.candidates["covered"]
+        return self.candidates[reported | unfiltered].reset_index(drop=True)
+
+    def to_dict(self, *, unfiltered: bool = False) -> dict[str, Any]:
+        return {
+            "protected": self.protected,
+            "min_elift": float(self.thresholds.min_elift),
+            "min_count": int(self.thresholds.min_count),
+            "significance": float(self.significance),
+            "features": list(self.features),
+            "features_without_background": list(self.features_without_background),
+            "pairs_searched": self.pairs_searched,
+            "rules": plain_records(self.to_frame(unfiltered=unfiltered)),
+        }
+
+    def plot(self, top: int = 12) -> "Figure":
+        """The bound of the first ``top`` rules, with its lower limit."""
+        from causalfair.presentation.plots.rules import plot_indirect_rules
+
+        return plot_indirect_rules(self, top)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{counted(len(self), 'indirect rule')} against {self.protected}, in "
+            f"{counted(self.pairs_searched, 'pair')} of a proxy and a context."
+        ]
+        for rank, rule in enumerate(self.to_frame().head(SHOWN).to_dict("records"), 1):
+            lines.append(
+                f"{rank:>3}. Among {rule['context']}, through {rule['proxy']}: elift at least "
+                f"{rule['elift_bound']:.2f} ({rule['elift_bound_low']:.2f} allowing for chance)"
+            )
+        lines += rest_note(len(self))
+        if self.features_without_background:
+            lines.append(f"Not in the background data: {', '.join(self.features_without_background)}.")
+        lines.append(
+            "The bounds assume that the background data describe the people who were decided on. "
+            "A low bound does not show that the decisions are fair."
+        )
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def indirect_rules(
+    data: Any,
+    graph: FairnessGraph,
+    background: Any,
+    *,
+    min_elift: float = 1.2,
+    min_count: int = 20,
+    max_depth: int | None = None,
+    significance: float = 0.05,
+    counts: str | None = None,
+    background_counts: str | None = None,
+    seed: int = 0,
+) -> IndirectRules:
+    """Bound the protected group's elift from below, with decisions that do not say who is protected.
+
+    Args:
+        data: The decisions: the outcome and the features.
+        background: The sensitive feature and some of the same features, as in a census.
+        min_count: The fewest decisions with a proxy in a context.
+        max_depth: The most features that a proxy and its context fix together.
+        background_counts: The background's column of frequencies.
+
+    The other arguments are those of ``discriminatory_rules``.
+    """
+    thresholds = Thresholds(min_elift, min_count, max_depth)
+    Options(significance=significance, seed=seed)
+    table, protected = stack(data, counts, background, background_counts, graph)
+    refuse_unmet_support(table.counts[:, 0].sum(), "decisions", min_count)
+    contexts = mine(Search(table, min_count), max_depth)
+    narrow, wide = _nested_pairs(contexts)
+    bound = elift_bound(contexts.tables[narrow], contexts.tables[wide])
+    tail = significance / multiplicity(contexts.depths[narrow]) / _RATES_IN_A_BOUND
+    lifted = thresholds.reached_by(bound)
+    features = tuple(column.name for column in table.columns)
+    return IndirectRules(
+        protected,
+        thresholds,
+        significance,
+        features,
+        tuple(name for name in graph.features if name not in features),
+        len(narrow),
+        _tabulate(contexts, narrow[lifted], wide[lifted], tail[lifted]),
+    )
+
+
+def elift_bound(narrow: Floats, wide: Floats, outcome: int = 0) -> Floats:
+    """The red-lining bound from stacked tables of a proxy inside a context, and of that context."""
+    rates = [divide(events, events + others) for events, others in _rate_counts(narrow, wide, outcome)]
+    bound: Floats = redlining_bound(*rates)
+    return bound
+
+
+def _rate_counts(narrow: Floats, wide: Floats, outcome: int = 0) -> list[tuple[Floats, Floats]]:
+    """The events and the non-events of each of ``redlining_bound``'s rates."""
+    protected, unprotected = narrow[:, 1].T
+    return [
+        (protected, wide[:, 1, 0] - protected),
+        (protected, unprotected),
+        (narrow[:, 0, outcome], narrow[:, 0, 1 - outcome]),
+        (wide[:, 0, outcome], wide[:, 0, 1 - outcome]),
+    ]
+
+
+def _nested_pairs(contexts: Contexts) -> tuple[Codes, Codes]:
+    """Each context beside each more general one. The items that it adds are the proxy."""
+    pairs = [
+        np.array(pair) for depth in np.unique(contexts.depths) for pair in contexts.generalisations(depth)
+    ]
+    narrow, wide = np.concatenate([np.empty((2, 0), dtype=np.intp), *pairs], axis=1)
+    return narrow, wide
+
+
+def _tabulate(contexts: Contexts, narrow: Codes, wide: Codes, tail: Floats) -> pd.DataFrame:
+    inside, around = contexts.tables[narrow], contexts.tables[wide]
+    *rising, falling = rate_counts = _rate_counts(inside, around)
+    low = redlining_bound(*(least_rate(*pair, tail) for pair in rising), greatest_rate(*falling, tail))
+    bound = elift_bound(inside, around)
+    conditions = [contexts.conditions(index) for index in wide]
+    proxies = [
+        {name: value for name, value in contexts.conditions(index).items() if name not in context}
+        for index, context in zip(narrow, conditions, strict=True)
+    ]
+    names = ("coverage", "purity", "proxy_denial_rate", "context_denial_rate")
+    frame = pd.DataFrame(
+        {
+            "context": list(map(describe, conditions)),
+            "proxy": list(map(describe, proxies)),
+            "decisions": inside[:, 0].sum(axis=1).astype(np.int64),
+            **{
+                name: divide(hits, hits + rest) for name, (hits, rest) in zip(names, rate_counts, strict=True)
+            },
+            "elift_bound": bound,
+            "elift_bound_low": low,
+            "glift_bound": np.maximum(bound, elift_bound(inside, around, outcome=1)),
+            "significant": low > 1,
+            "covered": (low > 1) & (low <= _best_simpler_limit(contexts, narrow, low)),
+            "conditions": conditions,
+            "proxy_conditions": proxies,
+        }
+    )
+    return frame.iloc[np.lexsort((-bound, -low, frame["covered"]))].reset_index(drop=True)
+
+
+def _best_simpler_limit(contexts: Contexts, narrow: Codes, low: Floats) -> Floats:
+    """For each rule, the best lower limit among the rules that use only some of its items."""
+    listed, place = np.unique(narrow, return_inverse=True)
+    best, simpler = np.zeros((2, len(listed)))
+    np.maximum.at(best, place, low)
+    specific, general = _nested_pairs(contexts.take(listed))
+    np.maximum.at(simpler, specific, best[general])
+    limits: Floats = simpler[place]
+    return limits

@@ -1,0 +1,111 @@
+"""The measures of a 2-by-2 table, with intervals that hold at small counts.
+
+Each group's denial rate gets Clopper and Pearson's exact limits. The two are combined by the method of
+variance estimates recovery (MOVER), on the scale where the measure is a difference.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import betaincinv, logit
+
+from causalfair.arithmetic import gaps, rules
+from causalfair.arithmetic.arrays import divide
+from causalfair.data.columns import Floats
+from causalfair.data.estimate import DRAWS, Estimate
+
+Interval: TypeAlias = tuple[Floats, Floats]
+Tail: TypeAlias = "float | Floats"
+
+TAIL_95 = 0.025
+MEASURES = {
+    "elift": gaps.elift,
+    "glift": rules.glift,
+    "slift": gaps.slift,
+    "odds_ratio": gaps.odds_ratio,
+    "impact_ratio": gaps.impact_ratio,
+    "difference": gaps.cv_score,
+    "elift_difference": rules.elift_difference,
+}
+
+
+def measure(name: str, tables: Floats) -> Floats:
+    """One of ``MEASURES`` for tables ``(n, group, outcome)``."""
+    values: Floats = MEASURES[name](tables[:, None])
+    return values
+
+
+def count_columns(tables: Floats) -> dict[str, np.ndarray]:
+    counts = tables.astype(np.int64)
+    return {
+        "protected_denied": counts[:, 0, 0],
+        "protected": counts[:, 0].sum(axis=1),
+        "unprotected_denied": counts[:, 1, 0],
+        "unprotected": counts[:, 1].sum(axis=1),
+    }
+
+
+def least_rate(events: Floats, others: Floats, tail: Tail) -> Floats:
+    """The exact lower limit of a rate, which is too high with a chance of ``tail`` at most."""
+    return np.where(events > 0, betaincinv(np.maximum(events, 1), others + 1, tail), 0.0)
+
+
+def greatest_rate(events: Floats, others: Floats, tail: Tail) -> Floats:
+    return 1 - least_rate(others, events, tail)
+
+
+def least_difference(tables: Floats, tail: Tail) -> Floats:
+    """The lower limit of the protected group's denial rate minus the unprotected group's."""
+    return _least_contrast(_denial_rates(tables, tail), np.asarray)
+
+
+def intervals(tables: Floats, tail: Tail = TAIL_95) -> dict[str, Interval]:
+    """The limits of each measure, leaving ``tail`` on either side."""
+    denied = _denial_rates(tables, tail)
+    granted = 1 - denied[::-1]
+
+    def contrast(rates: Floats, scale: Callable[[Floats], Floats]) -> Floats:
+        return np.array([_least_contrast(rates, scale), -_least_contrast(rates[..., ::-1], scale)])
+
+    share = divide(tables[:, 0].sum(axis=1), tables.sum(axis=(1, 2)))
+    slift, impact_ratio = np.exp(contrast(denied, np.log)), np.exp(contrast(granted, np.log))
+    difference = contrast(denied, np.asarray)
+    elift = rules.elift_of_ratio(slift, share)
+    limits = {
+        "elift": elift,
+        "glift": np.maximum(np.maximum(elift, rules.elift_of_ratio(impact_ratio, share)), 1),
+        "slift": slift,
+        "odds_ratio": np.exp(contrast(denied, logit)),
+        "impact_ratio": impact_ratio,
+        "difference": difference,
+        "elift_difference": (1 - share) * difference,
+    }
+    comparable = (tables.sum(axis=2) > 0).all(axis=1)
+    return {name: tuple(np.where(comparable, ends, np.nan)) for name, ends in limits.items()}
+
+
+def estimates(table: Floats) -> dict[str, Estimate]:
+    """Each measure of one table. The draws are its limits at every level, so any interval can be read off."""
+    tails = (np.arange(DRAWS // 2) + 0.5) / DRAWS
+    limits = intervals(np.broadcast_to(table, (len(tails), 2, 2)), tails)
+    return {
+        name: Estimate(measure(name, table[None])[0], np.concatenate(ends), "MOVER on exact binomial limits")
+        for name, ends in limits.items()
+    }
+
+
+def _denial_rates(tables: Floats, tail: Tail) -> Floats:
+    """The lower limits, the rates and the upper limits: ``(3, n, group)``."""
+    denied, granted = tables[..., 0], tables[..., 1]
+    tail = np.asarray(tail)[..., None]
+    rates = divide(denied, denied + granted, np.nan)
+    return np.array([least_rate(denied, granted, tail), rates, greatest_rate(denied, granted, tail)])
+
+
+def _least_contrast(rates: Floats, scale: Callable[[Floats], Floats]) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, value, high = scale(rates)
+        recovered = value[:, 0] - value[:, 1] - np.hypot(value[:, 0] - low[:, 0], high[:, 1] - value[:, 1])
+        # A rate of 0 or 1 can be infinite on this scale; then both limits are taken in full.
+        return np.where(np.isfinite(recovered), recovered, low[:, 0] - high[:, 1])

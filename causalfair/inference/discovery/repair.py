@@ -1,0 +1,168 @@
+"""New data from which the discriminatory rules are gone."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.columns import Codes, distinct_codes, joint_codes
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.table import strata_of
+from causalfair.errors import CausalFairError, listing, suggestion
+from causalfair.inference.discovery.contexts import Search
+from causalfair.inference.discovery.edits import MOVES, Edit, Planner
+from causalfair.inference.discovery.mining import Thresholds, mine
+from causalfair.inference.discovery.ranges import with_ranges
+from causalfair.inference.discovery.records import Records, cells_of
+from causalfair.inference.discovery.reporting import counted, plain_records
+from causalfair.inference.discovery.rules import DiscriminatoryRules, find_rules
+from causalfair.inference.discovery.screening import screen
+from causalfair.inference.evidence import Options
+
+_WORDING = {
+    "label": "unprotected, from granted to denied",
+    "sensitive": "granted, from unprotected to protected",
+    "grant": "protected, from denied to granted",
+    "generalization": "protected and lacking the ground for denial, from denied to granted",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Repair:
+    """The new ``data``, its ``changes``, and the rules mined ``before`` and ``after``."""
+
+    data: pd.DataFrame
+    changes: pd.DataFrame
+    before: DiscriminatoryRules
+    after: DiscriminatoryRules
+
+    @property
+    def people_changed(self) -> int:
+        return int(self.changes["people"].sum())
+
+    def to_frame(self) -> pd.DataFrame:
+        """The changed records. ``row`` is a record's position in the source."""
+        return self.changes.copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "people_changed": self.people_changed,
+            "changes": plain_records(self.changes),
+            "before": self.before.to_dict(),
+            "after": self.after.to_dict(),
+        }
+
+    def __str__(self) -> str:
+        by_method = self.changes.groupby("method")["people"].sum()
+        return "\n".join(
+            [
+                f"Changed {self.people_changed:,} of {counted(self.before.rows_used, 'record')}.",
+                *(f"  {people:,} {_WORDING[str(method)]}" for method, people in by_method.items()),
+                f"Discriminatory rules: {len(self.before):,} before, {len(self.after):,} on mining again.",
+            ]
+        )
+
+    __repr__ = __str__
+
+
+def repair_rules(
+    data: Any,
+    graph: FairnessGraph,
+    method: str = "label",
+    *,
+    min_elift: float = 1.2,
+    min_count: int = 20,
+    max_depth: int | None = None,
+    significance: float = 0.05,
+    unfiltered: bool = False,
+    strength: float = 0.8,
+    counts: str | None = None,
+    seed: int = 0,
+) -> Repair:
+    """Change records until every significant rule's elift is below ``min_elift``.
+
+    Args:
+        method: ``label`` denies granted unprotected people, ``sensitive`` records them as protected, and
+            ``grant`` grants denied protected people. ``generalization`` grants those who lack the explainable
+            ground that most of the group has, and uses ``label`` where that is impossible or dearer.
+        unfiltered: Also remove the rules that could be chance.
+        strength: The share of a context's protected people who must have the ground for a generalisation.
+        seed: Chooses among records that affect equally many other rules.
+
+    The other arguments are those of ``discriminatory_rules``.
+    """
+    thresholds = Thresholds(min_elift, min_count, max_depth)
+    _check(method, thresholds, strength)
+    rng = Options(significance=significance, seed=seed).rng()
+    records = Records.read(data, graph, counts, seed)
+    before = find_rules(records.dataset, thresholds, significance)
+    thresholds = replace(thresholds, max_depth=before.depth)
+
+    ranged = with_ranges(records.dataset)
+    table = ranged.table(ranged.features)
+    planner = Planner(table, graph.explainable, thresholds, strength)
+    edits: list[Edit] = []
+    candidates = before.candidates
+    # Changing groups can make new contexts frequent, so the search is repeated until it finds nothing.
+    while more := planner.remove(candidates.contexts.take(candidates.significant | unfiltered), method, rng):
+        edits += more
+        tested = screen(mine(Search(table, min_count), before.depth), thresholds, significance)
+        candidates = tested.take(tested.lifted)
+
+    rows, people, made_by = _choose_records(records.dataset, ranged, edits, rng)
+    causes = [edits[index] for index in made_by]
+    edited = records.edit(rows, people, np.array([MOVES[edit.method][1] for edit in causes], dtype=np.intp))
+    changes = edited.changes.assign(
+        method=[edit.method for edit in causes], rule=[edit.rule for edit in causes]
+    )
+    after = find_rules(encode(edited.data, graph, counts), thresholds, significance)
+    return Repair(edited.data, changes, before, after)
+
+
+def _check(method: str, thresholds: Thresholds, strength: float) -> None:
+    if method not in list(MOVES):
+        raise CausalFairError(
+            f"{method!r} is not a method of repair.{suggestion(str(method), MOVES)} Choose from {listing(MOVES)}."
+        )
+    if thresholds.least_elift <= 1:
+        raise CausalFairError(
+            f"A repair needs min_elift above 1, since fair decisions have an elift of 1; got {thresholds.min_elift}."
+        )
+    if not (isinstance(strength, Real) and 0 < float(strength) <= 1):
+        raise CausalFairError(f"strength lies above 0 and up to 1, such as 0.8; got {strength!r}.")
+
+
+def _choose_records(
+    dataset: Dataset, ranged: Dataset, edits: list[Edit], rng: np.random.Generator
+) -> tuple[Codes, Codes, Codes]:
+    """Spread the edits over rows: the rows in source order, the people moved in each, and the edit's number.
+
+    The people of each cell of each stratum stand in a queue, and each edit takes the next ones.
+    """
+    size = len(dataset.weights)
+    queue = 4 * strata_of(ranged.categorical(ranged.features), size)[0] + cells_of(dataset)
+    # Shuffling distinct records, not rows, keeps the source's order from mattering.
+    record, example = joint_codes([distinct_codes(column) for column in dataset.columns.values()], size)
+    order = np.lexsort((rng.permutation(len(example))[record], queue))
+    row_ends = np.cumsum(dataset.weights[order])
+
+    parts = [
+        np.array([4 * edit.strata + MOVES[edit.method][0], edit.people, np.full(len(edit.people), number)])
+        for number, edit in enumerate(edits)
+    ]
+    demands = np.concatenate([np.empty((3, 0), dtype=np.int64), *parts], axis=1)
+    wanted, people, made_by = demands[:, np.argsort(demands[0], kind="stable")]
+    ahead = np.cumsum(people) - people
+    queue_starts = np.append(0, row_ends)[np.searchsorted(queue[order], wanted)]
+    starts = queue_starts + ahead - ahead[np.searchsorted(wanted, wanted)]
+
+    # Cut the line of people wherever a row or a demand ends; each piece then has one row and one demand at most.
+    cuts = np.unique(np.concatenate([[0], row_ends, starts, starts + people]))
+    demand = np.searchsorted(starts + people, cuts[:-1], side="right")
+    taken = np.append(starts, row_ends[-1])[demand] <= cuts[:-1]
+    rows = order[np.searchsorted(row_ends, cuts[:-1][taken], side="right")]
+    by_row = np.argsort(rows, kind="stable")
+    return rows[by_row], np.diff(cuts)[taken][by_row], made_by[demand[taken]][by_row]

@@ -1,0 +1,275 @@
+"""Situation testing: was a refused person treated worse than like people of the other group?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from causalfair.data.columns import Codes, Floats, distinct_codes, joint_codes
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.limits import refuse_past
+from causalfair.errors import CausalFairError, DataError, GraphError
+from causalfair.inference.discovery.comparison import Comparison, benjamini_hochberg, compare
+from causalfair.inference.discovery.distance import axes_of
+from causalfair.inference.discovery.measures import count_columns, intervals, measure
+from causalfair.inference.discovery.mining import check_whole
+from causalfair.inference.discovery.neighbours import Space
+from causalfair.inference.discovery.records import (
+    PROTECTED_DENIED,
+    PROTECTED_GRANTED,
+    Edited,
+    Records,
+    cells_of,
+)
+from causalfair.inference.discovery.reporting import SHOWN, counted, left_out_notes, plain_records, rest_note
+from causalfair.inference.evidence import GAP_TOLERANCE, Options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_COMPARISONS = 5_000_000_000_000
+MAX_NEIGHBOURS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int
+    min_difference: float
+    max_distance: float | None
+    significance: float
+
+    def __post_init__(self) -> None:
+        check_whole("k", self.k, 1)
+        if not (isinstance(self.min_difference, Real) and 0 <= float(self.min_difference) <= 1):
+            raise CausalFairError(
+                f"min_difference lies from 0 to 1, such as 0.1; got {self.min_difference!r}."
+            )
+        if not (isinstance(self.reach, Real) and float(self.reach) >= 0):
+            raise CausalFairError(f"max_distance must be a number from 0 up; got {self.max_distance!r}.")
+
+    @property
+    def reach(self) -> float:
+        return np.inf if self.max_distance is None else self.max_distance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SituationTest:
+    """The findings for each protected person who was refused.
+
+    People with equal explainable features share one test: refused row ``_refused[i]`` has test ``_test_of[i]``.
+    """
+
+    settings: Settings
+    _records: Records
+    _space: Space
+    _point_of: Codes
+    _refused: Codes
+    _test_of: Codes
+    _comparison: Comparison
+    _p_values: Floats
+    _p_adjusted: Floats
+
+    @property
+    def protected(self) -> str:
+        sensitive, _ = self._records.dataset.binary("Situation testing")
+        return f"{sensitive.name} = {sensitive.levels[0]}"
+
+    @property
+    def people_refused(self) -> int:
+        return int(self._people.sum())
+
+    @property
+    def people_flagged(self) -> int:
+        return int(self._people[self._flagged].sum())
+
+    @property
+    def people_not_comparable(self) -> int:
+        return int(self._people[~self._comparison.comparable[self._test_of]].sum())
+
+    @property
+    def _people(self) -> Codes:
+        return self._records.dataset.weights[self._refused]
+
+    @property
+    def _flagged(self) -> NDArray[np.bool_]:
+        large = measure("difference", self._comparison.tables) >= self.settings.min_difference - 1e-12
+        return (large & (self._p_adjusted <= self.settings.significance))[self._test_of]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each refused protected record. ``row`` is its position in the source."""
+        comparison = self._comparison
+        low, high = intervals(comparison.tables)["difference"]
+        tests = {
+            **count_columns(comparison.tables),
+            "difference": measure("difference", comparison.tables),
+            "difference_low": low,
+            "difference_high": high,
+            "expected_difference": comparison.expected_difference,
+            "protected_distance": comparison.distances[:, 0],
+            "unprotected_distance": comparison.distances[:, 1],
+            "comparable": comparison.comparable,
+            "p_value": self._p_values,
+            "p_adjusted": self._p_adjusted,
+        }
+        return pd.DataFrame(
+            {
+                "row": self._records.positions[self._refused],
+                "people": self._people,
+                **{name: values[self._test_of] for name, values in tests.items()},
+                "flagged": self._flagged,
+            }
+        )
+
+    def comparables(self, row: int) -> pd.DataFrame:
+        """The cases that the record at this position of the source was compared with, nearest first."""
+        records, dataset = self._records, self._records.dataset
+        check_whole("row", row, 0)
+        found = self._refused[records.positions[self._refused] == row]
+        if not len(found):
+            raise DataError(
+                f"Row {row} is not a protected person who was refused. Choose from to_frame()['row']."
+            )
+        cells = cells_of(dataset)
+        distances = np.full((2, self._point_of.max() + 1), np.nan)
+        for group in (0, 1):
+            for _, pairs in self._space.nearest(
+                self._point_of[found], group, self.settings.k, self.settings.reach
+            ):
+                distances[group, pairs.points] = pairs.distances
+        distance = distances[cells // 2, self._point_of]
+        people = dataset.weights - (np.arange(len(cells)) == found[0])
+        rows = np.flatnonzero(~np.isnan(distance) & (people > 0))
+        rows = rows[np.lexsort((distance[rows], cells[rows] // 2))]
+        evidence = pd.DataFrame(
+            {
+                "row": records.positions[rows],
+                "people": people[rows],
+                "protected": cells[rows] // 2 == 0,
+                "denied": cells[rows] % 2 == 0,
+                "distance": distance[rows],
+            }
+        )
+        graph = dataset.graph
+        values = records.shown(rows, [*graph.sensitive_columns, graph.outcome, *graph.explainable])
+        return evidence.join(values, rsuffix=" (source)")
+
+    def relabel(self) -> Edited:
+        """New ``data`` in which each flagged record has a favourable outcome, and the list of ``changes``."""
+        rows = self._refused[self._flagged]
+        return self._records.edit(rows, self._people[self._flagged], np.full(len(rows), PROTECTED_GRANTED))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings, the totals and the flagged records."""
+        settings, dataset = self.settings, self._records.dataset
+        return {
+            "protected": self.protected,
+            "features": list(dataset.graph.explainable),
+            "k": int(settings.k),
+            "min_difference": float(settings.min_difference),
+            "max_distance": float(settings.reach) if np.isfinite(settings.reach) else None,
+            "significance": float(settings.significance),
+            "rows_used": dataset.rows_used,
+            "rows_dropped": dataset.rows_dropped,
+            "people_refused": self.people_refused,
+            "people_flagged": self.people_flagged,
+            "people_not_comparable": self.people_not_comparable,
+            "flagged": plain_records(self._strongest_first()),
+        }
+
+    def plot(self) -> "Figure":
+        """How the difference is spread over the refused people, and who is flagged."""
+        from causalfair.presentation.plots.situation import plot_situations
+
+        return plot_situations(self)
+
+    def _strongest_first(self) -> pd.DataFrame:
+        frame = self.to_frame()
+        return frame[frame["flagged"]].sort_values("difference_low", ascending=False, kind="stable")
+
+    def __str__(self) -> str:
+        dataset, flagged = self._records.dataset, self._strongest_first()
+        lines = [
+            f"Situation testing flags {self.people_flagged:,} of the "
+            f"{counted(self.people_refused, 'refused person', 'refused people')} with {self.protected}, at a "
+            f"false discovery rate of {self.settings.significance * 100:g}%.",
+            f"Each is compared with the {self.settings.k:,} nearest of either group, ties included, on "
+            f"{', '.join(dataset.graph.explainable)}.",
+        ]
+        lines += [
+            f"  row {case['row']}: {case['protected_denied']:,} of {case['protected']:,} like protected people "
+            f"denied, against {case['unprotected_denied']:,} of {case['unprotected']:,} others; difference "
+            f"{case['difference']:.2f} (95% interval {case['difference_low']:.2f} to {case['difference_high']:.2f})"
+            for case in flagged.head(SHOWN).to_dict("records")
+        ]
+        lines += rest_note(len(flagged))
+        if self.people_not_comparable:
+            lines.append(
+                f"{self.people_not_comparable:,} could not be tested: their neighbours in the two groups are unlike."
+            )
+        lines.append("A person without a flag is not shown to have been treated fairly.")
+        return "\n".join([*lines, *left_out_notes(dataset.dropped)])
+
+    __repr__ = __str__
+
+
+def situation_test(
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    k: int = 16,
+    min_difference: float = GAP_TOLERANCE,
+    max_distance: float | None = None,
+    ordinal: Mapping[str, Sequence[Any]] | None = None,
+    significance: float = 0.05,
+    counts: str | None = None,
+    seed: int = 0,
+) -> SituationTest:
+    """Compare the denial rates of each refused protected person's nearest neighbours in the two groups.
+
+    Args:
+        k: The neighbours taken from each group. Those who tie with the last are taken too.
+        min_difference: The least difference in denial rates that is flagged.
+        max_distance: Leaves out neighbours who are further away.
+        ordinal: For an explainable feature of ordered words, its values from lowest to highest.
+        significance: The false discovery rate among the flagged people.
+        counts: A column of frequencies.
+        seed: Unused by the test, which draws nothing.
+    """
+    settings = Settings(k, min_difference, max_distance, significance)
+    Options(significance=significance, seed=seed)
+    records = Records.read(data, graph, counts, seed)
+    dataset = records.dataset
+    dataset.binary("Situation testing")
+    if not graph.explainable:
+        raise GraphError("Situation testing compares people on the explainable features. Give explainable=.")
+    cells = cells_of(dataset)
+    features = [distinct_codes(column) for column in dataset.select(graph.explainable)]
+    point_of, example = joint_codes(features, len(cells))
+    people = (
+        np.bincount(4 * point_of + cells, dataset.weights, 4 * len(example)).reshape(-1, 2, 2).astype(float)
+    )
+    refused = np.flatnonzero(cells == PROTECTED_DENIED)
+    queries, test_of = np.unique(point_of[refused], return_inverse=True)
+    _check_size(people, len(queries), len(features), k)
+
+    space = Space([axis.take(example) for axis in axes_of(dataset, ordinal or {})], people.sum(axis=2))
+    comparison = compare(space, people, queries, k, settings.reach)
+    p_values = comparison.p_values()
+    adjusted = benjamini_hochberg(p_values, people[queries, 0, 0])
+    return SituationTest(settings, records, space, point_of, refused, test_of, comparison, p_values, adjusted)
+
+
+def _check_size(people: Floats, queries: int, features: int, k: int) -> None:
+    protected, unprotected = people.sum(axis=(0, 2)).astype(np.int64)
+    if k > min(protected - 1, unprotected):
+        raise DataError(
+            f"k={k:,} needs that many neighbours in each group, but the data hold {protected:,} protected and "
+            f"{unprotected:,} unprotected people. Lower k."
+        )
+    remedy = "Round or bin the numbers, so that more people share their features, or test a sample."
+    refuse_past(MAX_COMPARISONS, queries * len(people) * features, "comparisons of a feature", remedy)
+    refuse_past(MAX_NEIGHBOURS, 2 * queries * min(k, len(people)), "neighbours in all", "Lower k.")
