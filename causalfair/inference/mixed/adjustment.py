@@ -17,9 +17,9 @@ from causalfair.inference.mixed.ridges import RidgeScreen
 
 ROUNDS = 8
 MOST_FOUND = 200
-MOST_LOGISTIC = 6
-MOST_SCREENED = 6
-MARGIN = 4.0
+MOST_SCREENED = 8
+MARGIN = 6.0
+LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Adjustment:
 def adjust(targets: Floats, basis: Basis, weights: Floats) -> Adjustment:
     """Targets are (target, row). Those that hold only 0 and 1 are fitted as probabilities."""
     binary = ((targets == 0) | (targets == 1)).all(axis=1)
-    logistic = binary & (np.cumsum(binary) <= MOST_LOGISTIC)
+    logistic = binary & (np.arange(len(targets)) < MOST_SCREENED)
     groups = [[target] for target in np.flatnonzero(logistic)] + [list(np.flatnonzero(~logistic))]
     design = Design(basis.levels, basis.curves)
     fits = [Fit(targets[g], weights, design, logistic=logistic[g[0]]) for g in groups if g]
@@ -75,6 +75,8 @@ def adjust(targets: Floats, basis: Basis, weights: Floats) -> Adjustment:
         design = design.extended(values[chosen])
         for fit in fits:
             fit.refit(design, steps=2)
+        if settled := best_two(scores[:MOST_SCREENED] ** 2).sum() - costs[chosen].sum() < LAST_GAIN:
+            break
     for fit in fits:
         fit.refit(design, steps=20 if fit.logistic else 1)
     order = np.argsort([target for group in groups for target in group])
@@ -102,15 +104,18 @@ def _select(
     chosen: list[int] = []
     taken = []
     while len(chosen) < min(room, len(values)):
-        scores = np.vstack([slope / np.sqrt(np.diag(curvature)) for slope, curvature, _ in states])
-        surplus = best_two(scores**2) - costs - 2 * np.log(max(len(scores) / 2, 1))
+        scores = np.vstack(
+            [slope / np.sqrt(np.diag(curvature)) / wary for slope, curvature, _, wary in states]
+        )
+        heeded = scores[:MOST_SCREENED]
+        surplus = best_two(heeded**2) - costs - 3 * np.log(max(len(heeded) / 2, 1))
         surplus[chosen] = -np.inf
         best = int(surplus.argmax())
         if surplus[best] <= 0:
             break
         chosen.append(best)
         taken.append(scores[:, best])
-        for slope, curvature, floor in states:
+        for slope, curvature, floor, _ in states:
             along = curvature[best] / curvature[best, best]
             slope -= np.outer(slope[:, best], along)
             curvature -= np.outer(curvature[best], along)
@@ -118,7 +123,7 @@ def _select(
     return chosen, np.array(taken).T
 
 
-def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Floats, Floats]:
+def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Floats, Floats, Floats]:
     """The slope and curvature of the fit's loss along new terms, once the design's terms have adapted."""
     if fit.logistic:
         fit.measure_curvature(design)
@@ -131,7 +136,10 @@ def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Flo
     floor = TERM_PENALTY + 100 * DAMPING * np.diag(own)
     curvature = own - shared.T @ shared
     np.fill_diagonal(curvature, np.maximum(np.diag(curvature), 0) + floor)
-    return slope, curvature, floor
+    # A few surprising rows would pass for structure, were the fitted variances taken on trust.
+    squares = values**2
+    excess = (residuals**2 / np.maximum(fit.weights, 1).astype(np.float32)) @ squares.T / (np.diag(own) + 1)
+    return slope, curvature, floor, np.sqrt(np.maximum((1 + excess) / 2, 1))
 
 
 def _fine_scores(fits: list[Fit], basis: Basis) -> Floats:

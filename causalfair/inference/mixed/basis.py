@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, joint_codes
 
 Terms: TypeAlias = NDArray[np.float32]  # (term, row)
 
@@ -24,6 +24,7 @@ class Ranked:
     """A continuous column by the order of its numbers. Rows without a number stand at the centre."""
 
     linear: Floats
+    coordinate: Floats  # ``linear`` where its tails are light, or else normal scores
     rank: Floats
     present: NDArray[np.bool_]
     distinct: int
@@ -43,11 +44,8 @@ class Ranked:
             rank[present] = ((np.cumsum(capped) - capped / 2 + 0.5) / (capped.sum() + 1))[codes]
             linear[present] = standardised(numbers / np.abs(numbers).max(), mass)[codes]
             labels[present] = (heavy * (labels.max() + np.cumsum(heavy)))[codes]
-        return cls(linear, rank, present, len(numbers), labels)
-
-    def coordinate(self) -> Floats:
-        """The numbers on a scale with light tails: their own where it has them, or else normal scores."""
-        return self.linear if np.mean(self.linear**4) < HEAVY_KURTOSIS else np.asarray(ndtri(self.rank))
+        light = (linear**2) ** 2 @ weights <= HEAVY_KURTOSIS * mass.sum()
+        return cls(linear, linear if light else ndtri(rank), rank, present, len(numbers), labels)
 
     def waves(self, count: int) -> Terms:
         """Cosines of rising frequency, on a scale that gives the tails more room than ranks do."""
@@ -68,6 +66,8 @@ class Basis:
     factor_costs: Floats  # twice the log odds against a factor's being needed
     bins: Codes  # (continuous feature, row)
     ranked: list[Ranked]
+    memberships: Terms  # indicators of the commoner levels
+    waves: int
 
     @classmethod
     def of(cls, columns: Sequence[Column], weights: Floats) -> "Basis":
@@ -84,31 +84,60 @@ class Basis:
             fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(waves[:count]) + 1)]
             factors.append((1, feature.linear.clip(-5, 5).astype(np.float32)))
             factors += [(order + 1, wave) for order, wave in enumerate(waves[:FACTOR_WAVES], 1)]
-        for codes in labels:
-            shares = np.bincount(codes, weights) / rows
-            common = np.argsort(-shares, kind="stable")[: 1 if np.count_nonzero(shares) == 2 else 24]
-            factors += [
-                (1 + place / 2, (codes == level).astype(np.float32))
-                for place, level in enumerate(common)
-                if 10 <= shares[level] * rows <= rows - 10
-            ]
-        factors = sorted(factors, key=lambda factor: factor[0])[:MOST_FACTORS]
+        memberships = _common_levels(labels, weights)
+        factors = sorted(factors + memberships, key=lambda factor: factor[0])[:MOST_FACTORS]
         resolution = np.clip(rows // 16, 128, 8192)
         return cls(
             curves=np.array(curves),
             fine=np.array(fine),
-            levels=indicators(labels, len(weights)),
+            levels=indicators(_crossed(labels, rows), len(weights)),
             factors=stacked([standardised(f, weights) for _, f in factors], len(weights)),
             factor_costs=2 * np.log([len(columns) * order for order, _ in factors]),
             bins=np.array([r.rank * resolution for r in ranked], dtype=np.int32).reshape(-1, len(weights)),
             ranked=ranked,
+            memberships=stacked([members for _, members in memberships], len(weights)),
+            waves=count,
         )
+
+    @property
+    def size(self) -> int:
+        return len(self.curves) + int(self.levels.shape[0])
+
+    def leading(self, scores: Floats, count: int) -> list[Ranked]:
+        """At most this many continuous features, by their bearing on the scores (target, row)."""
+        centred = scores - scores.mean(axis=1, keepdims=True)
+        scaled = (centred / (centred.std(axis=1, keepdims=True) + 1e-12)).astype(np.float32)
+        bearing = [-np.sum((feature.waves(3) @ scaled.T) ** 2) for feature in self.ranked]
+        return [self.ranked[place] for place in np.argsort(bearing)[:count]]
+
+
+def _common_levels(labels: Sequence[Codes], weights: Floats) -> list[tuple[float, Terms]]:
+    """Indicators of each column's commonest levels, taken in turn, each with its order of priority."""
+    common = []
+    for codes in labels:
+        sizes = np.bincount(codes, weights)
+        levels = np.argsort(-sizes, kind="stable")[: 1 if np.count_nonzero(sizes) == 2 else 24]
+        common += [
+            (1 + place / 2, codes, level)
+            for place, level in enumerate(levels)
+            if 10 <= sizes[level] <= sizes.sum() - 10
+        ]
+    common.sort(key=lambda entry: entry[0])
+    return [(order, (codes == level).astype(np.float32)) for order, codes, level in common[:MOST_FACTORS]]
+
+
+def _crossed(labels: Sequence[Codes], rows: float) -> Sequence[Codes]:
+    """The columns as one, which fits all their interactions, where their combinations are few."""
+    if not labels:
+        return labels
+    strata, examples = joint_codes([(codes, int(codes.max()) + 1) for codes in labels], len(labels[0]))
+    return [strata] if len(examples) <= min(rows / 20, 300) else labels
 
 
 def _wave_count(rows: float, features: int) -> int:
     """More waves than prediction would want: what a test leaves unfitted turns into false alarms."""
-    affordable = min(rows / 7, 600) / max(features, 1) - 1
-    return int(max(1, min(affordable, 1.25 * rows**0.25 * (1 + 1 / max(features, 1) ** 2), 24)))
+    affordable = min(rows / 6, 600) / max(features, 1) - 1
+    return int(max(2, min(affordable, 1.25 * rows**0.25 * (1 + 1 / max(features, 1) ** 2), 24)))
 
 
 def indicators(labels: Sequence[Codes], rows: int) -> sparse.csr_array:

@@ -58,7 +58,7 @@ class Screen:
             + [one_hot(bins, self.resolution) for bins in basis.bins],
             format="csc",
         )
-        self.cut_cost = 2 * np.log(max(len(basis.bins), 1)) + 4
+        self.cut_cost = 2 * np.log(max(len(basis.bins), 1)) + 6
 
     def products(self, residuals: Residuals, parents: Sequence[Candidate], count: int) -> list[Candidate]:
         """A factor times one or two others, or times a term that was already found."""
@@ -87,7 +87,7 @@ class Screen:
         parents = list(dict.fromkeys(box for box in relaxed + earlier if 0 < len(box) < 4))
         boxes = dict.fromkeys(steps + grown + self._best_cuts(residuals, parents[:10], count // 2))
         return [
-            Candidate(self._inside(box), self.cut_cost * (1 + 0.6 * (len(box) - 1)), box) for box in boxes
+            Candidate(self._inside(box), self.cut_cost * (1 + 0.7 * (len(box) - 1)), box) for box in boxes
         ]
 
     def _inside(self, box: tuple[Cut, ...]) -> Terms:
@@ -118,7 +118,7 @@ class Screen:
     def bends(self, scores: Floats) -> list[Candidate]:
         """Curves in the fitted scores, for a link that is not the one assumed."""
         return [
-            Candidate(wave, 2 * np.log(4 * order))
+            Candidate(wave, 2 * np.log(12 * order))
             for score in scores
             for order, wave in enumerate(Ranked.of(score, self.weights).waves(6)[1:], 2)
         ]

@@ -20,15 +20,11 @@ class RidgeScreen:
 
     def __init__(self, basis: Basis, scores: Floats) -> None:
         rows = scores.shape[1]
-        coordinates = stacked([feature.coordinate() for feature in basis.ranked], rows)
-        if len(coordinates) > MOST_FEATURES:
-            centred = scores - scores.mean(axis=1, keepdims=True)
-            bearing = [np.sum((feature.waves(3) @ centred.T) ** 2) for feature in basis.ranked]
-            coordinates = coordinates[np.argsort(bearing)[-MOST_FEATURES:]]
+        coordinates = stacked([feature.coordinate for feature in basis.leading(scores, MOST_FEATURES)], rows)
         self.coordinates = coordinates
         self.cells = ((coordinates / REACH + 1) * CELLS / 2).clip(0, CELLS - 1).astype(np.intp)
         self.pairs = list(combinations(range(len(coordinates)), 2))
-        self.cost = 2 * np.log(400 * max(len(self.pairs), 1))
+        self.cost = 2 * np.log(800 * max(len(self.pairs), 1))
 
     def ridges(self, residuals: Residuals) -> list[Candidate]:
         if not self.pairs:

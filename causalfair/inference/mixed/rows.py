@@ -30,7 +30,7 @@ def canonical_rows(columns: Sequence[Column], weights: NDArray[Any]) -> tuple[li
     return [column.take(example) for column in columns], np.bincount(place, weights).astype(float), place
 
 
-def labels_of(column: Column) -> Codes:
+def _labels_of(column: Column) -> Codes:
     """The part of a column that is not a number."""
     return column.codes if isinstance(column, Categorical) else column.markers
 
@@ -38,13 +38,13 @@ def labels_of(column: Column) -> Codes:
 def _with_canonical_labels(columns: Sequence[Column], weights: NDArray[Any]) -> list[Column]:
     """Order each column's labels by how many rows hold them, and tied labels by what those rows hold."""
     counts = np.ceil(weights).astype(np.uint64)
-    labels = [labels_of(column) for column in columns]
+    labels = [_labels_of(column) for column in columns]
     totals = [np.bincount(codes, weights, minlength=1) for codes in labels]
     content = np.zeros(len(weights), dtype=np.uint64)
     for column, codes, total in zip(columns, labels, totals, strict=True):
         if isinstance(column, Continuous):
             content = _scramble(content + (np.nan_to_num(column.values) + 0.0).view(np.uint64))
-        content = _scramble(content + (codes if _is_sided(column) else total[codes]).astype(np.uint64))
+        content = _scramble(content + (codes if is_sided(column) else total[codes]).astype(np.uint64))
     relabelled = []
     for column, codes, total in zip(columns, labels, totals, strict=True):
         digest = np.zeros(len(total), dtype=np.uint64)
@@ -53,7 +53,7 @@ def _with_canonical_labels(columns: Sequence[Column], weights: NDArray[Any]) -> 
     return relabelled
 
 
-def _is_sided(column: Column) -> bool:
+def is_sided(column: Column) -> bool:
     return isinstance(column, Categorical) and column.sided
 
 

@@ -1,0 +1,50 @@
+"""How far confounding that both fits missed may have moved a score."""
+
+from itertools import combinations
+
+import numpy as np
+
+from causalfair.data.columns import Floats
+from causalfair.inference.mixed.adjustment import Adjustment
+from causalfair.inference.mixed.basis import Basis
+
+CHANCE_FINDS = 5.0  # The product of scores that one term found by chance contributes.
+UNSEEN_PER_SEEN = 0.9
+SLOW_DECAY = 0.25  # The more structure was hard to find, the larger the share of it that is still unseen.
+UNSETTLED = 1.5  # The factor on the allowance when the search was still finding terms as it stopped.
+MOST_AXES = 8
+ROWS_PER_CELL = (6, 40)
+PLAIN_SCORE = 3.3  # Of a covariance between neighbours, beyond what the many grids give by chance.
+
+
+def bias_allowance(fit: Adjustment, basis: Basis, left: list[int], right: list[int]) -> Floats:
+    """In standard errors, for each (left target, right target)."""
+    shared = np.abs(fit.near_misses[left] @ fit.near_misses[right].T)
+    seen = np.maximum(shared - CHANCE_FINDS, 0) / np.sqrt(fit.weights.sum())
+    unseen = (UNSEEN_PER_SEEN + SLOW_DECAY * seen) * seen * (1 if fit.settled else UNSETTLED)
+    first, second = fit.residuals[[left[0], right[0]]]
+    return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit)))
+
+
+def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment) -> float:
+    """The bias that shows when one row's first residual is paired with its neighbours' second.
+
+    A dependence within rows adds nothing to such pairs, while a shared function of the features does.
+    """
+    weights, rows = fit.weights, fit.weights.sum()
+    axes = [feature.rank for feature in basis.leading(fit.means[:2], MOST_AXES)]
+    own = first * second * weights
+    weighted = [weights, first * weights, second * weights, own]
+    error = np.sqrt(own * first @ second) + 1e-12
+    largest = 0.0
+    for size in (1, 2, 3):
+        for per_cell in ROWS_PER_CELL[size == 3 :]:
+            steps = max(int(min(rows / per_cell, 4 * len(weights)) ** (1 / size)), 2)
+            places = [(axis * steps).astype(np.intp) for axis in axes[: 5 if size == 3 else None]]
+            for chosen in combinations(places, size):
+                cells = np.ravel_multi_index(chosen, (steps,) * size)
+                count, left, right, same = (np.bincount(cells, values) for values in weighted)
+                parts = (left * right - same) / np.maximum(count - 1, 1)
+                if abs(parts.sum()) > PLAIN_SCORE * np.sqrt(parts @ parts):
+                    largest = max(largest, 1.5 * abs(parts.sum()) / error)
+    return largest
