@@ -1,0 +1,226 @@
+"""The information-neutral recommender of Kamishima et al., as a scikit-learn regressor."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.labels import folded, label
+from causalfair.data.limits import refuse_past
+from causalfair.data.sources import read_frame
+from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.models.recommender.factorization import Belief, Side, factorize
+from causalfair.models.recommender.neutrality import TERMS, Neutrality, measure, neutralize
+from causalfair.models.recommender.ratings import column, encode_ratings, find_identifiers, find_viewpoints
+
+MAX_NORMAL_EQUATION_CELLS = 500_000_000
+_CELLS_AT_ONCE = 1 << 18
+
+
+class _Members(NamedTuple):
+    """The fitted users or items, then a typical newcomer of each viewpoint. The last one's is unknown."""
+
+    ids: "pd.Index[Any]"
+    vectors: Floats
+    viewpoints: Codes
+
+
+class NeutralRecommender(RegressorMixin, BaseEstimator):
+    """Biased matrix factorisation whose predictions are nearly independent of a viewpoint.
+
+    Parameters
+    ----------
+    user, item, viewpoint : str
+        Columns of ``X``. The viewpoint has one value for each user, or one for each item.
+    eta : float
+        The penalty's strength. It divides the gaps between viewpoints by ``1 + eta``; 0 turns it off.
+    term : {"mean", "spread"}
+        Match the viewpoints' mean predictions, or their standard deviations as well.
+    n_factors : int
+        The most latent factors to use. Those that the ratings do not support shrink to nothing.
+    max_iter : int
+        Sweeps over the ratings.
+    random_state : int, RandomState or None
+        Seeds the starting factors.
+
+    Attributes
+    ----------
+    viewpoint_owner_ : {"user", "item"}
+    viewpoints_ : Index of the viewpoint's values.
+    rating_range_ : The lowest and highest rating seen, which bound the predictions.
+    """
+
+    def __init__(
+        self,
+        user: str = "user",
+        item: str = "item",
+        viewpoint: str = "viewpoint",
+        *,
+        eta: float = 100.0,
+        term: str = "mean",
+        n_factors: int = 14,
+        max_iter: int = 15,
+        random_state: Any = 0,
+    ) -> None:
+        self.user = user
+        self.item = item
+        self.viewpoint = viewpoint
+        self.eta = eta
+        self.term = term
+        self.n_factors = n_factors
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a frame with the three columns, and the rating ``y`` of each row."""
+        self._check_parameters()
+        names = self.user, self.item, self.viewpoint
+        ratings = encode_ratings(read_frame(X, names), y, *names)
+        users, items = ratings.users, ratings.items
+        refuse_past(
+            MAX_NORMAL_EQUATION_CELLS,
+            max(len(ratings.user_ids), len(ratings.item_ids)) * (self.n_factors + 2) ** 2,
+            "cells of normal equations",
+            "Lower n_factors, or drop the users and items with fewest ratings.",
+        )
+        self.viewpoint_owner_, self.viewpoints_ = ratings.owner, ratings.viewpoint_values
+        self.rating_range_ = float(ratings.values.min()), float(ratings.values.max())
+        self._mean, self._scale = ratings.values.mean(), ratings.values.std()
+        standardized = (ratings.values - self._mean) / (self._scale or 1.0)
+        rng = (
+            check_random_state(self.random_state)
+            if self.random_state is not None
+            else np.random.RandomState()
+        )
+        of_users, of_items = factorize(users, items, standardized, self.n_factors, self.max_iter, rng)
+        self._users = _members(ratings.user_ids, users, of_users)
+        self._items = _members(ratings.item_ids, items, of_items)
+        self._rated = csr_array(
+            (np.ones(len(standardized), dtype=bool), (users.members, items.members)),
+            shape=(len(self._users.vectors), len(ratings.item_ids)),
+        )
+        scores = self._scores(users.members, items.members)
+        self._adjustment = neutralize(
+            scores, ratings.viewpoints, len(self.viewpoints_), self.rating_range_, self.eta, self.term
+        )
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The rating of each row. The viewpoint column is optional: it places new users or items."""
+        return self._predict(X)[0]
+
+    def neutrality(self, X: Any) -> Neutrality:
+        """How the predictions for these rows differ by viewpoint. Held-out rows give the honest figure."""
+        predictions, viewpoints = self._predict(X)
+        known = viewpoints < len(self.viewpoints_)
+        present, codes = np.unique(viewpoints[known], return_inverse=True)
+        labels = tuple(map(label, self.viewpoints_[present]))
+        if len(labels) < 2:
+            raise DataError(
+                f"Comparing needs two values of {self.viewpoint!r}; these rows hold {listing(labels) or 'none'}."
+            )
+        return measure(predictions[known], codes, labels)
+
+    def recommend(self, users: Any, n: int = 10, *, exclude_rated: bool = True) -> pd.DataFrame:
+        """Each user's best ``n`` items, as a frame of user, rank, item and prediction.
+
+        ``users`` is one identifier, several, or a frame with the user column and perhaps the viewpoint.
+        """
+        check_is_fitted(self)
+        _check_whole("n", n, 1)
+        if not hasattr(users, "columns"):
+            users = pd.DataFrame({self.user: list(users) if pd.api.types.is_list_like(users) else [users]})
+        frame = read_frame(users)
+        frame = frame[~column(frame, self.user).duplicated().to_numpy()]
+        rows = self._find(frame, self.user, self._users, self.viewpoint_owner_ == "user")
+        n = min(n, len(self._items.ids))
+        best, scores = np.empty((len(rows), n), dtype=int), np.empty((len(rows), n))
+        for chunk in _chunks(len(rows), len(self._items.ids)):
+            best[chunk], scores[chunk] = self._best_items(rows[chunk], n, exclude_rated)
+        listed, rank = np.nonzero(scores > -np.inf)
+        return pd.DataFrame(
+            {
+                self.user: column(frame, self.user).to_numpy()[listed],
+                "rank": rank + 1,
+                self.item: self._items.ids[best[listed, rank]],
+                "prediction": scores[listed, rank].clip(*self.rating_range_),
+            }
+        )
+
+    def _best_items(self, users: Codes, n: int, exclude_rated: bool) -> tuple[Codes, Floats]:
+        items = np.arange(len(self._items.ids))
+        left, right = self._users.vectors[users], self._items.vectors[: len(items)]
+        scores = self._mean + self._scale * (left[:, :1] + right[:, 0] + left[:, 1:] @ right[:, 1:].T)
+        scores = self._adjustment.apply(scores, self._viewpoints_of(users[:, None], items))
+        if exclude_rated:
+            scores[self._rated[users].nonzero()] = -np.inf
+        best = np.argpartition(-scores, n - 1)[:, :n]
+        scores = np.take_along_axis(scores, best, axis=1)
+        order = np.lexsort((best, -scores))
+        return np.take_along_axis(best, order, axis=1), np.take_along_axis(scores, order, axis=1)
+
+    def _predict(self, X: Any) -> tuple[Floats, Codes]:
+        check_is_fitted(self)
+        frame = read_frame(X, [self.user, self.item])
+        users = self._find(frame, self.user, self._users, self.viewpoint_owner_ == "user")
+        items = self._find(frame, self.item, self._items, self.viewpoint_owner_ == "item")
+        viewpoints = self._viewpoints_of(users, items)
+        return self._adjustment.apply(self._scores(users, items), viewpoints).clip(
+            *self.rating_range_
+        ), viewpoints
+
+    def _find(self, frame: pd.DataFrame, name: str, members: _Members, owns_viewpoint: bool) -> Codes:
+        places = find_identifiers(column(frame, name), members.ids)
+        if owns_viewpoint and folded(self.viewpoint) in map(folded, frame.columns):
+            newcomers = len(members.ids) + find_viewpoints(column(frame, self.viewpoint), self.viewpoints_)
+            return np.where(places < 0, newcomers, places)
+        return np.where(places < 0, len(members.vectors) - 1, places)
+
+    def _viewpoints_of(self, users: Codes, items: Codes) -> Codes:
+        return (
+            self._users.viewpoints[users]
+            if self.viewpoint_owner_ == "user"
+            else self._items.viewpoints[items]
+        )
+
+    def _scores(self, users: Codes, items: Codes) -> Floats:
+        scores = np.empty(len(users))
+        for chunk in _chunks(len(users), self._users.vectors.shape[1]):
+            left, right = self._users.vectors.take(users[chunk], 0), self._items.vectors.take(items[chunk], 0)
+            scores[chunk] = left[:, 0] + right[:, 0] + np.vecdot(left[:, 1:], right[:, 1:])
+        return np.asarray(self._mean + self._scale * scores)
+
+    def _check_parameters(self) -> None:
+        if len({folded(name) for name in (self.user, self.item, self.viewpoint)}) < 3:
+            raise CausalFairError("user, item and viewpoint must name three different columns.")
+        if not (isinstance(self.eta, Real) and self.eta >= 0):
+            raise CausalFairError(f"eta must be a number, 0 or more; got {self.eta!r}.")
+        if self.term not in TERMS:
+            raise CausalFairError(f"term must be one of {listing(TERMS)}; got {self.term!r}.")
+        _check_whole("n_factors", self.n_factors, 0)
+        _check_whole("max_iter", self.max_iter, 1)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_adjustment")
+
+
+def _members(ids: "pd.Index[Any]", side: Side, belief: Belief) -> _Members:
+    vectors = np.vstack([belief.means, belief.centres], dtype=float)
+    return _Members(ids, vectors, np.append(side.viewpoints, np.arange(side.n_viewpoints)))
+
+
+def _chunks(rows: int, width: int) -> Iterator[slice]:
+    step = max(_CELLS_AT_ONCE // width, 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def _check_whole(name: str, value: Any, least: int) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise CausalFairError(f"{name} must be a whole number, {least} or more; got {value!r}.")

@@ -1,0 +1,137 @@
+"""Biased matrix factorisation by variational alternating least squares.
+
+A user or an item is a vector: its bias, then its factors. Each has a normal prior centred on its viewpoint's
+mean vector. The priors and the noise are estimated along the way, so no regularisation needs tuning.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_solve
+
+from causalfair.arithmetic.arrays import Array
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.progress import progress
+from causalfair.models.recommender.blocks import block_layout
+
+_WIDEST_BLOCK = 64
+_RATINGS_AT_ONCE = 1 << 13  # Their vectors stay in the processor's cache.
+_FIRST_PRIOR = 0.3
+_FIRST_NOISE = 0.2
+_LEAST_VARIANCE = 1e-4
+_WARM_UP_SWEEPS = 3
+
+_einsum = partial(jnp.einsum, precision="highest")  # A GPU would otherwise round to ten bits.
+
+
+class Side(NamedTuple):
+    """The users or the items: who gave or got each rating, and each member's viewpoint."""
+
+    members: Codes
+    viewpoints: Codes
+    n_viewpoints: int
+
+
+class Belief(NamedTuple):
+    """The posterior ``(member, 1 + factor)`` of one side's vectors, and their prior."""
+
+    means: Array
+    variances: Array
+    centres: Array
+    prior_variances: Array
+
+
+class _Blocks(NamedTuple):
+    """One side's ratings ``(batch, block, slot)``. An empty slot's partner is past the last."""
+
+    members: Array
+    partners: Array
+    ratings: Array
+
+
+def factorize(
+    users: Side, items: Side, ratings: Floats, n_factors: int, sweeps: int, rng: np.random.RandomState
+) -> tuple[Belief, Belief]:
+    """Beliefs about the users and the items, from ratings of mean 0 and variance 1."""
+    user_blocks, item_blocks = _blocks(users, items, ratings), _blocks(items, users, ratings)
+    of_users, of_items = _first_belief(users, n_factors), _first_belief(items, n_factors)
+    start = rng.normal(0, _FIRST_PRIOR, (len(items.viewpoints), n_factors))
+    of_items.means[_nameless_order(items, users, ratings), 1:] = start
+    noise = np.float32(_FIRST_NOISE)
+    for sweep in progress(range(sweeps), "Factorising"):
+        of_users, _ = _update(of_users, of_items, user_blocks, users.viewpoints, noise)
+        of_items, squared_error = _update(of_items, of_users, item_blocks, items.viewpoints, noise)
+        # Factors that are still random explain nothing, and the true noise would switch them off for good.
+        if sweep >= _WARM_UP_SWEEPS:
+            noise = np.float32(max(float(squared_error) / len(ratings), _LEAST_VARIANCE))
+    return jax.device_get((of_users, of_items))  # type: ignore[no-any-return]
+
+
+def _nameless_order(items: Side, users: Side, ratings: Floats) -> Codes:
+    """The items in an order that their ratings decide, so that renaming them leaves the start alone."""
+    activity = np.bincount(users.members)[users.members]
+    return np.lexsort([np.bincount(items.members, key).round(6) for key in (ratings, activity)])
+
+
+def _first_belief(side: Side, n_factors: int) -> Belief:
+    shape = (len(side.viewpoints), 1 + n_factors)
+    return Belief(
+        np.zeros(shape, np.float32),
+        np.zeros(shape, np.float32),
+        np.zeros((side.n_viewpoints, 1 + n_factors), np.float32),
+        np.full(1 + n_factors, _FIRST_PRIOR, np.float32),
+    )
+
+
+def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
+    rows, members = block_layout(side.members, _WIDEST_BLOCK)
+    batch = min(len(rows), _RATINGS_AT_ONCE // rows.shape[1])
+    spare = -len(rows) % batch
+    rows = np.pad(rows, [(0, spare), (0, 0)], constant_values=len(ratings)).reshape(-1, batch, rows.shape[1])
+    return _Blocks(
+        jax.device_put(np.pad(members, (0, spare)).reshape(-1, batch).astype(np.int32)),
+        jax.device_put(np.append(other.members, len(other.viewpoints)).astype(np.int32)[rows]),
+        jax.device_put(np.append(ratings, 0).astype(np.float32)[rows]),
+    )
+
+
+def _moments(other: Belief, blocks: _Blocks, n_members: int) -> tuple[Array, Array]:
+    """Each member's sums of products, and of variances, of (rating less partner's bias, 1, partner's factors)."""
+    means = jnp.pad(jnp.insert(other.means, 1, 1, axis=1), [(0, 1), (0, 0)])
+    variances = jnp.pad(jnp.insert(other.variances, 1, 0, axis=1), [(0, 1), (0, 0)])
+    size = means.shape[1]
+
+    def add(sums: tuple[Array, Array], batch: _Blocks) -> tuple[tuple[Array, Array], None]:
+        rows = means[batch.partners]
+        rows = jnp.where(jnp.arange(size) == 0, batch.ratings[..., None] - rows, rows)
+        products = sums[0].at[batch.members].add(_einsum("bsi,bsj->bij", rows, rows))
+        return (products, sums[1].at[batch.members].add(variances[batch.partners].sum(axis=1))), None
+
+    empty = jnp.zeros((n_members, size, size), means.dtype), jnp.zeros((n_members, size), means.dtype)
+    return jax.lax.scan(add, empty, blocks)[0]
+
+
+@jax.jit
+def _update(
+    own: Belief, other: Belief, blocks: _Blocks, viewpoints: Array, noise: Array
+) -> tuple[Belief, Array]:
+    """One side's best belief given the other's, and the expected sum of squared errors under both."""
+    products, doubt = _moments(other, blocks, len(viewpoints))
+    identity = jnp.eye(own.means.shape[1], dtype=products.dtype)
+    gram, target = products[:, 1:, 1:] + doubt[:, 1:, None] * identity, products[:, 0, 1:]
+    ridge, curvature = noise / own.prior_variances, jnp.diagonal(gram, axis1=1, axis2=2)
+    root = jnp.linalg.cholesky(gram + ridge * identity, symmetrize_input=False)
+    means = cho_solve((root, True), (target + ridge * own.centres[viewpoints])[..., None])[..., 0]
+    variances = noise / (curvature + ridge)
+
+    explained = means * (2 * target - _einsum("mij,mj->mi", gram, means)) - variances * curvature
+    squared_error = (products[:, 0, 0] + doubt[:, 0] - explained.sum(axis=1)).sum()
+
+    # One average member in every viewpoint gives a rare or absent one a sensible centre.
+    totals = jax.ops.segment_sum(means, viewpoints, len(own.centres)) + means.mean(axis=0)
+    centres = totals / (jnp.bincount(viewpoints, length=len(own.centres))[:, None] + 1)
+    prior_variances = ((means - centres[viewpoints]) ** 2 + variances).mean(axis=0)
+    return Belief(means, variances, centres, jnp.maximum(prior_variances, _LEAST_VARIANCE)), squared_error
