@@ -8,6 +8,8 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import KINDS
 from causalfair.errors import CausalFairError, DataError, GraphError, LimitError
 
+__version__ = "0.1.0"
+
 _LOADED_ON_FIRST_USE = {
     "audit": "jobs.audit",
     "audit_groups": "jobs.groups",

@@ -144,41 +144,52 @@ def encode(
     by_value = [*graph.sensitive_columns] if graph.protected or len(graph.sensitive_columns) > 1 else []
     reading = _read_by_value(graph, [*by_value, graph.outcome] if graph.favorable else by_value)
     columns = {name: interpret(name, raw, rows.weights, reading) for name, raw in rows.columns.items()}
-    sensitive = _intersection([columns[name] for name in graph.sensitive_columns])
-    sensitive, groups, sensitive_status = _sided(sensitive, "protected", graph.protected, graph.unprotected)
-    outcome, outcomes, outcome_status = _sided(
-        columns[graph.outcome], "favorable", graph.favorable, graph.unfavorable
+    unsided = Dataset(
+        graph,
+        _intersection([columns[name] for name in graph.sensitive_columns]),
+        columns[graph.outcome],
+        {name: columns[name] for name in graph.features},
+        rows.weights,
+        unused_columns=rows.unused,
+        notes=rows.notes,
+        source_rows=np.arange(len(rows.weights)),
+        source=source_path(data),
     )
+    dataset = with_sides(unsided, graph)
+    for name, column in dataset.columns.items():
+        if name not in (*graph.categorical, *graph.continuous):
+            refuse_identifier(column, dataset.weights)
+    return dataset if keep_rows else dataset.counted()
 
-    kept = rows.weights > 0
-    dropped = []
+
+def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
+    """The rows on either side of the graph's values. The sensitive column must not have sides yet."""
+    sensitive, groups, sensitive_status = _sided(
+        dataset.sensitive, "protected", graph.protected, graph.unprotected
+    )
+    if dataset.outcomes is None:
+        outcome, outcomes, outcome_status = _sided(
+            dataset.outcome, "favorable", graph.favorable, graph.unfavorable
+        )
+    else:
+        outcome, outcomes, outcome_status = dataset.outcome, dataset.outcomes, np.zeros_like(dataset.weights)
+    kept = dataset.weights > 0
+    dropped = list(dataset.dropped)
     for reason, rejected in (
         (f"{sensitive.name} is missing", sensitive_status == ABSENT),
         (f"{sensitive.name} is in neither group", sensitive_status == NEITHER),
         (f"{outcome.name} is missing", outcome_status == ABSENT),
         (f"{outcome.name} is neither favourable nor unfavourable", outcome_status == NEITHER),
     ):
-        if count := int(rows.weights[kept & rejected].sum()):
+        if count := int(dataset.weights[kept & rejected].sum()):
             dropped.append((reason, count))
         kept &= ~rejected
-
-    dataset = Dataset(
-        graph,
-        sensitive,
-        outcome,
-        {name: columns[name] for name in graph.features},
-        rows.weights,
-        groups,
-        outcomes,
-        tuple(dropped),
-        rows.unused,
-        rows.notes,
-        np.arange(len(kept)),
-        source_path(data),
-    ).take(kept)
-    dataset = _tidied(dataset)
-    _check(dataset)
-    return dataset if keep_rows else dataset.counted()
+    sided = replace(
+        dataset, graph=graph, sensitive=sensitive, outcome=outcome, groups=groups, outcomes=outcomes
+    )
+    sided = _tidied(replace(sided, dropped=tuple(dropped)).take(kept))
+    _require_two_groups(sided)
+    return sided
 
 
 def _read_by_value(graph: FairnessGraph, names: list[str]) -> FairnessGraph:
@@ -240,8 +251,8 @@ def _tidied(dataset: Dataset) -> Dataset:
     )
 
 
-def _check(dataset: Dataset) -> None:
-    graph, sensitive = dataset.graph, dataset.sensitive
+def _require_two_groups(dataset: Dataset) -> None:
+    sensitive = dataset.sensitive
     left_out = "".join(
         f" {count:,} rows were left out because {reason}." for reason, count in dataset.dropped
     )
@@ -254,6 +265,3 @@ def _check(dataset: Dataset) -> None:
             f"Column {sensitive.name!r} holds one group only ({only}), so there is nobody to compare it with."
             f"{left_out} Give data that hold both groups."
         )
-    for name, column in dataset.columns.items():
-        if name not in (*graph.categorical, *graph.continuous):
-            refuse_identifier(column, dataset.weights)

@@ -41,11 +41,21 @@ class Options:
 
 
 @dataclass(frozen=True)
+class LocalGap:
+    """A value of one column at which the gap is significant by itself, allowing for all the values tried."""
+
+    column: str
+    level: str
+    gap: float
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The findings of one test, before any correction for the number of tests.
 
     ``p_value`` is None when no test could be made. ``overlap`` is the share of rows that could be compared.
     ``doubt`` says in plain words why the effect is not shown to be small; it is empty when it is.
+    ``exact`` marks a finding that rests on no sampling.
     """
 
     p_value: float | None
@@ -54,6 +64,8 @@ class Evidence:
     overlap: float
     doubt: str
     method: str
+    local_gaps: tuple[LocalGap, ...] = ()
+    exact: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from causalfair.arithmetic.gaps import mantel_haenszel_gap
 from causalfair.data.columns import Categorical, Codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Estimate, standard_normal_draws
 from causalfair.data.kinds import Independence
 from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
-from causalfair.data.table import cross_tabulate, strata_of
+from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.inference.discrete.latent import compare_features
-from causalfair.inference.discrete.outcome import compare_outcomes
+from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
+from causalfair.inference.discrete.saddlepoint import two_sided
 from causalfair.inference.evidence import (
     Evidence,
+    LocalGap,
     Options,
     doubt_about_overlap,
     doubt_about_ratios,
@@ -63,7 +66,19 @@ def _gap_evidence(
         or doubt_about_size(effect, "gap", options)
         or doubt_about_ratios(found.favorable_ratio, found.unfavorable_ratio)
     )
-    return Evidence(float(found.p_value), effect, "gap", float(found.overlap), doubt, method)
+    local_gaps = _local_gaps(table, found, options.significance)
+    return Evidence(float(found.p_value), effect, "gap", float(found.overlap), doubt, method, local_gaps)
+
+
+def _local_gaps(table: StrataTable, found: OutcomeComparison, significance: float) -> tuple[LocalGap, ...]:
+    """The strongest first."""
+    tried = sum(np.count_nonzero(scores) for scores in found.level_scores)
+    ranked = []
+    for column, (scores,) in zip(table.columns, found.level_scores, strict=True):
+        for level in np.flatnonzero(two_sided(scores) * max(tried, 1) <= significance):
+            gap = float(mantel_haenszel_gap(table.counts[column.codes == level]))
+            ranked.append((-abs(scores[level]), LocalGap(column.name, column.levels[level], gap)))
+    return tuple(local for _, local in sorted(ranked, key=lambda entry: entry[0]))
 
 
 def _association_evidence(

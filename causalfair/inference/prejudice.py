@@ -1,7 +1,7 @@
 """Tests of the six kinds of prejudice."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence, check_kind
 from causalfair.errors import GraphError, listing
-from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options, Scale, Verdict, verdicts
+from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, LocalGap, Options, Scale, Verdict, verdicts
 from causalfair.inference.independence import weigh
 
 
@@ -37,12 +37,14 @@ class PrejudiceTest:
     method: str
     rows_used: int
     rows_dropped: int
+    local_gaps: tuple[LocalGap, ...] = ()
     given_explainable: "PrejudiceTest | None" = None
 
     def to_dict(self) -> dict[str, Any]:
         nested = {"effect": self.effect, "given_explainable": self.given_explainable}
         plain = {name: None if part is None else part.to_dict() for name, part in nested.items()}
-        return vars(self) | plain | {"independence": str(self.independence)}
+        local_gaps = [vars(local) for local in self.local_gaps]
+        return vars(self) | plain | {"independence": str(self.independence), "local_gaps": local_gaps}
 
     def __str__(self) -> str:
         from causalfair.presentation.findings import describe_test
@@ -84,7 +86,10 @@ def _given_explainable(graph: FairnessGraph) -> Independence:
 
 
 def gather_evidence(
-    dataset: Dataset, kinds: Any, options: Options, settled: Mapping[Independence, Evidence] | None = None
+    dataset: Dataset,
+    kinds: Sequence[str],
+    options: Options,
+    settled: Mapping[Independence, Evidence] | None = None,
 ) -> dict[Independence, Evidence]:
     """The evidence on each distinct independence that these kinds need, beyond those already settled."""
     claims = [dataset.graph.independence(kind) for kind in kinds]
@@ -105,15 +110,15 @@ def conclude_kind(
     options: Options,
 ) -> PrejudiceTest:
     """The verdict on one kind, by its adjusted p-value where there is one."""
-
-    def concluded(claim: Independence) -> PrejudiceTest:
-        return conclude(dataset, kind, claim, evidence.get(claim), adjusted.get(claim), options)
-
     graph = dataset.graph
-    test = concluded(graph.independence(kind))
+    claim = graph.independence(kind)
+    test = conclude(dataset, kind, claim, evidence.get(claim), adjusted.get(claim), options)
     if kind != "explainable_latent" or not (graph.explainable and graph.unexplainable):
         return test
-    held_fixed = concluded(_given_explainable(graph))
+    claim = _given_explainable(graph)
+    # It qualifies the finding beside it, so it may not be the more significant of the two.
+    gated = max(evidence[claim].p_value or 0, test.p_adjusted or 0)
+    held_fixed = conclude(dataset, kind, claim, evidence[claim], gated, options)
     reason, explainable = test.reason, ", ".join(graph.explainable)
     if test.verdict == "detected":
         reason += {
@@ -157,6 +162,7 @@ def conclude(
         evidence.overlap,
         evidence.method,
         *rows,
+        evidence.local_gaps if verdict == "detected" else (),
     )
 
 
@@ -164,12 +170,19 @@ def _direction(dataset: Dataset, evidence: Evidence) -> str | None:
     if evidence.scale != "gap" or evidence.effect is None or not dataset.is_binary:
         return None
     low, high = evidence.effect.interval()
-    return "against protected" if low > 0 else "favours protected" if high < 0 else "mixed"
+    signs = {local.gap > 0 for local in evidence.local_gaps}
+    if low > 0 or high < 0:
+        signs.add(low > 0)
+    if len(signs) == 1:
+        return "against protected" if signs.pop() else "favours protected"
+    return "mixed" if signs else "unclear"
 
 
 def _reason(verdict: Verdict, evidence: Evidence) -> str:
+    if evidence.exact:
+        return f"Settled for the model, by {evidence.method}."
     if verdict == "detected":
-        small = "" if evidence.doubt else " On average it is within the tolerance."
+        small = "" if evidence.doubt else " Averaged over everyone, it is within the tolerance."
         return "The dependence is more than chance would give." + small
     if verdict == "negligible":
         return "No dependence was found, and the data are enough to rule out a sizeable one."

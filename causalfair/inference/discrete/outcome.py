@@ -29,7 +29,10 @@ _LEAST_LEVEL_VARIANCE = 0.5  # A level with less would add a degree of freedom a
 
 @dataclass(frozen=True, eq=False)
 class OutcomeComparison:
-    """One entry for each table of the batch. ``p_value`` is NaN where no stratum holds both groups."""
+    """One entry for each table of the batch. ``p_value`` is NaN where no stratum holds both groups.
+
+    ``level_scores`` has, for each column, the normal score ``(table, level)`` of the gap at each of its values.
+    """
 
     p_value: Floats
     effect: Floats
@@ -39,6 +42,7 @@ class OutcomeComparison:
     favorable_ratio: tuple[Floats, Floats]
     unfavorable_ratio: tuple[Floats, Floats]
     tolerance: float
+    level_scores: tuple[Floats, ...]
 
     @property
     def interval(self) -> tuple[Floats, Floats]:
@@ -61,7 +65,8 @@ def compare_outcomes(
     """Test tables ``(..., stratum, group, outcome)``. Each of ``strata_columns`` has one row for each stratum."""
     counts = np.asarray(counts, dtype=float)
     overlap = divide(gaps.matched(counts).sum(axis=(-3, -2, -1)), counts.sum(axis=(-3, -2, -1)))
-    p_values = _p_values(counts.reshape(-1, *counts.shape[-3:]), strata_columns).reshape(counts.shape[:-3])
+    p_values, level_scores = _p_values(counts.reshape(-1, *counts.shape[-3:]), strata_columns)
+    p_values = p_values.reshape(counts.shape[:-3])
     return OutcomeComparison(
         np.where(overlap > 0, np.nan_to_num(p_values, nan=1.0), np.nan),
         gaps.mantel_haenszel_gap(counts),
@@ -71,10 +76,11 @@ def compare_outcomes(
         rate_ratio_interval(counts, 1),
         rate_ratio_interval(counts, 0),
         tolerance,
+        tuple(level_scores),
     )
 
 
-def _p_values(counts: Floats, columns: Sequence[Categorical]) -> Floats:
+def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, list[Floats]]:
     tables = len(counts)
     row, column, total = (
         counts[..., 0, :].sum(axis=-1),
@@ -88,19 +94,20 @@ def _p_values(counts: Floats, columns: Sequence[Categorical]) -> Floats:
 
     untested = np.full(tables, np.nan)
     changing, extreme = [untested], [untested]
+    level_scores = []
     for feature in columns:
         levels = len(feature.levels)
         pool = table * levels + feature.codes[stratum]
         scores = normal_scores(law, pool, tables * levels).reshape(tables, levels)
         information = np.bincount(pool, variance[varying], tables * levels).reshape(tables, levels)
+        level_scores.append(scores)
         changing.append(_heterogeneity(scores, information))
         tested = np.count_nonzero(information, axis=-1)
         extreme.append(np.where(tested > 1, tested * two_sided(scores).min(axis=-1), np.nan))
     scattered = overdispersion_p_values(excess_spread(law), law, 1.0, table, tables)
     scattered[np.bincount(table, minlength=tables) < 2] = np.nan
-    return smallest_corrected(
-        [common, smallest_corrected(changing), smallest_corrected(extreme), scattered], _SHARES
-    )
+    families = [common, smallest_corrected(changing), smallest_corrected(extreme), scattered]
+    return smallest_corrected(families, _SHARES), level_scores
 
 
 def _heterogeneity(scores: Floats, information: Floats) -> Floats:

@@ -1,0 +1,120 @@
+"""Settling direct prejudice in a model that can be called, by changing S and calling it again."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.columns import Categorical, Codes, Floats
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.estimate import Estimate, standard_normal_draws
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.labels import find_label
+from causalfair.data.limits import MAX_GROUPS, refuse_past
+from causalfair.data.sources import find_column, read_frame, source_path
+from causalfair.errors import CausalFairError
+from causalfair.inference.evidence import Evidence, Options
+
+_QUANTILES_TRIED = 21
+
+
+def probe_model(
+    model: Any, data: Any, graph: FairnessGraph, counts: str | None, options: Options
+) -> Evidence:
+    """Exact for the people in the data: the p-value is 0 if any decision changes with S, and 1 if none does."""
+    predict = getattr(model, "predict", model)
+    if not callable(predict):
+        raise CausalFairError(
+            f"model= takes a function of a frame, or an object with predict; got {model!r}."
+        )
+    frame = read_frame(data, graph.columns)
+    dataset = encode(frame if source_path(data) is None else data, graph, counts, keep_rows=True)
+    people = _inputs(
+        frame.iloc[np.asarray(dataset.source_rows)], dataset, counts, source_path(data) is not None
+    )
+    columns = [people.columns[find_column(name, list(people.columns))[0]] for name in graph.sensitive_columns]
+    taken = list(getattr(model, "feature_names_in_", people.columns))
+
+    def decide(inputs: pd.DataFrame) -> np.ndarray:
+        decisions = np.asarray(predict(inputs[taken].copy())).squeeze()
+        if decisions.shape != (len(inputs),) or pd.isna(decisions).any():
+            raise CausalFairError("The model must give one decision for each row, and none missing.")
+        return decisions
+
+    actual = decide(people)
+    if _differ(actual, decide(people)).any():
+        raise CausalFairError(
+            "The model decides differently on the same rows. Fix its seed, or leave out model=."
+        )
+    changed = np.zeros(len(people), dtype=bool)
+    gain = np.zeros(len(people))
+    for row, share in zip(*_values_to_try(people[columns], dataset), strict=True):
+        altered = people.copy()
+        for column in columns:
+            altered[column] = people[column].iloc[np.full(len(people), row)].array
+        decisions = decide(altered)
+        changed |= _differ(actual, decisions)
+        gain += share * _worth(decisions, dataset)
+    return _evidence(changed, gain * changed, dataset, options)
+
+
+def _inputs(frame: pd.DataFrame, dataset: Dataset, counts: str | None, from_file: bool) -> pd.DataFrame:
+    left_out = [dataset.graph.outcome, *([counts] if counts else [])]
+    places = {place for name in left_out for place in find_column(name, list(frame.columns))}
+    inputs = frame.iloc[:, [place for place in range(frame.shape[1]) if place not in places]]
+    inputs = inputs.loc[:, ~inputs.columns.duplicated()]
+    return inputs.apply(_typed) if from_file else inputs
+
+
+def _typed(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A file's text as a model fitted on ``pandas.read_csv`` would expect it."""
+    cells = cells.mask(cells == "")
+    numbers = pd.to_numeric(cells, errors="coerce")
+    return numbers if numbers.count() == cells.count() else cells
+
+
+def _values_to_try(sensitive: pd.DataFrame, dataset: Dataset) -> tuple[Codes, Floats]:
+    """A row that holds each value of S, and that value's signed share in the contrast between the groups."""
+    column = dataset.sensitive
+    if not isinstance(column, Categorical):
+        rows = np.argsort(column.values)[np.linspace(0, len(sensitive) - 1, _QUANTILES_TRIED).astype(int)]
+        return rows, np.zeros(len(rows))
+    value = sensitive.groupby(list(sensitive.columns), observed=True, sort=False).ngroup().to_numpy()
+    rows = np.unique(value, return_index=True)[1]
+    refuse_past(MAX_GROUPS, len(rows), f"values of {column.name!r} to try", "Pool them in the data.")
+    side = column.codes[rows]
+    shares = np.bincount(value, dataset.weights) / np.bincount(column.codes, dataset.weights)[side]
+    return rows, shares * (2 * side - 1) * column.sided
+
+
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    scores = first.dtype.kind == "f" and second.dtype.kind == "f"
+    return np.asarray(~np.isclose(first, second, rtol=1e-7, atol=1e-12) if scores else first != second)
+
+
+def _worth(decisions: np.ndarray, dataset: Dataset) -> Floats:
+    """1 for a favourable decision and 0 for another, or a score as it is. NaN when it is neither."""
+    codes, values = pd.factorize(decisions)
+    if (sides := dataset.outcomes) is not None and len(values) <= len(sides.named + sides.other):
+        places = [find_label(value, sides.named + sides.other) for value in values]
+        if None not in places:
+            return (np.array(places) < len(sides.named)).astype(float)[codes]
+    scored = dataset.outcomes is None and decisions.dtype.kind in "iuf"
+    return decisions.astype(float) if scored else np.full(len(decisions), np.nan)
+
+
+def _evidence(changed: np.ndarray, gain: Floats, dataset: Dataset, options: Options) -> Evidence:
+    people, moved = dataset.rows_used, int(dataset.weights[changed].sum())
+    method = (
+        f"calling the model with {dataset.graph.sensitive} changed: {moved:,} of {people:,} decisions change"
+    )
+    gain = gain if moved else np.zeros(len(gain))
+    effect = None
+    if dataset.groups is not None and not np.isnan(gain).any():
+        mean = np.average(gain, weights=dataset.weights)
+        error = np.sqrt(np.average((gain - mean) ** 2, weights=dataset.weights) / people)
+        draws = mean + error * standard_normal_draws(options.draws, options.rng())
+        effect = Estimate(mean, draws, "mean change in the model's decision; normal interval")
+    return Evidence(
+        float(not moved), effect, "gap", 1.0, "the model uses it" if moved else "", method, exact=True
+    )

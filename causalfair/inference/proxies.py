@@ -1,0 +1,103 @@
+"""Ranking the features that carry the sensitive feature to the outcome."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.kinds import Independence
+from causalfair.data.progress import progress
+from causalfair.inference.corrections import holm
+from causalfair.inference.evidence import Evidence, Options
+from causalfair.inference.independence import weigh
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """One feature. Sizes run from 0 to 1, and p-values are adjusted over the features by Holm's method.
+
+    ``score`` is the dependence on S times the bearing on Y, which is measured with S held fixed.
+    ``carries`` says that both are significant, by ``p_adjusted``.
+    """
+
+    feature: str
+    role: str
+    score: float
+    carries: bool
+    p_adjusted: float
+    dependence: float
+    dependence_p: float
+    dependence_given_explainable: float
+    dependence_given_explainable_p: float
+    bearing: float
+    bearing_p: float
+
+
+@dataclass(frozen=True)
+class Proxies:
+    """The features, those that carry the most first."""
+
+    ranking: tuple[Proxy, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ranking": [vars(proxy) for proxy in self.ranking]}
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(map(vars, self.ranking), columns=list(Proxy.__annotations__))
+
+    def __str__(self) -> str:
+        carriers = [
+            f"{proxy.feature} ({proxy.role}): {proxy.dependence:.2f} with the group, {proxy.bearing:.2f} with the outcome"
+            for proxy in self.ranking
+            if proxy.carries
+        ]
+        if not carriers:
+            return "No feature is shown to be tied to both the group and the outcome."
+        rest = [f"and {len(carriers) - 5} more"] * (len(carriers) > 5)
+        return "\n".join(["Features tied to both, from 0 (not at all) to 1 (wholly):", *carriers[:5], *rest])
+
+
+def proxies(
+    data: Any, graph: FairnessGraph, *, counts: str | None = None, seed: int = 0, significance: float = 0.05
+) -> Proxies:
+    """Rank the graph's features by how much of S they could carry to Y."""
+    options = Options(significance, seed=seed)
+    return proxies_of(encode(data, graph, counts, seed=seed), options)
+
+
+def proxies_of(dataset: Dataset, options: Options) -> Proxies:
+    graph = dataset.graph
+    if not graph.features:
+        return Proxies(())
+    found = []
+    for feature in progress(graph.features, "Ranking proxies"):
+        others = tuple(name for name in graph.explainable if name != feature)
+        plain = weigh(dataset, Independence(graph.sensitive, (feature,)), options)
+        given = (
+            weigh(dataset, Independence(graph.sensitive, (feature,), others), options) if others else plain
+        )
+        bearing = weigh(dataset, Independence(graph.outcome, (feature,), (graph.sensitive,)), options)
+        found.append((plain, given, bearing))
+    sizes = np.array([[_size(evidence) for evidence in tests] for tests in found])
+    raw = np.array([[evidence.p_value for evidence in tests] for tests in found], dtype=float)
+    adjusted, both = holm(raw.T).T, holm(np.maximum(raw[:, 0], raw[:, 2]))
+    ranking = [
+        Proxy(
+            feature,
+            graph.role(feature),
+            float(np.nan_to_num(size[0] * size[2])),
+            bool(p_both <= options.significance),
+            float(p_both),
+            *np.stack([size, p_values], axis=-1).ravel().tolist(),
+        )
+        for feature, size, p_values, p_both in zip(graph.features, sizes, adjusted, both, strict=True)
+    ]
+    return Proxies(tuple(sorted(ranking, key=lambda proxy: (not proxy.carries, -proxy.score))))
+
+
+def _size(evidence: Evidence) -> float:
+    return math.nan if evidence.effect is None else abs(evidence.effect.value)

@@ -1,0 +1,119 @@
+"""The options and the output that the commands share."""
+
+import argparse
+import csv
+import sys
+from typing import Any
+
+import pandas as pd
+
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.writing import refuse_overwriting, write_whole
+from causalfair.errors import CausalFairError, GraphError
+from causalfair.presentation.export import csv_text, json_text
+from causalfair.presentation.terminal import printable
+
+_LISTS = {
+    "--explainable": "columns accepted as grounds for the decision, X(E)",
+    "--unexplainable": "other columns that may bear on it, X(U)",
+    "--hidden": "nodes of --edges that the file does not hold",
+    "--categorical": "columns to read as categories, whatever they look like",
+    "--continuous": "columns to read as numbers",
+}
+_VALUES = {
+    "--unprotected": "values to compare the protected group with (default: the rest)",
+    "--unfavorable": "values that count as the unfavourable outcome (default: the rest)",
+}
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    """The file, its graph, ``--counts`` and ``--seed``."""
+    parser.add_argument("file", help="CSV (also compressed), TSV, Parquet or Excel")
+    parser.add_argument(
+        "--counts", metavar="COLUMN", help="a column that says how many people each row stands for"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    group = parser.add_argument_group(
+        "the graph", "Give --outcome and --sensitive, or --graph. Repeat one to pool values."
+    )
+    group.add_argument("--graph", metavar="TOML", help="a saved graph; other options override its entries")
+    group.add_argument(
+        "--outcome", action="append", metavar="COLUMN=VALUE", help="the decision and its favourable value"
+    )
+    group.add_argument(
+        "--sensitive", action="append", metavar="COLUMN=VALUE", help="the feature and its protected value"
+    )
+    for flag, summary in _VALUES.items():
+        group.add_argument(flag, action="extend", nargs="+", metavar="VALUE", help=summary)
+    for flag, summary in _LISTS.items():
+        group.add_argument(flag, action="extend", nargs="+", metavar="COLUMN", help=summary)
+    group.add_argument("--edges", metavar="ARROWS", help="the structure, as in 'Gender -> Dept -> Admit'")
+    group.add_argument("--bins", action="append", metavar="COLUMN=CUTS", help="cut points, as in age=25,45")
+
+
+def graph_from(args: argparse.Namespace) -> FairnessGraph:
+    declared = FairnessGraph.load(args.graph).to_dict() if args.graph else {}
+    for role, side in ("outcome", "favorable"), ("sensitive", "protected"):
+        if given := getattr(args, role):
+            parts = [text.partition("=") for text in given]
+            columns = list(dict.fromkeys(column for column, _, _ in parts))
+            values = [value for _, equals, value in parts if equals]
+            declared |= {role: columns, side: tuple(values) or None}
+        elif role not in declared:
+            raise GraphError(
+                f"Give --{role} COLUMN=VALUE, naming the {side} value, or a saved graph with --graph."
+            )
+    for flag in _VALUES:
+        if values := getattr(args, flag[2:]):
+            declared[flag[2:]] = values
+    for flag in _LISTS:
+        if names := getattr(args, flag[2:]):
+            declared[flag[2:]] = [name for text in names for name in _split_names(text)]
+    if args.edges:
+        declared["edges"] = args.edges
+    if args.bins:
+        declared["bins"] = dict(map(_cut_points, args.bins))
+    return FairnessGraph(**declared)
+
+
+def _split_names(text: str) -> list[str]:
+    """Commas part names, except inside double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name.strip()]
+
+
+def _cut_points(text: str) -> tuple[str, list[float]]:
+    column, _, cuts = text.rpartition("=")
+    try:
+        return column, [float(cut) for cut in cuts.split(",")]
+    except ValueError:
+        raise CausalFairError(
+            f"--bins {text} is not a column and its cut points, such as age=25,45."
+        ) from None
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    """``--json`` and ``--csv``, which ``show`` obeys."""
+    parser.add_argument(
+        "--json", action="store_true", help="print JSON, and nothing else, to standard output"
+    )
+    parser.add_argument("--csv", metavar="FILE", help="also write the result as a table")
+
+
+def refuse_writing_over_inputs(path: str, args: argparse.Namespace) -> None:
+    refuse_overwriting(path, getattr(args, "file", None), getattr(args, "graph", None))
+
+
+def write_csv(frame: pd.DataFrame, path: str, args: argparse.Namespace) -> None:
+    refuse_writing_over_inputs(path, args)
+    write_whole(path, csv_text(frame))
+
+
+def say(text: str) -> None:
+    print(printable(text, sys.stdout))
+
+
+def show(result: Any, args: argparse.Namespace) -> None:
+    """Print a result that has ``to_dict``, ``to_frame`` and a text form."""
+    if args.csv:
+        write_csv(result.to_frame(), args.csv, args)
+    say(json_text(result.to_dict()) if args.json else str(result))
