@@ -94,11 +94,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         self.rating_range_ = float(ratings.values.min()), float(ratings.values.max())
         self._mean, self._scale = ratings.values.mean(), ratings.values.std()
         standardized = (ratings.values - self._mean) / (self._scale or 1.0)
-        rng = (
-            check_random_state(self.random_state)
-            if self.random_state is not None
-            else np.random.RandomState()
-        )
+        rng = check_random_state(self.random_state)
         of_users, of_items = factorize(users, items, standardized, self.n_factors, self.max_iter, rng)
         self._users = _members(ratings.user_ids, users, of_users)
         self._items = _members(ratings.item_ids, items, of_items)
@@ -124,7 +120,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         labels = tuple(map(label, self.viewpoints_[present]))
         if len(labels) < 2:
             raise DataError(
-                f"Comparing needs two values of {self.viewpoint!r}; these rows hold {listing(labels) or 'none'}."
+                f"These rows hold fewer than two values of {self.viewpoint!r}. Give rows of both."
             )
         return measure(predictions[known], codes, labels)
 

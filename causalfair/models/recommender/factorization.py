@@ -99,7 +99,7 @@ def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
 
 
 def _moments(other: Belief, blocks: _Blocks, n_members: int) -> tuple[Array, Array]:
-    """Each member's sums of products, and of variances, of (rating less partner's bias, 1, partner's factors)."""
+    """Each member's summed products and variances of (rating less partner's bias, 1, partner's factors)."""
     means = jnp.pad(jnp.insert(other.means, 1, 1, axis=1), [(0, 1), (0, 0)])
     variances = jnp.pad(jnp.insert(other.variances, 1, 0, axis=1), [(0, 1), (0, 0)])
     size = means.shape[1]

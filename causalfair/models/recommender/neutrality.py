@@ -5,8 +5,8 @@ With shares w, means m and standard deviations d of the viewpoints' predictions,
     mean:    sum w (m - sum w m)^2
     spread:  the same, plus sum w (d - sum w d)^2
 
-The second is the mean squared Wasserstein distance between normal laws and their barycentre. Added to the mean
-squared error with weight eta, each is least when every gap that it measures is divided by 1 + eta.
+The second is the mean squared Wasserstein distance between normal laws and their barycentre. Added to the
+mean squared error with weight eta, each is least when every gap that it measures is divided by 1 + eta.
 """
 
 from dataclasses import dataclass

@@ -1,0 +1,53 @@
+"""How much a clustering still tells about the known groups."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.arithmetic.information import mutual_information, npi
+from causalfair.data.columns import Categorical, Floats
+from causalfair.inference.discrete.latent import compare_features
+
+
+@dataclass(frozen=True, eq=False)
+class Redundancy:
+    """``counts[group, cluster]``, and the dependence in it. Nothing forces the clusters to have none."""
+
+    counts: Floats
+    groups: tuple[str, ...]
+
+    @property
+    def mutual_information(self) -> float:
+        """I(C; Z) in nats."""
+        return float(mutual_information(self.counts[None]))
+
+    @property
+    def npi(self) -> float:
+        """The information over the geometric mean of the two entropies: 0 for none, 1 for the same grouping."""
+        return float(npi(self.counts[None]))
+
+    @property
+    def p_value(self) -> float | None:
+        """The audit's test of independence. None with one group or cluster, or with fractional weights."""
+        if min(self.counts.shape) < 2 or (self.counts % 1).any():
+            return None
+        known = Categorical("known", np.arange(len(self.groups)), self.groups)
+        p_value = float(compare_features(self.counts, [known]).p_value)
+        return None if np.isnan(p_value) else p_value
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.counts, pd.Index(self.groups, name="known")).rename_axis(columns="cluster")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "mutual_information": self.mutual_information,
+            "npi": self.npi,
+            "p_value": self.p_value,
+            "counts": dict(zip(self.groups, self.counts.tolist(), strict=True)),
+        }
+
+    def __str__(self) -> str:
+        test = "" if (p_value := self.p_value) is None else f", p = {p_value:.3g}"
+        return f"The clusters tell {self.mutual_information:.4f} nats about the known groups (NPI {self.npi:.4f}{test})"
