@@ -4,6 +4,22 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "FairClassifier": "fair.base",
+    "TwoNaiveBayes": "fair.bayes.estimators",
+    "ModifiedNaiveBayes": "fair.bayes.estimators",
+    "HiddenFairLabel": "fair.bayes.hidden_label",
+    "ModelPosterior": "fair.bayes.posterior",
+    "PrejudiceRemover": "fair.prejudice_remover",
+    "FairTree": "fair.tree",
+    "GroupThresholds": "fair.scorers",
+    "Massaging": "fair.repairs",
+    "PreferentialSampling": "fair.repairs",
+    "massage": "fair.repairs",
+    "preferential_sample": "fair.repairs",
+    "Repair": "fair.repairs",
+    "LipschitzClassifier": "fair.lipschitz",
+    "DecisionReport": "fair.report",
+    "FitError": "fair.errors",
     "NeutralRecommender": "recommender",
     "NonRedundantClustering": "clustering",
 }

@@ -1,0 +1,1 @@
+"""Classifiers and repairs that remove prejudice. Their public names are in ``causalfair.models``."""

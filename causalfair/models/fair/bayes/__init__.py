@@ -1,0 +1,1 @@
+"""Calders and Verwer's three naive Bayes models."""

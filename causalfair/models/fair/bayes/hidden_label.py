@@ -1,0 +1,87 @@
+"""Calders and Verwer's third model: a hidden fair label, of which the recorded outcome is a biased copy."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from causalfair.arithmetic.arrays import Array
+from causalfair.arithmetic.gaps import group_rates
+from causalfair.data.columns import Floats
+from causalfair.models.fair.bayes.distribution import Parameters, Rows, conjugate, log_joint
+from causalfair.models.fair.bayes.estimators import BayesClassifier
+from causalfair.models.fair.errors import FitError, check_choice, check_number
+from causalfair.models.fair.padding import padded
+from causalfair.models.fair.people import People, decision_table
+
+_SETTLED = 1e-6  # The mean change, in one step, of a person's chance of the favourable label.
+
+
+@dataclass(eq=False, repr=False)
+class HiddenFairLabel(BayesClassifier):
+    """P(L) P(S) P(Y | L, S) times each P(x | L, S), fitted by EM. It scores by the fair label L.
+
+    Args:
+        learn_flips: Estimate P(Y | L, S). By default it is fixed at the fewest flips that explain the gap,
+            since on real data a free L drifts to whatever clusters the features.
+        max_steps: Steps of EM, after which the fit is refused as unconverged.
+
+    ``FairClassifier`` describes the other arguments.
+    """
+
+    _: KW_ONLY
+    learn_flips: bool = False
+    max_steps: int = 5_000
+
+    _hides_class: ClassVar[bool] = True
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("learn_flips", self.learn_flips, (False, True))
+        check_number("max_steps", self.max_steps, 1, 1_000_000, whole=True)
+
+    def _fixed_flips(self) -> "Floats | None":
+        return None if self.learn_flips else self.parameters_.recorded
+
+    def _estimate(self, people: People) -> Parameters:
+        people = people.counted()
+        membership = self.layout_.membership()
+        rows = Rows(*(padded(part.T).T for part in self.layout_.rows(people)))
+        recorded = _fewest_flips(people)
+        with jax.enable_x64(True):
+            rows, slots = jax.device_put((rows, padded(membership)))
+            # A softened start leaves room for flips of both kinds.
+            belief = 0.1 + 0.8 * rows.outcome.astype(float)
+            for _ in range(self.max_steps):
+                parameters, belief, change = _em_step(rows, belief, slots, recorded, self.learn_flips)
+                if change < _SETTLED:
+                    fitted = Parameters(*map(np.asarray, parameters))
+                    return fitted._replace(levels=fitted.levels[..., : len(membership)])
+        raise FitError(f"EM did not converge in {self.max_steps:,} steps. Raise max_steps=.")
+
+
+def _fewest_flips(people: People) -> Floats:
+    """P(Y = + | S, L) when L has everyone's favourable rate, and each group's labels flip one way only."""
+    rates = group_rates(decision_table(np.zeros(len(people), dtype=np.intp), people, people.outcome))
+    overall = np.average(people.outcome, weights=people.weights)
+    return np.stack([np.maximum(rates - overall, 0) / (1 - overall), np.minimum(rates / overall, 1)], axis=1)
+
+
+@partial(jax.jit, static_argnames="learn_flips")
+def _em_step(
+    rows: Rows, belief: Array, membership: Array, recorded: Array, learn_flips: bool
+) -> tuple[Parameters, Array, Array]:
+    posterior = conjugate(rows, belief, membership, lanes=2)
+    if learn_flips:
+        favoured = (jnp.eye(2)[:, rows.group] * rows.weights * rows.outcome) @ jnp.stack(
+            [1 - belief, belief], 1
+        )
+        recorded = jnp.clip((favoured + 0.25) / posterior.classes, jnp.array([0, 0.5]), jnp.array([0.5, 1]))
+    pooled = posterior.classes[:, 1].sum() / posterior.classes.sum()
+    parameters = posterior.mean()._replace(favourable=jnp.full(2, pooled), recorded=recorded)
+    against, favouring = log_joint(parameters, rows)
+    updated = jnp.where(rows.weights > 0, jax.nn.sigmoid(favouring - against), 0)
+    return parameters, updated, jnp.average(jnp.abs(updated - belief), weights=rows.weights)

@@ -1,0 +1,221 @@
+"""Learning how the training data's columns read, and reading new rows in the same way."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.graph import INTERSECTION, FairnessGraph
+from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
+from causalfair.data.sides import Sides
+from causalfair.data.sources import RawColumn, find_column, read_rows
+from causalfair.data.table import strata_of
+from causalfair.errors import DataError, GraphError, listing
+from causalfair.models.fair.inputs import labelled_frame, typed_frame
+from causalfair.models.fair.people import UNKNOWN, People, quantile_cuts
+
+UNSEEN = "(unseen)"
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """``graph`` declares how every column was read. Each of ``features`` has no rows, and ends in ``UNSEEN``.
+
+    The examples are the user's own values: one for each level, group and side of the outcome.
+    """
+
+    graph: FairnessGraph
+    features: Mapping[str, Column]
+    groups: Sides
+    outcomes: Sides
+    level_examples: Mapping[str, "pd.Series[Any]"]
+    group_examples: pd.DataFrame
+    outcome_examples: "pd.Series[Any]"
+    notes: tuple[str, ...]
+
+    @classmethod
+    def learn(cls, graph: FairnessGraph, X: Any, y: Any, counts: Any) -> tuple["Encoding", People]:
+        if not isinstance(graph, FairnessGraph):
+            raise GraphError(f"A fair model needs a FairnessGraph; got a {type(graph).__name__}.")
+        if not graph.features:
+            raise GraphError(
+                "The graph names no feature to decide by, and columns that it does not name take no part. "
+                "List them as explainable= or unexplainable=."
+            )
+        frame = typed_frame(X, graph)
+        labelled, counts = labelled_frame(frame, graph, y, counts)
+        graph = _with_fixed_bins(graph, labelled, counts)
+        dataset = encode(labelled, graph, counts, keep_rows=True)
+        group, outcome = dataset.binary("A fair model")
+        assert dataset.groups and dataset.outcomes and dataset.source_rows is not None
+        if outcome.codes.min() == outcome.codes.max():
+            raise DataError(
+                f"Column {outcome.name!r} holds one outcome only, so there is nothing to learn. "
+                "Give rows with both favourable and unfavourable outcomes."
+            )
+        features = {name: _with_unseen(column) for name, column in dataset.features.items()}
+        people = People(
+            features, group.codes, outcome.codes, dataset.weights.astype(float), frame, dataset.source_rows
+        )
+        encoding = cls(
+            _with_readings(dataset),
+            {name: column.take([]) for name, column in features.items()},
+            dataset.groups,
+            dataset.outcomes,
+            {
+                name: _cells(labelled, name).iloc[people.rows[strata_of([column], len(people))[1]]]
+                for name, column in features.items()
+                if isinstance(column, Categorical)
+            },
+            _commonest(labelled, graph.sensitive_columns, people, group.codes),
+            _commonest(labelled, [graph.outcome], people, outcome.codes).iloc[:, 0],
+            _notes(dataset),
+        )
+        return encoding, people
+
+    def read(self, X: Any, *, with_group: bool = True) -> People:
+        """Every row of ``X``, in order. A row's reading does not depend on the others."""
+        frame = typed_frame(X, self.graph)
+        names = [*self.features, *(self.graph.sensitive_columns if with_group else ())]
+        columns = self._columns(frame, names)
+        unknown = np.full(len(frame), UNKNOWN)
+        sensitive = [columns[name] for name in names[len(self.features) :]]
+        return People(
+            {name: _recoded(columns[name], known) for name, known in self.features.items()},
+            _side_codes(sensitive, self.groups) if with_group else unknown,
+            unknown,
+            np.ones(len(frame)),
+            frame,
+            np.arange(len(frame)),
+        )
+
+    def read_labelled(self, X: Any, y: Any, counts: Any) -> People:
+        """The rows whose group and outcome are known."""
+        people = self.read(X)
+        labelled, counts = labelled_frame(people.frame, self.graph, y, counts)
+        name = self.graph.outcome
+        side = _side_codes([self._columns(labelled, [name])[name]], self.outcomes)
+        weights = read_rows(labelled, [name], counts, keep_rows=True).weights.astype(float)
+        known = (side != UNKNOWN) & (people.group != UNKNOWN) & (weights > 0)
+        if not known.any():
+            raise DataError(
+                f"No row has both an outcome among {listing(self.outcomes.named + self.outcomes.other)} and a "
+                f"group among {listing(self.groups.named + self.groups.other)}. Use the training data's labels."
+            )
+        return replace(people, outcome=1 - side, weights=weights).take(known)
+
+    def as_group(self, people: People, group: int) -> People:
+        """The same people, as if all were of one group."""
+        stand_ins = {name: cells.iloc[group] for name, cells in self.group_examples.items()}
+        return replace(people, group=np.full(len(people), group), stand_ins=stand_ins)
+
+    def _columns(self, frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Column]:
+        raw = read_rows(frame, names, None, keep_rows=True).columns
+        return {name: _interpreted(name, raw[name], self.graph) for name in names}
+
+
+def _interpreted(name: str, raw: RawColumn, graph: FairnessGraph) -> Column:
+    if name in graph.categorical:
+        return interpret(name, raw, np.ones(len(raw.codes), dtype=np.int64), graph)
+    # A leading row that holds a number keeps a batch with none, such as one blank, from being refused.
+    padded = RawColumn(np.append(0, raw.codes + 1), raw.values.astype(_holding_zero(raw)).insert(0, 0))
+    return interpret(name, padded, np.ones(len(padded.codes), dtype=np.int64), graph).take(slice(1, None))
+
+
+def _holding_zero(raw: RawColumn) -> Any:
+    return raw.values.dtype if raw.values.dtype.kind in "iuf" else object
+
+
+def _with_fixed_bins(graph: FairnessGraph, frame: pd.DataFrame, counts: str | None) -> FairnessGraph:
+    """Quantile bins as cut points, so that new rows fall into the training data's bins."""
+    names = [name for name, bins in graph.bins.items() if isinstance(bins, int)]
+    if not names:
+        return graph
+    rows = read_rows(frame, names, counts, keep_rows=True)
+    unbinned = graph.replace(bins={}, continuous=names)
+    fixed: dict[str, Any] = graph.bins
+    for name in names:
+        column = interpret(name, rows.columns[name], rows.weights, unbinned)
+        assert isinstance(column, Continuous)
+        fixed[name] = quantile_cuts(column, rows.weights.astype(float), fixed[name])
+    return graph.replace(bins=fixed)
+
+
+def _with_readings(dataset: Dataset) -> FairnessGraph:
+    graph = dataset.graph
+    numbers = [name for name, column in dataset.features.items() if isinstance(column, Continuous)]
+    categories = [name for name in graph.columns if name not in numbers and name not in graph.bins]
+    return graph.replace(continuous=numbers, categorical=categories)
+
+
+def _with_unseen(column: Column) -> Column:
+    if isinstance(column, Categorical):
+        return replace(column, levels=(*column.levels, UNSEEN))
+    return replace(column, marker_labels=(*column.marker_labels, UNSEEN))
+
+
+def _places(labels: Sequence[str], known: Sequence[str]) -> Codes:
+    """Where each label stands among the known ones; last, when it is not there."""
+    place = {label.casefold(): index for index, label in enumerate(known)}
+    blank = place.get(MISSING, len(known) - 1)
+    place = dict.fromkeys(MISSING_AMONG_NUMBERS, blank) | place
+    return np.array([place.get(label.casefold(), len(known) - 1) for label in labels], dtype=np.intp)
+
+
+def _recoded(column: Column, known: Column) -> Column:
+    if isinstance(column, Categorical) and isinstance(known, Categorical):
+        return replace(known, codes=_places(column.levels, known.levels)[column.codes])
+    assert isinstance(column, Continuous) and isinstance(known, Continuous)
+    markers = np.append(0, _places(column.marker_labels, known.marker_labels) + 1)
+    return replace(known, values=column.values, markers=markers[column.markers])
+
+
+def _side_codes(columns: Sequence[Column], sides: Sides) -> Codes:
+    """0 for the named side and 1 for the other. A label that training never saw is put on neither."""
+    parts = [column for column in columns if isinstance(column, Categorical)]
+    cell, example = strata_of(parts, len(parts[0].codes))
+    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
+    labels = [MISSING if MISSING in values else INTERSECTION.join(values) for values in cells]
+    known = (*sides.named, *sides.other, *sides.neither, MISSING, UNSEEN)
+    places = _places(labels, known)
+    if unseen := [label for label, place in zip(labels, places, strict=True) if known[place] == UNSEEN]:
+        warnings.warn(
+            f"Column {INTERSECTION.join(part.name for part in parts)!r} holds {listing(unseen)}, which the "
+            f"training data did not, so it counts as missing. They held {listing(known[:-2])}.",
+            stacklevel=2,
+        )
+    return np.searchsorted(np.cumsum([len(sides.named), len(sides.other)]), places, side="right")[cell]
+
+
+def _cells(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    return frame.iloc[:, find_column(name, list(frame.columns))[0]]
+
+
+def _commonest(frame: pd.DataFrame, names: Sequence[str], people: People, side: Codes) -> pd.DataFrame:
+    """The commonest values of these columns on side 0, then on side 1."""
+    cells = pd.concat([_cells(frame, name) for name in names], axis=1)
+    kind = (
+        cells.groupby(list(cells), sort=False, observed=True, dropna=False).ngroup().to_numpy()[people.rows]
+    )
+    example = np.empty(kind.max() + 1, dtype=np.intp)
+    example[kind] = people.rows
+    totals = [np.bincount(kind, people.weights * (side == wanted)) for wanted in (0, 1)]
+    tied = [example[total == total.max()] for total in totals]
+    chosen = [min(rows, key=lambda row: str(cells.iloc[row].tolist())) for rows in tied]
+    return cells.iloc[chosen].reset_index(drop=True)
+
+
+def _notes(dataset: Dataset) -> tuple[str, ...]:
+    assert dataset.outcomes
+    notes = [f"{count:,} rows were left out because {reason}." for reason, count in dataset.dropped]
+    if dataset.unused_columns:
+        notes.append(f"The graph does not name {listing(dataset.unused_columns)}, so they take no part.")
+    for side in (dataset.outcomes.named, dataset.outcomes.other):
+        if len(side) > 1:
+            notes.append(f"The outcomes {listing(side)} are pooled, and the commonest stands for them all.")
+    return tuple(notes)

@@ -1,0 +1,52 @@
+"""Bringing scikit-learn's ``X`` and ``y``, in any form, into one frame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.columns import Continuous
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.interpretation import interpret
+from causalfair.data.sources import find_column, read_frame, read_rows, source_path
+from causalfair.errors import DataError
+
+_COUNTS = "causalfair_counts"
+
+
+def typed_frame(data: Any, graph: FairnessGraph) -> pd.DataFrame:
+    """Any source as a frame. A file's continuous features become numbers, as in a frame they would be."""
+    frame = read_frame(data, graph.columns)
+    if source_path(data) is None:
+        return frame
+    rows = read_rows(data, graph.features, None, keep_rows=True)
+    for name, raw in rows.columns.items():
+        column = interpret(name, raw, rows.weights, graph) if name not in graph.bins else None
+        if isinstance(column, Continuous):
+            for place in find_column(name, list(frame.columns)):
+                cells = frame.iloc[:, place].to_numpy(dtype=object)
+                frame.isetitem(place, np.where(column.markers, cells, column.values))
+    return frame.infer_objects()
+
+
+def labelled_frame(
+    frame: pd.DataFrame, graph: FairnessGraph, y: Any, counts: Any
+) -> tuple[pd.DataFrame, str | None]:
+    """The frame with ``y`` as its outcome, and the name of its counts. Rows are matched by position."""
+    added = {} if y is None else {graph.outcome: _one_for_each_row(y, "y", len(frame))}
+    if counts is not None and not isinstance(counts, str):
+        added[_COUNTS], counts = _one_for_each_row(counts, "counts", len(frame)), _COUNTS
+    return frame.drop(columns=list(added), errors="ignore").assign(**added) if added else frame, counts
+
+
+def _one_for_each_row(values: Any, name: str, rows: int) -> Any:
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, list | tuple):
+        values = pd.Series(values)
+    column = values.array if isinstance(values, pd.Series | pd.Index) else np.asarray(values)
+    if column.shape not in ((rows,), (rows, 1)):
+        raise DataError(
+            f"{name} must hold one value for each of X's {rows:,} rows; its shape is {column.shape}."
+        )
+    return column if column.ndim == 1 else column[:, 0]

@@ -1,0 +1,132 @@
+"""Kamishima, Akaho, Asoh and Sakuma's logistic regression with a penalty on prejudice."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from causalfair.arithmetic.arrays import divide
+from causalfair.arithmetic.information import mutual_information
+from causalfair.data.columns import Codes, Floats
+from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.design import KNOTS
+from causalfair.models.fair.errors import check_choice, check_number
+from causalfair.models.fair.logistic import MOST_ROUNDS, fit_logistic
+from causalfair.models.fair.padding import padded
+from causalfair.models.fair.people import People, decision_table
+from causalfair.models.fair.report import DecisionReport
+
+MAX_ETA = 1e6
+_ETA_BEFORE_THRESHOLDS = 1.0
+
+
+@dataclass(eq=False, repr=False)
+class PrejudiceRemover(FairClassifier):
+    """Minimises the negative log-likelihood plus ``eta`` times n times I(decision; group), given the target's strata.
+
+    Args:
+        eta: The penalty's weight. A fixed one promises no target. By default a mild penalty is followed by
+            thresholds that meet the target on hard decisions, which no penalty on probabilities does.
+        blind: One model for all, which needs no sensitive column to decide. Otherwise one for each group.
+        ridge: The L2 strength of each group's weights, as in the paper. By default the data choose it, and how
+            closely the groups' weights are tied.
+        knots: The points at which a continuous feature's effect may bend; 0 keeps it straight.
+        max_rounds: Rounds of the optimiser, after which the fit is refused as unconverged.
+
+    ``FairClassifier`` describes the other arguments.
+    """
+
+    _: KW_ONLY
+    eta: float | None = None
+    blind: bool = False
+    ridge: float | None = None
+    knots: int = KNOTS
+    max_rounds: int = MOST_ROUNDS
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("blind", self.blind, (False, True))
+        check_number("knots", self.knots, 0, 100, whole=True)
+        check_number("max_rounds", self.max_rounds, 1, 10_000, whole=True)
+        if self.eta is not None:
+            check_number("eta", self.eta, 0, MAX_ETA)
+        if self.ridge is not None:
+            check_number("ridge", self.ridge, 1e-4, 1e9)
+
+    @property
+    def _needs_calibration(self) -> bool:
+        return False
+
+    @property
+    def _is_blind(self) -> bool:
+        return self.blind
+
+    @property
+    def _promises_target(self) -> bool:
+        return self.target_ is not None and self.eta is None
+
+    def _learn(self, people: People, stratum: Codes) -> None:
+        mild = _ETA_BEFORE_THRESHOLDS if self._corrects and not self.allowed_gap else 0.0
+        self.eta_ = mild if self.eta is None or self.target_ is None else float(self.eta)
+        self.logistic_ = fit_logistic(
+            people,
+            people.outcome,
+            by_group=not self.blind,
+            ridge=self.ridge,
+            knots=self.knots,
+            penalty=PrejudicePenalty(self.eta_, people, stratum) if self.eta_ else None,
+            rounds=self.max_rounds,
+        )
+
+    def _log_odds(self, people: People) -> Floats:
+        return self.logistic_.log_odds(people)
+
+    def _remarks(self, report: DecisionReport) -> list[str]:
+        if self.eta is None:
+            return super()._remarks(report)
+        return ["A fixed eta promises no target." if self.target_ else "With remove=None, eta has no effect."]
+
+    def coefficients(self) -> pd.DataFrame:
+        """The weights on the favourable outcome's log-odds. A continuous feature's slope is for one SD."""
+        self._fitted_encoding()
+        shared, *contrast = self.logistic_.coefficients
+        columns = {"everyone": shared}
+        if contrast:
+            columns = {"protected": shared - contrast[0], "unprotected": shared + contrast[0]}
+        return pd.DataFrame(columns, index=list(self.logistic_.design.names))
+
+
+@jax.jit
+@jax.value_and_grad
+def _prejudice(table: Any) -> Any:
+    return table.sum() * mutual_information(table)
+
+
+class PrejudicePenalty:
+    """The penalty sees the rows only through a small table of expected decisions.
+
+    JAX differentiates it by that table, so what is compiled depends on neither the rows nor ``eta``.
+    """
+
+    def __init__(self, eta: float, people: People, stratum: Codes) -> None:
+        self.eta, self.people, self.stratum = eta, people, stratum
+        self.cell = 2 * stratum + people.group
+
+    def value_and_gradient(self, chance: Floats) -> tuple[float, Floats]:
+        table = decision_table(self.stratum, self.people, chance)
+        with jax.enable_x64(True):
+            value, by_table = jax.device_get(_prejudice(padded(table)))
+        by_cell = (by_table[..., 1] - by_table[..., 0]).ravel()
+        return self.eta * float(value), self.eta * self.people.weights * by_cell[self.cell]
+
+    def curvature_root(self, chance: Floats) -> Any:
+        """Near independence, a stratum's penalty is half its chi-squared statistic."""
+        table = decision_table(self.stratum, self.people, chance)
+        size, by_group, by_decision = table.sum(axis=(1, 2)), table.sum(axis=2), table.sum(axis=1)
+        variance = by_group.prod(axis=1) * np.maximum(by_decision.prod(axis=1) / size**3, 1e-6 / size)
+        excess = self.people.weights * (self.people.group - (by_group[:, 1] / size)[self.stratum])
+        entries = excess * np.sqrt(divide(self.eta, variance))[self.stratum]
+        return sparse.csc_matrix((entries, self.stratum, np.arange(len(chance) + 1))).tocsr()

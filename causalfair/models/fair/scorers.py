@@ -1,0 +1,155 @@
+"""Group thresholds over any scorer."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import roc_auc_score
+
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.labels import find_label
+from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.design import Design
+from causalfair.models.fair.errors import check_choice
+from causalfair.models.fair.folds import dealt_folds
+from causalfair.models.fair.logistic import fit_logistic
+from causalfair.models.fair.people import People
+
+FOLDS = 5
+_MOST_FLATTERY = 0.02  # In area under the ROC curve: training scores that gain more are memorised.
+_NEARLY_CERTAIN = 1e-15
+
+
+@dataclass(eq=False, repr=False)
+class GroupThresholds(FairClassifier):
+    """Fits a scorer with no constraint, then meets the target with a threshold for each group.
+
+    Args:
+        estimator: A scikit-learn classifier with ``predict_proba`` or ``decision_function``. By default, a
+            logistic model for each group. One that memorises gets its thresholds from cross-fitted scores.
+        raw: Give the estimator the user's own frame, not a matrix of numbers. An estimator that is already
+            fitted, wrapped in scikit-learn's ``FrozenEstimator``, always gets the frame.
+
+    ``FairClassifier`` describes the other arguments.
+    """
+
+    estimator: Any = None
+    _: KW_ONLY
+    raw: bool = False
+
+    @property
+    def _needs_calibration(self) -> bool:
+        return self.estimator is not None
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("raw", self.raw, (False, True))
+        scores = any(hasattr(self.estimator, name) for name in ("predict_proba", "decision_function"))
+        if self.estimator is not None and (isinstance(self.estimator, type) or not scores):
+            raise CausalFairError(
+                "estimator must be a scikit-learn classifier with predict_proba or decision_function, such as "
+                f"LogisticRegression(); got {self.estimator!r}."
+            )
+
+    def _lessons(self, people: People, stratum: Codes) -> People:
+        """The rows that the scorer learns from."""
+        return people
+
+    def _learn(self, people: People, stratum: Codes) -> "Floats | None":
+        self.design_ = None
+        if self.estimator is not None and not (self.raw or isinstance(self.estimator, FrozenEstimator)):
+            self.design_ = Design.learn(people, knots=0)
+        self.scorer_ = self._fitted_scorer(people, stratum)
+        if self.estimator is None or isinstance(self.estimator, FrozenEstimator) or not self._corrects:
+            return None
+        own, crossed = self._log_odds(people), self._cross_fitted(people, stratum)
+        quality = [
+            roc_auc_score(people.outcome, part, sample_weight=people.weights) for part in (own, crossed)
+        ]
+        return crossed if quality[0] - quality[1] > _MOST_FLATTERY else own
+
+    def _cross_fitted(self, people: People, stratum: Codes) -> Floats:
+        """Each row's score from a scorer that has not seen it, nor any row with the same values."""
+        kind, example = people.kinds()
+        fold = dealt_folds(2 * people.group[example] + people.outcome[example], FOLDS, self.random_state)[
+            kind
+        ]
+        scores = np.empty(len(people))
+        for held in (fold == number for number in np.unique(fold)):
+            # Too few distinct rows to cross-fit leave the scorer nothing to memorise.
+            enough = len(example) >= 20 * FOLDS and np.ptp(people.outcome[~held])
+            scorer = self._fitted_scorer(people.take(~held), stratum[~held]) if enough else self.scorer_
+            scores[held] = self._scores(scorer, people.take(held))
+        return scores
+
+    def _fitted_scorer(self, people: People, stratum: Codes) -> Any:
+        if isinstance(self.estimator, FrozenEstimator):
+            return self.estimator
+        lessons = self._lessons(people, stratum)
+        if self.estimator is None:
+            return fit_logistic(lessons, lessons.outcome, by_group=True)
+        scorer = clone(self.estimator)
+        unseeded = [
+            name
+            for name, seed in scorer.get_params().items()
+            if name.endswith("random_state") and seed is None
+        ]
+        scorer.set_params(**dict.fromkeys(unseeded, self.random_state))
+        lessons = lessons.take(lessons.one_by_one())
+        return scorer.fit(self._input(lessons, scorer), lessons.outcome)
+
+    def _input(self, people: People, scorer: Any) -> Any:
+        if self.design_ is None:
+            frame = people.raw()
+            names = getattr(scorer, "feature_names_in_", None)
+            if names is None:
+                return frame[[name for name in frame if name in self.feature_names_in_]]
+            if absent := [name for name in names if name not in frame]:
+                raise DataError(f"The estimator was fitted with {listing(absent)}, which the data lack.")
+            return frame[list(names)]
+        cells = len(people) * len(self.design_.names)
+        refuse_past(4 * MAX_TABLE_CELLS, cells, "cells of encoded features", "Use raw=True, or fewer rows.")
+        matrix = self.design_.matrix(people).toarray()
+        matrix[:, 0] = people.group  # In place of the intercept, which an estimator adds itself.
+        return matrix
+
+    def _log_odds(self, people: People) -> Floats:
+        return self._scores(self.scorer_, people)
+
+    def _scores(self, scorer: Any, people: People) -> Floats:
+        if self.estimator is None:
+            log_odds: Floats = scorer.log_odds(people)
+            return log_odds
+        rows, favourable = self._input(people, scorer), self._favourable_classes(scorer)
+        if hasattr(scorer, "predict_proba"):
+            chance = np.asarray(scorer.predict_proba(rows), dtype=float) @ favourable
+            log_odds = logit(chance.clip(_NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN))
+        elif len(favourable) == 2:
+            log_odds = np.asarray(scorer.decision_function(rows), dtype=float) * np.diff(favourable)
+        else:
+            raise CausalFairError("An estimator of more than two classes needs predict_proba.")
+        if not np.isfinite(log_odds).all():
+            raise CausalFairError("The estimator gave scores that are not finite numbers.")
+        return log_odds
+
+    def _favourable_classes(self, scorer: Any) -> Floats:
+        if not isinstance(scorer, FrozenEstimator):
+            return np.array([0.0, 1.0])
+        sides = self.encoding_.outcomes
+        places = [
+            find_label(label, (*sides.named, *sides.other, *sides.neither)) for label in scorer.classes_
+        ]
+        favourable = np.array(
+            [place is not None and place < len(sides.named) for place in places], dtype=float
+        )
+        if not np.ptp(favourable):
+            raise DataError(
+                f"The estimator's classes are {listing(scorer.classes_.tolist())}, but the favourable outcome is "
+                f"{listing(sides.named)}. Fit it on the outcome's own labels."
+            )
+        return favourable

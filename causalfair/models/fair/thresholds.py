@@ -1,0 +1,177 @@
+"""Turning scores into hard decisions that meet the target.
+
+With ``margin`` a row's probability less one half, and ``tilt`` its group less the stratum's mean group, the most
+accurate rule with a given gap accepts when ``margin > shift * tilt``. That is one threshold for each group.
+A blind model knows only the expected tilt. The shift is found exactly, by one sort, so the search always ends.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from causalfair.data.columns import Codes, Floats
+from causalfair.models.fair.errors import FitError
+from causalfair.models.fair.knapsack import TIE, Steps, best_steps
+from causalfair.models.fair.target import rows_of_each
+
+_BISECTIONS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """What a rule sees of each row. Rows in one ``lane`` of a block are told apart by their scores alone."""
+
+    margin: Floats
+    tilt: Floats
+    block: Codes
+    lane: Codes
+
+    def take(self, rows: Any) -> "Scored":
+        return Scored(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Gaps up to ``allowed`` stay. A correction may miss by ``tolerance``, or by half of one person's lever."""
+
+    allowed: float
+    tolerance: float
+    randomize: bool
+
+    def slack(self, levers: Floats) -> float:
+        return max(self.tolerance, float(np.abs(levers).max()) / 2) + TIE
+
+    def refuse_miss(self, block: Codes, accepted: Floats, levers: Floats) -> None:
+        """``accepted`` counts each row's accepted people."""
+        for rows in rows_of_each(block):
+            gap = accepted[rows] @ levers[rows]
+            if abs(gap) > self.allowed + self.slack(levers[rows]):
+                raise FitError(
+                    f"The decisions miss the target: the nearest rule leaves a gap of {gap:+.3f}, and "
+                    f"{self.allowed + self.tolerance:g} is allowed. Raise allowed_gap=, or use a model that "
+                    "sees the group."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Each block's shift; the shift that a lottery uses instead, with chance ``mix``; and where ties defeat
+    every shift, the steps that decide in each block and lane. ``offset`` is taken from every margin."""
+
+    shift: Floats
+    other_shift: Floats
+    mix: Floats
+    steps: Mapping[tuple[int, int], Steps]
+    offset: float = 0.0
+
+    @classmethod
+    def plain(cls, blocks: int, offset: float = 0.0) -> "Rule":
+        return cls(np.zeros(blocks), np.zeros(blocks), np.zeros(blocks), {}, offset)
+
+    def hurdle(self, rows: Scored) -> Floats:
+        return self.offset + self.shift[rows.block] * rows.tilt
+
+    def chance(self, rows: Scored) -> Floats:
+        """Each row's chance of acceptance: 0 or 1, except on the boundary of a lottery."""
+        lead = rows.margin - self.hurdle(rows)
+        chance = (lead > 0).astype(float)
+        if self.mix.any():
+            other = rows.margin - self.offset > self.other_shift[rows.block] * rows.tilt
+            chance += self.mix[rows.block] * (other - chance)
+        for block, inside in enumerate(rows_of_each(rows.block) if self.steps else ()):
+            for lane in np.unique(rows.lane[inside]).tolist():
+                if steps := self.steps.get((block, lane)):
+                    chosen = inside[rows.lane[inside] == lane]
+                    chance[chosen] = steps.decide(lead[chosen])
+        return chance
+
+
+class Lottery(Rule):
+    """Accepts each row with its own probability."""
+
+    def chance(self, rows: Scored) -> Floats:
+        return rows.margin + 0.5
+
+
+def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, offset: float = 0.0) -> Rule:
+    """The nearest that each block can come to the goal."""
+    shifts, steps = [], {}
+    for block, inside in enumerate(rows_of_each(rows.block)):
+        part, pull = rows.take(inside), weights[inside] * levers[inside]
+        margin = part.margin - offset
+        path = _Path(margin, part.tilt, pull, goal.allowed)
+        shifts.append(path.lottery() if goal.randomize else path.nearest())
+        slack = goal.slack(levers[inside])
+        if not goal.randomize and path.miss() > slack:
+            lead = margin - shifts[-1][0] * part.tilt
+            found = best_steps(lead, part.lane, weights[inside], margin, pull, goal.allowed, slack)
+            steps |= {(block, lane): lane_steps for lane, lane_steps in found.items()}
+    shift, other_shift, mix = np.array(shifts).T
+    return Rule(shift, other_shift, mix, steps, offset)
+
+
+def offset_for_rate(rows: Scored, weights: Floats, levers: "Floats | None", goal: Goal, rate: float) -> float:
+    """The offset at which the share accepted comes nearest to ``rate``, once the gaps are closed."""
+    blocks = [(rows.take(inside), inside) for inside in rows_of_each(rows.block)]
+
+    def accepted(offset: float) -> float:
+        total = 0.0
+        for part, inside in blocks:
+            lead = part.margin - offset
+            if levers is not None:
+                path = _Path(lead, part.tilt, weights[inside] * levers[inside], goal.allowed)
+                lead = lead - path.nearest()[0] * part.tilt
+            total += weights[inside] @ (lead > 0)
+        return float(total / weights.sum())
+
+    low, high = -0.5, 0.5
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if accepted(middle) > rate else (low, middle)
+    # Both ends hug a score, so step clear of it: rounding must not change a decision.
+    ends = {offset: accepted(offset) for offset in (low - TIE, high + TIE)}
+    return min(ends, key=lambda offset: (ends[offset] in (0, 1), abs(ends[offset] - rate)))
+
+
+class _Path:
+    """The decisions change at finitely many shifts. ``excess[k]`` is the gap left to close at ``shifts[k]``."""
+
+    def __init__(self, margin: Floats, tilt: Floats, pull: Floats, allowed: float) -> None:
+        accepted = margin > 0
+        gap = pull @ accepted
+        self.shifts, self.excess = np.zeros(1), np.array([max(abs(gap) - allowed, 0)])
+        if self.excess[0] <= TIE:
+            return
+        direction = np.sign(gap)
+        push = direction * tilt
+        movable = np.flatnonzero(np.where(accepted, push > TIE, push < -TIE))
+        if not movable.size:
+            return
+        points = margin[movable] / push[movable]
+        order = np.argsort(points)
+        points, movable = points[order], movable[order]
+        changes = np.cumsum(np.where(accepted[movable], -pull[movable], pull[movable]))
+        following = np.append(points[1:], 2 * points[-1] + 1)
+        apart: NDArray[np.bool_] = following - points > TIE * (1 + points)
+        self.shifts = np.append(0, direction * (points + following)[apart] / 2)
+        self.excess = np.append(self.excess, self.excess[0] + direction * changes[apart])
+        # A blind model's path can cross zero again, further from the most accurate rule.
+        if (crossed := self.excess <= TIE).any():
+            end = int(crossed.argmax()) + 1
+            self.shifts, self.excess = self.shifts[:end], self.excess[:end]
+
+    def miss(self) -> float:
+        return float(np.abs(self.excess).min())
+
+    def nearest(self) -> tuple[float, float, float]:
+        return float(self.shifts[(np.abs(self.excess) <= self.miss() + TIE).argmax()]), 0.0, 0.0
+
+    def lottery(self) -> tuple[float, float, float]:
+        """The shifts on both sides of the crossing, and the mixture of them that lands on it."""
+        if self.excess[-1] >= -TIE:
+            return self.nearest()
+        before, after = self.excess[-2:]
+        return self.shifts[-2], self.shifts[-1], before / (before - after)

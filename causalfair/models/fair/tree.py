@@ -1,0 +1,189 @@
+"""Kamiran, Calders and Pechenizkiy's discrimination-aware decision tree.
+
+Relabelling the leaves in order of gap closed for accuracy lost is the shared search, with each leaf's mix of
+groups as its tilt. Where whole leaves overshoot the target, the knapsack is solved exactly.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from causalfair.arithmetic.arrays import divide
+from causalfair.arithmetic.information import mutual_information
+from causalfair.data.columns import Codes, Continuous, Floats
+from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.errors import check_choice, check_number
+from causalfair.models.fair.people import People, bin_codes, quantile_cuts
+
+BINS = 64
+_LEAST_GAIN = 1e-9
+_SELECTION = 3  # Splits are chosen for their mix of groups, which inflates its noise about this much.
+# From a split's information gain for the outcome, and for the group.
+CRITERIA: Mapping[str, Callable[[Floats, Floats], Floats]] = {
+    "outcome": lambda outcome, group: outcome,
+    "sum": lambda outcome, group: outcome + group,
+    "difference": lambda outcome, group: outcome - group,
+    "ratio": lambda outcome, group: outcome / (group + 1e-3),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Split:
+    """``goes_left`` has an entry for each code of the feature. A child is a split, or a leaf's number."""
+
+    feature: str
+    goes_left: NDArray[np.bool_]
+    left: "_Split | int"
+    right: "_Split | int"
+
+
+@dataclass(eq=False, repr=False)
+class FairTree(FairClassifier):
+    """A tree that never splits on the group, so it needs no sensitive column to decide.
+
+    Args:
+        criterion: How a split's gains of information about the outcome and about the group are combined:
+            ``"sum"``, which gives leaves that are cheap to relabel, ``"difference"``, ``"ratio"`` or
+            ``"outcome"`` alone. With ``remove=None`` it is ``"outcome"``.
+        max_depth: The most splits on the way to a leaf.
+        min_leaf: The fewest people in a leaf. By default, half the square root of their number.
+
+    ``FairClassifier`` describes the other arguments.
+    """
+
+    _: KW_ONLY
+    criterion: str = "sum"
+    max_depth: int = 8
+    min_leaf: int | None = None
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("criterion", self.criterion, tuple(CRITERIA))
+        check_number("max_depth", self.max_depth, 1, 50, whole=True)
+        if self.min_leaf is not None:
+            check_number("min_leaf", self.min_leaf, 1, 1e9, whole=True)
+
+    @property
+    def _needs_calibration(self) -> bool:
+        return False
+
+    @property
+    def _is_blind(self) -> bool:
+        return True
+
+    def _learn(self, people: People, stratum: Codes) -> None:
+        self.cuts_ = {
+            name: _cuts(column, people.weights) if isinstance(column, Continuous) else None
+            for name, column in people.features.items()
+        }
+        grower = _Grower(
+            people,
+            self.cuts_,
+            CRITERIA[self.criterion if self._corrects else "outcome"],
+            self.min_leaf or np.sqrt(people.weights.sum()) / 2,
+        )
+        self.root_ = grower.grow(np.arange(len(people)), self.max_depth)
+        leaf = self._leaves(people)
+        sizes, favoured = (np.bincount(leaf, people.weights * part) for part in (1, people.outcome))
+        self.leaf_log_odds_: Floats = logit((favoured + 0.5) / (sizes + 1))
+
+    def _learn_tilt(self, people: People, stratum: Codes) -> None:
+        """Leaves relabelled by their raw mix of groups are picked for its noise, and the gap returns on new rows.
+
+        So each mix is shrunk towards what a smooth model expects, as James and Stein would.
+        """
+        super()._learn_tilt(people, stratum)
+        leaf, expected = self._leaves(people), super()._expected_tilt(people, stratum)
+        surprise = people.group - self.strata_.share[stratum] - expected
+        sizes = np.bincount(leaf, people.weights)
+        prior, excess, noise = (
+            np.bincount(leaf, people.weights * part) / sizes for part in (expected, surprise, surprise**2)
+        )
+        real = max(np.average(excess**2 - _SELECTION * noise / sizes, weights=sizes), 0)
+        self.leaf_tilts_: Floats = prior + excess * divide(real, real + noise / sizes)
+
+    def _log_odds(self, people: People) -> Floats:
+        return self.leaf_log_odds_[self._leaves(people)]
+
+    def _expected_tilt(self, people: People, stratum: Codes) -> Floats:
+        return self.leaf_tilts_[self._leaves(people)]
+
+    def _leaves(self, people: People) -> Codes:
+        codes = {name: bin_codes(people.features[name], cuts)[0] for name, cuts in self.cuts_.items()}
+        leaf = np.empty(len(people), dtype=np.intp)
+        pending: list[tuple[_Split | int, Codes]] = [(self.root_, np.arange(len(people)))]
+        while pending:
+            node, rows = pending.pop()
+            if isinstance(node, int):
+                leaf[rows] = node
+            else:
+                left = node.goes_left[codes[node.feature][rows]]
+                pending += [(node.left, rows[left]), (node.right, rows[~left])]
+        return leaf
+
+
+def _cuts(column: Continuous, weights: Floats) -> Floats:
+    """Quantiles of the people, and of the distinct values so that a long thin tail can be split too."""
+    distinct = np.unique(column.values[column.markers == 0])
+    return np.union1d(quantile_cuts(column, weights, BINS), distinct[:: len(distinct) // BINS + 1])
+
+
+class _Grower:
+    def __init__(
+        self,
+        people: People,
+        cuts: Mapping[str, "Floats | None"],
+        criterion: Callable[[Floats, Floats], Floats],
+        min_leaf: float,
+    ) -> None:
+        self.columns = {name: bin_codes(people.features[name], points) for name, points in cuts.items()}
+        self.cuts, self.criterion, self.min_leaf = cuts, criterion, min_leaf
+        self.cell, self.weights = 2 * people.group + people.outcome, people.weights
+        self.leaves = 0
+
+    def grow(self, rows: Codes, depth: int) -> _Split | int:
+        best = self._best_split(rows) if depth and self.weights[rows].sum() >= 2 * self.min_leaf else None
+        if best is None:
+            self.leaves += 1
+            return self.leaves - 1
+        name, goes_left = best
+        left = goes_left[self.columns[name][0][rows]]
+        return _Split(name, goes_left, self.grow(rows[left], depth - 1), self.grow(rows[~left], depth - 1))
+
+    def _best_split(self, rows: Codes) -> tuple[str, NDArray[np.bool_]] | None:
+        cell, weights = self.cell[rows], self.weights[rows]
+        whole = np.bincount(cell, weights, 4).reshape(2, 2)
+        orderings = []
+        for name, (codes, size) in self.columns.items():
+            table = np.bincount(4 * codes[rows] + cell, weights, 4 * size).reshape(size, 2, 2)
+            orderings += [(name, order, table[order].cumsum(axis=0)) for order in self._orders(name, table)]
+        left = np.concatenate([running for *_, running in orderings])
+        sides = np.stack([left, whole - left], axis=1)[:, None]
+        sizes = sides.sum(axis=(1, 3, 4))
+        gains = self.criterion(mutual_information(sides.sum(axis=3)), mutual_information(sides.sum(axis=4)))
+        gains = np.where(sizes.min(axis=1) >= self.min_leaf, gains, 0).round(12)
+        best = int(gains.argmax())
+        if gains[best] < _LEAST_GAIN:
+            return None
+        ends = np.cumsum([len(order) for _, order, _ in orderings])
+        chosen = int(np.searchsorted(ends, best, side="right"))
+        name, order, _ = orderings[chosen]
+        # A code that this node never saw follows the larger side.
+        goes_left = np.full(self.columns[name][1], sizes[best, 0] >= sizes[best, 1])
+        goes_left[order] = np.arange(ends[chosen] - len(order), ends[chosen]) <= best
+        return name, goes_left
+
+    def _orders(self, name: str, table: Floats) -> list[Codes]:
+        """Orders of the codes whose every prefix is a candidate for the left side."""
+        sizes = table.sum(axis=(1, 2))
+        present = np.flatnonzero(sizes)
+        if (cuts := self.cuts[name]) is not None:
+            numbers, markers = np.arange(len(cuts) + 1), present[present > len(cuts)]
+            return [np.append(numbers, markers), np.append(markers, numbers)][: 1 + bool(markers.size)]
+        rates = [
+            divide(part, sizes)[present] for part in (table[:, :, 1].sum(axis=1), table[:, 1].sum(axis=1))
+        ]
+        return [present[np.lexsort((sizes[present], *keys))] for keys in (rates[::-1], rates)]
