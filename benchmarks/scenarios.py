@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import expit
 
 import causalfair as cf
+from causalfair.data.columns import Categorical
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,17 @@ class DiscreteScenario:
         return pd.DataFrame(
             {"s": group, "y": outcome} | dict(zip(self.graph.features, features, strict=True))
         )
+
+    def tables(self, effect, runs, rng):
+        """Many samples at once as ``(run, stratum, group, outcome)``, and the strata's columns. For few strata."""
+        features, share, rates = self.chances(self.rows * runs, effect, rng)
+        group = (rng.random(len(share)) < share).astype(int)
+        outcome = (rng.random(len(share)) < rates[np.arange(len(share)), group]).astype(int)
+        shape = (runs, *self.levels, 2, 2)
+        cells = np.ravel_multi_index((np.arange(len(share)) % runs, *features, group, outcome), shape)
+        codes = zip(self.graph.features, np.indices(self.levels), self.levels, strict=True)
+        columns = [Categorical(name, grid.ravel(), ("",) * count) for name, grid, count in codes]
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(runs, -1, 2, 2), columns
 
     def truth(self, effect):
         """The population's table ``(stratum, group, outcome)``, each of many simulated people being a stratum."""

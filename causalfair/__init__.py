@@ -19,6 +19,9 @@ _LOADED_ON_FIRST_USE = {
     "decompose": "inference.causation",
     "discriminatory_rules": "inference.discovery",
     "situation_test": "inference.discovery",
+    "Priors": "inference.priors",
+    "proxies": "inference.proxies",
+    "check_graph": "inference.graph_fit",
     "GenerativeModel": "models.generative",
     "study": "jobs.studies",
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import combinations
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
@@ -15,6 +15,9 @@ from causalfair.data.kinds import KINDS, Independence, check_kind
 from causalfair.data.limits import MAX_NODES, refuse_past
 from causalfair.data.paths import OpenPath, open_paths
 from causalfair.errors import GraphError, listing, suggestion
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Names = str | Iterable[str]
 Bins = int | tuple[float, ...]
@@ -219,6 +222,15 @@ class FairnessGraph:
     def load(cls, path: str | PathLike[str]) -> "FairnessGraph":
         """Read a graph from TOML."""
         return cls(**read_declaration(path))
+
+    def plot(self) -> "Figure":
+        """The graph coloured by role, with direct and red-lining paths marked."""
+        from causalfair.presentation.plots.graph import plot_graph
+
+        return plot_graph(self)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()  # type: ignore[attr-defined,no-any-return]
 
     def __repr__(self) -> str:
         return f"FairnessGraph({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"

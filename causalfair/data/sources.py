@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Codes, joint_codes
-from causalfair.data.engines import grouped_by_engine, open_frame, open_parquet
+from causalfair.data.engines import FEWER_ROWS, grouped_by_engine, open_frame, open_parquet
 from causalfair.data.files import PARQUET_SUFFIXES, read_table
 from causalfair.data.labels import folded
+from causalfair.data.limits import MAX_DISTINCT_ROWS, refuse_past
 from causalfair.errors import DataError, listing, suggestion
 
 _CHUNK_ROWS = 1 << 16  # Small enough to stay in the processor's cache.
@@ -58,14 +59,16 @@ def read_rows(
         raise DataError(f"Column {counts!r} cannot hold the counts and have a role in the graph too.")
     names = [*wanted] if counts is None else [*wanted, str(counts)]
     source = read_frame(data, names) if keep_rows else _open(data, names)
-    available = list(source.columns)
+    available = list(source.columns) if isinstance(source, pd.DataFrame) else source.collect_schema().names()
     places = {name: find_column(name, available) for name in names}
     used = {place for found in places.values() for place in found}
     unused = tuple(dict.fromkeys(str(name) for place, name in enumerate(available) if place not in used))
-    repeats, notes = None, ()
+    repeats = None
+    notes: tuple[str, ...] = ()
     if not isinstance(source, pd.DataFrame):
         kept = sorted(used)
-        source, repeats, notes = grouped_by_engine(source, [available[place] for place in kept], seed)
+        native_names = [available[place] for place in kept]
+        source, repeats, notes = grouped_by_engine(source, native_names, seed, may_sample=counts is None)
         places = {name: [kept.index(place) for place in found] for name, found in places.items()}
     if source.empty:
         raise DataError("The data are empty: they have a header but no rows.")
@@ -158,6 +161,7 @@ def _count_equal_rows(columns: list[RawColumn], weights: "Codes | None") -> tupl
             (column.codes.astype(np.intp) + 1, size) for column, size in zip(columns, sizes, strict=True)
         ]
         key, example = joint_codes(shifted, rows)
+        refuse_past(MAX_DISTINCT_ROWS, len(example), "distinct rows", FEWER_ROWS)
         totals = np.bincount(key, weights).astype(np.int64)
         cells = np.flatnonzero(totals)
         codes = [column.codes[example[cells]] for column in columns]

@@ -38,6 +38,7 @@ class PrejudiceTest:
     rows_used: int
     rows_dropped: int
     local_gaps: tuple[LocalGap, ...] = ()
+    exact: bool = False
     given_explainable: "PrejudiceTest | None" = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -163,6 +164,7 @@ def conclude(
         evidence.method,
         *rows,
         evidence.local_gaps if verdict == "detected" else (),
+        evidence.exact,
     )
 
 

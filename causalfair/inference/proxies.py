@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,13 @@ from causalfair.data.dataset import Dataset, encode
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence
 from causalfair.data.progress import progress
+from causalfair.errors import GraphError
 from causalfair.inference.corrections import holm
 from causalfair.inference.evidence import Evidence, Options
 from causalfair.inference.independence import weigh
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ class Proxies:
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(map(vars, self.ranking), columns=list(Proxy.__annotations__))
 
+    def plot(self) -> "Figure":
+        from causalfair.presentation.plots.audit import plot_proxies
+
+        return plot_proxies(self)
+
     def __str__(self) -> str:
         carriers = [
             f"{proxy.feature} ({proxy.role}): {proxy.dependence:.2f} with the group, {proxy.bearing:.2f} with the outcome"
@@ -72,7 +81,7 @@ def proxies(
 def proxies_of(dataset: Dataset, options: Options) -> Proxies:
     graph = dataset.graph
     if not graph.features:
-        return Proxies(())
+        raise GraphError("The graph has no features to rank. List some as explainable or unexplainable.")
     found = []
     for feature in progress(graph.features, "Ranking proxies"):
         others = tuple(name for name in graph.explainable if name != feature)

@@ -1,58 +1,58 @@
-"""The test of each refused person: their two neighbourhoods compared, with control of false flags."""
+"""The test of each refused person: their two neighbourhoods compared, with control of false flags.
 
+Nearest is not the same as near. Where the groups' features differ, a person's unprotected neighbours lean
+towards their own group's, and a fair decision looks like discrimination. So unlike neighbourhoods are not
+tested, and a finding must survive taking away the difference that the features predict.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from causalfair.arithmetic.arrays import divide
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import Codes, Column, Floats
 from causalfair.data.progress import progress
-from causalfair.inference.discovery.balance import alike, expected_denial, trait_count, traits
+from causalfair.inference.discovery.balance import alike, trait_count, traits
 from causalfair.inference.discovery.fisher import log_p_values
-from causalfair.inference.discovery.neighbours import Space
+from causalfair.inference.discovery.neighbours import Pairs, Space
+
+_BACKGROUND_POINTS = 3_000
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """For each query: its neighbours by group and outcome, and each group's mean distance from it.
+    """For each query: its neighbours by group and outcome, each group's mean distance, and the test.
 
-    ``expected_difference`` is the difference in denial rates that the neighbours' features alone predict.
+    The p-values are NaN where the neighbourhoods are unlike. ``expected_difference`` is what the features
+    predict; it is NaN where the test would not reject even without it.
     """
 
     tables: Floats
     distances: Floats
-    expected_difference: Floats
     comparable: NDArray[np.bool_]
-
-    def p_values(self) -> Floats:
-        """Fisher's test, after taking away the denials that the features predict. NaN where there is no test."""
-        sizes = self.tables.sum(axis=2)
-        predicted = np.maximum(self.expected_difference, 0) * divide(sizes.prod(axis=1), sizes.sum(axis=1))
-        shift = np.minimum(predicted, np.minimum(self.tables[:, 0, 0], self.tables[:, 1, 1]))
-        tables = self.tables + shift[:, None, None] * np.array([[-1, 1], [1, -1]])
-        return np.where(self.comparable, np.exp(log_p_values(tables)), np.nan)
+    expected_difference: Floats
+    p_value: Floats
+    p_adjusted: Floats
 
 
-def compare(space: Space, counts: Floats, queries: Codes, k: int, max_distance: float) -> Comparison:
-    """``counts[point, group, outcome]`` are the people; ``queries`` are rising points that hold a refused one."""
-    expected = expected_denial(space.axes, counts)
-    sums = np.zeros((len(queries), 2, 4))
-    comparable = np.zeros(len(queries), dtype=bool)
-    for block in progress(list(space.blocks(queries)), "Finding neighbours"):
-        places = np.searchsorted(queries, block)
-        trait_sums = np.zeros((len(block), 2, 2, trait_count(space.axes)))
-        for group in (0, 1):
-            for part, pairs in space.nearest(block, group, k, max_distance):
-                granted = counts[pairs.points, group, 1]
-                weighted = pairs.people * np.array([pairs.distances, expected[pairs.points]])
-                totals = [pairs.total(values) for values in (pairs.people - granted, granted, *weighted)]
-                sums[places[part], group] = np.transpose(totals)
-                trait_sums[part, group] = traits(space.axes, block[part], pairs)
-        comparable[places] = alike(trait_sums, sums[places, :, :2].sum(axis=2))
-    tables = sums[..., :2]
-    distances, rates = divide(np.moveaxis(sums[..., 2:], 2, 0), tables.sum(axis=2), np.nan)
-    return Comparison(tables, distances, np.round(rates[:, 0] - rates[:, 1], 12), comparable)
+def compare(
+    space: Space, features: Sequence[Column], counts: Floats, queries: Codes, significance: float
+) -> Comparison:
+    """``counts[point, group, outcome]`` are the people, and ``queries`` the rising points with a refused one."""
+    tables, distances, comparable = _neighbourhoods(space, counts, queries)
+    refused = counts[queries, 0, 0]
+    p_value = np.where(comparable, np.exp(log_p_values(tables)), np.nan)
+
+    # The allowance can only raise a p-value, so only the tests that would reject need it.
+    expected = np.where((distances == 0).all(axis=1), 0, np.nan)
+    suspect = (benjamini_hochberg(p_value, refused) <= significance) & np.isnan(expected)
+    allowing = p_value.copy()
+    if suspect.any():
+        expected[suspect] = _expected_difference(space, features, counts, queries[suspect])
+        allowing[suspect] = np.exp(log_p_values(_net_of(tables[suspect], expected[suspect])))
+    return Comparison(tables, distances, comparable, expected, p_value, benjamini_hochberg(allowing, refused))
 
 
 def benjamini_hochberg(p_values: Floats, people: Floats) -> Floats:
@@ -62,3 +62,61 @@ def benjamini_hochberg(p_values: Floats, people: Floats) -> Floats:
     adjusted = np.empty(len(order))
     adjusted[order] = np.fmin.accumulate(scaled[::-1])[::-1]
     return np.minimum(adjusted, 1)
+
+
+def _neighbours(space: Space, queries: Codes) -> Iterator[tuple[Codes, int, Pairs]]:
+    """Places among the queries, a group, and their neighbours in it."""
+    for block in progress(list(space.blocks(queries)), "Finding neighbours"):
+        places = np.searchsorted(queries, block)
+        for group in (0, 1):
+            for part, pairs in space.nearest(block, group):
+                yield places[part], group, pairs
+
+
+def _neighbourhoods(space: Space, counts: Floats, queries: Codes) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    tables = np.zeros((len(queries), 2, 2))
+    distances = np.zeros((len(queries), 2))
+    trait_sums = np.zeros((len(queries), 2, 2, trait_count(space.axes)))
+    for places, group, pairs in _neighbours(space, queries):
+        granted = counts[pairs.points, group, 1]
+        tables[places, group] = np.transpose([pairs.total(pairs.people - granted), pairs.total(granted)])
+        distances[places, group] = pairs.total(pairs.people * pairs.distances)
+        trait_sums[places, group] = traits(space.axes, queries[places], pairs)
+    sizes = tables.sum(axis=2)
+    return tables, divide(distances, sizes, np.nan), alike(trait_sums, sizes)
+
+
+def _expected_difference(space: Space, features: Sequence[Column], counts: Floats, queries: Codes) -> Floats:
+    """The neighbourhoods' difference in the chance of denial, by a regression on the features alone."""
+    needed = np.zeros(len(counts), dtype=bool)
+    for _, _, pairs in _neighbours(space, queries):
+        needed[pairs.points] = True
+    chance = _chance_of_denial(features, counts.sum(axis=1), needed)
+    rates = np.zeros((len(queries), 2))
+    for places, group, pairs in _neighbours(space, queries):
+        rates[places, group] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
+    return np.round(rates[:, 0] - rates[:, 1], 9)
+
+
+def _chance_of_denial(features: Sequence[Column], decisions: Floats, needed: NDArray[np.bool_]) -> Floats:
+    """Fitted on the needed points and an even sample of the rest; NaN elsewhere."""
+    from causalfair.inference.mixed.regression import conditional_mean
+    from causalfair.inference.mixed.rows import canonical_rows
+
+    *_, rank = canonical_rows(features, decisions.sum(axis=1))
+    used = needed | (rank % max(1, len(rank) // _BACKGROUND_POINTS) == 0)
+    point, outcome = np.nonzero(decisions * used[:, None])
+    chance = np.full(len(rank), np.nan)
+    chance[point] = conditional_mean(
+        outcome == 0, [column.take(point) for column in features], decisions[point, outcome]
+    )
+    return chance
+
+
+def _net_of(tables: Floats, difference: Floats) -> Floats:
+    """The tables with their margins kept and this much less difference in denial rates, if it is positive."""
+    sizes = tables.sum(axis=2)
+    predicted = np.maximum(difference, 0) * sizes.prod(axis=1) / sizes.sum(axis=1)
+    shift = np.minimum(predicted, np.minimum(tables[:, 0, 0], tables[:, 1, 1]))
+    net: Floats = tables + shift[:, None, None] * np.array([[-1, 1], [1, -1]])
+    return net

@@ -1,8 +1,7 @@
 """Luong's distance between people: the mean of one distance for each explainable feature."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,65 +18,69 @@ Numbers = NDArray[Any]
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """One feature of some points.
+    """One feature of some points. ``missing`` is None when the feature has no missing value.
 
-    Two ``values`` are ``unit`` apart when they differ on a nominal axis, and else as far as their difference.
-    ``to_missing`` is each point's distance from a point that has no value.
+    On a nominal axis, different ``values`` are one unit apart; on an ordered one, as far as their difference.
+    ``to_missing`` is each point's distance, on an ordered axis, from a point that has no value.
     """
 
     values: Numbers
-    missing: NDArray[np.bool_]
-    to_missing: Numbers
     nominal: bool
-    unit: Any = 1.0
+    missing: NDArray[np.bool_] | None = None
+    to_missing: Numbers = field(default_factory=lambda: np.zeros(1))
 
-    def take(self, points: Any) -> Self:
-        return replace(
-            self, values=self.values[points], missing=self.missing[points], to_missing=self.to_missing[points]
-        )
+    @classmethod
+    def of(cls, values: Numbers, missing: NDArray[np.bool_], to_missing: Numbers, *, nominal: bool) -> Self:
+        return cls(values, nominal, missing, to_missing) if missing.any() else cls(values, nominal)
 
-    @cached_property
-    def has_missing(self) -> bool:
-        return bool(self.missing.any())
+    def take(self, points: Codes) -> "Axis":
+        if self.missing is None:
+            return Axis(self.values.take(points), self.nominal, None, self.to_missing)
+        return Axis(self.values.take(points), self.nominal, self.missing.take(points), self.to_missing.take(points))
 
     @property
     def span(self) -> float:
         """No two points are further apart."""
         return 1.0 if self.nominal else float(max(self.values.max(), self.to_missing.max()))
 
-    def in_whole_steps(self, steps: int, dtype: type[np.signedinteger[Any]]) -> Self:
-        """The axis in integers, ``steps`` to a unit. Distances are then off by one step at most."""
-        values = self.values if self.nominal else np.rint(self.values * steps)
-        codes = np.promote_types(dtype, np.min_scalar_type(-int(values.max()) - 1))
-        to_missing = np.rint(self.to_missing * steps).astype(dtype)
-        return replace(self, values=values.astype(codes), to_missing=to_missing, unit=dtype(steps))
+    @property
+    def keys(self) -> Numbers:
+        """Numbers that sort the points, with the missing ones first."""
+        return self.values if self.missing is None else np.where(self.missing, -1, self.values)
 
-    def between(self, first: Codes, second: Codes) -> Numbers:
-        """The distances between points, with the two arrays of indices broadcast against each other."""
+    def in_whole_steps(self, steps: np.signedinteger[Any]) -> Self:
+        """The axis in small integers, ``steps`` to a unit. Distances are then off by one step at most."""
+        if self.nominal:
+            return replace(self, values=self.values.astype(np.min_scalar_type(-1 - int(self.values.max()))))
+        values, to_missing = (np.rint(part * steps).astype(steps.dtype) for part in (self.values, self.to_missing))
+        return replace(self, values=values, to_missing=to_missing)
+
+    def to(self, other: "Axis") -> Numbers:
+        """The distances to other points, broadcast as arrays are; true or false on a nominal axis."""
         if self.nominal:
             # A missing value matches nothing, not even another.
-            known = np.where(self.missing[first], -1, self.values[first])
-            return (known != self.values[second]) * self.unit  # type: ignore[no-any-return]
-        gap: Numbers = self.values[first] - self.values[second]
+            differ: Numbers = self.keys != other.values
+            return differ
+        gap: Numbers = self.values - other.values
         np.abs(gap, out=gap)
-        for lacking, other in ((first, second), (second, first)):
-            if self.has_missing and (absent := self.missing[lacking]).any():
-                np.copyto(gap, self.to_missing[other], where=absent)
+        for lacking, known in ((self, other), (other, self)):
+            if lacking.missing is not None and lacking.missing.any():
+                np.copyto(gap, known.to_missing, where=lacking.missing)
         return gap
 
-    def floor(self, block: Codes, others: "Axis") -> Numbers:
-        """For each of the other points, a distance that it keeps from every point of the block."""
-        values, missing = self.values[block], self.missing[block]
+    def floor_to(self, other: "Axis") -> Numbers:
+        """For each of the other points, a distance that it keeps from all of these."""
+        known = self.values if self.missing is None else self.values[~self.missing]
         if self.nominal:
-            apart: Numbers = np.isin(others.values, np.unique(values[~missing]), invert=True) * self.unit
-            return apart
-        if missing.all():
-            return others.to_missing
-        gap: Numbers = np.abs(
-            others.values - np.clip(others.values, values[~missing].min(), values[~missing].max())
-        )
-        gap[others.missing] = self.to_missing[block].min()
-        return np.minimum(gap, others.to_missing) if missing.any() else gap
+            differ = np.ones(int(max(self.values.max(), other.values.max())) + 1, dtype=bool)
+            differ[known] = False
+            return differ.take(other.values)
+        if not len(known):
+            return other.to_missing
+        gap: Numbers = np.abs(other.values - other.values.clip(known.min(), known.max()))
+        if other.missing is not None:
+            gap[other.missing] = self.to_missing.min()
+        return gap if len(known) == len(self.values) else np.minimum(gap, other.to_missing)
 
 
 def axes_of(dataset: Dataset, ordinal: Mapping[str, Sequence[Any]]) -> list[Axis]:
@@ -101,10 +104,10 @@ def _axis(column: Column, dataset: Dataset, order: Sequence[Any] | None) -> Axis
     missing = np.array([level == MISSING for level in column.levels])[column.codes]
     ranks = _ranks(column, dataset, order)
     if ranks is None:
-        return Axis(column.codes, missing, np.ones(len(missing)), nominal=True)
+        return Axis.of(column.codes, missing, np.ones(len(missing)), nominal=True)
     place = (ranks / max(1, np.nanmax(ranks)))[column.codes]
     missing, place = np.isnan(place), np.nan_to_num(place)
-    return Axis(place, missing, np.maximum(place, 1 - place), nominal=False)
+    return Axis.of(place, missing, np.maximum(place, 1 - place), nominal=False)
 
 
 def _numeric_axis(column: Continuous, weights: Codes) -> Axis:
@@ -115,7 +118,7 @@ def _numeric_axis(column: Continuous, weights: Codes) -> Axis:
         # Summing in sorted order makes the scale the same to the last bit, whatever the order of the rows.
         deviation = np.sqrt(np.cov(numbers, fweights=np.bincount(codes, weights[~missing]).astype(np.int64)))
         scaled[~missing] = ((numbers - numbers[0]) / deviation)[codes]
-    return Axis(scaled, missing, np.full(len(missing), _MISSING_NUMBER_DISTANCE), nominal=False)
+    return Axis.of(scaled, missing, np.full(len(missing), _MISSING_NUMBER_DISTANCE), nominal=False)
 
 
 def _ranks(column: Categorical, dataset: Dataset, order: Sequence[Any] | None) -> "Numbers | None":

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,12 @@ class Explanation:
     gap: float
 
 
+class _Context(NamedTuple):
+    rows: Codes
+    cells: Codes
+    weights: Floats
+
+
 class Explainer:
     """Holds each explainable feature fixed in turn, and then all of them.
 
@@ -38,49 +45,55 @@ class Explainer:
         self._dataset = dataset
         self._features = ranged.categorical(ranged.features)
         self._cells = cells_of(dataset)
-        explainable = dataset.graph.explainable
-        self._grounds = list(dict.fromkeys([*((name,) for name in explainable), explainable]))
 
     def explain(self, conditions: dict[str, str]) -> Explanation | None:
-        """Grounds that surely remove over half of the gap, and leave one that is small or may be none."""
-        if not self._dataset.graph.explainable:
+        """The one feature that explains most of a context's gap or, failing that, all of them together."""
+        explainable = self._dataset.graph.explainable
+        if not explainable:
             return None
-        inside = self._members(conditions)
-        whole = np.bincount(self._cells[inside], self._dataset.weights[inside], 4).reshape(1, 2, 2)
-        half = gaps.cv_score(whole) / 2
-        found = []
-        for grounds in self._grounds:
-            table = self._stratified(inside, grounds)
-            gap = float(gaps.mantel_haenszel_gap(table))
-            if gap < half and gaps.overlap(table).min() >= LEAST_OVERLAP:
-                margin = Z_95 * mantel_haenszel_error(table)
-                if gap + margin < half and (gap <= margin or gap + margin <= GAP_TOLERANCE):
-                    found.append(Explanation(grounds, gap))
-        return min(found, key=lambda one: (len(one.features), abs(one.gap)), default=None)
+        context = self._context(conditions)
+        half = gaps.cv_score(np.bincount(context.cells, context.weights, 4).reshape(1, 2, 2)) / 2
+        found = [one for name in explainable if (one := self._explained(context, (name,), half))]
+        if found or len(explainable) == 1:
+            return min(found, key=lambda one: abs(one.gap), default=None)
+        return self._explained(context, explainable, half)
 
     def gap_remains(self, conditions: dict[str, str], grounds: tuple[str, ...], critical: float) -> bool:
         """Whether the gap is over ``critical`` standard errors when the grounds are held fixed."""
-        table = self._stratified(self._members(conditions), grounds)
-        return bool(gaps.mantel_haenszel_gap(table) > critical * mantel_haenszel_error(table))
+        table, _ = self._matched(self._context(conditions), grounds)
+        return len(table) > 0 and bool(gaps.mantel_haenszel_gap(table) > critical * mantel_haenszel_error(table))
 
-    def _members(self, conditions: dict[str, str]) -> Codes:
-        return members(self._features, conditions, len(self._cells))
+    def _explained(self, context: _Context, grounds: tuple[str, ...], half: float) -> Explanation | None:
+        """Grounds explain if they surely remove over half of the gap, and leave a small one or maybe none."""
+        table, overlap = self._matched(context, grounds)
+        if overlap < LEAST_OVERLAP or (gap := float(gaps.mantel_haenszel_gap(table))) >= half:
+            return None
+        margin = Z_95 * mantel_haenszel_error(table)
+        explains = gap + margin < half and (gap <= margin or gap + margin <= GAP_TOLERANCE)
+        return Explanation(grounds, gap) if explains else None
 
-    def _stratified(self, inside: Codes, grounds: tuple[str, ...]) -> Floats:
-        stratum = self._strata[grounds][inside]
-        occurs = np.bincount(stratum) > 0
-        counts = np.bincount(
-            stratum * 4 + self._cells[inside], self._dataset.weights[inside], 4 * len(occurs)
-        )
-        return counts.reshape(-1, 2, 2)[occurs].astype(float)
+    def _context(self, conditions: dict[str, str]) -> _Context:
+        rows = members(self._features, conditions, len(self._cells))
+        return _Context(rows, self._cells[rows], self._dataset.weights[rows].astype(float))
+
+    def _matched(self, context: _Context, grounds: tuple[str, ...]) -> tuple[Floats, float]:
+        """The context's strata that hold both groups, and the lesser share of a group that is in them."""
+        stratum, count = self._strata[grounds]
+        table = np.bincount(stratum.take(context.rows) * 4 + context.cells, context.weights, 4 * count)
+        protected, unprotected = table[0::4] + table[1::4], table[2::4] + table[3::4]
+        both = (protected > 0) & (unprotected > 0)
+        overlap = min(sizes @ both / sizes.sum() for sizes in (protected, unprotected))
+        return table.reshape(-1, 2, 2)[both].astype(float), overlap
 
     @cached_property
-    def _strata(self) -> dict[tuple[str, ...], Codes]:
-        return {grounds: self._fine_strata(grounds) for grounds in self._grounds}
+    def _strata(self) -> dict[tuple[str, ...], tuple[Codes, int]]:
+        explainable = self._dataset.graph.explainable
+        return {grounds: self._fine_strata(grounds) for grounds in {*zip(explainable), explainable}}
 
-    def _fine_strata(self, grounds: tuple[str, ...]) -> Codes:
+    def _fine_strata(self, grounds: tuple[str, ...]) -> tuple[Codes, int]:
         """Numbers are cut as finely as the data allow, since a wide range leaves confounding inside it."""
         columns, weights = self._dataset.select(grounds), self._dataset.weights
         numbers = max(1, sum(isinstance(column, Continuous) for column in columns))
         count = np.clip((weights.sum() / _PEOPLE_PER_STRATUM) ** (1 / numbers), CONTEXT_RANGES, _MOST_RANGES)
-        return strata_of([in_ranges(column, weights, int(count)) for column in columns], len(weights))[0]
+        stratum, example = strata_of([in_ranges(column, weights, int(count)) for column in columns], len(weights))
+        return stratum, len(example)

@@ -13,7 +13,7 @@ from causalfair.data.columns import Codes, Floats, distinct_codes, joint_codes
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError, DataError, GraphError
-from causalfair.inference.discovery.comparison import Comparison, benjamini_hochberg, compare
+from causalfair.inference.discovery.comparison import Comparison, compare
 from causalfair.inference.discovery.distance import axes_of
 from causalfair.inference.discovery.measures import count_columns, intervals, measure
 from causalfair.inference.discovery.mining import check_whole
@@ -70,8 +70,6 @@ class SituationTest:
     _refused: Codes
     _test_of: Codes
     _comparison: Comparison
-    _p_values: Floats
-    _p_adjusted: Floats
 
     @property
     def protected(self) -> str:
@@ -97,7 +95,7 @@ class SituationTest:
     @property
     def _flagged(self) -> NDArray[np.bool_]:
         large = measure("difference", self._comparison.tables) >= self.settings.min_difference - 1e-12
-        return (large & (self._p_adjusted <= self.settings.significance))[self._test_of]
+        return (large & (self._comparison.p_adjusted <= self.settings.significance))[self._test_of]
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each refused protected record. ``row`` is its position in the source."""
@@ -112,8 +110,8 @@ class SituationTest:
             "protected_distance": comparison.distances[:, 0],
             "unprotected_distance": comparison.distances[:, 1],
             "comparable": comparison.comparable,
-            "p_value": self._p_values,
-            "p_adjusted": self._p_adjusted,
+            "p_value": comparison.p_value,
+            "p_adjusted": comparison.p_adjusted,
         }
         return pd.DataFrame(
             {
@@ -136,9 +134,7 @@ class SituationTest:
         cells = cells_of(dataset)
         distances = np.full((2, self._point_of.max() + 1), np.nan)
         for group in (0, 1):
-            for _, pairs in self._space.nearest(
-                self._point_of[found], group, self.settings.k, self.settings.reach
-            ):
+            for _, pairs in self._space.nearest(self._point_of[found], group):
                 distances[group, pairs.points] = pairs.distances
         distance = distances[cells // 2, self._point_of]
         people = dataset.weights - (np.arange(len(cells)) == found[0])
@@ -247,8 +243,8 @@ def situation_test(
     if not graph.explainable:
         raise GraphError("Situation testing compares people on the explainable features. Give explainable=.")
     cells = cells_of(dataset)
-    features = [distinct_codes(column) for column in dataset.select(graph.explainable)]
-    point_of, example = joint_codes(features, len(cells))
+    features = dataset.select(graph.explainable)
+    point_of, example = joint_codes([distinct_codes(column) for column in features], len(cells))
     people = (
         np.bincount(4 * point_of + cells, dataset.weights, 4 * len(example)).reshape(-1, 2, 2).astype(float)
     )
@@ -256,11 +252,10 @@ def situation_test(
     queries, test_of = np.unique(point_of[refused], return_inverse=True)
     _check_size(people, len(queries), len(features), k)
 
-    space = Space([axis.take(example) for axis in axes_of(dataset, ordinal or {})], people.sum(axis=2))
-    comparison = compare(space, people, queries, k, settings.reach)
-    p_values = comparison.p_values()
-    adjusted = benjamini_hochberg(p_values, people[queries, 0, 0])
-    return SituationTest(settings, records, space, point_of, refused, test_of, comparison, p_values, adjusted)
+    axes = [axis.take(example) for axis in axes_of(dataset, ordinal or {})]
+    space = Space(axes, people.sum(axis=2), k, settings.reach)
+    comparison = compare(space, [column.take(example) for column in features], people, queries, significance)
+    return SituationTest(settings, records, space, point_of, refused, test_of, comparison)
 
 
 def _check_size(people: Floats, queries: int, features: int, k: int) -> None:

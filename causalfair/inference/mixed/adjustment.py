@@ -4,20 +4,22 @@ Two residuals that are orthogonal to the same terms covary only through what bot
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
 from causalfair.data.columns import Floats
-from causalfair.inference.mixed.basis import Basis, Terms, stacked
+from causalfair.inference.mixed.basis import Basis, Terms, stacked, weighted_sums
 from causalfair.inference.mixed.candidates import Candidate, Residuals, Screen, best_two
 from causalfair.inference.mixed.linear import DAMPING, TERM_PENALTY, Design, Fit
 from causalfair.inference.mixed.ridges import RidgeScreen
 
 ROUNDS = 8
 MOST_FOUND = 200
-MOST_SCREENED = 8
+MOST_HEEDED = 8
+FINE_COST = 8.0
 MARGIN = 6.0
 LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 
@@ -38,55 +40,73 @@ class Adjustment:
     near_misses: Floats
     settled: bool
 
-    @property
+    @cached_property
     def residuals(self) -> Floats:
         return self.targets - self.means
 
 
-def adjust(targets: Floats, basis: Basis, weights: Floats) -> Adjustment:
-    """Targets are (target, row). Those that hold only 0 and 1 are fitted as probabilities."""
+def adjust(targets: Floats, basis: Basis, weights: Floats, heeded: int = MOST_HEEDED) -> Adjustment:
+    """Targets are (target, row). The first ``heeded`` steer the search, and the rest are fitted at its end.
+
+    A heeded target that holds only 0 and 1 gets a logistic fit.
+    """
     binary = ((targets == 0) | (targets == 1)).all(axis=1)
-    logistic = binary & (np.arange(len(targets)) < MOST_SCREENED)
-    groups = [[target] for target in np.flatnonzero(logistic)] + [list(np.flatnonzero(~logistic))]
-    design = Design(basis.levels, basis.curves)
-    fits = [Fit(targets[g], weights, design, logistic=logistic[g[0]]) for g in groups if g]
-    near_misses = [_fine_scores(fits, basis)]
+    steering, passive = np.split(np.arange(len(targets)), [heeded])
+    groups = [*steering[binary[steering], None], steering[~binary[steering]]]
+    design = Design.of(basis)
+    fine = len(design) - len(basis.curves) + np.flatnonzero(basis.fine)
+    fits = [Fit(targets[g], weights, design, logistic=binary[g[0]]) for g in groups if len(g)]
+    fine_scores = np.vstack([_scores_of(fine, fit) for fit in fits])
+    design, found_scores, costs, settled = _search(design, fits, basis)
+    for fit in fits:
+        fit.refit(design, steps=20 if fit.logistic else 1)
+    scores = np.hstack([fine_scores, found_scores])
+    if len(passive):
+        fits.append(Fit(targets[passive], weights, design, logistic=False))
+        hard_won = np.concatenate([fine, np.arange(basis.size, len(design))])
+        scores = np.vstack([scores, _scores_of(hard_won, fits[-1])])
+    costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
+    near_misses = scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs))
+    order = np.argsort(np.concatenate([*groups, passive]))
+    means = np.vstack([fit.means for fit in fits])[order]
+    return Adjustment(targets, means, binary, weights, len(design), near_misses[order], settled)
+
+
+def _search(design: Design, fits: list[Fit], basis: Basis) -> tuple[Design, Floats, Floats, bool]:
+    """Grow the design and its fits. Gives the new terms' scores and costs, and whether it found all."""
+    weights = fits[0].weights
     room = int(min(MOST_FOUND, weights.sum() / 3 - len(design)))
     screen, ridge_screen = Screen(basis, weights), RidgeScreen(basis, _leading_scores(fits))
     found: list[Candidate] = []
-    settled = False
+    taken = [np.zeros((sum(len(fit.targets) for fit in fits), 0))]
+    settled = basis.saturated
     for _ in range(ROUNDS):
-        if len(found) >= room:
+        if settled or len(found) >= room:
             break
         residuals = _residuals(fits)
         candidates = [
             *screen.products(residuals, found[:16] + found[16:][-16:], 32),
             *screen.boxes(residuals, found, 20),
-            *screen.bends(_leading_scores(fits)),
+            *screen.bends(residuals, _leading_scores(fits)),
             *ridge_screen.ridges(residuals),
         ]
         values = stacked([candidate.values for candidate in candidates], len(weights))
-        costs = np.array([candidate.cost for candidate in candidates]) + MARGIN
+        # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
+        costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
         chosen, scores = _select(values, costs, design, fits, room - len(found))
-        if settled := not chosen:
-            break
-        near_misses.append(_shrunk(scores, costs[chosen]))
-        found += [candidates[place] for place in chosen]
-        design = design.extended(values[chosen])
-        for fit in fits:
-            fit.refit(design, steps=2)
-        if settled := best_two(scores[:MOST_SCREENED] ** 2).sum() - costs[chosen].sum() < LAST_GAIN:
-            break
-    for fit in fits:
-        fit.refit(design, steps=20 if fit.logistic else 1)
-    order = np.argsort([target for group in groups for target in group])
-    means = np.vstack([fit.means for fit in fits])[order]
-    return Adjustment(targets, means, logistic, weights, len(design), np.hstack(near_misses)[order], settled)
+        settled = not chosen or best_two(scores**2).sum() - costs[chosen].sum() < LAST_GAIN
+        if chosen:
+            taken.append(scores)
+            found += [candidates[place] for place in chosen]
+            design = design.extended(values[chosen])
+            for fit in fits:
+                fit.refit(design, steps=2)
+    return design, np.hstack(taken), np.array([term.cost for term in found]) + MARGIN, bool(settled)
 
 
 def _residuals(fits: list[Fit]) -> Residuals:
-    values = np.vstack([fit.scaled_residuals() for fit in fits])[:MOST_SCREENED]
-    variances = np.array([fit.row_weights for fit in fits for _ in fit.targets][:MOST_SCREENED])
+    values = np.vstack([fit.scaled_residuals() for fit in fits])
+    variances = np.array([fit.row_weights for fit in fits for _ in fit.targets])
     totals = variances.sum(axis=1)
     shape = (variances / totals[:, None]).mean(axis=0)
     return Residuals(values.astype(np.float32), totals, shape.astype(np.float32))
@@ -107,8 +127,7 @@ def _select(
         scores = np.vstack(
             [slope / np.sqrt(np.diag(curvature)) / wary for slope, curvature, _, wary in states]
         )
-        heeded = scores[:MOST_SCREENED]
-        surplus = best_two(heeded**2) - costs - 3 * np.log(max(len(heeded) / 2, 1))
+        surplus = best_two(scores**2) - costs - 3 * np.log(max(len(scores) / 2, 1))
         surplus[chosen] = -np.inf
         best = int(surplus.argmax())
         if surplus[best] <= 0:
@@ -128,7 +147,7 @@ def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Flo
     if fit.logistic:
         fit.measure_curvature(design)
     weighted = values * fit.row_weights.astype(np.float32)
-    own = (weighted @ values.T).astype(float)
+    own = weighted_sums(values, values, fit.row_weights)
     shared = linalg.solve_triangular(fit.root, design.products(weighted).T, lower=True, check_finite=False)
     residuals = fit.scaled_residuals().astype(np.float32)
     pending = design.products(residuals) - fit.logistic * fit.penalties(design) * fit.coefficients
@@ -142,18 +161,9 @@ def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Flo
     return slope, curvature, floor, np.sqrt(np.maximum((1 + excess) / 2, 1))
 
 
-def _fine_scores(fits: list[Fit], basis: Basis) -> Floats:
-    """What the finest curves add: where they still matter, finer ones would too."""
-    places = basis.levels.shape[0] + np.flatnonzero(basis.fine)
-    scores = []
-    for fit in fits:
-        unit = np.eye(len(fit.root))[:, places]
-        covariance = linalg.cho_solve((fit.root, True), unit)[places]
-        whitened = np.linalg.solve(np.linalg.cholesky(covariance), fit.coefficients[:, places].T).T
-        noise = np.sqrt(np.maximum((fit.targets - fit.means) ** 2 @ fit.weights / fit.weights.sum(), 1e-7))
-        scores.append(whitened if fit.logistic else whitened / noise[:, None])
-    return _shrunk(np.vstack(scores), np.full(len(places), 8.0))
-
-
-def _shrunk(scores: Floats, costs: Floats) -> Floats:
-    return np.asarray(scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs)))
+def _scores_of(places: NDArray[np.intp], fit: Fit) -> Floats:
+    """Uncorrelated standard scores (target, term) for what these terms add to the others."""
+    covariance = linalg.cho_solve((fit.root, True), np.eye(len(fit.root))[:, places])[places]
+    return np.asarray(
+        np.linalg.solve(np.linalg.cholesky(covariance), fit.coefficients[:, places].T).T / fit.noise()
+    )

@@ -13,7 +13,8 @@ from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floa
 
 Terms: TypeAlias = NDArray[np.float32]  # (term, row)
 
-POINT_MASS = 0.03  # A number that this share of the rows hold is also a category, as zero is among amounts.
+POINT_MASS = 0.03  # A lone number that this share of rows hold is also a category, as 0 is among amounts.
+BLOCK = 2048  # Rows summed at a time: few enough for the cache, and for single precision.
 MOST_FACTORS = 128
 FACTOR_WAVES = 4
 HEAVY_KURTOSIS = 8.0
@@ -38,8 +39,9 @@ class Ranked:
         numbers, codes = np.unique(values[present], return_inverse=True)
         mass = np.bincount(codes, weights[present])
         if np.count_nonzero(mass) > 1:
+            beside = np.convolve(mass, [1, 0, 1])[1:-1]
+            heavy = mass > np.maximum(2 * beside, max(POINT_MASS * mass.sum(), 4))
             # Capping a point mass leaves the range of ranks to the numbers that need it.
-            heavy = mass > max(POINT_MASS * mass.sum(), 4)
             capped = np.minimum(mass, max(POINT_MASS * mass[~heavy].sum(), 4))
             rank[present] = ((np.cumsum(capped) - capped / 2 + 0.5) / (capped.sum() + 1))[codes]
             linear[present] = standardised(numbers / np.abs(numbers).max(), mass)[codes]
@@ -68,6 +70,7 @@ class Basis:
     ranked: list[Ranked]
     memberships: Terms  # indicators of the commoner levels
     waves: int
+    saturated: bool  # whether the levels alone can fit any function of the features
 
     @classmethod
     def of(cls, columns: Sequence[Column], weights: Floats) -> "Basis":
@@ -87,16 +90,18 @@ class Basis:
         memberships = _common_levels(labels, weights)
         factors = sorted(factors + memberships, key=lambda factor: factor[0])[:MOST_FACTORS]
         resolution = np.clip(rows // 16, 128, 8192)
+        crossed = _crossed(labels, rows)
         return cls(
             curves=np.array(curves),
             fine=np.array(fine),
-            levels=indicators(_crossed(labels, rows), len(weights)),
+            levels=indicators(crossed, len(weights)),
             factors=stacked([standardised(f, weights) for _, f in factors], len(weights)),
             factor_costs=2 * np.log([len(columns) * order for order, _ in factors]),
             bins=np.array([r.rank * resolution for r in ranked], dtype=np.int32).reshape(-1, len(weights)),
             ranked=ranked,
             memberships=stacked([members for _, members in memberships], len(weights)),
             waves=count,
+            saturated=not ranked and len(crossed) <= 1,
         )
 
     @property
@@ -159,6 +164,16 @@ def standardised(values: Floats | Terms, weights: Floats) -> Floats:
     centred = values - values @ weights / weights.sum()
     spread = np.sqrt(centred**2 @ weights / weights.sum())
     return np.asarray(centred / (spread or 1.0))
+
+
+def weighted_sums(first: Terms, second: Terms, weights: Floats | Terms, *, squared: bool = False) -> Floats:
+    """The weighted sum over rows of each term of the first times each of the second, or of their squares."""
+    sums, single = np.zeros((len(first), len(second))), weights.astype(np.float32)
+    for start in range(0, len(weights), BLOCK):
+        left, right = (terms[:, start : start + BLOCK] for terms in (first, second))
+        left, right = (left**2, right**2) if squared else (left, right)
+        sums += (left * single[start : start + BLOCK]) @ right.T
+    return sums
 
 
 def stacked(terms: Sequence[Floats | Terms], rows: int) -> Terms:

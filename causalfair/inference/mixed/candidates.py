@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from causalfair.data.columns import Floats
-from causalfair.inference.mixed.basis import Basis, Ranked, Terms, one_hot, stacked
+from causalfair.inference.mixed.basis import Basis, Ranked, Terms, one_hot, stacked, weighted_sums
 
 MOST_IN_TRIPLES = 7
 
@@ -52,6 +52,7 @@ class Screen:
         self.roots = np.concatenate([basis.factors, stacked([a * b for a, b in pairs], len(weights))])
         pair_costs = [a + b - 2 * np.log(6) for a, b in combinations(basis.factor_costs[:MOST_IN_TRIPLES], 2)]
         self.root_costs = np.concatenate([basis.factor_costs - 2 * np.log(2), pair_costs])
+        self.root_spreads: Floats | None = None
         self.resolution = int(basis.bins.max(initial=0)) + 1
         self.histogram = sparse.vstack(
             [sparse.csr_array((0, len(weights)), dtype=np.float32)]
@@ -65,10 +66,22 @@ class Screen:
         factors, costs = self.basis.factors, self.basis.factor_costs
         if not len(factors):
             return []
-        left = np.concatenate([self.roots, stacked([parent.values for parent in parents], factors.shape[1])])
+        left = [*self.roots, *(parent.values for parent in parents)]
+        found = stacked(left[len(self.roots) :], factors.shape[1])
         left_costs = np.concatenate([self.root_costs, np.full(len(parents), 2 * np.log(len(parents) + 2))])
-        sums = np.array([left @ (factors * residual).T for residual in residuals.values])
-        spreads = left**2 @ (factors**2 * residuals.shape).T * residuals.totals[:, None, None]
+        sums = np.array(
+            [
+                np.vstack([weighted_sums(part, factors, residual) for part in (self.roots, found)])
+                for residual in residuals.values
+            ]
+        )
+        # The roots' spreads only rank candidates, and change little from round to round.
+        if self.root_spreads is None:
+            self.root_spreads = weighted_sums(self.roots, factors, residuals.shape, squared=True)
+        spreads = (
+            np.vstack([self.root_spreads, weighted_sums(found, factors, residuals.shape, squared=True)])
+            * residuals.totals[:, None, None]
+        )
         prices = left_costs[:, None] + costs
         merits = best_two(sums**2 / (spreads + 1)) - prices / 2
         merits[np.triu_indices(len(factors), 1)] = -np.inf
@@ -115,10 +128,19 @@ class Screen:
             for parent, feature, upper in _largest(merits.max(axis=-1), count)
         ]
 
-    def bends(self, scores: Floats) -> list[Candidate]:
-        """Curves in the fitted scores, for a link that is not the one assumed."""
-        return [
-            Candidate(wave, 2 * np.log(12 * order))
-            for score in scores
-            for order, wave in enumerate(Ranked.of(score, self.weights).waves(6)[1:], 2)
-        ]
+    def bends(self, residuals: Residuals, scores: Floats) -> list[Candidate]:
+        """Curves and a step in each fitted score, for a link that is not the one assumed."""
+        scaled = residuals.values / np.sqrt(residuals.totals[:, None]).astype(np.float32)
+        candidates = []
+        for score in scores:
+            waves = Ranked.of(score, self.weights).waves(6)[1:]
+            candidates += [Candidate(wave, 2 * np.log(12 * order)) for order, wave in enumerate(waves, 2)]
+            candidates.append(Candidate(best_step(score, scaled), 12.0))
+        return candidates
+
+
+def best_step(index: Floats | Terms, residuals: Terms) -> Terms:
+    """The indicator of the rows beyond the point where the residuals' running sum peaks."""
+    order = np.argsort(index)
+    edge = index[order[best_two(np.cumsum(residuals[:, order], axis=1) ** 2).argmax()]]
+    return np.asarray(index > edge, dtype=np.float32)

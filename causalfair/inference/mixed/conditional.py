@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from causalfair.data.columns import Column, Floats
 from causalfair.inference.corrections import smallest_corrected
-from causalfair.inference.mixed.adjustment import Adjustment, adjust
+from causalfair.inference.mixed.adjustment import MOST_HEEDED, Adjustment, adjust
 from causalfair.inference.mixed.basis import Basis, Ranked, stacked, standardised
 from causalfair.inference.mixed.leftovers import bias_allowance
+from causalfair.inference.mixed.linear import Design, Fit
 from causalfair.inference.mixed.responses import Response
 from causalfair.inference.mixed.statistics import (
     LEAST_VARIANCE,
@@ -62,10 +64,11 @@ class Comparison:
         (left, left_own), (right, right_own) = (_targets(side, basis, weights) for side in ([first], others))
         # The search heeds the first targets only, so the two sides take turns.
         order = np.argsort(np.concatenate([np.arange(len(left)), np.arange(len(right))]), kind="stable")
-        fit = adjust(np.vstack([left, right])[order], basis, weights)
+        heeded = MOST_HEEDED if len(others) == 1 else MOST_HEEDED // 2
+        fit = adjust(np.vstack([left, right])[order], basis, weights, heeded)
         places = np.argsort(order).tolist()
         left_places, right_places = places[: len(left)], places[len(left) :]
-        whole = Side(fit.residuals, _variances(fit), weights)
+        whole = Side(fit.residuals, _variances(fit, heeded), weights)
         if _determined(fit, left_places[:left_own]) and _determined(fit, right_places[:right_own]):
             raise UntestableError(
                 f"{first.name} and {_names(others)} are both almost determined by {_names(given)}, "
@@ -93,7 +96,7 @@ class Comparison:
     def p_value(self, *, signed: bool) -> float:
         """``signed`` says that the first pair of targets is the dependence of chief interest."""
         each = two_sided(covariance_scores(self.left, self.right) * self.deflation, self.bias).ravel()
-        by_feature, by_two = self._varying_effect()
+        by_feature, by_two = self.varying_effect
         families = {
             "mean": each[0] if signed else np.nan,
             "by feature": by_feature,
@@ -104,7 +107,8 @@ class Comparison:
         shares = [share * (1 if signed or "feature" not in name else 0.25) for name, share in _SHARES.items()]
         return float(smallest_corrected([np.asarray(families[name]) for name in _SHARES], shares))
 
-    def _varying_effect(self) -> tuple[float, float]:
+    @cached_property
+    def varying_effect(self) -> tuple[float, float]:
         """P-values for an effect that differs across one split of the rows, and across two."""
         weights, ranks = self.fit.weights, [feature.rank - 0.5 for feature in self.basis.ranked]
         halves, middles = [np.sign(rank) for rank in ranks], [np.sign(np.abs(rank) - 0.25) for rank in ranks]
@@ -124,7 +128,7 @@ class Comparison:
         return float(by_feature), smallest_of(double[np.triu_indices(len(paired), 1)])
 
     def overlaps(self, first: Response) -> tuple[float, float]:
-        """The share of rows with a like case in another group: overall, and in the group where it is least."""
+        """The share of rows with a like case in another group: overall, and in the worst group."""
         if first.numeric:
             return 1.0, 1.0
         weights, members = self.fit.weights, first.targets
@@ -136,7 +140,7 @@ class Comparison:
 
 
 def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Floats:
-    """Whether a group, at these chances of belonging to it, is less than ``most_odds`` times as dense as the rest."""
+    """Whether a group with these fitted chances is under ``most_odds`` times as dense as the rest."""
     return np.asarray(chances * (1 - share) < most_odds * share * (1 - chances), dtype=float)
 
 
@@ -147,7 +151,8 @@ def _targets(responses: Sequence[Response], basis: Basis, weights: Floats) -> tu
     shapes = []
     if numbers:
         # Waves in the rank of a residual show changes of spread and skew, and are easy to regress.
-        for residual in adjust(np.array(numbers), basis, weights).residuals:
+        additive = Fit(np.array(numbers), weights, Design.of(basis), logistic=False)
+        for residual in additive.targets - additive.means:
             if residual**2 @ weights > LEAST_VARIANCE * weights.sum():
                 shapes += list(Ranked.of(residual, weights).waves(SHAPE_WAVES)[1:])
     paired = [standardised(r.targets[0], weights) for r in responses[:MOST_PAIRED_FEATURES]]
@@ -155,9 +160,11 @@ def _targets(responses: Sequence[Response], basis: Basis, weights: Floats) -> tu
     return np.array([*own, *shapes, *products], dtype=float), len(own)
 
 
-def _variances(fit: Adjustment) -> Floats:
+def _variances(fit: Adjustment, heeded: int) -> Floats:
     constant = np.maximum(fit.residuals**2 @ fit.weights / fit.weights.sum(), LEAST_VARIANCE)
-    return np.where(fit.binary[:, None], np.maximum(fit.means * (1 - fit.means), 1e-9), constant[:, None])
+    # A passive indicator has a linear fit, which can stray below 0 where the class still occurs.
+    floors = np.where(np.arange(len(constant)) < heeded, 1e-9, constant / 10)[:, None]
+    return np.where(fit.binary[:, None], np.maximum(fit.means * (1 - fit.means), floors), constant[:, None])
 
 
 def _determined(fit: Adjustment, places: list[int]) -> bool:

@@ -1,11 +1,13 @@
 """The size of a dependence between residuals, with an interval that allows for their bias."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causalfair.data.columns import Floats
 from causalfair.data.estimate import Estimate, standard_normal_draws
 from causalfair.inference.discrete.noncentral import noncentrality
-from causalfair.inference.evidence import Options, doubt_about_ratios
+from causalfair.inference.evidence import Options, Scale, doubt_about_ratios, doubt_about_size
 from causalfair.inference.mixed.statistics import LEAST_VARIANCE, Association, Side
 
 
@@ -30,6 +32,16 @@ def doubt_about_adjusted_ratios(gap: Estimate, group: Side, outcome: Floats) -> 
         return low, high
 
     return doubt_about_ratios(ratios(rate, half_gaps), ratios(1 - rate, -half_gaps))
+
+
+def doubt_about_hidden_effects(effect: Estimate, scale: Scale, options: Options) -> str:
+    """For an effect that seems to vary with a feature: each part is far less sure than the whole."""
+    parts = replace(effect, draws=effect.value + 2.5 * (effect.draws - effect.value))
+    if doubt_about_size(parts, scale, options):
+        return (
+            "there are signs of opposite effects in different parts of the data, which an average would hide"
+        )
+    return ""
 
 
 def partial_correlation(left: Side, right: Side, widening: float, options: Options) -> Estimate:

@@ -108,7 +108,7 @@ def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:
     (group_residual, outcome_residual), mean = fit.residuals, fit.means[1]
     room = mean * (1 - mean) * 4 if fit.binary[1] else np.ones_like(mean)
     factors = basis.factors[: int(group_residual**2 @ fit.weights / 20)]
-    design = Design(basis.levels[:0], np.vstack([room, factors * room], dtype=np.float32))
+    design = Design(basis.levels[:0], np.vstack([room, factors * room], dtype=np.float32), 0)
     curvature = design.gram(group_residual**2 * fit.weights)
     penalties = np.diag([1e-6] + [10.0] * len(factors))
     slope = design.products((group_residual * outcome_residual * fit.weights)[None])

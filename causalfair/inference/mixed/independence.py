@@ -99,6 +99,8 @@ def _conditional(
     overlap, least_overlap = found.overlaps(first)
     pooled = max(response.pooled for response in (first, *others))
     doubt = doubt_about_overlap(least_overlap) or _doubt(effect, scale, pooled, options) or ratio_doubt
+    if not doubt and found.varying_effect[0] <= options.significance:
+        doubt = effects.doubt_about_hidden_effects(effect, scale, options)
     p_value = found.p_value(signed=first.single and len(others) == 1 and others[0].single)
     return Evidence(p_value, effect, scale, overlap, doubt, CONDITIONAL)
 

@@ -13,7 +13,7 @@ UNSEEN_PER_SEEN = 0.9
 SLOW_DECAY = 0.25  # The more structure was hard to find, the larger the share of it that is still unseen.
 UNSETTLED = 1.5  # The factor on the allowance when the search was still finding terms as it stopped.
 MOST_AXES = 8
-ROWS_PER_CELL = (6, 40)
+ROWS_PER_CELL = (4, 12, 48)
 PLAIN_SCORE = 3.3  # Of a covariance between neighbours, beyond what the many grids give by chance.
 
 
@@ -23,10 +23,11 @@ def bias_allowance(fit: Adjustment, basis: Basis, left: list[int], right: list[i
     seen = np.maximum(shared - CHANCE_FINDS, 0) / np.sqrt(fit.weights.sum())
     unseen = (UNSEEN_PER_SEEN + SLOW_DECAY * seen) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
-    return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit)))
+    plain = PLAIN_SCORE if seen[0, 0] < 1 else PLAIN_SCORE - 1
+    return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit, plain)))
 
 
-def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment) -> float:
+def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment, plain: float) -> float:
     """The bias that shows when one row's first residual is paired with its neighbours' second.
 
     A dependence within rows adds nothing to such pairs, while a shared function of the features does.
@@ -38,13 +39,13 @@ def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjust
     error = np.sqrt(own * first @ second) + 1e-12
     largest = 0.0
     for size in (1, 2, 3):
-        for per_cell in ROWS_PER_CELL[size == 3 :]:
+        for per_cell in ROWS_PER_CELL[size == 3 :: 1 + (size != 2)]:
             steps = max(int(min(rows / per_cell, 4 * len(weights)) ** (1 / size)), 2)
             places = [(axis * steps).astype(np.intp) for axis in axes[: 5 if size == 3 else None]]
             for chosen in combinations(places, size):
                 cells = np.ravel_multi_index(chosen, (steps,) * size)
                 count, left, right, same = (np.bincount(cells, values) for values in weighted)
                 parts = (left * right - same) / np.maximum(count - 1, 1)
-                if abs(parts.sum()) > PLAIN_SCORE * np.sqrt(parts @ parts):
-                    largest = max(largest, 1.5 * abs(parts.sum()) / error)
+                if abs(parts.sum()) > plain * np.sqrt(parts @ parts):
+                    largest = max(largest, 2 * abs(parts.sum()) / error)
     return largest

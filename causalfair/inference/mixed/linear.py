@@ -7,12 +7,12 @@ from scipy import linalg, sparse
 from scipy.special import expit
 
 from causalfair.data.columns import Floats
-from causalfair.inference.mixed.basis import Terms
+from causalfair.inference.mixed.basis import BLOCK, Basis, Terms
 
 TERM_PENALTY = 0.3
 LEVEL_PENALTY = 0.02
-BLOCK = 4096  # Rows summed in single precision at a time.
-DAMPING = 3e-6  # Covers that precision's rounding. It slows a Newton step without moving the optimum.
+MOST_DENSE_LEVELS = 150
+DAMPING = 3e-6  # Covers single precision's rounding. It slows a Newton step without moving the optimum.
 
 
 @dataclass(frozen=True)
@@ -21,25 +21,35 @@ class Design:
 
     levels: sparse.csr_array
     terms: Terms
+    level_count: int  # The first of the terms are levels too, where few enough to be faster dense.
+
+    @classmethod
+    def of(cls, basis: Basis) -> "Design":
+        count = basis.levels.shape[0]
+        if count > MOST_DENSE_LEVELS:
+            return cls(basis.levels, basis.curves, count)
+        return cls(basis.levels[:0], np.concatenate([basis.levels.toarray(), basis.curves]), count)
 
     def __len__(self) -> int:
         return int(self.levels.shape[0]) + len(self.terms)
 
     def extended(self, terms: Terms) -> "Design":
-        return Design(self.levels, np.concatenate([self.terms, terms]))
+        return Design(self.levels, np.concatenate([self.terms, terms]), self.level_count)
 
     def penalties(self) -> Floats:
-        return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.levels.shape[0], len(self.terms)])
+        return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.level_count, len(self) - self.level_count])
 
     def combine(self, coefficients: Floats) -> Floats:
         """(target, coefficient) to (target, row)."""
         on_levels, on_terms = np.split(coefficients.astype(np.float32), [self.levels.shape[0]], axis=1)
-        return np.asarray(on_terms @ self.terms + on_levels @ self.levels, dtype=float)
+        combined = np.asarray(on_terms @ self.terms, dtype=float)
+        return combined + on_levels @ self.levels if on_levels.size else combined
 
     def products(self, vectors: Floats | Terms) -> Floats:
         """(vector, row) to (vector, coefficient)."""
         single = vectors.astype(np.float32, copy=False)
-        return np.hstack([(self.levels @ single.T).T, single @ self.terms.T], dtype=float)
+        dense = np.asarray(single @ self.terms.T, dtype=float)
+        return np.hstack([(self.levels @ single.T).T, dense]) if self.levels.shape[0] else dense
 
     def gram(self, weights: Floats) -> Floats:
         root = np.sqrt(weights).astype(np.float32)
@@ -66,7 +76,7 @@ class Fit:
         self.offset = (np.log(mean / (1 - mean)) if logistic else mean)[:, None]
         self.scores = np.repeat(self.offset, len(weights), axis=1)
         self.root = np.zeros((0, 0))
-        self.refit(design, steps=3)
+        self.refit(design, steps=3 if logistic else 2)
 
     @property
     def means(self) -> Floats:
@@ -81,11 +91,14 @@ class Fit:
 
     def scaled_residuals(self) -> Floats:
         """Weighted residuals whose sum against a term has the variance that ``row_weights`` gives."""
-        residuals = self.targets - self.means
-        if not self.logistic:
-            # The floor keeps the search from chasing rounding errors.
-            residuals /= np.sqrt(np.maximum(residuals**2 @ self.weights / self.weights.sum(), 1e-7))[:, None]
-        return np.asarray(residuals * self.weights)
+        return np.asarray((self.targets - self.means) * self.weights / self.noise())
+
+    def noise(self) -> "Floats | float":
+        """The residuals' standard deviation, with a floor that keeps the search from chasing rounding."""
+        if self.logistic:
+            return 1.0
+        variance = (self.targets - self.means) ** 2 @ self.weights / self.weights.sum()
+        return np.sqrt(np.maximum(variance, 1e-7))[:, None]
 
     def penalties(self, design: Design) -> Floats:
         return design.penalties() * (1 if self.logistic else 1e-3)

@@ -33,7 +33,7 @@ _SHARES = {"plain": 0.4, "all terms": 0.25, "any term": 0.1, "pairs": 0.15, "tri
 
 @dataclass(frozen=True)
 class Profile:
-    """``association`` leaves out the levels too thin to measure, which hold the share ``unmeasured`` of rows."""
+    """``association`` leaves out levels too thin to measure, which hold the share ``unmeasured``."""
 
     p_value: float
     association: Association
@@ -74,8 +74,9 @@ def profile(column: Column, response: Response, features: Sequence[Column], weig
 
 
 def centred(values: Floats | Terms, weights: Floats) -> Side:
-    residuals = values - values @ weights[:, None] / weights.sum()
-    variances = np.maximum(residuals**2 @ weights[:, None] / weights.sum(), 1e-12)
+    shares = (weights / weights.sum()).astype(values.dtype)[:, None]
+    residuals = values - values @ shares
+    variances = np.maximum(residuals**2 @ shares, 1e-12)
     return Side(residuals, np.broadcast_to(variances, residuals.shape), weights)
 
 

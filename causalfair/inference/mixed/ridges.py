@@ -7,7 +7,7 @@ from scipy import fft
 
 from causalfair.data.columns import Floats
 from causalfair.inference.mixed.basis import Basis, Terms, stacked
-from causalfair.inference.mixed.candidates import Candidate, Residuals, best_two
+from causalfair.inference.mixed.candidates import Candidate, Residuals, best_step, best_two
 
 MOST_FEATURES = 8
 CELLS = 32
@@ -67,7 +67,4 @@ class RidgeScreen:
         cost = self.cost + 4 * (np.count_nonzero(direction) - 2)
         strongest = np.argmax(even**2 + odd**2)
         phase = index - np.arctan2(odd[strongest], even[strongest])
-        order = np.argsort(index)
-        edge = index[order[best_two(np.cumsum(scaled[:, order], axis=1) ** 2).argmax()]]
-        step = (index > edge).astype(np.float32)
-        return [Candidate(values, cost) for values in (np.cos(phase), np.sin(phase), step)]
+        return [Candidate(values, cost) for values in (np.cos(phase), np.sin(phase), best_step(index, scaled))]

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, chndtr, chndtrix, ndtr
 
 from causalfair.data.columns import Floats
 from causalfair.data.estimate import Z_95
-from causalfair.inference.mixed.basis import Terms
+from causalfair.inference.mixed.basis import Terms, weighted_sums
 
 LEAST_VARIANCE = 1e-6  # Of a standardised target. Less than this is rounding error.
 LEAST_EXPECTED = 5.0  # Rows that a pair of classes needs for a chi-squared law to hold.
@@ -26,12 +26,13 @@ class Side:
     def take(self, targets: Any) -> Self:
         return type(self)(self.residuals[targets], self.variances[targets], self.weights)
 
-    def whitened(self) -> Floats:
+    def whitened(self) -> Terms:
         """Uncorrelated residuals of unit variance, without the directions in which none vary."""
-        scaled = self.residuals / np.sqrt(self.variances @ self.weights / self.weights.sum())[:, None]
-        spreads, axes = np.linalg.eigh((scaled * self.weights) @ scaled.T / self.weights.sum())
+        single, scales = self.residuals.astype(np.float32, copy=False), np.sqrt(self.variances @ self.weights)
+        spreads, axes = np.linalg.eigh(weighted_sums(single, single, self.weights) / np.outer(scales, scales))
         kept = spreads > 0.01
-        return np.asarray((axes[:, kept] / np.sqrt(spreads[kept])).T @ scaled)
+        rotation = (axes[:, kept] * np.sqrt(self.weights.sum() / spreads[kept])).T / scales
+        return np.asarray(rotation.astype(np.float32) @ single)
 
 
 def two_sided(scores: Any, bias: Any = 0.0) -> Any:
@@ -63,16 +64,12 @@ def covariance_scores(left: Side, right: Side) -> Floats:
 
 def contrast_scores(left: Side, right: Side, contrasts: Terms, others: Terms) -> Floats:
     """Scores of the first pair's covariance, weighted by each product of a contrast and another."""
-    product = left.residuals[0] * right.residuals[0]
-    squares, other_squares = contrasts**2, others**2
-
-    def summed(first: Terms, values: Floats, second: Terms) -> Terms:
-        return first @ (second * (values * left.weights).astype(np.float32)).T
-
-    observed = summed(squares, product**2, other_squares)
-    expected = summed(squares, left.variances[0] * right.variances[0], other_squares)
+    product, expected = left.residuals[0] * right.residuals[0], left.variances[0] * right.variances[0]
+    variances = [
+        weighted_sums(contrasts, others, v * left.weights, squared=True) for v in (product**2, expected)
+    ]
     return np.asarray(
-        summed(contrasts, product, others) / np.sqrt(np.maximum(observed, expected) + 1e-6), float
+        weighted_sums(contrasts, others, product * left.weights) / np.sqrt(np.maximum(*variances) + 1e-6)
     )
 
 
@@ -97,12 +94,14 @@ class Association:
         components, rows = len(first) * len(second), weights.sum()
         if not components:
             return cls(0.0, 1.0, 2.0, np.nan)
-        statistic = spare_rows * np.sum(((first * weights) @ second.T / rows) ** 2)
-        mean = max((first**2).sum(axis=0) * (second**2).sum(axis=0) @ weights / rows, 1e-9)
+        statistic = spare_rows * np.sum((weighted_sums(first, second, weights) / rows) ** 2)
+        mean = max(
+            np.einsum("tr,tr->r", first, first) * np.einsum("tr,tr->r", second, second) @ weights / rows, 1e-9
+        )
         variance = 2 * max(mean**2 / components, mean)
         if components <= MOST_COMPONENTS:
             rooted = (first * np.sqrt(weights / rows)).astype(np.float32)
-            products = (rooted[:, None] * second.astype(np.float32)).reshape(components, -1)
+            products = (rooted[:, None] * second).reshape(components, -1)
             variance = max(2 * float(np.sum((products @ products.T) ** 2)), 1e-9)
         return cls(float(statistic), float(mean), variance, spare_rows * min(len(first), len(second)))
 

@@ -130,12 +130,12 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         rows, groups = np.count_nonzero(weights), len(self._groups)
         if self.n_clusters > rows:
             raise DataError(
-                f"n_clusters={self.n_clusters} is more than the rows (n_samples={rows}). Ask for fewer."
+                f"There are more clusters ({self.n_clusters}) than rows (n_samples={rows}). Ask for fewer."
             )
         if has_known and 2 * groups > max(rows, weights.sum()):
             raise DataError(
-                f"known has {groups:,} different values in {rows:,} rows, which leaves little to compare within "
-                "a group. Give labels, not measurements or identifiers: bin or pool the values."
+                f"known has {groups:,} different values in {rows:,} rows, which leaves little to compare "
+                "within a group. Give labels, not measurements or identifiers: bin or pool the values."
             )
         remedy = "Use fewer clusters, features or known groups."
         refuse_past(MAX_PARAMETERS, groups * self.n_clusters * X.shape[1], "parameters", remedy)

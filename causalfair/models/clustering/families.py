@@ -1,7 +1,7 @@
 """The laws of the features given the known group and the cluster: normal, or multinomial for counts.
 
-Each is fitted twice. The free model gives every cell (group, cluster) its own law. The shared model lets a cluster
-have one effect in all groups, which is what keeps a cluster's meaning the same from group to group.
+Each is fitted twice. The free model gives every cell (group, cluster) its own law. The shared model gives a
+cluster one effect in all groups, which keeps its meaning the same from group to group.
 """
 
 from typing import Any, NamedTuple
@@ -36,7 +36,7 @@ class Normal(NamedTuple):
         # What the subtraction leaves of a constant is rounding error, not spread.
         varies = variances > (1e-12 * np.abs(means).max(axis=0)) ** 2
         if standardize:
-            # Equal variances would hide a split that one column alone shows. Such a column has a low kurtosis.
+            # Equal variances would hide a split that one column alone shows; its kurtosis gives it away.
             excess = divide((X - means[groups]) ** 2, variances) - 1
             variances = variances * np.average(excess**2, axis=0, weights=weights).clip(*_KURTOSIS_LESS_ONE)
         else:

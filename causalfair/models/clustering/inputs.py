@@ -22,7 +22,7 @@ def suited_to(features: str, X: Any) -> Any:
     if features == "counts":
         if X.min() < 0:
             raise DataError(
-                f"Counts cannot be negative, but X holds {X.min():g}. Mend it, or fit with features='continuous'."
+                f"Counts cannot be negative; X holds {X.min():g}. Mend it, or use features='continuous'."
             )
         return csr_array(X) if issparse(X) else X
     if not issparse(X):

@@ -25,7 +25,7 @@ class Redundancy:
 
     @property
     def npi(self) -> float:
-        """The information over the geometric mean of the two entropies: 0 for none, 1 for the same grouping."""
+        """The normalised prejudice index: 0 for no dependence, 1 for the same grouping."""
         return float(npi(self.counts[None]))
 
     @property
@@ -50,4 +50,5 @@ class Redundancy:
 
     def __str__(self) -> str:
         test = "" if (p_value := self.p_value) is None else f", p = {p_value:.3g}"
-        return f"The clusters tell {self.mutual_information:.4f} nats about the known groups (NPI {self.npi:.4f}{test})"
+        told = f"{self.mutual_information:.4f} nats (NPI {self.npi:.4f}{test})"
+        return f"What the clusters tell about the known groups: {told}"

@@ -1,4 +1,4 @@
-"""Dense or sparse rows, with the two products that clustering needs. A table has axes (group, cluster, feature)."""
+"""Dense or sparse rows, and their products with a table of axes (group, cluster, feature)."""
 
 from typing import Any, NamedTuple
 

@@ -61,7 +61,7 @@ def find_starts(
 
 
 def _separation(points: Floats, weights: Floats, labels: Codes, centres: Floats) -> float:
-    """The least distance between two centres, over the two clusters' mean spread along the line between them."""
+    """The least distance between two centres, over their clusters' mean spread along that line."""
     sizes = np.bincount(labels, weights, len(centres))
     if sizes.min() < _OUTLIER_SHARE * sizes.mean():
         return 0.0
@@ -80,7 +80,7 @@ def _alike(first: Codes, second: Codes, weights: Floats, n_clusters: int) -> boo
 
 
 def _embed(rows: Rows, family: Family, dimensions: int, rng: np.random.RandomState) -> Floats:
-    """The standardised residuals' principal components, by subspace iteration, which keeps sparse rows sparse."""
+    """The standardised residuals' principal components. Subspace iteration keeps sparse rows sparse."""
     means, variances = family.null_law()
     scales = divide(np.array(1.0), np.sqrt(variances))
     features = means.shape[1]

@@ -100,8 +100,13 @@ def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
 
 def _moments(other: Belief, blocks: _Blocks, n_members: int) -> tuple[Array, Array]:
     """Each member's summed products and variances of (rating less partner's bias, 1, partner's factors)."""
-    means = jnp.pad(jnp.insert(other.means, 1, 1, axis=1), [(0, 1), (0, 0)])
-    variances = jnp.pad(jnp.insert(other.variances, 1, 0, axis=1), [(0, 1), (0, 0)])
+    means, variances = (
+        jnp.pad(
+            jnp.hstack([part[:, :1], jnp.full((len(part), 1), fill, part.dtype), part[:, 1:]]),
+            [(0, 1), (0, 0)],
+        )
+        for part, fill in ((other.means, 1), (other.variances, 0))
+    )
     size = means.shape[1]
 
     def add(sums: tuple[Array, Array], batch: _Blocks) -> tuple[tuple[Array, Array], None]:
@@ -122,7 +127,7 @@ def _update(
     products, doubt = _moments(other, blocks, len(viewpoints))
     identity = jnp.eye(own.means.shape[1], dtype=products.dtype)
     gram, target = products[:, 1:, 1:] + doubt[:, 1:, None] * identity, products[:, 0, 1:]
-    ridge, curvature = noise / own.prior_variances, jnp.diagonal(gram, axis1=1, axis2=2)
+    ridge, curvature = noise / own.prior_variances, (gram * identity).sum(axis=2)
     root = jnp.linalg.cholesky(gram + ridge * identity, symmetrize_input=False)
     means = cho_solve((root, True), (target + ridge * own.centres[viewpoints])[..., None])[..., 0]
     variances = noise / (curvature + ridge)

@@ -26,7 +26,7 @@ def new_figure(width: float = 7.0, height: float = 3.5) -> Figure:
     return NotebookFigure(figsize=(width, height), dpi=110, layout="constrained")
 
 
-def add_axes(figure: Figure, *position: int, title: str = "", **options: Any) -> Axes:
+def add_axes(figure: Figure, *position: Any, title: str = "", **options: Any) -> Axes:
     axes: Axes = figure.add_subplot(*position, **options)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_prop_cycle(color=PALETTE)

@@ -1,0 +1,157 @@
+"""Graphs to and from DAGitty text.
+
+``exposure`` marks S, ``outcome`` Y, ``adjusted`` X(E) and ``latent`` a hidden node. DAGitty has no place for
+protected and favourable values, so those are given beside the text.
+"""
+
+import re
+from collections import deque
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+
+from causalfair.data.edges import DAG, common_cause
+from causalfair.errors import GraphError, listing
+
+if TYPE_CHECKING:
+    from causalfair.data.graph import FairnessGraph
+
+_MARK_OF_ROLE = {"sensitive": "exposure", "outcome": "outcome", "explainable": "adjusted", "hidden": "latent"}
+_ROLE_OF_MARK = {mark: role for role, mark in _MARK_OF_ROLE.items()} | {
+    **{mark[0]: role for role, mark in _MARK_OF_ROLE.items()},
+    "source": "sensitive",
+    "target": "outcome",
+    "unobserved": "hidden",
+    "u": "hidden",
+    "explainable": "explainable",
+}
+_ARROWS = ("->", "<-", "<->")
+_PUNCTUATION = frozenset("{}[]=,;")
+# A hyphen is part of a name, as in marital-status, unless it starts an edge.
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|<->|[<@-]-[>@]|<-|--|@-|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S', re.DOTALL)
+
+
+def to_dagitty(graph: "FairnessGraph") -> str:
+    """The graph's nodes, roles and edges."""
+    edges = graph.to_networkx().edges
+    marks = {node: _MARK_OF_ROLE.get(graph.role(node)) for node in graph.nodes}
+    lines = [_quoted(node) + (f" [{mark}]" if mark else "") for node, mark in marks.items()]
+    lines += [f"{_quoted(cause)} -> {_quoted(effect)}" for cause, effect in edges]
+    return "\n".join(["dag {", *lines, "}", ""])
+
+
+def from_dagitty(text: str, **declared: Any) -> "FairnessGraph":
+    """A graph from DAGitty text. ``declared`` adds arguments of ``FairnessGraph``, which overrule the marks."""
+    from causalfair.data.graph import INTERSECTION, FairnessGraph
+
+    reader = _Reader(text)
+    given = {role: declared.get(role) or () for role in (*_MARK_OF_ROLE, "unexplainable")}
+    taken = {name for names in given.values() for name in ([names] if isinstance(names, str) else names)}
+    marked: dict[str, Any] = {
+        role: [node for node in nodes if node not in taken] for role, nodes in reader.roles.items()
+    }
+    marked["sensitive"] = [column for node in marked["sensitive"] for column in node.split(INTERSECTION)]
+    extra = given["hidden"]
+    declared["hidden"] = [*marked["hidden"], *([extra] if isinstance(extra, str) else extra)]
+    for role in ("sensitive", "outcome"):
+        if not (marked[role] or declared.get(role)):
+            raise GraphError(f"The text marks no node as [{_MARK_OF_ROLE[role]}]. Mark one, or give {role}=.")
+    return FairnessGraph(reader.dag, **(marked | declared))
+
+
+def _quoted(name: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_.]+", name):
+        return name
+    return '"' + re.sub(r'(["\\])', r"\\\1", name) + '"'
+
+
+class _Reader:
+    """Statements are chains such as ``A [exposure] -> {B C} <-> D``, or settings such as ``bb="0,0,1,1"``."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise GraphError(f"Expected DAGitty text; got a {type(text).__name__}.")
+        self._tokens = deque(_TOKEN.findall(text))
+        self.dag: DAG = nx.DiGraph()
+        self.roles: dict[str, dict[str, None]] = {role: {} for role in _MARK_OF_ROLE}
+        if self._next().lower() not in ("dag", "digraph"):
+            raise GraphError("Expected DAGitty text of a directed acyclic graph, as in 'dag { A -> B }'.")
+        if self._peek() != "{":
+            self._name()
+        self._expect("{")
+        try:
+            self._statements()
+        except RecursionError:
+            raise GraphError("The DAGitty text nests its braces too deeply.") from None
+        if self._tokens:
+            raise GraphError(f"The DAGitty text goes on after its closing brace, with {listing(self._tokens, 3)}.")
+
+    def _peek(self) -> str:
+        return str(self._tokens[0]) if self._tokens else ""
+
+    def _next(self) -> str:
+        return str(self._tokens.popleft()) if self._tokens else ""
+
+    def _accept(self, *tokens: str) -> bool:
+        return self._peek() in tokens and bool(self._next())
+
+    def _expect(self, token: str) -> None:
+        if not self._accept(token):
+            raise GraphError(f"The DAGitty text has {self._peek() or 'its end'!r} where {token!r} belongs.")
+
+    def _name(self) -> str:
+        token = self._next()
+        if len(token) > 1 and token.startswith('"'):
+            return re.sub(r"\\(.)", r"\1", token[1:-1], flags=re.DOTALL)
+        if not token or token in _PUNCTUATION or re.fullmatch('[-<>@"]+', token):
+            raise GraphError(
+                f"The DAGitty text has {token or 'its end'!r} where a name belongs. "
+                f"Close every brace and quote, and use only the edges {listing(_ARROWS)}."
+            )
+        return token
+
+    def _statements(self) -> list[str]:
+        """Read up to the closing brace, and give the nodes named on the way."""
+        named = []
+        while not self._accept("}"):
+            if self._accept(";", ","):
+                continue
+            left = self._operand()
+            named += left
+            while (arrow := self._peek()) in _ARROWS:
+                self._next()
+                right = self._operand()
+                for pair in product(left, right):
+                    self._join(arrow, *pair)
+                named += (left := right)
+        return named
+
+    def _operand(self) -> list[str]:
+        if self._accept("{"):
+            nodes = self._statements()
+        else:
+            nodes = [self._name()]
+            if self._accept("="):
+                self._name()
+                return []
+        self.dag.add_nodes_from(nodes)
+        if self._accept("["):
+            while not self._accept("]"):
+                mark = self._name().lower()
+                if self._accept("="):
+                    self._name()
+                elif mark in ("selected", "s"):
+                    raise GraphError(f"{listing(nodes)} is marked as selected, which a FairnessGraph cannot hold.")
+                elif mark in _ROLE_OF_MARK:
+                    self.roles[_ROLE_OF_MARK[mark]].update(dict.fromkeys(nodes))
+                self._accept(",", ";")
+        return nodes
+
+    def _join(self, arrow: str, left: str, right: str) -> None:
+        if arrow == "<->":
+            cause = common_cause(left, right)
+            self.roles["hidden"][cause] = None
+            self.dag.add_edges_from([(cause, left), (cause, right)])
+        else:
+            self.dag.add_edge(*((left, right) if arrow == "->" else (right, left)))

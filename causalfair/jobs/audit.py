@@ -1,0 +1,246 @@
+"""An audit: every test, index and bound that the data and the graph allow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
+
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.estimate import DRAWS
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.kinds import KINDS, Independence
+from causalfair.errors import CausalFairError, LimitError
+from causalfair.inference import causation
+from causalfair.inference.corrections import holm
+from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options
+from causalfair.inference.graph_fit import GraphFit, graph_fit_of, implied_independences
+from causalfair.inference.indices import Indices, Pooling, check_pooling, indices_of
+from causalfair.inference.prejudice import PrejudiceTest, conclude_kind, gather_evidence, require_sides
+from causalfair.inference.priors import Priors
+from causalfair.inference.probing import probe_model
+from causalfair.inference.proxies import Proxies, proxies_of
+from causalfair.inference.sampling import Diagnostics
+from causalfair.jobs.reporting import Reportable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+T = TypeVar("T")
+_MOST_CONTINUOUS_GRAPH_TESTS = 15
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Reportable):
+    """The findings. Parts beyond the tests and indices are worked out when first read.
+
+    A part that the data or the graph do not support is None, and ``not_done`` says why.
+    """
+
+    dataset: Dataset
+    options: Options
+    prejudice: Mapping[str, PrejudiceTest]
+    indices: Indices
+    rules: Any = None
+    situations: Any = None
+    _obstacles: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def graph(self) -> FairnessGraph:
+        return self.dataset.graph
+
+    @property
+    def rows_used(self) -> int:
+        return self.dataset.rows_used
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.dataset.rows_dropped
+
+    @property
+    def unused_columns(self) -> tuple[str, ...]:
+        return self.dataset.unused_columns
+
+    @property
+    def readings(self) -> dict[str, str]:
+        """How each column was read."""
+        return {name: column.reading for name, column in self.dataset.columns.items()}
+
+    @property
+    def diagnostics(self) -> Diagnostics | None:
+        return self.indices.diagnostics
+
+    def _attempt(self, part: str, work: Callable[[Dataset, Options], T]) -> T | None:
+        try:
+            return work(self.dataset, self.options)
+        except CausalFairError as obstacle:
+            self._obstacles[part] = str(obstacle)
+            return None
+
+    @cached_property
+    def causation(self) -> "causation.Causation | None":
+        """Bounds on PN, PS and PNS that assume only what the graph declares."""
+        return self._attempt("causation", causation.licensed_causation)
+
+    @cached_property
+    def causation_if_exogenous(self) -> "causation.Causation | None":
+        """The bounds if S were as good as randomly assigned."""
+        return self._attempt("causation_if_exogenous", causation.exogenous_causation)
+
+    @cached_property
+    def decomposition(self) -> "causation.Decomposition | None":
+        return self._attempt("decomposition", causation.decompose_dataset)
+
+    @cached_property
+    def sensitivity(self) -> "causation.Sensitivity | None":
+        return self._attempt("sensitivity", causation.sensitivity_of)
+
+    @cached_property
+    def proxies(self) -> Proxies | None:
+        return self._attempt("proxies", proxies_of)
+
+    @cached_property
+    def graph_fit(self) -> GraphFit | None:
+        return self._attempt("graph_fit", _quick_graph_fit)
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """Everything beyond the tests and indices that could be worked out."""
+        names = ("causation", "causation_if_exogenous", "decomposition", "sensitivity", "proxies", "graph_fit")
+        parts = {name: getattr(self, name) for name in (*names, "rules", "situations")}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    @property
+    def not_done(self) -> dict[str, str]:
+        done = self.parts
+        return {name: self._obstacles[name] for name in sorted(self._obstacles) if name not in done}
+
+    def to_dict(self) -> dict[str, Any]:
+        dataset = self.dataset
+        return {
+            "graph": self.graph.to_dict(),
+            "options": vars(self.options) | {"priors": vars(self.indices.priors)},
+            "rows_used": self.rows_used,
+            "rows_dropped": self.rows_dropped,
+            "data": {
+                "fingerprint": dataset.fingerprint(),
+                "dropped": dict(dataset.dropped),
+                "groups": dataset.groups and vars(dataset.groups),
+                "outcomes": dataset.outcomes and vars(dataset.outcomes),
+                "readings": self.readings,
+                "unused_columns": self.unused_columns,
+                "notes": dataset.notes,
+            },
+            "prejudice": {kind: test.to_dict() for kind, test in self.prejudice.items()},
+            "indices": self.indices.to_dict(),
+            "gap_overlap": self.indices.overlap,
+            "rates": self.indices.rates.to_dict("records") if dataset.is_binary else None,
+            "diagnostics": self.diagnostics and self.diagnostics.to_dict(),
+            **{name: part.to_dict() for name, part in self.parts.items()},
+            "not_done": self.not_done,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each test, index and causal bound."""
+        rows: list[dict[str, Any]] = []
+        for kind, test in self.prejudice.items():
+            findings = {name: getattr(test, name) for name in ("verdict", "p_value", "p_adjusted", "overlap")}
+            effect = test.effect.to_dict() if test.effect else {}
+            rows.append({"section": "prejudice", "name": kind, **effect, **findings, "note": test.reason})
+        rows += [{"section": "indices", "name": name, **index.to_dict()} for name, index in self.indices.items()]
+        for section in ("causation", "causation_if_exogenous"):
+            for name in ("pn", "ps", "pns") if getattr(self, section) else ():
+                bounds = getattr(getattr(self, section), name)
+                ends = {"lower": bounds.lower, "upper": bounds.upper}
+                rows += [{"section": section, "name": f"{name}_{end}", **ends[end].to_dict()} for end in ends]
+        figures = ["value", "low", "high", "p_value", "p_adjusted", "overlap"]
+        frame = pd.DataFrame(rows, columns=["section", "name", "verdict", *figures, "method", "note"])
+        return frame.astype(dict.fromkeys(figures, float))
+
+    def to_arviz(self) -> Any:
+        return self.indices.to_arviz()
+
+    def plot(self, which: str = "findings") -> "Figure":
+        """One of the report's figures: findings, graph, gap, rates, proxies, or the name of a part."""
+        from causalfair.presentation.plots.audit import plot_audit
+
+        return plot_audit(self, which)
+
+    def _sources(self) -> "Sequence[str | PathLike[str] | None]":
+        return [self.dataset.source]
+
+
+def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:
+    claims = implied_independences(dataset.graph.to_networkx(), dataset.graph.hidden)
+    slow = sum(not dataset.is_discrete([claim.first, *claim.others, *claim.given]) for claim in claims)
+    if slow > _MOST_CONTINUOUS_GRAPH_TESTS:
+        raise LimitError(f"It takes {slow} tests on continuous columns. Run them with causalfair.check_graph.")
+    return graph_fit_of(dataset, options)
+
+
+def audit(
+    data: Any,
+    graph: FairnessGraph,
+    counts: str | None = None,
+    seed: int = 0,
+    *,
+    significance: float = 0.05,
+    tolerance: float = GAP_TOLERANCE,
+    draws: int = DRAWS,
+    priors: Priors | None = None,
+    pooling: Pooling = "none",
+    model: Any = None,
+    rules: bool = False,
+    situations: bool = False,
+) -> Audit:
+    """Test decisions for each kind of prejudice, measure the gaps, and bound their causes.
+
+    Args:
+        data: A file's path, or a pandas, Polars, PyArrow, DuckDB or PySpark frame.
+        counts: A column that says how many people each row stands for.
+        significance: The chance of accusing wholly fair data, over all the tests together.
+        tolerance: The largest gap in favourable rates that counts as negligible.
+        pooling: ``"hierarchical"`` takes the unexplained gap's draws from a model that pools the strata.
+        model: The function or estimator that made the decisions. Direct prejudice is then settled by calling it.
+        rules, situations: Add ``discriminatory_rules`` and ``situation_test`` with their defaults.
+    """
+    options = Options(significance, tolerance, draws, seed)
+    dataset = encode(data, graph, counts, seed=seed)
+    require_sides(dataset)
+    check_pooling(dataset, pooling)
+    settled = {}
+    if model is not None:
+        settled[graph.independence("direct")] = probe_model(model, data, graph, counts, options)
+    evidence = gather_evidence(dataset, KINDS, options, settled)
+    (prejudice,) = conclude_together([(dataset, evidence)], options)
+    result = Audit(dataset, options, prejudice, indices_of(dataset, options, priors or Priors(), pooling))
+    if rules or situations:
+        from causalfair.inference.discovery import discriminatory_rules, situation_test
+
+        settings: dict[str, Any] = {"counts": counts, "seed": seed, "significance": significance}
+        result = replace(
+            result,
+            rules=discriminatory_rules(data, graph, **settings) if rules else None,
+            situations=situation_test(data, graph, **settings) if situations else None,
+        )
+    return result
+
+
+def conclude_together(
+    comparisons: Sequence[tuple[Dataset, Mapping[Independence, Evidence]]], options: Options
+) -> list[dict[str, PrejudiceTest]]:
+    """The verdicts of each comparison, by Holm's method over all their distinct tests."""
+    raw = {
+        (place, claim): evidence[claim].p_value
+        for place, (dataset, evidence) in enumerate(comparisons)
+        for claim in map(dataset.graph.independence, KINDS)
+        if claim in evidence
+    }
+    adjusted = dict(zip(raw, holm(list(raw.values())).tolist(), strict=True))
+    concluded = []
+    for place, (dataset, evidence) in enumerate(comparisons):
+        own = {claim: p_value for (owner, claim), p_value in adjusted.items() if owner == place}
+        concluded.append({kind: conclude_kind(dataset, kind, evidence, own, options) for kind in KINDS})
+    return concluded

@@ -1,0 +1,121 @@
+"""Auditing many groups against a reference, with error controlled over them all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.dataset import Dataset, encode, with_sides
+from causalfair.data.estimate import DRAWS
+from causalfair.data.graph import INTERSECTION, FairnessGraph
+from causalfair.data.kinds import KINDS
+from causalfair.data.labels import find_label
+from causalfair.data.limits import MAX_GROUPS, refuse_past
+from causalfair.data.progress import progress
+from causalfair.data.sides import split_sides
+from causalfair.errors import DataError, listing
+from causalfair.inference.evidence import GAP_TOLERANCE, Options
+from causalfair.inference.hierarchical import pool_gaps
+from causalfair.inference.indices import Pooling, check_pooling, indices_of, with_pooled_gap
+from causalfair.inference.prejudice import gather_evidence, require_sides
+from causalfair.inference.priors import Priors
+from causalfair.jobs.audit import Audit, conclude_together
+from causalfair.jobs.reporting import Reportable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupAudits(Reportable, Mapping[str, Audit]):
+    """An ``Audit`` for each group but the reference. An intersection's key is its label or a tuple of its values."""
+
+    audits: Mapping[str, Audit]
+    reference: tuple[str, ...]
+    dataset: Dataset
+    options: Options
+
+    def __getitem__(self, group: Any) -> Audit:
+        labels = list(self.audits)
+        place = find_label(INTERSECTION.join(map(str, group)) if isinstance(group, tuple) else group, labels)
+        if place is None:
+            raise KeyError(f"No group {group!r} was compared with the reference. The groups are {listing(labels)}.")
+        return self.audits[labels[place]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.audits)
+
+    def __len__(self) -> int:
+        return len(self.audits)
+
+    @property
+    def rows_used(self) -> int:
+        return self.dataset.rows_used
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.dataset.rows_dropped
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped}
+        return {"reference": self.reference, **rows, "groups": {group: each.to_dict() for group, each in self.items()}}
+
+    def to_frame(self) -> pd.DataFrame:
+        frames = {group: each.to_frame() for group, each in self.items()}
+        return pd.concat(frames, names=["group"]).reset_index("group").reset_index(drop=True)
+
+    def plot(self) -> "Figure":
+        from causalfair.presentation.plots.audit import plot_groups
+
+        return plot_groups(self)
+
+    def _sources(self) -> Sequence[str | PathLike[str] | None]:
+        return [self.dataset.source]
+
+
+def audit_groups(
+    data: Any,
+    graph: FairnessGraph,
+    reference: Any = None,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    significance: float = 0.05,
+    tolerance: float = GAP_TOLERANCE,
+    draws: int = DRAWS,
+    priors: Priors | None = None,
+    pooling: Pooling = "none",
+) -> GroupAudits:
+    """Audit each value of S, or each intersection of its columns, against a reference group.
+
+    The reference defaults to the graph's unprotected values, or else to the largest group. A list pools values
+    into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
+    """
+    options, priors = Options(significance, tolerance, draws, seed), priors or Priors()
+    dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed)
+    (sensitive,) = dataset.categorical([graph.sensitive])
+    refuse_past(MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=.")
+    if reference is None:
+        largest = sensitive.levels[np.bincount(sensitive.codes, dataset.weights).argmax()]
+        reference = list(graph.unprotected) or [largest]
+    named = graph.replace(protected=reference, unprotected=None).protected
+    sides = split_sides(sensitive, "reference", named, ())
+    if not sides.other:
+        raise DataError(f"The reference {listing(sides.named)} leaves no other group in column {graph.sensitive!r}.")
+
+    pairs = [with_sides(dataset, graph.replace(protected=[group], unprotected=list(sides.named))) for group in sides.other]
+    require_sides(pairs[0])
+    pools = check_pooling(pairs[0], pooling)
+    comparisons = [(pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")]
+    indices = [indices_of(pair, options, priors) for pair in pairs]
+    if pools:
+        table = dataset.table(graph.explainable).counts
+        in_reference = np.isin(sensitive.levels, sides.named)
+        table = np.concatenate([table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1)
+        fit = pool_gaps(table, priors, draws, seed)
+        indices = [with_pooled_gap(own, fit, place) for place, own in enumerate(indices)]
+    audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)
+    return GroupAudits(dict(zip(sides.other, audits, strict=True)), sides.named, dataset, options)

@@ -1,0 +1,45 @@
+"""The forms that an audit's result can take: text, JSON and HTML."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from causalfair.data.writing import refuse_overwriting, write_whole
+
+
+class Reportable(ABC):
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _sources(self) -> Sequence[str | PathLike[str] | None]:
+        """The files that were read, which must not be written over."""
+
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """Strict JSON with a format version, also written to ``path`` if one is given."""
+        from causalfair.presentation.export import json_text
+
+        return self._written(json_text(self.to_dict()), path)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """A self-contained report, also written to ``path`` if one is given."""
+        from causalfair.presentation.report import html_report
+
+        return self._written(html_report(self), path)
+
+    def _written(self, text: str, path: str | PathLike[str] | None) -> str:
+        if path is not None:
+            refuse_overwriting(path, *self._sources())
+            write_whole(path, text)
+        return text
+
+    def _repr_html_(self) -> str:
+        from causalfair.presentation.report import notebook_frame
+
+        return notebook_frame(self.to_html())
+
+    def __repr__(self) -> str:
+        from causalfair.presentation.text import text_page
+
+        return text_page(self)

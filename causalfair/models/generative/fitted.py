@@ -1,0 +1,180 @@
+"""A generative model estimated from data, with its posterior."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.arithmetic.arrays import Array
+from causalfair.data.columns import Categorical, Column, Floats
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.estimate import Estimate, check_draws
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.labels import label
+from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.errors import CausalFairError, DataError, GraphError, listing, suggestion
+from causalfair.inference.arviz_bridge import as_chains, to_arviz
+from causalfair.models.generative.checks import PredictiveCheck, predictive_check
+from causalfair.models.generative.index_draws import index_draws, posterior_networks
+from causalfair.models.generative.kernels import Levels
+from causalfair.models.generative.model import GenerativeModel, check_count, check_seed
+from causalfair.models.generative.posteriors import Observations, Posterior
+from causalfair.models.generative.roles import without_sides
+from causalfair.models.generative.structure import fitted_parents, posterior_of
+
+_METHOD = "posterior of the fitted model; the value is that of its mean parameters"
+
+
+class FittedModel(GenerativeModel):
+    """The model at the posterior mean of each node's parameters, which ``posteriors`` holds.
+
+    ``assumed_edges`` stand in for hidden nodes or for an undeclared structure. They let the model match the
+    data but are not causes, so a model fitted that way refuses interventions.
+    """
+
+    def __init__(
+        self,
+        declared: FairnessGraph,
+        dataset: Dataset,
+        posteriors: Mapping[str, Posterior],
+        draws: int,
+        seed: int,
+    ) -> None:
+        edges = [
+            (parent, node) for node, posterior in posteriors.items() for parent in posterior.mean.parents
+        ]
+        graph = declared.replace(
+            edges=[*edges, *((node,) for node in posteriors)],
+            hidden=(),
+            bins=None,
+            categorical=[*declared.categorical, *declared.bins],
+        )
+        super().__init__(graph, {node: posterior.mean for node, posterior in posteriors.items()})
+        self._causal = declared.has_edges and not declared.hidden
+        self._dataset, self._seed = dataset, seed
+        self.posteriors, self.draws = dict(posteriors), draws
+        self.assumed_edges = tuple(sorted(set(edges) - set(declared.edges or ())))
+        self.rows_used, self.rows_dropped = dataset.rows_used, dataset.rows_dropped
+
+    @cached_property
+    def indices(self) -> dict[str, Estimate]:
+        """Each fairness index under the fitted model, with its posterior draws."""
+        values = self.true_indices(self._seed)
+        draws = index_draws(self.graph, self.network, self.posteriors, values, self.draws, self._seed)
+        return {name: Estimate(value, draws[name], _METHOD) for name, value in values.items()}
+
+    def posterior(self, index: str | Callable[[GenerativeModel], float], draws: int = 200) -> Estimate:
+        """An index by name, or any function of a model, which is then called on ``draws`` posterior models."""
+        if callable(index):
+            return Estimate(index(self), np.array([index(model) for model in self.models(draws)]), _METHOD)
+        if index not in self.indices:
+            raise CausalFairError(
+                f"{index!r} is not an index of this model.{suggestion(str(index), self.indices)} "
+                f"Choose from {listing(self.indices, 20)}."
+            )
+        return self.indices[index]
+
+    def models(self, draws: int = 200) -> Iterator[GenerativeModel]:
+        """Models drawn from the posterior, no more than were drawn in fitting."""
+        networks = posterior_networks(self.posteriors, min(check_count("draws", draws), self.draws))
+        return (self._derived(self.graph, network) for network in networks)
+
+    def check(self, replicates: int = 400, seed: int = 0) -> PredictiveCheck:
+        """Compare the data with data sets simulated from the posterior, to see what the model gets wrong."""
+        networks = posterior_networks(
+            self.posteriors, min(check_count("replicates", replicates, 20), self.draws)
+        )
+        values, counts = _complete_rows(self._dataset, tuple(self.network))
+        return predictive_check(self.graph, self.network, networks, values, counts, check_seed(seed))
+
+    def to_arviz(self) -> Any:
+        """Each node's parameters, under the node's name and with labelled axes."""
+        axes = {node: posterior.axes for node, posterior in self.posteriors.items()}
+        cells = {node: int(np.prod([len(labels) for labels in axes[node].values()])) for node in axes}
+        largest = max(cells, key=cells.__getitem__)
+        refuse_past(
+            MAX_TABLE_CELLS,
+            self.draws * sum(cells.values()),
+            f"drawn parameters, most of {largest!r},",
+            "Fit fewer draws.",
+        )
+        return to_arviz(
+            {
+                node: as_chains(next(one.batches(self.draws, self.draws)))
+                for node, one in self.posteriors.items()
+            },
+            dims={node: list(named) for node, named in axes.items()},
+            coords={axis: labels for named in axes.values() for axis, labels in named.items()},
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """How each node was fitted. ``converged`` is false only where a sampler ran and fell short."""
+        rows = {
+            node: {
+                "parents": ", ".join(posterior.mean.parents),
+                "method": posterior.method,
+                "converged": posterior.diagnostics is None or posterior.diagnostics.converged,
+            }
+            for node, posterior in self.posteriors.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("node")
+
+    def __str__(self) -> str:
+        lines = [f"Fitted to {self.rows_used:,} rows; {self.rows_dropped:,} were left out."]
+        for node, posterior in self.posteriors.items():
+            given = f" given {', '.join(posterior.mean.parents)}" if posterior.mean.parents else ""
+            lines.append(f"{node}{given}: {posterior.method}. {posterior.diagnostics or ''}".rstrip())
+        if not self.causal:
+            lines.append("The structure is undeclared or has hidden nodes, so these edges are not causes.")
+        return "\n".join(lines)
+
+
+def fit(data: Any, graph: FairnessGraph, counts: str | None, seed: int, draws: int) -> FittedModel:
+    check_draws(draws)
+    if not isinstance(graph, FairnessGraph):
+        raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+    dataset = encode(data, _by_level(graph), counts, seed=seed)
+    levels = {node: _levels(column) for node, column in dataset.columns.items()}
+    posteriors = {}
+    for node, parents in fitted_parents(graph, levels).items():
+        seen = Observations(node, parents, levels, *_complete_rows(dataset, (*parents, node)))
+        posteriors[node] = posterior_of(seen, graph, draws, seed)
+    return FittedModel(graph, dataset, posteriors, draws, seed)
+
+
+def _by_level(graph: FairnessGraph) -> FairnessGraph:
+    """A reading that pools nothing, so that samples hold the data's own labels."""
+    by_value = [
+        *(graph.sensitive_columns if graph.protected else ()),
+        *([graph.outcome] if graph.favorable else ()),
+    ]
+    return without_sides(graph).replace(
+        categorical=[*graph.categorical, *(name for name in by_value if name not in graph.bins)]
+    )
+
+
+def _levels(column: Column) -> Levels:
+    """The column's labels, as numbers or truth values if that is what all of them spell."""
+    if not isinstance(column, Categorical):
+        return ()
+    for read in (int, float, {"True": True, "False": False}.__getitem__):
+        with suppress(ValueError, KeyError):
+            values = tuple(map(read, column.levels))
+            if tuple(map(label, values)) == column.levels and np.isfinite(np.array(values, float)).all():
+                return values
+    return column.levels
+
+
+def _complete_rows(dataset: Dataset, nodes: tuple[str, ...]) -> tuple[dict[str, Array], Floats]:
+    """The rows in which none of these nodes lacks a number. A missing category is a level of its own."""
+    values: dict[str, Array] = {
+        column.name: column.codes if isinstance(column, Categorical) else column.values
+        for column in dataset.select(nodes)
+    }
+    known = ~np.any([np.isnan(column) for column in values.values()], axis=0)
+    if not known.any():
+        raise DataError(f"No row holds all of {listing(nodes)}. Fill the gaps, or give those columns bins=.")
+    return {node: column[known] for node, column in values.items()}, dataset.weights[known].astype(float)

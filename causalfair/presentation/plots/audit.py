@@ -1,0 +1,140 @@
+"""An audit's figures: effects, the gap's parts, rates and proxies."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from causalfair.data.estimate import Estimate
+from causalfair.errors import CausalFairError, listing
+from causalfair.inference.evidence import ASSOCIATION_TOLERANCE
+from causalfair.inference.indices import Indices
+from causalfair.inference.proxies import Proxies
+from causalfair.jobs.audit import Audit
+from causalfair.jobs.groups import GroupAudits
+from causalfair.presentation.plots.graph import plot_graph
+from causalfair.presentation.plots.style import BLUE, GREEN, GREY, ORANGE, RED, add_axes, new_figure, plain
+
+_VERDICT_COLOURS = {"detected": RED, "negligible": GREEN, "inconclusive": GREY, "not_applicable": GREY}
+_MOST_ROWS = 20
+_GAP_AXIS = "unprotected minus protected"
+
+
+def available_plots(result: Audit) -> dict[str, Callable[[], Figure]]:
+    plots: dict[str, Callable[[], Figure]] = {"findings": lambda: plot_findings(result), "graph": result.graph.plot}
+    if "cv_score" in result.indices:
+        plots["gap"] = result.indices.plot
+    if result.dataset.is_binary:
+        plots["rates"] = lambda: plot_rates(result.indices)
+    plots |= {name: part.plot for name, part in result.parts.items() if hasattr(part, "plot")}
+    return plots
+
+
+def plot_audit(result: Audit, which: str) -> Figure:
+    if which in ("findings", "graph"):  # These need none of the parts that are worked out on demand.
+        return plot_findings(result) if which == "findings" else plot_graph(result.graph)
+    plots = available_plots(result)
+    if which not in plots:
+        raise CausalFairError(f"This audit has no figure {which!r}. Choose from {listing(plots)}.")
+    return plots[which]()
+
+
+def _intervals(axes: Axes, estimates: Mapping[str, Estimate | None], colours: Sequence[str], band: float = 0) -> None:
+    for row, (estimate, colour) in enumerate(zip(estimates.values(), colours, strict=True)):
+        if estimate is not None:
+            axes.hlines(row, *estimate.interval(), color=colour, lw=2)
+            axes.plot(estimate.value, row, "o", color=colour)
+    axes.set_yticks(range(len(estimates)), [plain(name) for name in estimates])
+    axes.set_ylim(len(estimates) - 0.5, -0.5)
+    axes.axvline(0, color="black", lw=0.8)
+    if band:
+        axes.axvspan(-band, band, color=GREEN, alpha=0.12, lw=0)
+
+
+def plot_findings(result: Audit) -> Figure:
+    """Each test's effect, beside the band within which an effect is negligible."""
+    tests = [test for kind, test in result.prejudice.items() if test.scale and kind != "explainable_direct"]
+    by_scale = {scale: [test for test in tests if test.scale == scale] for scale in (test.scale for test in tests)}
+    figure = new_figure(7, 0.36 * len(tests) + 0.7 * len(by_scale) + 0.4)
+    grid = figure.add_gridspec(len(by_scale), 1, height_ratios=[len(group) for group in by_scale.values()])
+    for place, (scale, group) in enumerate(by_scale.items()):
+        title = "" if place else "Effects and 95% intervals; negligible is shaded"
+        axes = add_axes(figure, grid[place], title=title)
+        effects = {f"{test.kind.replace('_', ' ')}: {test.verdict}": test.effect for test in group}
+        band = result.options.tolerance if scale == "gap" else ASSOCIATION_TOLERANCE
+        _intervals(axes, effects, [_VERDICT_COLOURS[test.verdict] for test in group], band)
+        axes.set_xlabel(f"gap, {_GAP_AXIS}" if scale == "gap" else str(scale))
+        if scale == "Cramér's V":
+            axes.set_xlim(left=0)
+    return figure
+
+
+def plot_gap(indices: Indices) -> Figure:
+    if "cv_score" not in indices:
+        raise CausalFairError("There is no gap to plot: it needs a protected group, and a favourable or numeric outcome.")
+    names = {"cv_score": "whole gap (CV score)", "explained_gap": "explained", "unexplained_gap": "unexplained"}
+    if indices["unmatched_gap"].value:
+        names["unmatched_gap"] = "no like case"
+    figure = new_figure(7, 2.3)
+    axes = add_axes(figure, title="The gap and its parts", xlabel=_GAP_AXIS)
+    _intervals(axes, {label: indices[name] for name, label in names.items()}, [BLUE, GREEN, RED, GREY][: len(names)])
+    return figure
+
+
+def plot_rates(indices: Indices) -> Figure:
+    """Each group's rate, overall and in the largest strata."""
+    graph, overall = indices.dataset.graph, indices.rates
+    blocks = {"everyone": overall}
+    title = "Favourable rates and 95% intervals"
+    if graph.explainable and indices.dataset.is_discrete(graph.explainable):
+        rates = indices.stratum_rates
+        strata = rates.index.droplevel(-1)
+        sizes = rates["rows"].groupby(strata.to_flat_index(), sort=False).sum()
+        shown = sizes.index[sizes.rank(ascending=False, method="first") <= _MOST_ROWS]
+        blocks |= {", ".join(np.atleast_1d(key)): rates[strata.isin([key])] for key in shown}
+        title += f", by {', '.join(graph.explainable)}"
+        title += f" (the {_MOST_ROWS} largest of {len(sizes):,})" * (len(sizes) > _MOST_ROWS)
+    figure = new_figure(7, 1.4 + 0.36 * len(blocks))
+    figure.suptitle(plain(title, 80), size=11)
+    axes = add_axes(figure)
+    for (side, colour, offset), group in zip((("protected", ORANGE, -0.15), ("unprotected", BLUE, 0.15)), overall.index, strict=True):
+        for row, block in enumerate(blocks.values()):
+            own = block[block["side"] == side]
+            axes.hlines([row + offset] * len(own), own["low"], own["high"], color=colour, lw=2)
+            axes.plot(own["rate"], [row + offset] * len(own), "o", ms=4, color=colour, label=None if row else plain(f"{side}: {group}"))
+    axes.set_yticks(range(len(blocks)), [plain(name) for name in blocks], size=9)
+    axes.set_ylim(len(blocks) - 0.5, -0.5)
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def plot_proxies(proxies: Proxies) -> Figure:
+    ranking = proxies.ranking[:_MOST_ROWS]
+    figure = new_figure(7, 1.3 + 0.34 * len(ranking))
+    axes = add_axes(figure, title="How closely each feature is tied to the group and the outcome")
+    rows = np.arange(len(ranking))
+    axes.barh(rows - 0.2, [proxy.dependence for proxy in ranking], 0.4, color=ORANGE, label="to the group")
+    axes.barh(rows + 0.2, [proxy.bearing for proxy in ranking], 0.4, color=BLUE, label="to the outcome, within groups")
+    axes.set_yticks(rows, [plain(proxy.feature) for proxy in ranking])
+    axes.invert_yaxis()
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def plot_groups(result: GroupAudits) -> Figure:
+    kinds = ["indirect", "explainable_indirect"][: 1 + bool(result.dataset.graph.explainable)]
+    figure = new_figure(7.5, 1.5 + 0.34 * len(result))
+    figure.suptitle(plain(f"Each group against {', '.join(result.reference)}; red is detected, green negligible", 90), size=11)
+    for place, kind in enumerate(kinds, 1):
+        tests = {group: each.prejudice[kind] for group, each in result.items()}
+        scale = next(iter(tests.values())).scale
+        axes = add_axes(figure, 1, len(kinds), place, title=kind.replace("_", " "))
+        colours = [_VERDICT_COLOURS[test.verdict] for test in tests.values()]
+        _intervals(axes, {group: test.effect for group, test in tests.items()}, colours)
+        axes.set_xlabel("gap, reference minus group" if scale == "gap" else str(scale))
+        axes.tick_params(labelleft=place == 1)
+    return figure

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from statsmodels.stats.multitest import multipletests
+
+import causalfair as cf
+
+GRAPH = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected=0, explainable=["e"], unexplainable=["u"])
+
+
+def fair(seed, rows=600):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: rng.integers(levels, size=rows) for name, levels in {"s": 2, "e": 4, "u": 3}.items()})
+    return frame.assign(y=(rng.random(rows) < expit(frame["e"] - frame["u"])).astype(int))
+
+
+def test_berkeley(applicants, admissions):
+    result = cf.audit(applicants.assign(Year=1973), admissions)
+    found = {kind: (test.verdict, test.direction) for kind, test in result.prejudice.items()}
+    assert found["indirect"] == ("detected", "against protected")
+    assert found["explainable_indirect"] == ("detected", "favours protected")
+    assert found["explainable_latent"] == ("not_applicable", None)
+    pns = result.causation_if_exogenous.pns
+    assert (pns.lower.value, pns.upper.value) == pytest.approx((0.1416, 0.4452), abs=1e-4)
+    page = " ".join(str(result).split())
+    for words in ("Female (protected) with Male", "14.2 percentage points lower", "Dept is A", "unused columns Year"):
+        assert words in page
+
+
+def test_without_edges_causation_assumes_nothing(applicants, admissions):
+    result = cf.audit(applicants, admissions.replace(edges=None))
+    assert (result.causation.pns.lower.value, result.causation.pns.upper.value) == pytest.approx((0, 0.5471), abs=1e-4)
+    assert result.decomposition is None
+    assert "edges" in result.not_done["decomposition"]
+
+
+def test_fair_data_are_seldom_accused():
+    accused = [any(test.verdict == "detected" for test in cf.audit(fair(seed), GRAPH, draws=100).prejudice.values()) for seed in range(300)]
+    assert np.mean(accused) <= 0.05
+
+
+def test_an_audit_decides_by_holm_over_its_distinct_tests():
+    found = cf.audit(fair(3), GRAPH).prejudice
+    distinct = [kind for kind in cf.KINDS if kind != "explainable_direct"]
+    raw = [cf.prejudice_test(fair(3), GRAPH, kind).p_value for kind in distinct]
+    assert [found[kind].p_value for kind in distinct] == raw
+    assert [found[kind].p_adjusted for kind in distinct] == pytest.approx(multipletests(raw, method="holm")[1])
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 10_000), st.sampled_from([40, 600]))
+def test_row_order_label_names_and_counts_change_nothing(seed, rows):
+    frame = fair(seed, rows)
+    renamed = frame.assign(s=frame["s"].map({0: "z", 1: "a"}), e=frame["e"].map(dict(enumerate("qbxa"))))
+    expected, *others = (
+        result.to_frame().drop(columns=["note", "method"])
+        for result in (
+            cf.audit(frame, GRAPH),
+            cf.audit(frame.sample(frac=1, random_state=seed), GRAPH),
+            cf.audit(frame.value_counts().reset_index(), GRAPH, counts="count"),
+            cf.audit(renamed, GRAPH.replace(protected="z")),
+        )
+    )
+    for other in others:
+        pd.testing.assert_frame_equal(other, expected, rtol=1e-5)
+
+
+def test_json_is_strict_and_holds_its_graph(tmp_path):
+    result = cf.audit(fair(0, 12), GRAPH)
+    result.to_json(tmp_path / "result.json")
+    written = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+    assert written["format_version"] == 1
+    assert cf.FairnessGraph(**written["graph"]) == GRAPH
+    assert written["prejudice"]["direct"]["p_value"] == result.prejudice["direct"].p_value
+
+
+def test_a_constant_outcome_or_feature_is_no_accusation():
+    assert cf.audit(fair(0).assign(y=1), GRAPH).prejudice["indirect"].verdict == "inconclusive"
+    found = cf.audit(fair(0, 9_000).assign(e=1, u=1), GRAPH).prejudice
+    assert found["direct"].p_value == found["indirect"].p_value
+    assert found["latent"].verdict == "negligible"
+
+
+def test_a_callable_model_settles_direct_prejudice():
+    frame = fair(0)
+    for columns, verdict in ((["e", "u"], "negligible"), (["e", "u", "s"], "detected")):
+        model = LogisticRegression().fit(frame[columns], frame["e"] + 2 * frame["s"] > 2)
+        decided = frame.assign(y=model.predict(frame[columns]).astype(int))
+        test = cf.audit(decided, GRAPH, model=model).prejudice["direct"]
+        both = [model.predict(frame.assign(s=side)[columns]).mean() for side in (0, 1)]
+        assert (test.verdict, test.effect.value) == (verdict, pytest.approx(both[1] - both[0]))
+
+
+def test_one_changed_decision_is_enough_and_a_random_model_is_refused(tmp_path):
+    frame = fair(0).assign(amount=np.arange(600))
+    frame.to_csv(tmp_path / "decisions.csv")
+    test = cf.audit(tmp_path / "decisions.csv", GRAPH, model=lambda rows: (rows["amount"] == 7) & (rows["s"] == 1))
+    assert "1 of 600 decisions change" in test.prejudice["direct"].reason
+    rng = np.random.default_rng(0)
+    with pytest.raises(cf.CausalFairError, match="decides differently"):
+        cf.audit(frame, GRAPH, model=lambda rows: rng.integers(2, size=len(rows)))
+
+
+def test_discovery_can_be_added(applicants, admissions):
+    written = json.loads(cf.audit(applicants, admissions, rules=True, situations=True).to_json())
+    assert {"rules", "situations", "proxies", "decomposition"} <= set(written)
