@@ -34,7 +34,9 @@ def enlarged(people, times):
 
 def mining(people, min_count, repeats):
     graph = cf.FairnessGraph(**ROLES, explainable=EXPLAINABLE, unexplainable=OTHERS)
-    ours = seconds(lambda: cf.discriminatory_rules(people, graph, min_count=min_count, max_depth=DEPTH).to_frame())
+    ours = seconds(
+        lambda: cf.discriminatory_rules(people, graph, min_count=min_count, max_depth=DEPTH).to_frame()
+    )
     ranged = with_ranges(encode(people, graph, keep_rows=True))
     items = pd.get_dummies(pd.DataFrame({name: f.codes for name, f in ranged.features.items()}).astype(str))
     work = f"Rules, {len(people):,} rows, support {min_count}, depth {DEPTH}"
@@ -64,11 +66,15 @@ def situations(people, repeats, metrics):
 
     def search(metric):
         for group, wanted in ((protected, K + 1), (~protected, K)):
-            NearestNeighbors(n_neighbors=wanted, algorithm="brute", metric=metric).fit(points[group]).kneighbors(refused)
+            NearestNeighbors(n_neighbors=wanted, algorithm="brute", metric=metric).fit(
+                points[group]
+            ).kneighbors(refused)
 
     for metric in metrics:
         theirs = seconds(lambda metric=metric: search(metric), repeats, warm=False)
-        report(f"Situations, {len(people):,} rows, k = {K}", ours, f"scikit-learn brute force, {metric}", theirs)
+        report(
+            f"Situations, {len(people):,} rows, k = {K}", ours, f"scikit-learn brute force, {metric}", theirs
+        )
 
 
 def main():

@@ -36,7 +36,9 @@ class Axis:
     def take(self, points: Codes) -> "Axis":
         if self.missing is None:
             return Axis(self.values.take(points), self.nominal, None, self.to_missing)
-        return Axis(self.values.take(points), self.nominal, self.missing.take(points), self.to_missing.take(points))
+        return Axis(
+            self.values.take(points), self.nominal, self.missing.take(points), self.to_missing.take(points)
+        )
 
     @property
     def span(self) -> float:
@@ -52,7 +54,9 @@ class Axis:
         """The axis in small integers, ``steps`` to a unit. Distances are then off by one step at most."""
         if self.nominal:
             return replace(self, values=self.values.astype(np.min_scalar_type(-1 - int(self.values.max()))))
-        values, to_missing = (np.rint(part * steps).astype(steps.dtype) for part in (self.values, self.to_missing))
+        values, to_missing = (
+            np.rint(part * steps).astype(steps.dtype) for part in (self.values, self.to_missing)
+        )
         return replace(self, values=values, to_missing=to_missing)
 
     def to(self, other: "Axis") -> Numbers:

@@ -61,7 +61,9 @@ class Explainer:
     def gap_remains(self, conditions: dict[str, str], grounds: tuple[str, ...], critical: float) -> bool:
         """Whether the gap is over ``critical`` standard errors when the grounds are held fixed."""
         table, _ = self._matched(self._context(conditions), grounds)
-        return len(table) > 0 and bool(gaps.mantel_haenszel_gap(table) > critical * mantel_haenszel_error(table))
+        return len(table) > 0 and bool(
+            gaps.mantel_haenszel_gap(table) > critical * mantel_haenszel_error(table)
+        )
 
     def _explained(self, context: _Context, grounds: tuple[str, ...], half: float) -> Explanation | None:
         """Grounds explain if they surely remove over half of the gap, and leave a small one or maybe none."""
@@ -95,5 +97,7 @@ class Explainer:
         columns, weights = self._dataset.select(grounds), self._dataset.weights
         numbers = max(1, sum(isinstance(column, Continuous) for column in columns))
         count = np.clip((weights.sum() / _PEOPLE_PER_STRATUM) ** (1 / numbers), CONTEXT_RANGES, _MOST_RANGES)
-        stratum, example = strata_of([in_ranges(column, weights, int(count)) for column in columns], len(weights))
+        stratum, example = strata_of(
+            [in_ranges(column, weights, int(count)) for column in columns], len(weights)
+        )
         return stratum, len(example)

@@ -13,7 +13,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.inference.discovery.background import stack
 from causalfair.inference.discovery.contexts import Contexts, Search, describe, multiplicity
 from causalfair.inference.discovery.measures import greatest_rate, least_rate
-from causalfair.inference.discovery.mining import Thresholds, mine, refuse_unmet_support
+from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, mine, refuse_unmet_support
 from causalfair.inference.discovery.reporting import SHOWN, counted, plain_records, rest_note
 from causalfair.inference.evidence import Options
 
@@ -57,7 +57,7 @@ class IndirectRules:
 
     def plot(self, top: int = 12) -> "Figure":
         """The bound of the first ``top`` rules, with its lower limit."""
-        from causalfair.presentation.plots.rules import plot_indirect_rules
+        from causalfair.presentation.plots.discovery import plot_indirect_rules
 
         return plot_indirect_rules(self, top)
 
@@ -88,8 +88,8 @@ def indirect_rules(
     graph: FairnessGraph,
     background: Any,
     *,
-    min_elift: float = 1.2,
-    min_count: int = 20,
+    min_elift: float = MIN_ELIFT,
+    min_count: int = MIN_COUNT,
     max_depth: int | None = None,
     significance: float = 0.05,
     counts: str | None = None,

@@ -10,6 +10,8 @@ from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError, DataError, LimitError
 from causalfair.inference.discovery.contexts import Contexts, Search
 
+MIN_ELIFT = 1.2
+MIN_COUNT = 20
 MAX_DEPTH = 8
 MAX_CONTEXTS = 2_000_000
 MAX_ROW_VISITS = 10_000_000_000

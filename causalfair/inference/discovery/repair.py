@@ -14,7 +14,7 @@ from causalfair.data.table import strata_of
 from causalfair.errors import CausalFairError, listing, suggestion
 from causalfair.inference.discovery.contexts import Search
 from causalfair.inference.discovery.edits import MOVES, Edit, Planner
-from causalfair.inference.discovery.mining import Thresholds, mine
+from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, mine
 from causalfair.inference.discovery.ranges import with_ranges
 from causalfair.inference.discovery.records import Records, cells_of
 from causalfair.inference.discovery.reporting import counted, plain_records
@@ -73,8 +73,8 @@ def repair_rules(
     graph: FairnessGraph,
     method: str = "label",
     *,
-    min_elift: float = 1.2,
-    min_count: int = 20,
+    min_elift: float = MIN_ELIFT,
+    min_count: int = MIN_COUNT,
     max_depth: int | None = None,
     significance: float = 0.05,
     unfiltered: bool = False,

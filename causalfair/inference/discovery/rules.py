@@ -15,7 +15,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.inference.discovery.contexts import Search, describe
 from causalfair.inference.discovery.explaining import Explainer, Explanation
 from causalfair.inference.discovery.measures import count_columns, estimates, intervals, measure
-from causalfair.inference.discovery.mining import Thresholds, mine, refuse_unmet_support
+from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, mine, refuse_unmet_support
 from causalfair.inference.discovery.ranges import with_ranges
 from causalfair.inference.discovery.reporting import SHOWN, counted, left_out_notes, plain_records, rest_note
 from causalfair.inference.discovery.screening import UNCOVERED, Tested, covering, ranking, screen
@@ -136,7 +136,7 @@ class DiscriminatoryRules:
 
     def plot(self, top: int = 12) -> "Figure":
         """Both groups' denial rates and the elift of the first ``top`` rules."""
-        from causalfair.presentation.plots.rules import plot_rules
+        from causalfair.presentation.plots.discovery import plot_rules
 
         return plot_rules(self, top)
 
@@ -167,8 +167,8 @@ def discriminatory_rules(
     data: Any,
     graph: FairnessGraph,
     *,
-    min_elift: float = 1.2,
-    min_count: int = 20,
+    min_elift: float = MIN_ELIFT,
+    min_count: int = MIN_COUNT,
     max_depth: int | None = None,
     significance: float = 0.05,
     counts: str | None = None,

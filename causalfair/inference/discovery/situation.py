@@ -31,6 +31,7 @@ from causalfair.inference.evidence import GAP_TOLERANCE, Options
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NEIGHBOURS = 16
 MAX_COMPARISONS = 5_000_000_000_000
 MAX_NEIGHBOURS = 2_000_000_000
 
@@ -178,7 +179,7 @@ class SituationTest:
 
     def plot(self) -> "Figure":
         """How the difference is spread over the refused people, and who is flagged."""
-        from causalfair.presentation.plots.situation import plot_situations
+        from causalfair.presentation.plots.discovery import plot_situations
 
         return plot_situations(self)
 
@@ -216,7 +217,7 @@ def situation_test(
     data: Any,
     graph: FairnessGraph,
     *,
-    k: int = 16,
+    k: int = NEIGHBOURS,
     min_difference: float = GAP_TOLERANCE,
     max_distance: float | None = None,
     ordinal: Mapping[str, Sequence[Any]] | None = None,

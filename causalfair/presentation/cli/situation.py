@@ -1,0 +1,54 @@
+"""``causalfair situation``."""
+
+import argparse
+import csv
+
+from causalfair.errors import CausalFairError
+from causalfair.inference.discovery import situation_test
+from causalfair.inference.discovery.reporting import plain_records
+from causalfair.inference.discovery.situation import NEIGHBOURS
+from causalfair.inference.evidence import GAP_TOLERANCE
+from causalfair.presentation.cli import options
+from causalfair.presentation.cli.rules import check_outputs
+from causalfair.presentation.export import json_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_data_arguments(parser)
+    add = parser.add_argument
+    add("-k", "--k", type=int, default=NEIGHBOURS, help="neighbours from each group (default: %(default)s)")
+    add("--min-difference", type=float, default=GAP_TOLERANCE, help="the least difference that is flagged")
+    add("--max-distance", type=float, help="leave out neighbours who are further away")
+    add("--ordinal", action="append", metavar="COLUMN=VALUES", help="an order, as in grade=low,middle,high")
+    add("--significance", type=float, default=0.05, help="the false discovery rate")
+    add("--comparables", type=int, metavar="ROW", help="show the cases that this row was compared with")
+    add("--relabel", metavar="FILE", help="also write the data, as CSV, with the flagged people granted")
+    options.add_output_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    graph = options.graph_from(args)
+    check_outputs(args.relabel, args)
+    names = ("k", "min_difference", "max_distance", "significance", "counts", "seed")
+    settings = {name: getattr(args, name) for name in names}
+    result = situation_test(args.file, graph, ordinal=dict(map(_order, args.ordinal or ())), **settings)
+    cases = None if args.comparables is None else result.comparables(args.comparables)
+    if args.relabel:
+        options.write_csv(result.relabel().data, args.relabel, args)
+    if cases is None:
+        options.show(result, args)
+        return 0
+    if args.csv:
+        options.write_csv(cases, args.csv, args)
+    evidence = {"row": args.comparables, "comparables": plain_records(cases)}
+    options.say(json_text(evidence) if args.json else cases.to_string(index=False))
+    return 0
+
+
+def _order(text: str) -> tuple[str, list[str]]:
+    column, _, values = text.partition("=")
+    if not values:
+        raise CausalFairError(
+            f"--ordinal {text} is not a column and its values, such as grade=low,middle,high."
+        )
+    return column, next(csv.reader([values], skipinitialspace=True))
