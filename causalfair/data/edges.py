@@ -42,6 +42,11 @@ def read_edges(edges: Edges) -> tuple[DAG, list[str]]:
     return dag, hidden
 
 
+def common_cause(left: str, right: str) -> str:
+    """The name of the hidden node that ``left <-> right`` stands for."""
+    return "cause of " + " and ".join(sorted((left, right)))
+
+
 def _read_arrows(text: str) -> tuple[DAG, list[str]]:
     dag: DAG = nx.DiGraph()
     hidden = []
@@ -55,7 +60,7 @@ def _read_arrows(text: str) -> tuple[DAG, list[str]]:
         dag.add_nodes_from(names)
         for left, arrow, right in zip(names, parts[1::2], names[1:], strict=False):
             if arrow in ("<->", "↔"):
-                cause = "cause of " + " and ".join(sorted((left, right)))
+                cause = common_cause(left, right)
                 dag.add_edges_from([(cause, left), (cause, right)])
                 hidden.append(cause)
             elif arrow in ("<-", "←"):

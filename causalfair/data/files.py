@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -54,17 +54,13 @@ def _find_header(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> tuple[
 def _read_text(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     text = _decode(path)
 
-    def top_rows(delimiter: str) -> Iterable[list[str]]:
-        return csv.reader(
-            io.StringIO(text[:100_000], newline=None), delimiter=delimiter, skipinitialspace=True
-        )
-
-    headers = {delimiter: _find_header(top_rows(delimiter), wanted) for delimiter in _DELIMITERS}
+    top = text[:100_000]
+    headers = {delimiter: _find_header(_rows(top, delimiter), wanted) for delimiter in _DELIMITERS}
     delimiter = max(headers, key=lambda candidate: headers[candidate][0])
     (_, filled), header_row = headers[delimiter]
     if not filled:
         raise DataError(f"{path} is empty. Give a table with a header row and one row for each decision.")
-    first_rows = list(islice(top_rows(delimiter), header_row, header_row + 2))
+    first_rows = list(islice(_rows(top, delimiter), header_row, header_row + 2))
     # Some programs end every row but the header with a delimiter.
     trailing = len(first_rows[-1]) == len(first_rows[0]) + 1 and not first_rows[-1][-1].strip()
     table = pd.read_csv(
@@ -76,7 +72,25 @@ def _read_text(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
         dtype=str,
         na_filter=False,
     )
+    if (table.iloc[:, len(first_rows[0]) - 1] == "").any():
+        _refuse_short_rows(path, _rows(text, delimiter), header_row)
     return table if delimiter == "," else table.apply(_with_decimal_points, certain=delimiter == ";")
+
+
+def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+
+
+def _refuse_short_rows(path: Path, rows: Iterator[list[str]], header_row: int) -> None:
+    """pandas pads a short row at its end, but the cell that it lacks could be any. A lone cell is a note."""
+    header = next(islice(rows, header_row, None))
+    width = max(place for place, name in enumerate(header, 1) if name.strip())
+    for line, row in enumerate(rows, header_row + 2):
+        if len(row) < width and any(map(str.strip, row[1:])):
+            raise DataError(
+                f"In {path}, line {line} has {len(row)} cells and the header has {width}, so its values could "
+                "be in the wrong columns. Mend the line, or save the file again."
+            )
 
 
 def _decode(path: Path) -> str:

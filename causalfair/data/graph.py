@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
+from causalfair.data.dagitty import from_dagitty, to_dagitty
 from causalfair.data.edges import DAG, Edges, read_edges
 from causalfair.data.graph_file import read_declaration, write_declaration
 from causalfair.data.kinds import KINDS, Independence, check_kind
@@ -222,6 +223,15 @@ class FairnessGraph:
     def load(cls, path: str | PathLike[str]) -> "FairnessGraph":
         """Read a graph from TOML."""
         return cls(**read_declaration(path))
+
+    def to_dagitty(self) -> str:
+        """The nodes, roles and edges as DAGitty text."""
+        return to_dagitty(self)
+
+    @staticmethod
+    def from_dagitty(text: str, **declared: Any) -> "FairnessGraph":
+        """Read DAGitty text. Give ``protected=``, ``favorable=`` and any other argument beside it."""
+        return from_dagitty(text, **declared)
 
     def plot(self) -> "Figure":
         """The graph coloured by role, with direct and red-lining paths marked."""

@@ -59,3 +59,24 @@ def open_paths(dag: DAG, sensitive: str, outcome: str, explainable: Collection[s
     if len(found) > MAX_PATHS:
         raise LimitError(f"The graph has more than {MAX_PATHS:,} open paths, too many to list.")
     return tuple(sorted(found, key=lambda path: (not path.causal, len(path.nodes), path.nodes)))
+
+
+def unfair_edges(dag: DAG, sensitive: str, outcome: str, explainable: Collection[str]) -> set[tuple[str, str]]:
+    """The edges of the open paths that hold no explainable feature, found without listing the paths.
+
+    An edge is on one when its head, and some node from its tail upwards, reach S and Y by routes that do not
+    meet. By Menger's theorem they do unless they share a gate: a last node that all their routes pass.
+    """
+    rest = nx.restricted_view(dag, explainable, [])
+    upstream: nx.DiGraph[object] = nx.DiGraph(rest.reverse())
+    ends = object()
+    upstream.add_edges_from([(ends, sensitive), (ends, outcome)])
+    dominator = nx.immediate_dominators(upstream, ends)
+    order = [node for node in nx.topological_sort(rest) if node in dominator]
+    gate: dict[object, str] = {}
+    for node in reversed(order):
+        gate[node] = node if dominator[node] is ends else gate[dominator[node]]
+    gates_above: dict[str, set[str]] = {}
+    for node in order:
+        gates_above[node] = {gate[node]}.union(*(gates_above[parent] for parent in rest.predecessors(node)))
+    return {(tail, head) for tail, head in rest.edges if head in gate and gates_above[tail] - {gate[head]}}

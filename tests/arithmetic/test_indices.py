@@ -28,7 +28,7 @@ def table(*strata):
 )
 def test_the_gap_splits_as_by_hand(counts, expected):
     names = "cv_score", "explained_gap", "unexplained_gap", "unmatched_gap"
-    assert [INDICES[name](counts) for name in names] == pytest.approx(expected)
+    assert [float(INDICES[name](counts)) for name in names] == pytest.approx(expected)
 
 
 @given(filled_tables)
@@ -53,8 +53,8 @@ def test_indices_match_other_libraries(counts):
 @pytest.mark.parametrize("name", INDICES)
 def test_one_function_serves_counts_probabilities_batches_and_jax(name):
     index, counts = INDICES[name], table((3, 9, 5, 7), (0, 4, 2, 6), (0, 0, 1, 3))
-    assert index(np.stack([counts, counts / counts.sum()])) == pytest.approx([index(counts)] * 2)
+    assert index(np.stack([counts, counts / counts.sum()])) == pytest.approx([float(index(counts))] * 2)
     with jax.enable_x64(True):
         value, gradient = jax.jit(jax.value_and_grad(index))(counts)
-        assert float(value) == pytest.approx(index(counts))
+        assert float(value) == pytest.approx(float(index(counts)))
         assert np.isfinite(gradient).all()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import causalfair as cf
-from causalfair.presentation.plots.graph import unfair_edges
+from causalfair.data.paths import unfair_edges
 
 
 def graph(edges=None, **roles):
@@ -121,4 +121,5 @@ def test_paths_and_implications_match_brute_force(seed):
         claim = declared.independence(kind)
         connected = any(any(open_by_definition(dag, "S", other, claim.given)) for other in claim.others)
         assert (kind in declared.implied_absent()) != connected
-    assert unfair_edges(declared) == {edge for path in declared.paths() if path.kind != "explainable" for edge in path.edges}
+    marked = unfair_edges(declared.to_networkx(), declared.sensitive, declared.outcome, declared.explainable)
+    assert marked == {edge for path in declared.paths() if path.kind != "explainable" for edge in path.edges}

@@ -39,13 +39,18 @@ def random_tables(seed):
 
 
 def test_tails_match_exact_convolution():
-    ratios = []
+    found = []
     for tables in filter(len, map(random_tables, range(300))):
         (p_value,) = two_sided(normal_scores(hypergeometric(*margins(tables)), np.zeros(len(tables), int), 1))
         if 1e-8 < (exact := exact_mid_p(tables)) < 0.5:
-            ratios.append(p_value / exact)
+            found.append((p_value, exact))
+    p_values, exact = np.transpose(found)
+    ratios = p_values / exact
     assert len(ratios) > 100
-    assert 0.85 < min(ratios) <= max(ratios) < 1.2
+    assert ratios.min() > 0.85
+    # Three matched cumulants make the far tail too heavy, which errs towards not accusing.
+    assert ratios[exact > 0.01].max() < 1.25
+    assert np.abs(np.log(p_values) / np.log(exact) - 1).max() < 0.12
     assert np.median(np.abs(np.log(ratios))) < 0.01
 
 
@@ -55,7 +60,8 @@ def test_excess_spread_has_the_stated_moments(row, column, total):
     law = hypergeometric(cells, *(np.full(len(cells), float(margin)) for margin in (row, column, total)))
     chances, excess = stats.hypergeom.pmf(cells, total, column, row), excess_spread(law)
     variance, third = excess_spread_cumulants(law)
-    assert [chances @ excess**power for power in (1, 2, 3)] == pytest.approx([0, variance[0], third[0]], 0.01, 1e-9)
+    assert [chances @ excess, chances @ excess**2] == pytest.approx([0, variance[0]], 0.01, 1e-9)
+    assert chances @ excess**3 == pytest.approx(third[0], 0.05)  # It rests on the sixth cumulant, not matched.
 
 
 def test_a_large_table_agrees_with_statsmodels():
@@ -69,8 +75,8 @@ def test_a_large_table_agrees_with_statsmodels():
 def test_a_batch_equals_its_tables_one_by_one():
     counts = np.random.default_rng(0).poisson(1.5, (20, 6, 2, 2)).astype(float)
     columns = [Categorical(name, np.arange(6) % levels, ("",) * levels) for name, levels in (("a", 2), ("b", 3))]
-    outcomes = [compare_outcomes(table, columns).p_value for table in counts]
-    features = [compare_features(table, columns).p_value for table in counts.sum(-1)]
+    outcomes = [float(compare_outcomes(table, columns).p_value) for table in counts]
+    features = [float(compare_features(table, columns).p_value) for table in counts.sum(-1)]
     assert compare_outcomes(counts, columns).p_value == pytest.approx(outcomes, rel=1e-5)
     assert compare_features(counts.sum(-1), columns).p_value == pytest.approx(features, rel=1e-5)
 

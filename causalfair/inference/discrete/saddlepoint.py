@@ -1,4 +1,4 @@
-"""Tail probabilities for sums of stratified 2x2 tables, accurate at small counts and far into the tail."""
+"""Tail probabilities for sums of stratified 2x2 tables, accurate at small counts, cautious far in the tail."""
 
 import numpy as np
 from scipy.special import logit, ndtr, ndtri_exp

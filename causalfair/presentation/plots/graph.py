@@ -12,6 +12,7 @@ from matplotlib.path import Path
 
 from causalfair.data.edges import DAG
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.paths import unfair_edges
 from causalfair.presentation.plots.style import GREY, RED, add_axes, new_figure, plain
 
 _ROLE_COLOURS = {
@@ -27,24 +28,6 @@ Edge = tuple[str, str]
 Stop = str | tuple[str, str, int]  # A node, or where a long edge crosses a layer.
 
 
-def unfair_edges(graph: FairnessGraph) -> set[Edge]:
-    """The edges of open paths that hold no explainable feature."""
-    dag = graph.to_networkx()
-    dag.remove_nodes_from(graph.explainable)
-    ends = {graph.sensitive, graph.outcome}
-    reaches = {end: nx.ancestors(nx.restricted_view(dag, ends - {end}, []), end) | {end} for end in ends}
-    # Listing the paths can take exponential time, so each edge is judged by where it comes from and leads to.
-    marked = set()
-    for end, other in (graph.outcome, graph.sensitive), (graph.sensitive, graph.outcome):
-        fed = set(reaches[other])
-        for node in nx.topological_sort(dag):
-            if node in fed and node != end:
-                onward = [child for child in dag.successors(node) if child in reaches[end]]
-                marked |= {(node, child) for child in onward}
-                fed.update(onward)
-    return marked
-
-
 def plot_graph(graph: FairnessGraph) -> Figure:
     dag = graph.to_networkx() if graph.has_edges else _roles_only(graph)
     routes, position = _layout(dag)
@@ -58,7 +41,7 @@ def plot_graph(graph: FairnessGraph) -> Figure:
         role = graph.role(node)
         box = {"boxstyle": "round,pad=0.35", "fc": _ROLE_COLOURS[role], "ec": GREY, "ls": "--" if role == "hidden" else "-"}
         boxes[node] = axes.text(*position[node], plain(node, 14), ha="center", va="center", size=9, bbox=box, zorder=3)
-    unfair = unfair_edges(graph) if graph.has_edges else set()
+    unfair = unfair_edges(dag, graph.sensitive, graph.outcome, graph.explainable) if graph.has_edges else ()
     for edge in graph.edges or ():
         colour, width = (RED, 1.7) if edge in unfair else (GREY, 0.9)
         curve = _curve([position[stop] for stop in routes[edge]])

@@ -1,0 +1,36 @@
+from . import models as models
+from .data.berkeley import berkeley as berkeley
+from .data.estimate import Estimate as Estimate
+from .data.graph import FairnessGraph as FairnessGraph
+from .data.kinds import KINDS as KINDS
+from .errors import CausalFairError as CausalFairError
+from .errors import DataError as DataError
+from .errors import GraphError as GraphError
+from .errors import LimitError as LimitError
+from .inference.causation import ContradictionError as ContradictionError
+from .inference.causation import decompose as decompose
+from .inference.causation import probabilities_of_causation as probabilities_of_causation
+from .inference.discovery import discriminatory_rules as discriminatory_rules
+from .inference.discovery import indirect_rules as indirect_rules
+from .inference.discovery import repair_rules as repair_rules
+from .inference.discovery import situation_test as situation_test
+from .inference.graph_fit import check_graph as check_graph
+from .inference.indices import Indices as Indices
+from .inference.indices import fairness_indices as fairness_indices
+from .inference.prejudice import PrejudiceTest as PrejudiceTest
+from .inference.prejudice import prejudice_test as prejudice_test
+from .inference.priors import Priors as Priors
+from .inference.proxies import proxies as proxies
+from .jobs.audit import Audit as Audit
+from .jobs.audit import audit as audit
+from .jobs.groups import GroupAudits as GroupAudits
+from .jobs.groups import audit_groups as audit_groups
+from .jobs.studies import study as study
+from .models.generative import Distribution as Distribution
+from .models.generative import GenerativeModel as GenerativeModel
+from .models.generative import LinearGaussian as LinearGaussian
+from .models.generative import Logistic as Logistic
+from .models.generative import Table as Table
+from .models.generative import scenarios as scenarios
+
+__version__: str
