@@ -29,7 +29,9 @@ _ROLE_OF_MARK = {mark: role for role, mark in _MARK_OF_ROLE.items()} | {
 _ARROWS = ("->", "<-", "<->")
 _PUNCTUATION = frozenset("{}[]=,;")
 # A hyphen is part of a name, as in marital-status, unless it starts an edge.
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|<->|[<@-]-[>@]|<-|--|@-|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S', re.DOTALL)
+_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*"|<->|[<@-]-[>@]|<-|--|@-|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S', re.DOTALL
+)
 
 
 def to_dagitty(graph: "FairnessGraph") -> str:
@@ -85,7 +87,9 @@ class _Reader:
         except RecursionError:
             raise GraphError("The DAGitty text nests its braces too deeply.") from None
         if self._tokens:
-            raise GraphError(f"The DAGitty text goes on after its closing brace, with {listing(self._tokens, 3)}.")
+            raise GraphError(
+                f"The DAGitty text goes on after its closing brace, with {listing(self._tokens, 3)}."
+            )
 
     def _peek(self) -> str:
         return str(self._tokens[0]) if self._tokens else ""
@@ -142,7 +146,9 @@ class _Reader:
                 if self._accept("="):
                     self._name()
                 elif mark in ("selected", "s"):
-                    raise GraphError(f"{listing(nodes)} is marked as selected, which a FairnessGraph cannot hold.")
+                    raise GraphError(
+                        f"{listing(nodes)} is marked as selected, which a FairnessGraph cannot hold."
+                    )
                 elif mark in _ROLE_OF_MARK:
                     self.roles[_ROLE_OF_MARK[mark]].update(dict.fromkeys(nodes))
                 self._accept(",", ";")

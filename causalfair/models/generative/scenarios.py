@@ -4,13 +4,15 @@ A dial at 0 removes its edge, so ``model.graph.implied_absent()`` says which kin
 Each docstring gives the answers that follow by hand.
 """
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from causalfair.data.graph import FairnessGraph
-from causalfair.errors import CausalFairError
+from causalfair.errors import CausalFairError, listing, suggestion
 from causalfair.models.generative.mechanisms import LinearGaussian, Table
 from causalfair.models.generative.model import GenerativeModel, check_count
 
@@ -231,6 +233,28 @@ SCENARIOS: dict[str, Callable[..., GenerativeModel]] = {
 }
 
 
+def scenario_named(name: str) -> Callable[..., GenerativeModel]:
+    if name not in SCENARIOS:
+        raise CausalFairError(
+            f"There is no scenario {name!r}.{suggestion(name, SCENARIOS)} Choose from {listing(SCENARIOS)}."
+        )
+    return SCENARIOS[name]
+
+
+def dialled(scenario: Callable[..., GenerativeModel], dials: Mapping[str, Any]) -> GenerativeModel:
+    """Call a scenario, or any function that builds a model, with dials that are checked against its own."""
+    signature = inspect.signature(scenario)
+    try:
+        signature.bind(**dials)
+    except TypeError as error:
+        raise CausalFairError(
+            f"The dials do not fit the scenario ({error}). It has {listing(signature.parameters) or 'none'}."
+        ) from None
+    if not isinstance(model := scenario(**dials), GenerativeModel):
+        raise CausalFairError(f"A scenario should return a GenerativeModel; got a {type(model).__name__}.")
+    return model
+
+
 def _scenario(graph: FairnessGraph, **mechanisms: Any) -> GenerativeModel:
     return GenerativeModel(graph, mechanisms).pruned()
 
@@ -238,13 +262,15 @@ def _scenario(graph: FairnessGraph, **mechanisms: Any) -> GenerativeModel:
 def _binary(levels: Sequence[str], middle: float = 0.5, **differences: float) -> Table:
     """The chance of the second level is ``middle``, moved up or down by half of each parent's difference."""
     chance = np.array(middle)
-    for difference in differences.values():
+    for parent, difference in differences.items():
+        if not isinstance(difference, Real):
+            raise CausalFairError(f"The dial of the path from {parent} is a number; got {difference!r}.")
         chance = np.add.outer(chance, difference * _HALF)
     chance = chance.round(14)
     if not np.all((chance >= 0) & (chance <= 1)):
         raise CausalFairError(
-            f"These dials put the chance of {levels[1]!r} between {chance.min():g} and {chance.max():g}. Lower "
-            f"those of the paths from {', '.join(differences)}, whose sizes may add up to "
+            f"These dials put the chance of {levels[1]!r} between {chance.min():g} and {chance.max():g}. "
+            f"Lower those of the paths from {', '.join(differences)}, whose sizes may add up to "
             f"{2 * min(middle, 1 - middle):g}."
         )
     return Table(np.stack([1 - chance, chance], axis=-1), list(differences), levels)

@@ -30,7 +30,12 @@ _RIDGE = 1e-7  # Keeps the weights finite when the outcome is certain.
 
 
 def fair_regression(
-    network: Network, claim: Independence, features: Sequence[str], strata: Sequence[str], proxies: Sequence[str], seed: int
+    network: Network,
+    claim: Independence,
+    features: Sequence[str],
+    strata: Sequence[str],
+    proxies: Sequence[str],
+    seed: int,
 ) -> tuple[Kernel, str]:
     """Y on the strata and the proxies, in such a way that it is independent of S given ``claim.given``."""
     sensitive, (outcome,) = claim.first, claim.others

@@ -1,0 +1,100 @@
+"""What an audit's tests find in simulated data sets, one at a time or in a batch of tables."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from causalfair.data.columns import Categorical, Codes, Floats
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.kinds import Independence
+from causalfair.data.table import strata_of
+from causalfair.errors import DataError
+from causalfair.inference.discrete.latent import FeatureComparison, compare_features
+from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
+from causalfair.inference.evidence import Options, Scale
+from causalfair.inference.independence import weigh
+from causalfair.inference.indices import indices_of
+from causalfair.inference.priors import Priors
+
+SCALES = get_args(Scale)
+_FINDING = np.dtype(
+    [*((name, float) for name in ("p_value", "value", "low", "high")), ("shown_small", bool), ("scale", int)]
+)
+
+
+def nothing_found(replicates: int, questions: int) -> np.ndarray:
+    """Records ``(replicate, question)``, as they stand for data that could not be tested."""
+    return np.full((replicates, questions), np.array((*[np.nan] * 4, False, -1), _FINDING))
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What is asked of each data set: the independences, then the indices. ``graph`` names their columns."""
+
+    graph: FairnessGraph
+    claims: tuple[Independence, ...]
+    indices: tuple[str, ...]
+    options: Options
+
+    def __len__(self) -> int:
+        return len(self.claims) + len(self.indices)
+
+    def of_data(self, data: Any, counts: str | None, seed: int) -> np.ndarray:
+        """The findings in one data set. One that an audit refuses, as for lack of a group, has none."""
+        (found,) = nothing_found(1, len(self))
+        with suppress(DataError):
+            dataset, options = encode(data, self.graph, counts), replace(self.options, seed=seed)
+            for place, claim in enumerate(self.claims):
+                evidence = weigh(dataset, claim, options)
+                effect = evidence.effect
+                figures = (np.nan,) * 3 if effect is None else (effect.value, *effect.interval())
+                p_value = np.nan if evidence.p_value is None else evidence.p_value
+                found[place] = (p_value, *figures, not evidence.doubt, SCALES.index(evidence.scale))
+            estimates = indices_of(dataset, options, Priors()).estimates if self.indices else {}
+            for place, name in enumerate(self.indices, len(self.claims)):
+                if name in estimates:
+                    found[place] = (np.nan, estimates[name].value, *estimates[name].interval(), False, -1)
+        return found
+
+    def of_tables(self, cells: Dataset, counts: Codes) -> np.ndarray:
+        """The tests' findings in ``counts[table, cell]``, where each row of ``cells`` is one cell."""
+        found = nothing_found(len(counts), len(self))
+        for claim, column in zip(self.claims, found.T, strict=False):
+            comparison = _compare(cells, counts, claim, self.options.tolerance)
+            tested = ~np.isnan(comparison.p_value)
+            column["p_value"], column["shown_small"] = comparison.p_value, comparison.shown_small
+            figures = comparison.effect, *comparison.interval
+            column["value"], column["low"], column["high"] = np.where(tested, figures, np.nan)
+            on_gap = isinstance(comparison, OutcomeComparison)
+            column["scale"] = SCALES.index("gap" if on_gap else "Cramér's V")
+        return found
+
+
+def _compare(
+    cells: Dataset, counts: Codes, claim: Independence, tolerance: float
+) -> OutcomeComparison | FeatureComparison:
+    first, *others = cells.categorical([claim.first, *claim.others])
+    given = cells.categorical(claim.given)
+    if len(others) == 1 and first.sided and others[0].sided:
+        return compare_outcomes(*tabulated(counts, given, [first, *others]), tolerance)
+    if len(others) == 1 and 1 < len(others[0].levels) < len(first.levels):
+        first, others = others[0], [first]
+    tables, columns = tabulated(counts, [*given, *others], [first])
+    return compare_features(tables, columns[len(given) :], columns[: len(given)])
+
+
+def tabulated(
+    counts: Codes, given: Sequence[Categorical], crossed: Sequence[Categorical]
+) -> tuple[Floats, list[Categorical]]:
+    """Counts ``(table, stratum, *crossed levels)``, and the given columns with one row for each stratum."""
+    stratum, example = strata_of(given, counts.shape[1])
+    shape = (len(counts), len(example), *(len(column.levels) for column in crossed))
+    cell = np.ravel_multi_index((stratum, *(column.codes for column in crossed)), shape[1:])
+    size = int(np.prod(shape[1:]))
+    places = size * np.arange(len(counts))[:, None] + cell
+    tables = np.bincount(places.ravel(), counts.ravel(), size * len(counts))
+    return tables.reshape(shape).astype(float), [column.take(example) for column in given]

@@ -1,0 +1,79 @@
+"""``causalfair simulate``."""
+
+import argparse
+from collections.abc import Callable
+
+from causalfair.data.graph import FairnessGraph
+from causalfair.data.kinds import KINDS
+from causalfair.errors import CausalFairError
+from causalfair.models.generative import GenerativeModel
+from causalfair.models.generative.scenarios import SCENARIOS, dialled, scenario_named
+from causalfair.presentation.cli import options
+from causalfair.presentation.export import csv_text
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """A scenario and its dials, or a file to fit a model to."""
+    parser.add_argument(
+        "file", metavar="SOURCE", help=f"one of {', '.join(SCENARIOS)}; or, with --graph, a file of records"
+    )
+    parser.add_argument("--dial", action="append", metavar="NAME=VALUE", help="set a dial of the scenario")
+    parser.add_argument("--graph", metavar="TOML", help="fit a model with this graph to the file")
+    parser.add_argument("--counts", metavar="COLUMN", help="the file's column of frequencies")
+    parser.add_argument(
+        "--fairize", choices=KINDS, metavar="KIND", help=f"first remove one of {', '.join(KINDS)}"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("-n", "--rows", type=int, default=1_000, help="how many records (default: 1000)")
+    parser.add_argument("--with-hidden", action="store_true", help="add columns for the hidden nodes")
+    parser.add_argument("--csv", metavar="FILE", help="write the records here, not to standard output")
+    parser.add_argument("--save-graph", metavar="TOML", help="also write the graph, for causalfair audit")
+
+
+def dials_from(args: argparse.Namespace) -> dict[str, list[float]]:
+    dials: dict[str, list[float]] = {}
+    for text in args.dial or ():
+        name, _, values = text.partition("=")
+        try:
+            numbers = [int(one) if one.isdigit() else float(one) for one in values.split(",")]
+        except ValueError:
+            raise CausalFairError(f"--dial {text} is not a name and a number, such as direct=0.1.") from None
+        dials.setdefault(name.replace("-", "_"), []).extend(numbers)
+    return dials
+
+
+def model_from(args: argparse.Namespace) -> Callable[..., GenerativeModel]:
+    """A function from the dials' values to the model."""
+    if args.graph and args.dial:
+        raise CausalFairError("A model fitted to a file has no dials. Leave out --dial, or name a scenario.")
+
+    def build(**dials: float) -> GenerativeModel:
+        model: GenerativeModel
+        if args.graph:
+            model = GenerativeModel.fit(args.file, FairnessGraph.load(args.graph), args.counts, args.seed)
+        else:
+            model = dialled(scenario_named(args.file.replace("-", "_")), dials)
+        return model.fairize(args.fairize, args.seed) if args.fairize else model
+
+    return build
+
+
+def run(args: argparse.Namespace) -> int:
+    for path in filter(None, (args.csv, args.save_graph)):
+        options.refuse_writing_over_inputs(path, args)
+    dials = dials_from(args)
+    if any(len(values) > 1 for values in dials.values()):
+        raise CausalFairError("Give each dial one value. To compare several, use causalfair study.")
+    model = model_from(args)(**{name: value for name, (value,) in dials.items()})
+    records = model.sample(args.rows, args.seed, hidden=args.with_hidden)
+    if args.save_graph:
+        model.graph.save(args.save_graph)
+    if args.csv:
+        options.write_csv(records, args.csv, args)
+    else:
+        options.say("\n".join(csv_text(records).splitlines()))
+    return 0
