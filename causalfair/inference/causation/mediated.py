@@ -56,15 +56,14 @@ def _table(dataset: Dataset, structure: Structure) -> Floats | None:
 
 
 def mediated(structure: Structure, counts: Floats, options: Options, *, monotone: bool = False) -> Finding:
-    sensitive, outcome, names = structure.sensitive, structure.outcome, sentences.series(structure.mediators)
-    beyond = f" beyond {sentences.series(structure.covariates)}" if structure.covariates else ""
-    assumptions = [f"No common cause{beyond} links {names} with {sensitive} or with {outcome}."]
+    sensitive, outcome, names = structure.sensitive, structure.outcome, structure.mediators
+    assumptions = [sentences.unconfounded(names, sensitive, outcome, structure.covariates)]
     if structure.is_adjustable:
         assumptions.insert(0, sentences.exogeneity(sensitive, outcome, structure.covariates))
     if structure.has_direct_edge:
         formulas = [_with_direct_effect, lambda table: standardised_formula()(table.sum(axis=-2))]
     else:
-        assumptions.append(f"{sensitive} affects {outcome} only through {names}.")
+        assumptions.append(sentences.only_through(sensitive, outcome, names))
         formulas = [_sole_mediator_formula(counts, confounded=not structure.is_adjustable, monotone=monotone)]
     ends = table_ends(counts, formulas, options, sample_axes=2)
     sharp = len(structure.mediators) == 1 and (structure.has_direct_edge or counts.shape[-2] == 2)

@@ -1,7 +1,6 @@
 """Bounds in the words of the people they are about."""
 
 import math
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,7 +11,6 @@ from causalfair.data.dataset import Dataset
 if TYPE_CHECKING:
     from causalfair.inference.causation.result import Bounds, Causation
 
-WIDTH = 100
 NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
 MONOTONICITY = "Monotonicity: nobody fares better for being in the protected group."
 
@@ -63,6 +61,40 @@ def exogeneity(sensitive: str, outcome: str, given: Sequence[str] = ()) -> str:
     return f"Exogeneity given {series(given)}: {sensitive} and {outcome} have no other common cause."
 
 
+def unconfounded(mediators: Sequence[str], sensitive: str, outcome: str, given: Sequence[str]) -> str:
+    beyond = f" beyond {series(given)}" if given else ""
+    return f"No common cause{beyond} links {series(mediators)} with {sensitive} or with {outcome}."
+
+
+def only_through(sensitive: str, outcome: str, mediators: Sequence[str]) -> str:
+    return f"{sensitive} affects {outcome} only through {series(mediators)}."
+
+
+def no_path(sensitive: str, outcome: str, avoiding: Sequence[str] = ()) -> str:
+    clause = f" that avoids {series(avoiding)}" if avoiding else ""
+    return f"No directed path{clause} leads from {sensitive} to {outcome}."
+
+
+def taken_for_granted(dataset: Dataset, held: Sequence[str]) -> tuple[str, ...]:
+    """What the reading of the data assumes, when these columns are held fixed."""
+    graph, granted = dataset.graph, []
+    if dataset.outcomes and dataset.outcomes.neither:
+        left_out = f"{graph.outcome} = {series(dataset.outcomes.neither)}"
+        granted.append(f"{graph.sensitive} has no bearing on who has {left_out}, left out here.")
+    if binned := [name for name in held if name in graph.bins]:
+        granted.append(f"Differences inside a bin of {series(binned)} do not matter.")
+    return tuple(granted)
+
+
+def open_back_door(hidden: Iterable[str]) -> str:
+    return f"No observed columns close the back-door path through the hidden {series(map(repr, hidden))}."
+
+
+def total_effect(includes: Sequence[str]) -> str:
+    verb = "is" if len(includes) == 1 else "are"
+    return f"This is the total effect: it includes any through {series(includes)}, which {verb} explainable."
+
+
 def headline(causation: "Causation") -> str:
     people = causation.people
     if people.disfavoured is None:
@@ -81,7 +113,7 @@ def headline(causation: "Causation") -> str:
         parts.append(f"For one such person, the chance of that is {_shares(causation.ps)}.")
     if causation.includes:
         features = series(causation.includes)
-        parts.append(f"This is the total effect: it includes any through {features}, which is explainable.")
+        parts.append(total_effect(causation.includes))
         if causation.held_fixed:
             count, allowing = _counts(causation.held_fixed.ps, people.disfavoured)
             parts.append(f"With {features} held fixed, {count} of them would{allowing}.")
@@ -110,9 +142,9 @@ def page(causation: "Causation") -> str:
         "pn": "PN, the share of the other group's favourable outcomes that its membership caused",
         "pns": "PNS, the share of everyone whose outcome would be favourable only if unprotected",
     }
-    lines = [*map(wrapped, filter(None, [causation.contradiction, causation.sentence]))]
+    lines = [*filter(None, [causation.contradiction, causation.sentence])]
     for name, meaning in meanings.items():
-        lines += [f"  {meaning}:", f"    {causation.bounds[name]}"]
+        lines.append(f"{meaning}: {causation.bounds[name]}.")
     lines += assumed(causation.assumptions)
     if causation.held_fixed:
         lines += assumed(
@@ -124,18 +156,8 @@ def page(causation: "Causation") -> str:
         if causation.sharp
         else "The bounds are valid, but narrower ones may exist."
     )
-    return "\n".join([*lines, tightness, *map(wrapped, causation.notes)])
+    return "\n".join([*lines, tightness, *causation.notes])
 
 
 def assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:
-    return [
-        heading,
-        *(
-            textwrap.fill(text, WIDTH, initial_indent="  - ", subsequent_indent="    ")
-            for text in assumptions
-        ),
-    ]
-
-
-def wrapped(text: str) -> str:
-    return textwrap.fill(text, WIDTH, break_on_hyphens=False)
+    return [heading, *(f"- {text}" for text in assumptions)]

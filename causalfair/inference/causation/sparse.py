@@ -61,19 +61,13 @@ def sparse_ends(scores: SwappedScores, options: Options, *, monotone: bool) -> E
     inner = np.max([terms.estimate(rule)[0] * INWARDS for rule in flattering], axis=0) * INWARDS
     inner += unknown * INWARDS
     estimates = [terms.estimate(rule) for rule in rules]
-    ends = reduce(_tighter, (Ends(value, value + error * deviates, _METHOD) for value, error in estimates))
+    ends = reduce(
+        Ends.tightened, (Ends(value, value + error * deviates, _METHOD) for value, error in estimates)
+    )
     value = ends.value.clip(0, 1)
     # Noise can carry the two ends of a narrow range past each other.
     value = np.where(value[:, :1] > value[:, 1:], value.mean(axis=1, keepdims=True), value)
     return Ends(value, stretched(ends.draws, [inner, value]), _METHOD)
-
-
-def _tighter(first: Ends, second: Ends) -> Ends:
-    value, draws = (
-        np.maximum(ours * INWARDS, theirs * INWARDS) * INWARDS
-        for ours, theirs in ((first.value, second.value), (first.draws, second.draws))
-    )
-    return Ends(value, draws, first.method)
 
 
 def _terms(scores: SwappedScores, *, monotone: bool) -> tuple[_Terms, Floats]:

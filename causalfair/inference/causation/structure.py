@@ -127,6 +127,11 @@ class Structure:
             set(self.dag.successors(cause)) <= known for cause in causes
         )
 
+    @property
+    def confounders(self) -> list[str]:
+        """The hidden nodes that keep the total effect from being adjusted for."""
+        return self.hiding(self.mediators).hidden_causes([self.sensitive], [self.outcome])
+
     @cached_property
     def controls(self) -> tuple[str, ...]:
         """What must be held fixed for the other bystanders to say nothing of how anything responds."""
@@ -154,3 +159,9 @@ class Structure:
         causes = set(self.dag.predecessors(self.sensitive)) & self.hidden
         siblings = {node for cause in causes for node in self.dag.successors(cause)}
         return tuple(sorted({*self.earlier, *siblings} - self.affected - {self.sensitive, self.outcome}))
+
+
+def explainable_mediators(graph: FairnessGraph) -> tuple[str, ...]:
+    """The explainable features through which S may act. Without edges, that is any of them."""
+    between = Structure.of(graph).mediators if graph.has_edges else graph.explainable
+    return tuple(name for name in graph.explainable if name in between)

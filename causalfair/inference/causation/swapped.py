@@ -6,58 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Categorical, Codes, Column, Floats, distinct_codes, joint_codes
+from causalfair.data.columns import Categorical, Codes, Column, Floats
 from causalfair.data.dataset import Dataset
+from causalfair.inference.causation.rows import Rows
 from causalfair.inference.causation.sentences import series
-
-_LEAST_WEIGHT_CAP = 20.0
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """The distinct rows of some columns, in an order that their labels' names do not change."""
-
-    group: Codes
-    outcome: Floats
-    columns: list[Column]
-    weights: Floats
-
-    @classmethod
-    def of(cls, dataset: Dataset, names: Sequence[str]) -> "Rows":
-        from causalfair.inference.mixed.rows import canonical_rows
-
-        (group, outcome, *columns), weights, _ = canonical_rows(
-            dataset.select([dataset.sensitive.name, dataset.outcome.name, *names]), dataset.weights
-        )
-        values = outcome.codes if isinstance(outcome, Categorical) else outcome.values
-        return cls(distinct_codes(group)[0], values.astype(float), columns, weights)
-
-    def strata(self, columns: Sequence[Column]) -> Codes:
-        return joint_codes([distinct_codes(column) for column in columns], len(self.weights))[0]
-
-    def sizes(self, stratum: Codes) -> Floats:
-        """The size of each group in each stratum."""
-        cells = 2 * (int(stratum.max()) + 1)
-        return np.bincount(2 * stratum + self.group, self.weights, cells).reshape(-1, 2).astype(float)
-
-    def fitted_outcome(self, columns: Sequence[Column], group: int) -> Floats:
-        from causalfair.inference.mixed import conditional_mean
-
-        return conditional_mean(self.outcome, columns, self.weights * (self.group == group))
-
-    def fitted_odds(self, columns: Sequence[Column], group: int) -> tuple[Floats, float]:
-        """How many of the other group each member of this one stands for, and the most that one may.
-
-        Past that limit a few people would speak for many, so the groups count as not comparable there.
-        """
-        from causalfair.inference.mixed import conditional_mean
-
-        share = conditional_mean(self.group == group, columns, self.weights).clip(1e-9, 1 - 1e-9)
-        return (1 - share) / share, self.odds_cap(group)
-
-    def odds_cap(self, group: int) -> float:
-        sizes = np.bincount(self.group, self.weights)
-        return float(max(_LEAST_WEIGHT_CAP, np.sqrt(sizes[group]) / 2) * sizes[1 - group] / sizes[group])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +36,13 @@ class SwappedScores:
         guides = [_binned(column, rows.weights) for column in rows.columns]
         if dataset.is_discrete(covariates):
             # Exact odds make a stratum's sum unbiased whatever the expected rate, so no model is needed.
-            stratum = rows.strata(rows.columns)
-            sizes = rows.sizes(stratum)[stratum].T
+            sizes = rows.sizes
             odds, comparable = sizes / np.maximum(sizes[::-1], 1), np.stack([sizes.all(axis=0)] * 2)
             fitted, expected = None, np.full((2, 1), np.average(rows.outcome, weights=rows.weights))
-            guides.append(stratum)
+            guides.append(rows.stratum)
         else:
-            fitted = expected = np.stack([rows.fitted_outcome(rows.columns, group) for group in range(2)])
-            against_unprotected, _ = rows.fitted_odds(rows.columns, 1)
-            odds = np.stack([against_unprotected, 1 / against_unprotected])
-            comparable = odds <= np.array([[rows.odds_cap(1)], [rows.odds_cap(0)]])
+            fitted = expected = np.stack([rows.fitted_outcome(group) for group in range(2)])
+            odds, comparable = rows.fitted_odds[::-1], (rows.fitted_odds <= rows.odds_caps)[::-1]
             guides.append(_quantile_bins(fitted.mean(axis=0), rows.weights))
         swapped = np.where(member, expected[::-1], odds * (rows.outcome - expected[::-1])) * comparable
         return cls(rows, swapped, comparable, guides, fitted, covariates)

@@ -1,0 +1,187 @@
+"""How strong a hidden confounder would have to be to erase a finding.
+
+Its strength is the most by which it multiplies the odds of being in one group, between people alike in the
+covariates. The odds of each potential outcome then differ between the groups by no more than that factor. By
+Jensen's inequality the same holds of the adjusted rates, so the bounds need no rate inside a stratum.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.arithmetic import bounds
+from causalfair.arithmetic.arrays import ratio
+from causalfair.data.columns import Floats
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.estimate import DRAWS, Estimate
+from causalfair.data.graph import FairnessGraph
+from causalfair.errors import CausalFairError, GraphError
+from causalfair.inference.causation import sentences
+from causalfair.inference.causation.means import Mean, joint_draws, reweighted_mean
+from causalfair.inference.causation.result import Causation, Finding
+from causalfair.inference.causation.sentences import People
+from causalfair.inference.causation.structure import Structure, explainable_mediators
+from causalfair.inference.causation.uncertainty import Ends
+from causalfair.inference.evidence import Options
+from causalfair.inference.posterior import table_draws
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_POINTS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class _Rates:
+    """The pooled table and the range of its swapped rates: the sample's first, then each draw's."""
+
+    table: Floats
+    least: Floats
+    most: Floats
+    method: str
+
+    @classmethod
+    def of(cls, dataset: Dataset, covariates: Sequence[str], options: Options) -> "_Rates":
+        counts, rng = dataset.table().counts, options.rng()
+        if not covariates:
+            table, swapped = bounds.standardised(
+                np.vstack([[counts], table_draws(counts, options.draws, rng)])
+            )
+            return cls(table, swapped, swapped, "sample figure; Dirichlet posterior")
+        share = counts[0, 1].sum() / counts.sum()
+        means = [reweighted_mean(dataset, group, names) for names in ((), covariates) for group in range(2)]
+        means.append(Mean(share, (dataset.binary("")[0].codes - share) / counts.sum()))
+        drawn = np.vstack([[mean.value for mean in means], joint_draws(means, dataset, options.draws, rng).T])
+        rates, sizes = drawn[:, :2].clip(0, 1), np.stack([1 - drawn[:, 4], drawn[:, 4]], axis=-1).clip(0, 1)
+        table = sizes[..., None] * np.stack([1 - rates, rates], axis=-1)
+        least, most = (drawn[:, [3, 2]] + ends for ends in zip(means[3].slack, means[2].slack, strict=True))
+        method = "adjusted rates; normal interval"
+        return cls(table[:, None], least.clip(0, 1)[:, None], most.clip(0, 1)[:, None], method)
+
+    def ends(self, strength: float) -> Ends:
+        least = bounds.confounded_rate_range(self.least, strength)[0]
+        most = bounds.confounded_rate_range(self.most, strength)[1]
+        found = bounds.swapped_rate_bounds(self.table, least, most)
+        return Ends(found[0], found[1:], self.method)
+
+    def breaking_point(self) -> Estimate:
+        swapped, (refused, favoured) = self.least[:, 0, 0], self.table[:, 0, 0].T
+        odds_ratio = np.fmax(ratio(swapped * refused, (1 - swapped) * favoured), 1)
+        return Estimate(odds_ratio[0], odds_ratio[1:], self.method)
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """The bounds as a hidden confounder's strength grows from 1 (exogeneity) to infinity (no assumption).
+
+    ``breaking_point`` is the strength at which the lower bound on PS reaches 0. It is 1 when the adjusted gap
+    does not run against the protected group.
+    """
+
+    breaking_point: Estimate
+    covariates: tuple[str, ...]
+    includes: tuple[str, ...]
+    people: People = field(repr=False)
+    _granted: tuple[str, ...] = field(repr=False)
+    _rates: _Rates = field(repr=False)
+
+    def at(self, strength: float) -> Causation:
+        """The bounds under a confounder of at most this strength."""
+        if not (isinstance(strength, Real) and strength >= 1):
+            raise CausalFairError(f"A strength is a factor on the odds, from 1 up; got {strength!r}.")
+        limit = (
+            f"No hidden cause multiplies the odds of {self.people.group(0)} by more than {strength:.3g}"
+            f"{self._among}."
+        )
+        assumptions = (limit if strength < math.inf else sentences.NO_ASSUMPTION, *self._granted)
+        finding = Finding(
+            self._rates.ends(strength), assumptions, sharp=not self.covariates and strength == 1
+        )
+        return replace(Causation.of(finding, self.people), includes=self.includes)
+
+    @cached_property
+    def curve(self) -> dict[float, Causation]:
+        """The bounds at strengths from 1 to well past the breaking point, and at infinity."""
+        breaking = self.breaking_point.value
+        grid = np.geomspace(1, np.clip(4 * breaking, 10, 1000), _POINTS).tolist()
+        return {strength: self.at(strength) for strength in sorted({*grid, breaking, math.inf})}
+
+    @property
+    def _among(self) -> str:
+        return f" between people alike in {sentences.series(self.covariates)}" if self.covariates else ""
+
+    @property
+    def sentence(self) -> str:
+        value, low = self.breaking_point.value, self.breaking_point.interval()[0]
+        if value == 1:
+            return (
+                f"There is no finding to erase: the gap{self._among} is not shown to run against that group."
+            )
+        factor = f"a factor of {value:.2f}" if value < math.inf else "an unlimited factor"
+        chance = f"Allowing for sampling error, {low:.2f} might do."
+        if low == 1:
+            chance = "Sampling error alone could erase it, with no hidden cause at all."
+        return (
+            f"To erase the finding that {self.people.group(0)} cost people {self.people.result(1)}, a hidden "
+            f"cause would have to change the odds of being in that group by {factor}{self._among}. {chance}"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each strength, quantity and end."""
+        frames = {strength: causation.to_frame() for strength, causation in self.curve.items()}
+        return pd.concat(frames, names=["strength"])[["value", "low", "high"]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "breaking_point": self.breaking_point.to_dict(),
+            "sentence": self.sentence,
+            "covariates": list(self.covariates),
+            "includes": list(self.includes),
+            "curve": [
+                {"strength": strength}
+                | {name: [ends.lower.value, ends.upper.value] for name, ends in causation.bounds.items()}
+                for strength, causation in self.curve.items()
+            ],
+        }
+
+    def plot(self) -> "Figure":
+        from causalfair.presentation.plots.causation import plot_sensitivity
+
+        return plot_sensitivity(self)
+
+    def __str__(self) -> str:
+        total = [sentences.total_effect(self.includes)] if self.includes else []
+        return "\n".join(
+            [self.sentence, *total, *(sentences.assumed(self._granted) if self._granted else [])]
+        )
+
+
+def sensitivity(
+    data: Any, graph: FairnessGraph, *, counts: str | None = None, seed: int = 0, draws: int = DRAWS
+) -> Sensitivity:
+    """Bound PN, PS and PNS under a hidden confounder of any strength, beyond the graph's observed ones."""
+    options = Options(draws=draws, seed=seed)
+    return sensitivity_of(encode(data, graph, counts, seed=seed), options)
+
+
+def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
+    people, graph = People.of(dataset), dataset.graph
+    covariates: tuple[str, ...] = ()
+    if graph.has_edges:
+        structure = Structure.of(graph)
+        if not structure.has_effect:
+            raise GraphError(
+                f"{sentences.no_path(graph.sensitive, graph.outcome)} Add one to ask what could erase an effect."
+            )
+        covariates = structure.covariates
+    rates = _Rates.of(dataset, covariates, options)
+    granted = sentences.taken_for_granted(dataset, covariates)
+    return Sensitivity(
+        rates.breaking_point(), covariates, explainable_mediators(graph), people, granted, rates
+    )

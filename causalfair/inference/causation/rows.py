@@ -1,0 +1,75 @@
+"""A data set's distinct rows in some columns, and the regressions on those columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from causalfair.data.columns import Categorical, Codes, Column, Floats, distinct_codes, joint_codes
+from causalfair.data.dataset import Dataset
+
+_LEAST_WEIGHT_CAP = 20.0
+# The bounds, the decomposition and the sensitivity curve of one audit need the same fits.
+_BUILT: "WeakKeyDictionary[Dataset, dict[tuple[str, ...], Rows]]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """In an order that the labels' names do not change. The data set's row ``i`` is row ``place[i]`` here."""
+
+    group: Codes
+    outcome: Floats
+    columns: list[Column]
+    weights: Floats
+    place: Codes
+    _fitted: dict[int, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, dataset: Dataset, names: Iterable[str]) -> "Rows":
+        from causalfair.inference.mixed.rows import canonical_rows
+
+        built, key = _BUILT.setdefault(dataset, {}), tuple(sorted(names))
+        if key not in built:
+            (group, outcome, *columns), weights, place = canonical_rows(
+                [dataset.sensitive, dataset.outcome, *dataset.select(key)], dataset.weights
+            )
+            values = outcome.codes if isinstance(outcome, Categorical) else outcome.values
+            built[key] = cls(distinct_codes(group)[0], values.astype(float), columns, weights, place)
+        return built[key]
+
+    @cached_property
+    def stratum(self) -> Codes:
+        return joint_codes([distinct_codes(column) for column in self.columns], len(self.weights))[0]
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The size of each group in each row's stratum, ``(group, row)``."""
+        return np.array([self.stratum_sums(self.group == group) for group in range(2)])
+
+    def stratum_sums(self, values: Floats) -> Floats:
+        """For each row, the sum of these values over the people in its stratum."""
+        return np.bincount(self.stratum, self.weights * values).astype(float)[self.stratum]
+
+    def fitted_outcome(self, group: int) -> Floats:
+        from causalfair.inference.mixed import conditional_mean
+
+        if group not in self._fitted:
+            members = self.weights * (self.group == group)
+            self._fitted[group] = conditional_mean(self.outcome, self.columns, members)
+        return self._fitted[group]
+
+    @cached_property
+    def fitted_odds(self) -> Floats:
+        """How many of the other group a member of each group stands for, ``(group, row)``."""
+        from causalfair.inference.mixed import conditional_mean
+
+        share = conditional_mean(self.group, self.columns, self.weights).clip(1e-9, 1 - 1e-9)
+        return np.stack([share / (1 - share), (1 - share) / share])
+
+    @cached_property
+    def odds_caps(self) -> Floats:
+        """The odds past which a few people would speak for many, ``(group, 1)``."""
+        sizes = np.bincount(self.group, self.weights)
+        return np.asarray(np.maximum(_LEAST_WEIGHT_CAP, np.sqrt(sizes) / 2) * sizes[::-1] / sizes)[:, None]
