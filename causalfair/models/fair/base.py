@@ -41,6 +41,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The outcome's two labels, sorted.
         report_: The accuracy and the gaps of the training decisions, with notes on the fit.
+        uses_group_: Whether deciding reads the sensitive column.
     """
 
     graph: FairnessGraph
@@ -71,7 +72,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _promises_target(self) -> bool:
-        return self.target_ is not None
+        return self.remove is not None
 
     def _learn_tilt(self, people: People, stratum: Codes) -> None:
         """A blind model corrects by what the features tell of the group."""
@@ -120,6 +121,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.strata_ = self.explainable_strata_
         if self.target_ != "explainable_indirect":
             self.strata_, stratum = Strata.learn(people, ())
+        self.uses_group_ = not (self._is_blind or self._decides_by_grounds_alone)
         self.labels_ = np.asarray(self.encoding_.outcome_examples.tolist())
         if self.labels_.dtype.kind == "U":
             self.labels_ = self.encoding_.outcome_examples.to_numpy(dtype=object)
@@ -241,8 +243,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return self.encoding_
 
     def _read(self, X: Any) -> People:
-        encoding = self._fitted_encoding()
-        return encoding.read(X, with_group=not (self._is_blind or self._decides_by_grounds_alone))
+        return self._fitted_encoding().read(X, with_group=self.uses_group_)
 
     def _acceptance(self, people: People) -> Floats:
         return self.rule_.chance(self._scored(people, self.strata_.locate(people)))
@@ -257,6 +258,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """The decisions, in the outcome's own labels."""
         accepted = self._decide(self._read(X))
         return self.labels_[accepted.astype(np.intp)]
+
+    def acceptance(self, X: Any) -> Floats:
+        """Each row's chance of the favourable decision: 0 or 1, except in a lottery."""
+        return self._acceptance(self._read(X))
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities in the order of ``classes_``, moved so that each row's threshold lies at one half."""

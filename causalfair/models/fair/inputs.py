@@ -33,13 +33,13 @@ def labelled_frame(
     frame: pd.DataFrame, graph: FairnessGraph, y: Any, counts: Any
 ) -> tuple[pd.DataFrame, str | None]:
     """The frame with ``y`` as its outcome, and the name of its counts. Rows are matched by position."""
-    added = {} if y is None else {graph.outcome: _one_for_each_row(y, "y", len(frame))}
+    added = {} if y is None else {graph.outcome: one_for_each_row(y, "y", len(frame))}
     if counts is not None and not isinstance(counts, str):
-        added[_COUNTS], counts = _one_for_each_row(counts, "counts", len(frame)), _COUNTS
+        added[_COUNTS], counts = one_for_each_row(counts, "counts", len(frame)), _COUNTS
     return frame.drop(columns=list(added), errors="ignore").assign(**added) if added else frame, counts
 
 
-def _one_for_each_row(values: Any, name: str, rows: int) -> Any:
+def one_for_each_row(values: Any, name: str, rows: int) -> Any:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, list | tuple):

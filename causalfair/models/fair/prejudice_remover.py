@@ -66,7 +66,7 @@ class PrejudiceRemover(FairClassifier):
 
     @property
     def _promises_target(self) -> bool:
-        return self.target_ is not None and self.eta is None
+        return self.remove is not None and self.eta is None
 
     def _learn(self, people: People, stratum: Codes) -> None:
         mild = _ETA_BEFORE_THRESHOLDS if self._corrects and not self.allowed_gap else 0.0
