@@ -63,14 +63,19 @@ def matrices(graph, train, test):
     return encoder.fit_transform(train[columns]), encoder.transform(test[columns])
 
 
-def exponentiated_gradient(graph, train, test):
-    """Each held-out row's chance of the favourable decision: the peer's mixture, without its sampling noise."""
+def exponentiated_gradient_fit(graph, train):
+    """A call that fits fairlearn's reduction, with its input prepared beforehand."""
     from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
-    seen, unseen = matrices(graph, train, test)
+    features = matrices(graph, train, train)[0]
     group, outcome = sides(train, graph)
     peer = ExponentiatedGradient(LogisticRegression(max_iter=1000), DemographicParity())
-    return peer.fit(seen, outcome, sensitive_features=group)._pmf_predict(unseen)[:, 1]
+    return lambda: peer.fit(features, outcome, sensitive_features=group)
+
+
+def exponentiated_gradient(graph, train, test):
+    """Each held-out row's chance of acceptance: the peer's mixture, without its sampling noise."""
+    return exponentiated_gradient_fit(graph, train)()._pmf_predict(matrices(graph, train, test)[1])[:, 1]
 
 
 def threshold_optimizer(graph, train, test):

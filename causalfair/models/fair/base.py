@@ -1,9 +1,11 @@
 """What every fair classifier shares: reading the data, meeting the target, and refusing a bad fit."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,7 +22,10 @@ from causalfair.models.fair.report import DecisionReport
 from causalfair.models.fair.target import Strata, resolve
 from causalfair.models.fair.thresholds import Goal, Rule, Scored, fit_rule, offset_for_rate
 
+T = TypeVar("T")
+
 _NEARLY_CERTAIN = 1e-12
+_RATE_TOLERANCE = 0.02
 _LEAST_USEFUL_SPREAD, _LEAST_SPREAD = 0.1, 0.02
 
 
@@ -35,7 +40,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         allowed_gap: A gap this large may stay.
         tolerance: By how much more the training decisions may miss before the fit is refused.
         rate: The share to accept, or ``"observed"`` for the training data's. By default, the most accurate.
-        randomize: Whether a lottery may split people who share a score.
+        randomize: Whether a lottery may split people who share a score. It draws by the rows' index labels.
         random_state: The seed of all that is random.
 
     Attributes:
@@ -105,17 +110,23 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if self._is_blind and self._corrects:
             self._learn_tilt(people, stratum)
         scored = self._scored(people, stratum, scores)
-        notes = self._fit_rule(
-            scored, people, self.strata_.levers(people, stratum) if self._corrects else None
-        )
-        report = self._measure(people, self.rule_.chance(scored))
-        self.report_ = replace(report, notes=(*self.encoding_.notes, *notes, *self._remarks(report)))
+        levers = self.strata_.levers(people, stratum) if self._corrects else None
+        self.rule_ = self._fit_rule(scored, people, levers)
+        accepted = self.rule_.chance(scored)
+        self._refuse_constant(people, accepted)
+        if levers is not None:
+            self._goal.refuse_miss(scored.block, people.weights * accepted, levers)
+        report = self._measure(people, accepted)
+        if isinstance(self.rate, float) and abs(report.favorable_rate - self.rate) > _RATE_TOLERANCE:
+            self._notes.append(f"Too many people share a score for exactly {self.rate:.1%} to be accepted.")
+        self.report_ = replace(report, notes=(*dict.fromkeys(self._notes), *self._remarks(report)))
         return self
 
     def _start_fit(self, X: Any, y: Any, counts: Any) -> tuple[People, Codes]:
         vars(self).pop("report_", None)
         self._check_settings()
         self.encoding_, people = Encoding.learn(self.graph, X, y, counts)
+        self._notes = list(self.encoding_.notes)
         self.target_ = resolve(self.remove, self.graph)
         self.explainable_strata_, stratum = Strata.learn(people, self.graph.explainable)
         self.strata_ = self.explainable_strata_
@@ -164,35 +175,39 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         group = np.where(known, people.group, share)
         return Scored(protected + group * (unprotected - protected) - 0.5, group - share, block, people.group)
 
-    def _fit_rule(self, scored: Scored, people: People, levers: "Floats | None") -> list[str]:
-        goal = self._goal
+    def _at_useful_rate(
+        self, people: People, fit_at: Callable[[float | None], T], decide: Callable[[T], Floats]
+    ) -> T:
+        """Fit at the rate asked for, or else at the most accurate one that tells people apart."""
         observed = float(np.average(people.outcome, weights=people.weights))
+        fitted = fit_at(observed if isinstance(self.rate, str) else self.rate)
+        if self.rate is not None or not self._promises_target:
+            return fitted
+        if _spread_of_decisions(people, decide(fitted)) >= _LEAST_USEFUL_SPREAD:
+            return fitted
+        self._notes.append(
+            "The most accurate fair rule gives all or nearly all one decision, so this one aims at the "
+            f"observed favourable rate of {observed:.1%} instead."
+        )
+        return fit_at(observed)
 
+    def _fit_rule(self, scored: Scored, people: People, levers: "Floats | None") -> Rule:
         def rule_at(rate: float | None) -> Rule:
-            offset = 0.0 if rate is None else offset_for_rate(scored, people.weights, levers, goal, rate)
-            if levers is None:
-                return Rule.plain(self.strata_.blocks, offset)
-            return fit_rule(scored, people.weights, levers, goal, offset)
+            if levers is not None:
+                return fit_rule(scored, people.weights, levers, self._goal, rate)
+            offset = 0.0 if rate is None else offset_for_rate(scored, people.weights, None, self._goal, rate)
+            return Rule.plain(self.strata_.blocks, offset)
 
-        notes = []
-        self.rule_ = rule_at(observed if isinstance(self.rate, str) else self.rate)
-        nearly_constant = _spread_of_decisions(people, self.rule_.chance(scored)) < _LEAST_USEFUL_SPREAD
-        if self.rate is None and self._promises_target and nearly_constant:
-            self.rule_ = rule_at(observed)
-            notes.append(
-                "The most accurate fair rule gives all or nearly all one decision, so this one aims at the observed "
-                f"favourable rate of {observed:.1%} instead."
+        rule = self._at_useful_rate(people, rule_at, lambda rule: rule.chance(scored))
+        if any(steps.reverses for steps in rule.steps.values()):
+            self._notes.append(
+                "Too many people share a score for thresholds to meet the target, so some scores are "
+                "accepted while higher ones are not. randomize=True keeps the order, by a lottery among "
+                "tied people."
             )
-        self._refuse_failure(scored, people, levers)
-        if any(steps.reverses for steps in self.rule_.steps.values()):
-            notes.append(
-                "Too many people share a score for thresholds to meet the target, so some scores are accepted "
-                "while higher ones are not. randomize=True keeps the order, by a lottery among tied people."
-            )
-        return notes
+        return rule
 
-    def _refuse_failure(self, scored: Scored, people: People, levers: "Floats | None") -> None:
-        accepted = self.rule_.chance(scored)
+    def _refuse_constant(self, people: People, accepted: Floats) -> None:
         if np.ptp(accepted) <= TIE or (
             self.rate is None and _spread_of_decisions(people, accepted) < _LEAST_SPREAD
         ):
@@ -206,8 +221,6 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
                 f"The fitted model {'rejects' if share < 0.5 else 'accepts'} everyone alike, or nearly so: "
                 f"{share:.2%} are accepted. Add features that bear on the outcome, {remedy}."
             )
-        if levers is not None:
-            self._goal.refuse_miss(scored.block, people.weights * accepted, levers)
 
     @property
     def _goal(self) -> Goal:
@@ -252,7 +265,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         chance = self._acceptance(people)
         if not self.randomize:
             return chance > 0
-        return np.random.default_rng(self.random_state).random(len(chance)) < chance
+        return _tickets(people.frame.index, self.random_state) < chance
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The decisions, in the outcome's own labels."""
@@ -292,6 +305,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _spread_of_decisions(people: People, accepted: Floats) -> float:
-    """How often each decision is made, against how often that outcome occurs: the lesser of the two ratios."""
+    """How often each decision is made, over how often that outcome occurs: the lesser ratio."""
     made, observed = (np.average(part, weights=people.weights) for part in (accepted, people.outcome))
     return float(min(made / observed, (1 - made) / (1 - observed)))
+
+
+def _tickets(labels: "pd.Index[Any]", seed: int) -> Floats:
+    """A uniform number for each row's label, so that a lottery treats a row alike in any batch."""
+    hashed = pd.util.hash_pandas_object(labels, index=False)
+    repeat = hashed.groupby(hashed.to_numpy()).cumcount().to_numpy(dtype=np.uint64)
+    key = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
+    tickets: Floats = (pd.util.hash_array((hashed.to_numpy() ^ key) + repeat) >> 11) / 2**53
+    return tickets

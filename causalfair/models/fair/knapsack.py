@@ -13,10 +13,12 @@ from causalfair.data.columns import Codes, Floats
 TIE = 1e-9  # Scores closer than this differ by rounding alone.
 _MOST_CELLS = 48
 _MOST_NODES = 5_000
-# In accuracy: what a gap costs, so that it is aimed at zero and not at the edge of the tolerance; and what it
-# costs to reject a score above one that is accepted.
+# In accuracy: what a gap costs, so that it is aimed at zero and not at the edge of the tolerance; what it
+# costs to reject a score above one that is accepted; and what it costs to drift from the rate aimed at.
 _GAP_PRICE = 0.5
 _REVERSAL_PRICE = 0.01
+_DRIFT_PRICE = 0.05
+_LEAST_SHARE_OF_AIM = 0.25  # Of each decision. One decision for all has no gap, and is of no use.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +36,28 @@ class Steps:
         return bool((self.accepted[:-1] > self.accepted[1:]).any())
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The gap may pass ``allowed`` by ``slack``. ``rate``, if any, is the share to aim at accepting."""
+
+    allowed: float
+    slack: float
+    rate: float | None
+
+
 def best_steps(
-    scores: Floats, lane: Codes, weights: Floats, margin: Floats, pull: Floats, allowed: float, slack: float
+    scores: Floats, lane: Codes, weights: Floats, margin: Floats, pull: Floats, limits: Limits
 ) -> dict[int, Steps]:
-    """The most accurate steps for each lane that keep the gap within ``allowed + slack``; none, if none is found."""
+    """The most accurate steps for each lane that keep within the limits, if any are found."""
     cuts = {int(name): _cuts(scores[lane == name], weights[lane == name]) for name in np.unique(lane)}
     starts = np.cumsum([0, *(len(points) + 1 for points in cuts.values())])
     cell = np.empty(len(scores), dtype=np.intp)
     for start, (name, points) in zip(starts, cuts.items(), strict=False):
         cell[lane == name] = start + np.searchsorted(points, scores[lane == name])
-    gains = np.bincount(cell, 2 * margin * weights) / weights.sum()
+    shares = weights / weights.sum()
+    gains, pulls, sizes = (np.bincount(cell, part) for part in (2 * margin * shares, pull, shares))
     lower = np.setdiff1d(np.arange(starts[-1]), starts[1:] - 1)
-    accepted = _solve(gains, np.bincount(cell, pull), lower, allowed, slack)
+    accepted = _solve(gains, pulls, sizes, lower, limits)
     if accepted is None:
         return {}
     parts = np.split(accepted, starts[1:-1])
@@ -64,22 +76,30 @@ def _cuts(scores: Floats, weights: Floats) -> Floats:
 
 
 def _solve(
-    gains: Floats, pulls: Floats, lower: Codes, allowed: float, slack: float
+    gains: Floats, pulls: Floats, sizes: Floats, lower: Codes, limits: Limits
 ) -> "NDArray[np.bool_] | None":
-    """The variables are each cell's decision, a reversal above each of the ``lower`` cells, and the miss."""
+    """The variables are the cells' decisions, a reversal above each ``lower`` cell, the miss and the drift."""
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     cells, pairs = len(gains), len(lower)
-    identity = np.eye(cells)
-    reversals = np.hstack([identity[lower] - identity[lower + 1], -np.eye(pairs), np.zeros((pairs, 1))])
-    gap = [np.concatenate([sign * pulls, np.zeros(pairs), [-1]]) for sign in (1, -1)]
+    identity = np.eye(cells + pairs + 2)
+    miss, drift = identity[-2:]
+    gap, rate = pulls @ identity[:cells], sizes @ identity[:cells]
+    constraints = [
+        LinearConstraint(identity[lower] - identity[lower + 1] - identity[cells:-2], ub=0),
+        LinearConstraint([gap - miss, -gap - miss], ub=limits.allowed),
+        LinearConstraint(miss, ub=0.99 * limits.slack),  # Room for HiGHS's own tolerance.
+    ]
+    if (aim := limits.rate) is not None:
+        constraints += [
+            LinearConstraint([rate - drift, -rate - drift], ub=[aim, -aim]),
+            LinearConstraint(rate, _LEAST_SHARE_OF_AIM * aim, 1 - _LEAST_SHARE_OF_AIM * (1 - aim)),
+        ]
     solution = milp(
-        np.concatenate([-gains, np.full(pairs, _REVERSAL_PRICE), [_GAP_PRICE]]),
-        integrality=np.arange(cells + pairs + 1) < cells,
-        bounds=Bounds(0, np.append(np.ones(cells + pairs), 0.99 * slack)),  # Room for HiGHS's own tolerance.
-        constraints=LinearConstraint(
-            np.vstack([reversals, *gap]), ub=np.append(np.zeros(pairs), [allowed, allowed])
-        ),
+        np.concatenate([-gains, np.full(pairs, _REVERSAL_PRICE), [_GAP_PRICE, _DRIFT_PRICE]]),
+        integrality=np.arange(len(identity)) < cells,
+        bounds=Bounds(0, 1),
+        constraints=constraints,
         options={"node_limit": _MOST_NODES},
     )
     return None if solution.x is None else solution.x[:cells] > 0.5

@@ -17,7 +17,7 @@ from causalfair.models.fair.errors import check_number
 from causalfair.models.fair.lipschitz_programme import best_lottery, extended
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.people import People, mean_and_spread
-from causalfair.models.fair.thresholds import Lottery, Scored
+from causalfair.models.fair.thresholds import Lottery, Rule, Scored
 
 MAX_INDIVIDUALS = 3_000
 _CELLS_AT_ONCE = 1 << 20
@@ -49,8 +49,6 @@ class LipschitzClassifier(FairClassifier):
         check_number("lipschitz", self.lipschitz, 1e-9, 1e9)
         if self.metric is not None and not callable(self.metric):
             raise CausalFairError(f"metric must be a function of two frames; got {self.metric!r}.")
-        if self.randomize and self.rate is not None:
-            raise CausalFairError("The lottery sets its own rate. Give rate= or randomize=True, not both.")
 
     @property
     def _needs_calibration(self) -> bool:
@@ -85,7 +83,13 @@ class LipschitzClassifier(FairClassifier):
             pull = people.weights * self.strata_.levers(people, stratum)
             gaps = sparse.csr_matrix((pull, (self.strata_.block[stratum], profile)))
         distances = self._distances(self.individuals_)
-        self.chances_ = best_lottery(sizes.sum(axis=1) * (2 * merit - 1), distances, gaps, self.allowed_gap)
+        shares = sizes.sum(axis=1) / sizes.sum()
+
+        def lottery_at(rate: float | None) -> Floats:
+            quota = None if rate is None else (shares, rate)
+            return best_lottery(shares * (2 * merit - 1), distances, gaps, self.allowed_gap, quota)
+
+        self.chances_ = self._at_useful_rate(people, lottery_at, lambda chances: chances[profile])
 
     def _features(self, people: People) -> pd.DataFrame:
         return people.raw().filter(self.graph.features if self.metric else ())
@@ -121,12 +125,10 @@ class LipschitzClassifier(FairClassifier):
             return np.asarray(logit(self._lottery(people)))
         return 2 * self._lottery(people, as_strangers=True) - 1
 
-    def _fit_rule(self, scored: Scored, people: People, levers: "Floats | None") -> list[str]:
-        if not self.randomize:
-            return super()._fit_rule(scored, people, levers)
-        self.rule_ = Lottery.plain(self.strata_.blocks)
-        self._refuse_failure(scored, people, levers)
-        return []
+    def _fit_rule(self, scored: Scored, people: People, levers: "Floats | None") -> Rule:
+        if self.randomize:
+            return Lottery.plain(self.strata_.blocks)
+        return super()._fit_rule(scored, people, levers)
 
     def lottery(self, X: Any) -> Floats:
         """Each person's chance of the favourable decision. Any two obey the Lipschitz condition."""

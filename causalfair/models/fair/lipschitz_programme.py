@@ -18,8 +18,19 @@ _NEIGHBOURS, _ADDED_FOR_EACH = 8, 4
 _VIOLATION = 1e-7  # HiGHS's own tolerance.
 
 
-def best_lottery(gains: Floats, distances: Floats, gaps: Any = None, allowed: float = 0.0) -> Floats:
-    """The Lipschitz chances with the greatest ``gains @ p``, keeping each entry of ``gaps @ p`` within ±allowed."""
+def best_lottery(
+    gains: Floats,
+    distances: Floats,
+    gaps: Any = None,
+    allowed: float = 0.0,
+    quota: tuple[Floats, float] | None = None,
+) -> Floats:
+    """The Lipschitz chances ``p`` with the greatest ``gains @ p``.
+
+    Each entry of ``gaps @ p`` stays within ±``allowed``. A ``quota`` is the individuals' shares of the
+    people, and the share to accept.
+    """
+    equality = {} if quota is None else {"A_eq": quota[0][None], "b_eq": [quota[1]]}
     size = len(gains)
     parity = sparse.csr_matrix((0, size)) if gaps is None else sparse.vstack([gaps, -gaps])
     identity = sparse.eye(size, format="csr")
@@ -33,6 +44,7 @@ def best_lottery(gains: Floats, distances: Floats, gaps: Any = None, allowed: fl
             A_ub=sparse.vstack([identity[higher] - identity[lower], parity]),
             b_ub=np.append(distances[higher, lower], np.full(parity.shape[0], allowed)),
             bounds=(0, 1),
+            **equality,
         )
         if not solution.success:
             raise FitError(f"HiGHS did not solve the Lipschitz programme: {solution.message}")

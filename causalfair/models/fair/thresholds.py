@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.models.fair.errors import FitError
-from causalfair.models.fair.knapsack import TIE, Steps, best_steps
+from causalfair.models.fair.knapsack import TIE, Limits, Steps, best_steps
 from causalfair.models.fair.target import rows_of_each
 
 _BISECTIONS = 24
@@ -96,10 +96,12 @@ class Lottery(Rule):
         return rows.margin + 0.5
 
 
-def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, offset: float = 0.0) -> Rule:
-    """The nearest that each block can come to the goal."""
+def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: float | None = None) -> Rule:
+    """The nearest that each block can come to the goal. Without a ``rate``, the most accurate such rule."""
+    offset = 0.0 if rate is None else offset_for_rate(rows, weights, levers, goal, rate)
+    blocks = rows_of_each(rows.block)
     shifts, steps = [], {}
-    for block, inside in enumerate(rows_of_each(rows.block)):
+    for block, inside in enumerate(blocks):
         part, pull = rows.take(inside), weights[inside] * levers[inside]
         margin = part.margin - offset
         path = _Path(margin, part.tilt, pull, goal.allowed)
@@ -107,7 +109,10 @@ def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, offset: 
         slack = goal.slack(levers[inside])
         if not goal.randomize and path.miss() > slack:
             lead = margin - shifts[-1][0] * part.tilt
-            found = best_steps(lead, part.lane, weights[inside], margin, pull, goal.allowed, slack)
+            # One decision for a whole block is fair and useful, unless the block is everyone.
+            aim = rate or float(np.average(lead > 0, weights=weights[inside]))
+            limits = Limits(goal.allowed, slack, aim if len(blocks) == 1 else None)
+            found = best_steps(lead, part.lane, weights[inside], margin, pull, limits)
             steps |= {(block, lane): lane_steps for lane, lane_steps in found.items()}
     shift, other_shift, mix = np.array(shifts).T
     return Rule(shift, other_shift, mix, steps, offset)
