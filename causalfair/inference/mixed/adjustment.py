@@ -3,20 +3,25 @@
 Two residuals that are orthogonal to the same terms covary only through what both fits missed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 
 from causalfair.data.columns import Floats
-from causalfair.inference.mixed.basis import Basis, Terms, stacked, weighted_sums
+from causalfair.data.progress import progress
+from causalfair.inference.mixed.basis import Basis, Ranked, Terms, stacked, weighted_sums
 from causalfair.inference.mixed.candidates import Candidate, Residuals, Screen, best_two
-from causalfair.inference.mixed.linear import DAMPING, TERM_PENALTY, Design, Fit
+from causalfair.inference.mixed.cholesky import DAMPING
+from causalfair.inference.mixed.linear import TERM_PENALTY, Design, Fit
 from causalfair.inference.mixed.ridges import RidgeScreen
+from causalfair.inference.mixed.statistics import LEAST_VARIANCE
 
 ROUNDS = 8
+SHAPE_ROUNDS = 3
+SHAPES = 2
 MOST_FOUND = 200
 MOST_HEEDED = 8
 FINE_COST = 8.0
@@ -45,10 +50,13 @@ class Adjustment:
         return self.targets - self.means
 
 
-def adjust(targets: Floats, basis: Basis, weights: Floats, heeded: int = MOST_HEEDED) -> Adjustment:
+def adjust(
+    targets: Floats, basis: Basis, weights: Floats, heeded: int = MOST_HEEDED, shaped: Sequence[int] = ()
+) -> Adjustment:
     """Targets are (target, row). The first ``heeded`` steer the search, and the rest are fitted at its end.
 
-    A heeded target that holds only 0 and 1 gets a logistic fit.
+    A heeded target that holds only 0 and 1 gets a logistic fit. Each ``shaped`` target adds ``SHAPES`` more
+    at the end, which stand for the spread and skew of its residual.
     """
     binary = ((targets == 0) | (targets == 1)).all(axis=1)
     steering, passive = np.split(np.arange(len(targets)), [heeded])
@@ -57,22 +65,41 @@ def adjust(targets: Floats, basis: Basis, weights: Floats, heeded: int = MOST_HE
     fine = len(design) - len(basis.curves) + np.flatnonzero(basis.fine)
     fits = [Fit(targets[g], weights, design, logistic=binary[g[0]]) for g in groups if len(g)]
     fine_scores = np.vstack([_scores_of(fine, fit) for fit in fits])
-    design, found_scores, costs, settled = _search(design, fits, basis)
-    for fit in fits:
-        fit.refit(design, steps=20 if fit.logistic else 1)
-    scores = np.hstack([fine_scores, found_scores])
+    design, found_scores, costs, settled = _search(design, fits, basis, ROUNDS)
     if len(passive):
         fits.append(Fit(targets[passive], weights, design, logistic=False))
-        hard_won = np.concatenate([fine, np.arange(basis.size, len(design))])
-        scores = np.vstack([scores, _scores_of(hard_won, fits[-1])])
+    order = np.argsort(np.concatenate([*groups, passive, len(targets) + np.arange(SHAPES * len(shaped))]))
+    if shaped:
+        residuals = np.vstack([fit.targets - fit.means for fit in fits])[order[list(shaped)]]
+        shapes = np.vstack([_shapes(residual, weights) for residual in residuals])
+        fits.append(Fit(shapes, weights, design, logistic=False))
+        design, _, shape_costs, _ = _search(design, fits[-1:], basis, SHAPE_ROUNDS)
+        targets, binary = np.vstack([targets, shapes]), np.pad(binary, (0, len(shapes)))
+        costs = np.concatenate([costs, shape_costs])
+    for fit in fits:
+        fit.refit(design, steps=20 if fit.logistic else 1)
+
+    hard_won = np.concatenate([fine, np.arange(basis.size, len(design))])
+    scores = np.vstack([_scores_of(hard_won, fit) for fit in fits])
+    global DBG; DBG=dict(wald=scores.copy(),fwd=np.hstack([fine_scores, found_scores]),costs=np.concatenate([np.full(len(fine), FINE_COST), costs]),nfine=len(fine),rev=np.vstack([_scores_of(hard_won[::-1], fit)[:,::-1] for fit in fits]))
+    # A final fit that separates the classes understates its terms, so the scores at their finding stand.
+    scores[: len(steering), : len(fine) + found_scores.shape[1]] = np.hstack([fine_scores, found_scores])
     costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
     near_misses = scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs))
-    order = np.argsort(np.concatenate([*groups, passive]))
     means = np.vstack([fit.means for fit in fits])[order]
     return Adjustment(targets, means, binary, weights, len(design), near_misses[order], settled)
 
 
-def _search(design: Design, fits: list[Fit], basis: Basis) -> tuple[Design, Floats, Floats, bool]:
+def _shapes(residual: Floats, weights: Floats) -> Floats:
+    """Waves in a residual's rank show changes of spread and skew, and are easy to regress."""
+    shapes = np.zeros((SHAPES, len(residual)))
+    if residual**2 @ weights > LEAST_VARIANCE * weights.sum():
+        waves = Ranked.of(residual, weights).waves(SHAPES + 1)[1:]
+        shapes[: len(waves)] = waves
+    return shapes
+
+
+def _search(design: Design, fits: list[Fit], basis: Basis, rounds: int) -> tuple[Design, Floats, Floats, bool]:
     """Grow the design and its fits. Gives the new terms' scores and costs, and whether it found all."""
     weights = fits[0].weights
     room = int(min(MOST_FOUND, weights.sum() / 3 - len(design)))
@@ -80,7 +107,7 @@ def _search(design: Design, fits: list[Fit], basis: Basis) -> tuple[Design, Floa
     found: list[Candidate] = []
     taken = [np.zeros((sum(len(fit.targets) for fit in fits), 0))]
     settled = basis.saturated
-    for _ in range(ROUNDS):
+    for _ in progress(range(rounds), "Adjusting for the features"):
         if settled or len(found) >= room:
             break
         residuals = _residuals(fits)
@@ -90,7 +117,8 @@ def _search(design: Design, fits: list[Fit], basis: Basis) -> tuple[Design, Floa
             *screen.bends(residuals, _leading_scores(fits)),
             *ridge_screen.ridges(residuals),
         ]
-        values = stacked([candidate.values for candidate in candidates], len(weights))
+        # Rounding can part rows with equal features, and a step between them would fit the target itself.
+        values = stacked([candidate.values[basis.twins] for candidate in candidates], len(weights))
         # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
         costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
         chosen, scores = _select(values, costs, design, fits, room - len(found))
@@ -144,14 +172,12 @@ def _select(
 
 def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Floats, Floats, Floats]:
     """The slope and curvature of the fit's loss along new terms, once the design's terms have adapted."""
-    if fit.logistic:
-        fit.measure_curvature(design)
-    weighted = values * fit.row_weights.astype(np.float32)
-    own = weighted_sums(values, values, fit.row_weights)
-    shared = linalg.solve_triangular(fit.root, design.products(weighted).T, lower=True, check_finite=False)
+    fit.update_curvature(design)
+    own = weighted_sums(values, values, fit.root_weights)
+    shared = fit.root.forward(design.products(values * fit.root_weights.astype(np.float32)).T)
     residuals = fit.scaled_residuals().astype(np.float32)
     pending = design.products(residuals) - fit.logistic * fit.penalties(design) * fit.coefficients
-    slope = residuals @ values.T - linalg.solve_triangular(fit.root, pending.T, lower=True).T @ shared
+    slope = residuals @ values.T - fit.root.forward(pending.T).T @ shared
     floor = TERM_PENALTY + 100 * DAMPING * np.diag(own)
     curvature = own - shared.T @ shared
     np.fill_diagonal(curvature, np.maximum(np.diag(curvature), 0) + floor)
@@ -163,7 +189,9 @@ def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Flo
 
 def _scores_of(places: NDArray[np.intp], fit: Fit) -> Floats:
     """Uncorrelated standard scores (target, term) for what these terms add to the others."""
-    covariance = linalg.cho_solve((fit.root, True), np.eye(len(fit.root))[:, places])[places]
-    return np.asarray(
-        np.linalg.solve(np.linalg.cholesky(covariance), fit.coefficients[:, places].T).T / fit.noise()
-    )
+    units = np.zeros((len(fit.root), len(places)))
+    units[places, np.arange(len(places))] = 1
+    # The triangle of a QR factors the coefficients' covariance without squaring its condition number.
+    triangle = np.linalg.qr(fit.root.forward(units), mode="r")
+    scores = np.linalg.solve(triangle.T, fit.coefficients[:, places].T).T * np.sign(np.diag(triangle))
+    return np.asarray(scores / fit.noise())

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, joint_codes
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes, joint_codes
+from causalfair.data.limits import refuse_past
 
 Terms: TypeAlias = NDArray[np.float32]  # (term, row)
 
@@ -18,6 +19,8 @@ BLOCK = 2048  # Rows summed at a time: few enough for the cache, and for single 
 MOST_FACTORS = 128
 FACTOR_WAVES = 4
 HEAVY_KURTOSIS = 8.0
+MAX_CELLS = 500_000_000  # Distinct rows times terms.
+LEAST_TERMS = 200  # What a search holds in memory besides the curves.
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Basis:
     curves: Terms
     fine: NDArray[np.bool_]  # the curves of highest frequency
     levels: sparse.csr_array  # (level, row)
+    disjoint: int  # the leading levels that belong to one column
     factors: Terms
     factor_costs: Floats  # twice the log odds against a factor's being needed
     bins: Codes  # (continuous feature, row)
@@ -71,6 +75,7 @@ class Basis:
     memberships: Terms  # indicators of the commoner levels
     waves: int
     saturated: bool  # whether the levels alone can fit any function of the features
+    twins: Codes  # for each row, the one row that stands for all with the same features
 
     @classmethod
     def of(cls, columns: Sequence[Column], weights: Floats) -> "Basis":
@@ -79,6 +84,8 @@ class Basis:
         labels = [c.codes for c in columns if isinstance(c, Categorical)] + [r.labels for r in ranked]
         ranked = [feature for feature in ranked if feature.distinct > 1]
         count = _wave_count(rows, len(ranked))
+        cells = len(weights) * (len(ranked) * (count + 1) + LEAST_TERMS)
+        refuse_past(MAX_CELLS, cells, "regression cells", "Use a random sample of the rows, or fewer features.")
         curves, fine = [np.ones(len(weights), dtype=np.float32)], [False]
         factors: list[tuple[float, Terms]] = []
         for feature in ranked:
@@ -90,11 +97,13 @@ class Basis:
         memberships = _common_levels(labels, weights)
         factors = sorted(factors + memberships, key=lambda factor: factor[0])[:MOST_FACTORS]
         resolution = np.clip(rows // 16, 128, 8192)
-        crossed = _crossed(labels, rows)
+        crossed = sorted(_crossed(labels, rows), key=_level_count, reverse=True)
+        alike, examples = joint_codes([distinct_codes(column) for column in columns], len(weights))
         return cls(
             curves=np.array(curves),
             fine=np.array(fine),
             levels=indicators(crossed, len(weights)),
+            disjoint=_level_count(crossed[0]) - 1 if crossed else 0,
             factors=stacked([standardised(f, weights) for _, f in factors], len(weights)),
             factor_costs=2 * np.log([len(columns) * order for order, _ in factors]),
             bins=np.array([r.rank * resolution for r in ranked], dtype=np.int32).reshape(-1, len(weights)),
@@ -102,6 +111,7 @@ class Basis:
             memberships=stacked([members for _, members in memberships], len(weights)),
             waves=count,
             saturated=not ranked and len(crossed) <= 1,
+            twins=examples[alike],
         )
 
     @property
@@ -129,6 +139,10 @@ def _common_levels(labels: Sequence[Codes], weights: Floats) -> list[tuple[float
         ]
     common.sort(key=lambda entry: entry[0])
     return [(order, (codes == level).astype(np.float32)) for order, codes, level in common[:MOST_FACTORS]]
+
+
+def _level_count(codes: Codes) -> int:
+    return int(np.count_nonzero(np.bincount(codes)))
 
 
 def _crossed(labels: Sequence[Codes], rows: float) -> Sequence[Codes]:
