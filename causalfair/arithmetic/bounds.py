@@ -68,12 +68,37 @@ def experimental_swapped_rates(table: Array, experiment: Array) -> Array:
     return divide((if_assigned - table[..., 1])[..., ::-1], sizes)
 
 
-def experiment_only_bounds(experiment: Array, *, monotone: bool = False) -> Array:
-    """An experiment bounds PNS. It does not say who is in which group outside it, so PN and PS are NaN."""
-    xp = experiment.__array_namespace__()
-    rates = _other_rate(experiment, 0.0)
-    return swapped_rate_bounds(experiment, rates, rates, monotone=monotone) * xp.asarray(
-        [[xp.nan], [xp.nan], [1.0]]
+def bounds_within(found: Array, table: Array) -> Array:
+    """The bounds in the first of two strata, when only those of the two together are known."""
+    xp = table.__array_namespace__()
+    inside, outside = (at_stake(table)[..., stratum, :] for stratum in range(2))
+    people = found[..., 1::-1, :] * (inside + outside)[..., None]
+    ends = xp.stack([xp.maximum(people[..., 0] - outside, 0), xp.minimum(people[..., 1], inside)], axis=-1)
+    return as_probabilities(ends, table[..., :1, :, :])
+
+
+def joint_bounds(table: Array, wanted: Array, given: Array, chances: Array) -> Array:
+    """Fréchet bounds ``(..., end)`` for S and Y of any size, on the share of the people in the cells ``given``
+    whose outcome under every S is ``wanted``. Both are ``(group, outcome)``.
+
+    ``chances[..., stratum, group]`` is the chance of a wanted outcome when S is set, or NaN where unknown.
+    """
+    xp = table.__array_namespace__()
+    people = table.sum(axis=(-2, -1))[..., None]
+    outside = people - table.sum(axis=-1)
+    # Of the people outside each group, those who would have a wanted outcome in it and those who would not.
+    succeed = xp.minimum(xp.maximum(chances * people - (table * wanted).sum(axis=-1), 0), outside)
+    fail = xp.where(xp.isnan(succeed), outside, outside - succeed) * ~wanted.all(axis=-1)
+    succeed = xp.where(xp.isnan(succeed), outside, succeed)
+    eligible = (table * (wanted & given)).sum(axis=-1)
+    everyone, failures = eligible.sum(axis=-1), fail.sum(axis=-1)
+    by_group = xp.maximum(eligible - (failures[..., None] - fail), 0).sum(axis=-1)
+    ends = [
+        xp.maximum(everyone - failures, by_group),
+        xp.minimum(everyone, (succeed + eligible).min(axis=-1)),
+    ]
+    return divide(
+        xp.stack(ends, axis=-1).sum(axis=-2), (table * given).sum(axis=(-3, -2, -1))[..., None], xp.nan
     )
 
 
@@ -95,6 +120,34 @@ def mediated_benefit(risks: Array, chances: Array) -> Array:
     lower = _mean_excess(*unprotected, risks[..., 0, :], chances[..., 0, :])
     wasted = _mean_excess(*unprotected, 1 - risks[..., 0, :], chances[..., 0, :])
     return xp.stack([lower, (risks[..., 1, :] * chances[..., 1, :]).sum(axis=-1) - wasted], axis=-1)
+
+
+def mediated_benefit_within(risks: Array, chances: Array, inside: Array) -> Array:
+    """The same, ``(..., group, end)``, among each group's people whose mediator has a value ``inside``.
+
+    In the other group they would hold as large a part of its law, at the extremes its least or most favoured.
+    """
+    xp = risks.__array_namespace__()
+    by_group = []
+    for group in range(2):
+        share = (chances[..., group, :] * inside).sum(axis=-1, keepdims=True)
+        own, ends = divide(chances[..., group, :] * inside, share), []
+        for end in range(2):
+            order = risks[..., 1 - group, :] * (1 if end == group else -1)
+            other = divide(_first_part(chances[..., 1 - group, :], order, share), share)
+            laws = xp.stack([other, own] if group else [own, other], axis=-2)
+            ends.append(mediated_benefit(risks, laws)[..., end])
+        by_group.append(xp.stack(ends, axis=-1))
+    return xp.stack(by_group, axis=-2)
+
+
+def _first_part(chances: Array, keys: Array, share: Array) -> Array:
+    """The part of a law, of this total, that lies on the values with the lowest keys."""
+    xp = chances.__array_namespace__()
+    order = xp.argsort(keys, axis=-1)
+    ranked = xp.take_along_axis(chances, order, axis=-1)
+    taken = xp.minimum(ranked, xp.maximum(share - (xp.cumsum(ranked, axis=-1) - ranked), 0))
+    return xp.take_along_axis(taken, xp.argsort(order, axis=-1), axis=-1)
 
 
 def _mean_excess(first: Array, first_chances: Array, second: Array, second_chances: Array) -> Array:

@@ -11,7 +11,7 @@ from causalfair.inference.causation import sentences
 from causalfair.inference.causation.result import Finding
 from causalfair.inference.causation.sparse import sparse_ends
 from causalfair.inference.causation.swapped import SwappedScores
-from causalfair.inference.causation.uncertainty import Formula, in_canonical_order, table_ends
+from causalfair.inference.causation.uncertainty import Formula, canonical_order, table_ends
 from causalfair.inference.evidence import Options
 
 FEW_STRATA = 8
@@ -19,9 +19,9 @@ MOST_STRATA = 64
 LEAST_MEAN_SIZE = 25
 
 
-def assumption_free(dataset: Dataset, options: Options, *, sharp: bool = True) -> Finding:
+def assumption_free(dataset: Dataset, options: Options) -> Finding:
     ends = table_ends(dataset.table().counts, [bounds.assumption_free_bounds], options)
-    return Finding(ends, (sentences.NO_ASSUMPTION,), sharp)
+    return Finding(ends, (sentences.NO_ASSUMPTION,), sharp=True)
 
 
 def is_well_filled(sizes: Floats) -> bool:
@@ -37,7 +37,7 @@ def filled_table(dataset: Dataset, covariates: Sequence[str]) -> Floats | None:
         return None
     counts = dataset.table(covariates).counts
     sizes = counts.sum(axis=-1)
-    return in_canonical_order(counts) if sizes.all() and is_well_filled(sizes) else None
+    return counts[canonical_order(counts)] if sizes.all() and is_well_filled(sizes) else None
 
 
 def standardised_formula(*, monotone: bool = False) -> Formula:

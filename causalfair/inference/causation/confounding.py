@@ -6,7 +6,6 @@ Jensen's inequality the same holds of the adjusted rates, so the bounds need no 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -15,65 +14,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from causalfair.arithmetic import bounds
-from causalfair.arithmetic.arrays import ratio
-from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError, GraphError
 from causalfair.inference.causation import sentences
-from causalfair.inference.causation.means import Mean, joint_draws, reweighted_mean
+from causalfair.inference.causation.rates import SwappedRates
 from causalfair.inference.causation.result import Causation, Finding
 from causalfair.inference.causation.sentences import People
 from causalfair.inference.causation.structure import Structure, explainable_mediators
-from causalfair.inference.causation.uncertainty import Ends
 from causalfair.inference.evidence import Options
-from causalfair.inference.posterior import table_draws
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _POINTS = 16
-
-
-@dataclass(frozen=True, eq=False)
-class _Rates:
-    """The pooled table and the range of its swapped rates: the sample's first, then each draw's."""
-
-    table: Floats
-    least: Floats
-    most: Floats
-    method: str
-
-    @classmethod
-    def of(cls, dataset: Dataset, covariates: Sequence[str], options: Options) -> "_Rates":
-        counts, rng = dataset.table().counts, options.rng()
-        if not covariates:
-            table, swapped = bounds.standardised(
-                np.vstack([[counts], table_draws(counts, options.draws, rng)])
-            )
-            return cls(table, swapped, swapped, "sample figure; Dirichlet posterior")
-        share = counts[0, 1].sum() / counts.sum()
-        means = [reweighted_mean(dataset, group, names) for names in ((), covariates) for group in range(2)]
-        means.append(Mean(share, (dataset.binary("")[0].codes - share) / counts.sum()))
-        drawn = np.vstack([[mean.value for mean in means], joint_draws(means, dataset, options.draws, rng).T])
-        rates, sizes = drawn[:, :2].clip(0, 1), np.stack([1 - drawn[:, 4], drawn[:, 4]], axis=-1).clip(0, 1)
-        table = sizes[..., None] * np.stack([1 - rates, rates], axis=-1)
-        least, most = (drawn[:, [3, 2]] + ends for ends in zip(means[3].slack, means[2].slack, strict=True))
-        method = "adjusted rates; normal interval"
-        return cls(table[:, None], least.clip(0, 1)[:, None], most.clip(0, 1)[:, None], method)
-
-    def ends(self, strength: float) -> Ends:
-        least = bounds.confounded_rate_range(self.least, strength)[0]
-        most = bounds.confounded_rate_range(self.most, strength)[1]
-        found = bounds.swapped_rate_bounds(self.table, least, most)
-        return Ends(found[0], found[1:], self.method)
-
-    def breaking_point(self) -> Estimate:
-        swapped, (refused, favoured) = self.least[:, 0, 0], self.table[:, 0, 0].T
-        odds_ratio = np.fmax(ratio(swapped * refused, (1 - swapped) * favoured), 1)
-        return Estimate(odds_ratio[0], odds_ratio[1:], self.method)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +44,7 @@ class Sensitivity:
     includes: tuple[str, ...]
     people: People = field(repr=False)
     _granted: tuple[str, ...] = field(repr=False)
-    _rates: _Rates = field(repr=False)
+    _rates: SwappedRates = field(repr=False)
 
     def at(self, strength: float) -> Causation:
         """The bounds under a confounder of at most this strength."""
@@ -172,15 +127,13 @@ def sensitivity(
 
 def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
     people, graph = People.of(dataset), dataset.graph
-    covariates: tuple[str, ...] = ()
-    if graph.has_edges:
-        structure = Structure.of(graph)
-        if not structure.has_effect:
-            raise GraphError(
-                f"{sentences.no_path(graph.sensitive, graph.outcome)} Add one to ask what could erase an effect."
-            )
-        covariates = structure.covariates
-    rates = _Rates.of(dataset, covariates, options)
+    structure = Structure.of(graph)
+    if not structure.has_effect:
+        raise GraphError(
+            f"{sentences.no_path(graph.sensitive, graph.outcome)} Add one to ask what could erase an effect."
+        )
+    covariates = structure.covariates
+    rates = SwappedRates.of(dataset, covariates, options)
     granted = sentences.taken_for_granted(dataset, covariates)
     return Sensitivity(
         rates.breaking_point(), covariates, explainable_mediators(graph), people, granted, rates

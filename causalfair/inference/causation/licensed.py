@@ -8,11 +8,15 @@ import numpy as np
 from causalfair.arithmetic import bounds
 from causalfair.data.dataset import Dataset
 from causalfair.data.kinds import Independence
+from causalfair.errors import LimitError
+from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import adjusted, assumption_free
+from causalfair.inference.causation.case import Case
 from causalfair.inference.causation.mediated import mediated, usable_mediators
-from causalfair.inference.causation.result import Causation, Finding
+from causalfair.inference.causation.programmes import benefit_queries, by_programme
+from causalfair.inference.causation.result import Causation, ContradictionError, Finding
 from causalfair.inference.causation.sentences import People, series
-from causalfair.inference.causation.structure import Structure
+from causalfair.inference.causation.structure import Structure, explainable_mediators
 from causalfair.inference.causation.uncertainty import CONTRADICTION_LEVEL, Ends
 from causalfair.inference.evidence import Evidence, Options
 from causalfair.inference.independence import weigh
@@ -21,108 +25,145 @@ from causalfair.inference.independence import weigh
 def exogenous_causation(dataset: Dataset, options: Options) -> Causation:
     """The bounds if S and Y have no common cause, whatever the graph declares."""
     people = People.of(dataset)
-    causation = Causation.of(with_data_assumptions(adjusted(dataset, (), options), dataset), people)
-    return replace(causation, includes=explainable_mediators(dataset))
+    finding = adjusted(dataset, (), options).assuming(*sentences.taken_for_granted(dataset, ()))
+    return replace(Causation.of(finding, people), includes=explainable_mediators(dataset.graph))
 
 
 def licensed_causation(dataset: Dataset, options: Options) -> Causation:
     """The bounds that assume only what the graph declares."""
-    people = People.of(dataset)
-    return in_words(licensed(dataset, options), held_fixed(dataset, options), dataset, people)
+    people, case = People.of(dataset), Case.of(dataset, options)
+    return in_words(licensed(case), held_fixed(case), case, people)
 
 
-def in_words(total: Finding, held: Finding | None, dataset: Dataset, people: People) -> Causation:
-    includes = explainable_mediators(dataset)
-    if includes and not held and dataset.graph.has_edges:
+def in_words(total: Finding, held: Finding | None, case: Case, people: People) -> Causation:
+    graph, covariates = case.dataset.graph, case.structure.covariates
+    includes = explainable_mediators(graph)
+    if includes and not held and graph.has_edges:
         total = total.noting(f"The graph licenses no figure with {series(includes)} held fixed.")
-    causation = Causation.of(with_data_assumptions(total, dataset), people)
+    granted = sentences.taken_for_granted(case.dataset, covariates)
+    if held:
+        held = held.assuming(*sentences.taken_for_granted(case.dataset, (*covariates, *includes)))
+    causation = Causation.of(total.assuming(*granted), people)
     return replace(causation, includes=includes, held_fixed=held and Causation.of(held, people))
 
 
-def explainable_mediators(dataset: Dataset) -> tuple[str, ...]:
-    """The explainable features through which S may act. Without edges, that is any of them."""
-    graph = dataset.graph
-    between = Structure.of(graph).mediators if graph.has_edges else graph.explainable
-    return tuple(name for name in graph.explainable if name in between)
-
-
-def with_data_assumptions(finding: Finding, dataset: Dataset) -> Finding:
-    """Add what the reading of the data takes for granted."""
-    graph, added = dataset.graph, []
-    if dataset.outcomes and dataset.outcomes.neither:
-        left_out = series(dataset.outcomes.neither)
-        added.append(
-            f"{graph.sensitive} has no bearing on who has {graph.outcome} = {left_out}, left out here."
-        )
-    if graph.has_edges and (
-        binned := [name for name in Structure.of(graph).covariates if name in graph.bins]
-    ):
-        added.append(f"Differences inside a bin of {series(binned)} do not matter.")
-    return replace(finding, assumptions=(*finding.assumptions, *added))
-
-
-def licensed(dataset: Dataset, options: Options, *, monotone: bool = False) -> Finding:
-    if not dataset.graph.has_edges:
-        return assumption_free(dataset, options)
-    structure = Structure.of(dataset.graph)
+def licensed(case: Case) -> Finding:
+    structure = case.structure
     if not structure.has_effect:
-        return _no_effect(dataset, structure.covariates, options)
+        return _no_effect(case, structure.covariates)
+    if not case.has_both_groups:
+        return _one_group(case)
     total = structure.hiding(structure.mediators)
-    contradiction = ""
-    usable = None if monotone and total.is_adjustable else usable_mediators(dataset, structure)
-    if usable:
-        part, counts = usable
+    if case.monotone and total.is_adjustable:
+        return adjusted(case.dataset, total.covariates, case.options, monotone=True)
+    if usable := usable_mediators(case.dataset, structure):
+        part = usable.structure
         given = (*part.covariates, *part.mediators)
-        contradiction = _rejection(
-            _test_of_no_effect(dataset, given, options), dataset, given, CONTRADICTION_LEVEL
-        )
-        if not contradiction:
-            finding = mediated(part, counts, options, monotone=monotone)
-            return _sharp_if(finding, part.mediators == structure.mediators and _is_all_used(structure))
+        if rejection := _rejection(_test_of_no_effect(case, given), case, given, CONTRADICTION_LEVEL):
+            return replace(_closed_form(case), contradiction=rejection)
+        finding = mediated(usable, case.options, monotone=case.monotone)
+        return finding.sharp_if(part.mediators == structure.mediators and _is_all_used(structure))
+    return _by_programme(case)
+
+
+def _closed_form(case: Case) -> Finding:
+    """The bounds that use neither mediators nor instruments."""
+    structure = case.structure
+    total = structure.hiding(structure.mediators)
+    tied = not structure.mediators or (
+        structure.has_direct_edge and structure.share_a_hidden_cause(structure.responses)
+    )
     if total.is_adjustable:
-        finding = adjusted(dataset, total.covariates, options, monotone=monotone)
-        finding = _sharp_if(finding, monotone or (not structure.mediators and _is_all_used(structure)))
-    else:
-        finding = _confounded(dataset, structure, options, monotone=monotone)
-    return replace(finding, contradiction=contradiction or finding.contradiction)
+        finding = adjusted(case.dataset, total.covariates, case.options)
+        return finding.sharp_if(tied and _is_all_used(structure))
+    finding = assumption_free(case.dataset, case.options).sharp_if(
+        structure.share_a_hidden_cause([structure.sensitive, *structure.responses])
+        and not structure.instruments
+        and structure.leaves_responses_free(structure.controls)
+    )
+    if not case.dataset.graph.has_edges:
+        return finding
+    return finding.noting(sentences.open_back_door(structure.confounders))
 
 
-def held_fixed(dataset: Dataset, options: Options, *, monotone: bool = False) -> Finding | None:
-    """The bounds when the explainable features keep the values that they had, where the graph gives them."""
-    fixed = explainable_mediators(dataset)
-    if not (fixed and dataset.graph.has_edges):
+def _by_programme(case: Case) -> Finding:
+    """The programme's bounds where the graph has an exclusion that it can use, or else the closed form."""
+    structure, obstacles = case.structure, []
+    for part in _with_exclusions(structure):
+        dataset = case.dataset if part.is_adjustable else case.everyone
+        try:
+            if dataset is None:
+                raise LimitError("it needs the rows in neither group, which probabilities_of_causation keeps")
+            groups = len(dataset.table().counts[0])
+            finding = by_programme(
+                dataset, part, benefit_queries(groups), case.options, monotone=case.monotone
+            )
+        except LimitError as obstacle:
+            obstacles.append(sentences.not_solved(obstacle))
+            continue
+        except ContradictionError as contradiction:
+            return replace(_closed_form(case), contradiction=f"{contradiction} {sentences.SET_ASIDE}")
+        everything = [structure.sensitive, *structure.responses]
+        complete = part is structure or (not obstacles and structure.share_a_hidden_cause(everything))
+        finding = finding.sharp_if(complete and groups == 2).noting(*obstacles)
+        return finding if part.is_adjustable else finding.assuming(*sentences.pooling(case.dataset))
+    return _closed_form(case).noting(*obstacles[-1:])
+
+
+def _with_exclusions(structure: Structure) -> list[Structure]:
+    """The structures, finest first, in which something that is not confounded has no arrow to Y."""
+    total = structure.hiding(structure.mediators)
+    if total.is_adjustable:
+        return [structure] if structure.is_adjustable and not structure.has_direct_edge else []
+    moved = set(structure.instruments) - set(total.instruments)
+    with_mediators = (
+        structure.mediators and structure.instruments and (moved or not structure.has_direct_edge)
+    )
+    return [structure] * bool(with_mediators) + [total if structure.mediators else structure] * bool(
+        total.instruments
+    )
+
+
+def held_fixed(case: Case) -> Finding | None:
+    """The bounds when the explainable features keep the values that they had, where the graph gives them.
+
+    Monotonicity of the total effect says nothing of this one, so it is never assumed here.
+    """
+    graph, structure = case.dataset.graph, case.structure
+    fixed = explainable_mediators(graph)
+    if not (fixed and graph.has_edges):
         return None
-    structure = Structure.of(dataset.graph)
-    held = structure.holding(fixed)
     given = tuple(sorted({*structure.covariates, *fixed}))
-    if not held.has_effect:
-        return _no_effect(dataset, given, options, f" that avoids {series(fixed)}")
+    if not structure.holding(fixed).has_effect:
+        return _no_effect(case, given, fixed)
     rest = structure.hiding(set(structure.mediators) - set(fixed))
     if not rest.unconfounded([structure.sensitive, *fixed], [structure.outcome], structure.covariates):
         return None
-    finding = adjusted(dataset, given, options, monotone=monotone)
-    apart = f"No hidden cause links {series(fixed)} with {structure.outcome}."
-    sharp = structure.mediators == fixed[:1] and _is_all_used(structure)
-    return _sharp_if(replace(finding, assumptions=(*finding.assumptions, apart)), sharp)
+    if not case.has_both_groups:
+        return _one_group(case)
+    finding = adjusted(case.dataset, given, case.options)
+    finding = finding.assuming(f"No other common cause links {series(fixed)} with {structure.outcome}.")
+    return finding.sharp_if(structure.mediators == fixed[:1] and _is_all_used(structure))
 
 
 def _is_all_used(structure: Structure) -> bool:
     return structure.leaves_responses_free(structure.covariates)
 
 
-def _sharp_if(finding: Finding, condition: bool) -> Finding:
-    return replace(finding, sharp=finding.sharp and condition)
+def _one_group(case: Case) -> Finding:
+    finding = assumption_free(case.dataset, case.options).sharp_if(False)
+    return finding.noting("Nobody in the other group is like these people. Describe them more broadly.")
 
 
-def _no_effect(dataset: Dataset, given: Sequence[str], options: Options, avoiding: str = "") -> Finding:
-    evidence = _test_of_no_effect(dataset, given, options)
-    if contradiction := _rejection(evidence, dataset, given, options.significance):
+def _no_effect(case: Case, given: Sequence[str], avoiding: Sequence[str] = ()) -> Finding:
+    dataset, options = case.dataset, case.options
+    evidence = _test_of_no_effect(case, given)
+    if contradiction := _rejection(evidence, case, given, options.significance):
         return replace(assumption_free(dataset, options), contradiction=contradiction)
-    graph = dataset.graph
     zero = 0 * bounds.assumption_free_bounds(dataset.table().counts)
     finding = Finding(
         Ends(zero, np.zeros((options.draws, 3, 2)), "zero by the graph"),
-        (f"No directed path{avoiding} leads from {graph.sensitive} to {graph.outcome}.",),
+        (sentences.no_path(dataset.graph.sensitive, dataset.graph.outcome, avoiding),),
         sharp=True,
     )
     if evidence is None:
@@ -132,29 +173,19 @@ def _no_effect(dataset: Dataset, given: Sequence[str], options: Options, avoidin
     return finding
 
 
-def _test_of_no_effect(dataset: Dataset, given: Sequence[str], options: Options) -> Evidence | None:
+def _test_of_no_effect(case: Case, given: Sequence[str]) -> Evidence | None:
     """The evidence against S and Y being independent given these columns, if the graph says that they are."""
-    claim = Independence(dataset.graph.sensitive, (dataset.graph.outcome,), tuple(given))
-    return weigh(dataset, claim, options) if dataset.graph.implies(claim) else None
+    graph = case.whole.graph
+    claim = Independence(graph.sensitive, (graph.outcome,), tuple(given))
+    return weigh(case.whole, claim, case.options) if graph.implies(claim) else None
 
 
-def _rejection(evidence: Evidence | None, dataset: Dataset, given: Sequence[str], level: float) -> str:
+def _rejection(evidence: Evidence | None, case: Case, given: Sequence[str], level: float) -> str:
     if evidence is None or evidence.p_value is None or evidence.p_value > level:
         return ""
     alike = f" among people alike in {series(given)}" if given else ""
     return (
-        f"The data contradict the graph: it makes {dataset.outcome.name} independent of "
-        f"{dataset.sensitive.name}{alike}, and they are not (p = {evidence.p_value:.2g}). An arrow or a "
-        "common cause is missing, so the bounds do not rest on that claim."
+        f"The data contradict the graph: it makes {case.structure.outcome} independent of "
+        f"{case.structure.sensitive}{alike}, and they are not (p = {max(evidence.p_value, 1e-16):.2g}). An "
+        f"arrow or a common cause is missing. {sentences.SET_ASIDE}"
     )
-
-
-def _confounded(dataset: Dataset, structure: Structure, options: Options, *, monotone: bool) -> Finding:
-    pair = [structure.sensitive, structure.outcome]
-    total = structure.hiding(structure.mediators)
-    sharp = structure.share_a_hidden_cause(pair) and not (structure.mediators or structure.instruments)
-    finding = assumption_free(
-        dataset, options, sharp=sharp and structure.leaves_responses_free(structure.controls)
-    )
-    causes = series(map(repr, total.hidden_causes(pair[:1], pair[1:])))
-    return finding.noting(f"No observed columns close the back-door path through {causes}, which is hidden.")

@@ -1,27 +1,45 @@
 """Bounds that use a mediator whose causes are apart from those of S and Y."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from causalfair.arithmetic import bounds
 from causalfair.arithmetic.arrays import divide
-from causalfair.data.columns import Floats
+from causalfair.data.columns import Codes, Floats
 from causalfair.data.dataset import Dataset
 from causalfair.data.table import strata_of
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import MOST_STRATA, is_well_filled, standardised_formula
+from causalfair.inference.causation.response_types import Flags
 from causalfair.inference.causation.result import Finding
 from causalfair.inference.causation.structure import Structure
-from causalfair.inference.causation.uncertainty import Formula, in_canonical_order, table_ends
+from causalfair.inference.causation.uncertainty import Formula, canonical_order, table_ends
 from causalfair.inference.evidence import Options
 
 _MOST_PAIRED_VALUES = 16  # Pairs of a sole mediator's values are weighed in every draw.
 _MOST_TRIED = 12
 
 
-def usable_mediators(dataset: Dataset, structure: Structure) -> tuple[Structure, Floats] | None:
-    """The mediators together, or else one, with their table ``(stratum, group, value, outcome)``.
+@dataclass(frozen=True, eq=False)
+class Mediation:
+    """``counts`` is ``(stratum, group, value, outcome)``, and ``value`` each row's value of the mediators."""
+
+    structure: Structure
+    counts: Floats
+    value: Codes
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        structure = self.structure
+        sensitive, outcome, covariates = structure.sensitive, structure.outcome, structure.covariates
+        exogeneity = (sentences.exogeneity(sensitive, outcome, covariates),) * structure.is_adjustable
+        return (*exogeneity, sentences.unconfounded(structure.mediators, sensitive, outcome, covariates))
+
+
+def usable_mediators(dataset: Dataset, structure: Structure) -> Mediation | None:
+    """The mediators together, or else one.
 
     A mediator cut into bins is of no use: its bin does not settle what it passes on.
     """
@@ -32,13 +50,13 @@ def usable_mediators(dataset: Dataset, structure: Structure) -> tuple[Structure,
         if not (names and part.mediators_are_unconfounded and dataset.is_discrete(part.covariates)):
             continue
         front_door = not part.is_adjustable
-        counts = None if front_door and part.has_direct_edge else _table(dataset, part)
-        if counts is not None and (counts.sum(axis=-1).all() or not front_door):
-            return part, counts
+        found = None if front_door and part.has_direct_edge else _tabulated(dataset, part)
+        if found and (found.counts.sum(axis=-1).all() or not front_door):
+            return found
     return None
 
 
-def _table(dataset: Dataset, structure: Structure) -> Floats | None:
+def _tabulated(dataset: Dataset, structure: Structure) -> Mediation | None:
     rows = len(dataset.weights)
     stratum, strata = strata_of(dataset.categorical(structure.covariates), rows)
     if len(strata) > MOST_STRATA:
@@ -52,22 +70,33 @@ def _table(dataset: Dataset, structure: Structure) -> Floats | None:
     by_cell = counts.sum(axis=-1).swapaxes(1, 2).reshape(-1, 2)
     if not (counts.sum(axis=(-2, -1)).all() and is_well_filled(by_cell)):
         return None
-    return in_canonical_order(in_canonical_order(counts, 2))
+    order = canonical_order(counts, 2)
+    counts = counts[:, :, order]
+    return Mediation(structure, counts[canonical_order(counts)], np.argsort(order)[value])
 
 
-def mediated(structure: Structure, counts: Floats, options: Options, *, monotone: bool = False) -> Finding:
-    sensitive, outcome, names = structure.sensitive, structure.outcome, structure.mediators
-    assumptions = [sentences.unconfounded(names, sensitive, outcome, structure.covariates)]
-    if structure.is_adjustable:
-        assumptions.insert(0, sentences.exogeneity(sensitive, outcome, structure.covariates))
+def mediated(mediation: Mediation, options: Options, *, monotone: bool = False) -> Finding:
+    structure, counts, assumptions = mediation.structure, mediation.counts, mediation.assumptions
     if structure.has_direct_edge:
         formulas = [_with_direct_effect, lambda table: standardised_formula()(table.sum(axis=-2))]
     else:
-        assumptions.append(sentences.only_through(sensitive, outcome, names))
+        assumptions += (sentences.only_through(structure.sensitive, structure.outcome, structure.mediators),)
         formulas = [_sole_mediator_formula(counts, confounded=not structure.is_adjustable, monotone=monotone)]
     ends = table_ends(counts, formulas, options, sample_axes=2)
     sharp = len(structure.mediators) == 1 and (structure.has_direct_edge or counts.shape[-2] == 2)
-    return Finding(ends, tuple(assumptions), sharp)
+    return Finding(ends, assumptions, sharp)
+
+
+def mediated_within(mediation: Mediation, rows: Flags, options: Options) -> Finding:
+    """The bounds for the people in these rows, who were picked by their values of the mediators."""
+    inside = np.isin(np.arange(mediation.counts.shape[-2]), mediation.value[rows])
+
+    def formula(counts: Floats) -> Floats:
+        benefit = bounds.mediated_benefit_within(*_laws(counts), inside)
+        return _from_shares(benefit, counts[..., inside, :].sum(axis=-2))
+
+    ends = table_ends(mediation.counts, [formula], options, sample_axes=2)
+    return Finding(ends, mediation.assumptions, sharp=False)
 
 
 def _laws(counts: Floats) -> tuple[Floats, Floats]:

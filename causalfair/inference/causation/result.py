@@ -70,7 +70,16 @@ class Finding:
     contradiction: str = ""
 
     def noting(self, *notes: str) -> "Finding":
-        return replace(self, notes=(*self.notes, *notes))
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+
+    def assuming(self, *added: str) -> "Finding":
+        assumptions = dict.fromkeys([*self.assumptions, *added])
+        if len(assumptions) > 1:
+            assumptions.pop(sentences.NO_ASSUMPTION, None)
+        return replace(self, assumptions=tuple(assumptions))
+
+    def sharp_if(self, condition: bool) -> "Finding":
+        return replace(self, sharp=self.sharp and condition)
 
 
 @dataclass(frozen=True)

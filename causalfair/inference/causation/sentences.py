@@ -7,11 +7,19 @@ from typing import TYPE_CHECKING
 
 from causalfair.arithmetic.bounds import at_stake
 from causalfair.data.dataset import Dataset
+from causalfair.errors import listing
 
 if TYPE_CHECKING:
     from causalfair.inference.causation.result import Bounds, Causation
 
 NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
+RANDOMISED = "The experiment assigned the groups at random."
+EXPERIMENT = "The experiment assigned the groups at random, to people drawn like those observed."
+SET_ASIDE = "The bounds do not rest on that part of the graph."
+AT_THE_EDGE = (
+    "Taken at face value this sample breaks an assumption, though by no more than sampling error. "
+    "The figures are those of the nearest population that keeps it."
+)
 MONOTONICITY = "Monotonicity: nobody fares better for being in the protected group."
 
 
@@ -86,6 +94,26 @@ def taken_for_granted(dataset: Dataset, held: Sequence[str]) -> tuple[str, ...]:
     return tuple(granted)
 
 
+def pooling(dataset: Dataset) -> tuple[str, ...]:
+    """Setting S to a pool of values means one thing only if they all act alike."""
+    pools = (
+        [side for side in (dataset.groups.named, dataset.groups.other) if len(side) > 1]
+        if dataset.groups
+        else []
+    )
+    return tuple(f"It makes no difference which of {listing(pool)} a person has." for pool in pools)
+
+
+def not_solved(obstacle: Exception) -> str:
+    return f"A linear programme might narrow the bounds, but was not solved: {obstacle}."
+
+
+def tightness(sharp: bool) -> str:
+    if sharp:
+        return "The bounds are sharp: more data of this kind would not narrow them."
+    return "The bounds are valid, but narrower ones may exist."
+
+
 def open_back_door(hidden: Iterable[str]) -> str:
     return f"No observed columns close the back-door path through the hidden {series(map(repr, hidden))}."
 
@@ -98,10 +126,12 @@ def total_effect(includes: Sequence[str]) -> str:
 def headline(causation: "Causation") -> str:
     people = causation.people
     if people.disfavoured is None:
-        return (
-            f"{_shares(causation.pns).capitalize()} of people would have {people.result(1)} with "
+        among = f" with {people.where}" if people.where else ""
+        sentence = (
+            f"{_shares(causation.pns).capitalize()} of people{among} would have {people.result(1)} with "
             f"{people.group(1)} but not with {people.group(0)}."
         )
+        return f"{sentence} {total_effect(causation.includes)}" if causation.includes else sentence
     if not people.disfavoured:
         return f"Nobody has {people.having(0)}, so nobody in that group lost by belonging to it."
     count, allowing = _counts(causation.ps, people.disfavoured)
@@ -151,12 +181,8 @@ def page(causation: "Causation") -> str:
             [*causation.held_fixed.assumptions, *filter(None, [causation.held_fixed.contradiction])],
             f"Assumed with {series(causation.includes)} held fixed:",
         )
-    tightness = (
-        "The bounds are sharp: more data of this kind would not narrow them."
-        if causation.sharp
-        else "The bounds are valid, but narrower ones may exist."
-    )
-    return "\n".join([*lines, tightness, *causation.notes])
+    notes = [*causation.notes, *(causation.held_fixed.notes if causation.held_fixed else ())]
+    return "\n".join([*lines, tightness(causation.sharp), *dict.fromkeys(notes)])
 
 
 def assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:

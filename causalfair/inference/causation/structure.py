@@ -1,7 +1,7 @@
 """What a graph says about the effect of S on Y."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import networkx as nx
@@ -12,16 +12,32 @@ from causalfair.data.graph import FairnessGraph
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The graph's latent projection: each hidden node is a root, joined to the observed nodes it reaches."""
+    """The graph's latent projection: each hidden node is a root, joined to the observed nodes it reaches.
+
+    The people in question were picked by their values of the ``fixed`` nodes, which S does not affect.
+    """
 
     dag: DAG
     hidden: frozenset[str]
     sensitive: str
     outcome: str
+    fixed: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, graph: FairnessGraph) -> "Structure":
+        if not graph.has_edges:
+            return cls.unknown(graph.sensitive, graph.outcome)
         return cls(graph.to_networkx(), frozenset(), graph.sensitive, graph.outcome).hiding(graph.hidden)
+
+    @classmethod
+    def unknown(cls, sensitive: str, outcome: str) -> "Structure":
+        """The structure that assumes nothing."""
+        cause = f"cause of {sensitive} and {outcome}"
+        dag: DAG = nx.DiGraph([(cause, sensitive), (cause, outcome), (sensitive, outcome)])
+        return cls(dag, frozenset([cause]), sensitive, outcome)
+
+    def fixing(self, names: Iterable[str]) -> "Structure":
+        return replace(self, fixed=self.fixed.union(names))
 
     def hiding(self, names: Iterable[str]) -> "Structure":
         """The structure that is left when these nodes too go unobserved."""
@@ -34,14 +50,14 @@ class Structure:
         dag: DAG = nx.DiGraph()
         dag.add_nodes_from(sorted(reach))
         dag.add_edges_from((node, child) for node in sorted(reach) for child in sorted(reach[node]))
-        return Structure(dag, hidden, self.sensitive, self.outcome)
+        return replace(self, dag=dag, hidden=hidden)
 
     def holding(self, names: Iterable[str]) -> "Structure":
         """The structure in which these nodes no longer respond to S."""
         dag = self.dag.copy()
         moved = {self.sensitive, *self.mediators}
         dag.remove_edges_from([edge for edge in self.dag.in_edges(names) if edge[0] in moved])
-        return Structure(dag, self.hidden, self.sensitive, self.outcome)
+        return replace(self, dag=dag)
 
     def parents(self, node: str) -> set[str]:
         return set(self.dag.predecessors(node)) - self.hidden
@@ -71,14 +87,15 @@ class Structure:
     @cached_property
     def earlier(self) -> tuple[str, ...]:
         """The observed causes of S or Y that S does not affect. If any set can adjust, this one can."""
-        causes = nx.ancestors(self.dag, self.sensitive) | nx.ancestors(self.dag, self.outcome)
+        ends = [self.sensitive, self.outcome, *self.fixed]
+        causes = self.fixed.union(*(nx.ancestors(self.dag, node) for node in ends))
         return tuple(sorted(causes - self.hidden - self.affected - {self.sensitive, self.outcome}))
 
     @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The earlier nodes, less those that say nothing more about how Y and the mediators respond."""
         kept = set(self.earlier)
-        for node in sorted(kept.difference(*map(self.parents, self.responses))):
+        for node in sorted(kept.difference(self.fixed, *map(self.parents, self.responses))):
             if self.unconfounded([node], self.responses, kept - {node}):
                 kept.remove(node)
         return tuple(sorted(kept))
@@ -135,7 +152,7 @@ class Structure:
     @cached_property
     def controls(self) -> tuple[str, ...]:
         """What must be held fixed for the other bystanders to say nothing of how anything responds."""
-        held = self.parents(self.outcome) & set(self._bystanders)
+        held = (self.parents(self.outcome) | self.fixed) & set(self._bystanders)
         while tainted := {
             node
             for node in set(self._bystanders) - held

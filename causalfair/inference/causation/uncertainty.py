@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from causalfair.arithmetic.arrays import divide
-from causalfair.data.columns import Floats
+from causalfair.data.columns import Codes, Floats
 from causalfair.inference.evidence import Options
 from causalfair.inference.posterior import table_draws
 
@@ -47,6 +47,12 @@ class Ends:
         return replace(
             self, value=np.where(crossed, self.value, value), draws=np.where(crossed, self.draws, draws)
         )
+
+    def is_apart_from(self, other: "Ends") -> bool:
+        """Whether the two ranges of some quantity fail to meet, beyond sampling error."""
+        tails = [CONTRADICTION_LEVEL / 2, 1 - CONTRADICTION_LEVEL / 2]
+        low, high = np.quantile([self.draws, other.draws], tails, axis=1)
+        return bool(np.any(low[..., 0].max(axis=0) > high[..., 1].min(axis=0) + ROUNDING))
 
 
 def _tighter(first: Floats, second: Floats) -> Floats:
@@ -96,8 +102,7 @@ def stretched(draws: Floats, centres: Sequence[Floats]) -> Floats:
     return np.asarray(draws + (1 - upwards) * offsets.min(axis=0) + upwards * offsets.max(axis=0))
 
 
-def in_canonical_order(counts: Floats, axis: int = 0) -> Floats:
-    """Sort one axis by its counts, so that the names of its values cannot change a seeded draw."""
-    slices = np.moveaxis(counts, axis, 0)
-    keys = np.sort(slices.reshape(len(slices), -1), axis=1)
-    return np.take(counts, np.lexsort([*slices.reshape(len(slices), -1).T, *keys.T]), axis=axis)
+def canonical_order(counts: Floats, axis: int = 0) -> Codes:
+    """An order of one axis by its counts, so that the names of its values cannot change a seeded draw."""
+    slices = np.moveaxis(counts, axis, 0).reshape(counts.shape[axis], -1)
+    return np.lexsort([*slices.T, *np.sort(slices, axis=1).T])

@@ -1,0 +1,50 @@
+"""The data and the assumptions that one set of bounds rests on."""
+
+from dataclasses import dataclass, replace
+
+from causalfair.data.columns import Categorical
+from causalfair.data.dataset import Dataset
+from causalfair.inference.causation.structure import Structure
+from causalfair.inference.evidence import Options
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """``dataset`` holds the people asked about, and ``whole`` those on whom the graph's claims are tested.
+
+    ``everyone`` adds the people in neither group, as a third value of S whose outcome is blanked. Instruments
+    and experiments need them, since leaving them out selects on S. It is None when they are not at hand.
+    """
+
+    dataset: Dataset
+    whole: Dataset
+    everyone: Dataset | None
+    structure: Structure
+    options: Options
+    experiment: Dataset | None = None
+    monotone: bool = False
+
+    @classmethod
+    def of(cls, dataset: Dataset, options: Options) -> "Case":
+        everyone = None if dataset.groups and dataset.groups.neither else dataset
+        return cls(dataset, dataset, everyone, Structure.of(dataset.graph), options)
+
+    @property
+    def has_both_groups(self) -> bool:
+        return bool(self.dataset.table().counts.sum(axis=-1).all())
+
+    def reversed(self) -> "Case":
+        """The case with the outcomes swapped, in which PNS is the share who fare better for being protected."""
+        dataset = _reversed(self.dataset)
+        return replace(
+            self,
+            dataset=dataset,
+            everyone=self.everyone and _reversed(self.everyone),
+            experiment=self.experiment and _reversed(self.experiment),
+            monotone=False,
+        )
+
+
+def _reversed(dataset: Dataset) -> Dataset:
+    assert isinstance(dataset.outcome, Categorical)
+    return replace(dataset, outcome=replace(dataset.outcome, codes=1 - dataset.outcome.codes))
