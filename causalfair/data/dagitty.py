@@ -30,7 +30,7 @@ _ARROWS = ("->", "<-", "<->")
 _PUNCTUATION = frozenset("{}[]=,;")
 # A hyphen is part of a name, as in marital-status, unless it starts an edge.
 _TOKEN = re.compile(
-    r'"(?:[^"\\]|\\.)*"|<->|[<@-]-[>@]|<-|--|@-|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S', re.DOTALL
+    r'"(?:[^"\\]|\\.)*"|<->|->|<-|[-@][-@]+|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S', re.DOTALL
 )
 
 
@@ -44,7 +44,7 @@ def to_dagitty(graph: "FairnessGraph") -> str:
 
 
 def from_dagitty(text: str, **declared: Any) -> "FairnessGraph":
-    """A graph from DAGitty text. ``declared`` adds arguments of ``FairnessGraph``, which overrule the marks."""
+    """Read DAGitty text. ``declared`` holds arguments of ``FairnessGraph`` that overrule the marks."""
     from causalfair.data.graph import INTERSECTION, FairnessGraph
 
     reader = _Reader(text)

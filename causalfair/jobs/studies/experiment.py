@@ -32,7 +32,7 @@ _FEW_CELLS = 1 << 12  # Up to here a table is quicker than rows, however few tho
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some replicates of one size: all that a worker needs. ``truths`` has a figure and its scale a question."""
+    """A worker's share of the replicates. ``truths`` holds each question's true figure and its scale."""
 
     sampler: RowSampler | TableSampler
     truths: Sequence[tuple[float, int]]

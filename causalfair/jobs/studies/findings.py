@@ -45,7 +45,7 @@ class Questions:
 
     def of_data(self, data: Any, counts: str | None, seed: int) -> np.ndarray:
         """The findings in one data set. One that an audit refuses, as for lack of a group, has none."""
-        (found,) = nothing_found(1, len(self))
+        found = nothing_found(1, len(self)).ravel()
         with suppress(DataError):
             dataset, options = encode(data, self.graph, counts), replace(self.options, seed=seed)
             for place, claim in enumerate(self.claims):

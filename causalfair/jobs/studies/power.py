@@ -52,7 +52,7 @@ def records_needed(
     as_audit: bool = False,
     workers: int | None = None,
 ) -> RecordsNeeded:
-    """The size of data set in which this share of tests detects the prejudice. Arguments are as in ``study``."""
+    """The size at which this share of tests detects the prejudice. Other arguments are as in ``study``."""
     options = Options(significance, seed=seed)
     check_effort(replicates, workers)
     check_power(power, significance, replicates)

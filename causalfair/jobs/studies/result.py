@@ -28,7 +28,7 @@ COLUMNS = frozenset(["model", *_OF_TESTS, *_OF_INDICES, *_OF_SIZES])
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """``tests`` has a row for each model, setting of the dials, size and kind; an ``_error`` is Monte Carlo's.
+    """``tests`` has a row for each model, setting of the dials, size and kind.
 
     ``indices`` and ``records_needed`` are empty unless the study was given ``indices=`` or ``power=``.
     """
@@ -78,7 +78,7 @@ class Study:
         short = {"detection_rate": "detected", "negligible_rate": "negligible"}
         tests = self.tests[[*labels, "size", "kind", "present", *short, "truth", "bias", "coverage"]]
         parts = [
-            f"{self.replicates:,} data sets for each row; tests at level {self.options.significance:g}, {rule}.",
+            f"{self.replicates:,} data sets a row; tests at level {self.options.significance:g}, {rule}.",
             f"A rate's Monte Carlo error is at most {0.5 / self.replicates**0.5:.2g}. "
             "Detecting what is not present is a false alarm.",
         ]

@@ -11,7 +11,7 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts of verdicts and, over the ``estimated`` replicates, sums of the estimate's distance from truth."""
+    """Counts of verdicts and, over the ``estimated`` replicates, sums of deviations from the truth."""
 
     replicates: int = 0
     detected: int = 0

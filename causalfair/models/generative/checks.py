@@ -28,7 +28,7 @@ _MOST_NODES_FOR_ALL_PAIRS = 10
 
 @dataclass(frozen=True, eq=False)
 class PredictiveCheck:
-    """Statistics of the data, and ``replicated[replicate, statistic]`` of simulated data sets of ``rows`` rows."""
+    """Statistics of ``rows`` rows of the data, and ``replicated[replicate, statistic]`` of simulations."""
 
     statistics: tuple[str, ...]
     observed: Floats
@@ -37,7 +37,7 @@ class PredictiveCheck:
 
     @property
     def p_values(self) -> Floats:
-        """Twice the share of replicates on the rarer side of the data. An undefined value is on both sides."""
+        """Twice the share of replicates on the rarer side of the data. NaN counts on both sides."""
         tails = np.minimum(
             (~(self.replicated > self.observed)).sum(axis=0), (~(self.replicated < self.observed)).sum(axis=0)
         )

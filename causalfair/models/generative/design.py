@@ -66,7 +66,7 @@ class _Shifts:
 
 
 class Design:
-    """An intercept, then columns for each block: one continuous parent, standardised, or discrete ones, crossed."""
+    """An intercept, then the columns of each block: a standardised number, or discrete parents crossed."""
 
     def __init__(
         self,

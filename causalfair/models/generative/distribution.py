@@ -21,6 +21,8 @@ from causalfair.models.generative.mechanisms import (
     level_code,
 )
 
+_BLOCK = 4_096  # JAX compiles a sampler anew for each shape, so every draw has this one.
+
 
 @dataclass(frozen=True, eq=False)
 class Distribution(Mechanism):
@@ -79,7 +81,14 @@ class FunctionKernel(Kernel):
             return jnp.asarray(levels)[values] if levels else jnp.asarray(values)
 
         arguments = [argument(*domain, values) for domain, values in zip(self.domains, inputs, strict=True)]
-        distribution = self.function(*arguments)
+        try:
+            distribution = self.function(*arguments)
+        except TypeError as error:
+            texts = [one for one in arguments if isinstance(one, Labels)]
+            hint = (
+                f" Compare a text parent, as in {texts[0].node} == {texts[0].levels[0]!r}." if texts else ""
+            )
+            raise GraphError(f"The function of {self.node!r} failed: {error}.{hint}") from error
         if not isinstance(distribution, distributions.Distribution) or distribution.event_shape:
             raise GraphError(
                 f"The function of {self.node!r} should return a NumPyro distribution of one number; "
@@ -118,8 +127,14 @@ class FunctionKernel(Kernel):
         import jax
 
         # Not every distribution has a quantile function, so worlds share a key, which the noise chooses.
-        key = int(noise.flat[0] * 2**53)
-        return self._evaluate(inputs, lambda law: law.expand(noise.shape).sample(jax.random.key(key)))
+        def block(number: float, *parents: Array) -> Floats:
+            key = int(number * 2**53)
+            return self._evaluate(parents, lambda law: law.expand((_BLOCK,)).sample(jax.random.key(key)))
+
+        shape = (-(-noise.size // _BLOCK), _BLOCK)
+        padded = (np.resize(np.broadcast_to(values, noise.shape), shape) for values in inputs)
+        drawn = np.concatenate(list(map(block, noise.flat[::_BLOCK], *padded)))
+        return drawn[: noise.size].reshape(noise.shape)
 
     def log_density(self, inputs: Inputs, values: Array) -> Array:
         return self._evaluate(inputs, lambda law: _log_density(law, np.asarray(values)))

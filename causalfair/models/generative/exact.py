@@ -1,4 +1,4 @@
-"""Exact distributions of some nodes, when they and their ancestors are all discrete or all linear-Gaussian."""
+"""Exact distributions of nodes that, with their ancestors, are all discrete or all linear-Gaussian."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence

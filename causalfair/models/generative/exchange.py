@@ -25,8 +25,8 @@ def to_pgmpy(graph: FairnessGraph, network: Network) -> Any:
     else:
         numbers = [node for node, kernel in network.items() if not kernel.levels]
         raise GraphError(
-            f"A pgmpy network is all discrete or all linear-Gaussian, but this model mixes {listing(numbers)} "
-            "with other mechanisms. Use to_numpyro()."
+            f"A pgmpy network is all discrete or all linear-Gaussian, but this model mixes "
+            f"{listing(numbers)} with other mechanisms. Use to_numpyro()."
         )
     exported.add_nodes_from(list(network))
     exported.add_edges_from(list(network.dag.edges))

@@ -67,7 +67,7 @@ class FittedModel(GenerativeModel):
         return {name: Estimate(value, draws[name], _METHOD) for name, value in values.items()}
 
     def posterior(self, index: str | Callable[[GenerativeModel], float], draws: int = 200) -> Estimate:
-        """An index by name, or any function of a model, which is then called on ``draws`` posterior models."""
+        """An index by name, or any function of a model, to be called on ``draws`` posterior models."""
         if callable(index):
             return Estimate(index(self), np.array([index(model) for model in self.models(draws)]), _METHOD)
         if index not in self.indices:

@@ -94,7 +94,8 @@ class TableKernel(DiscreteKernel):
 
     def draw(self, inputs: Inputs, noise: Floats) -> Array:
         width, flat = self._thresholds.shape[1], self._thresholds.ravel()
-        place, stride = np.intp(0), np.intp(width)
+        place: Array = np.intp(0)
+        stride = np.intp(width)
         for codes, size in zip(inputs[::-1], self.table.shape[-2::-1], strict=True):
             place, stride = place + stride * codes, stride * size
         step = width // 2
@@ -217,4 +218,4 @@ def constant(levels: Levels, value: float) -> Kernel:
 def _cumulative(chances: Floats) -> Floats:
     # Dividing makes the last sum exactly 1, so a level that cannot occur never does.
     sums = chances.cumsum(axis=-1)
-    return sums / sums[..., -1:]
+    return np.asarray(sums / sums[..., -1:])

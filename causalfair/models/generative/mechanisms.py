@@ -61,6 +61,11 @@ class Table(Mechanism):
             )
         domains = {parent: parents[parent] for parent in given}
         rows = self.rows if given else {(): self.rows}
+        if given and isinstance(rows, Mapping) and any(isinstance(row, int | float) for row in rows.values()):
+            raise GraphError(
+                f"{node!r} has the parent {listing(given)}, so its table needs a row of chances for each of "
+                "their levels, as in {parent level: {level: chance}}."
+            )
         levels = checked_levels(node, _named_levels(rows) if self.levels is None else self.levels)
         shape = (*map(len, domains.values()), len(levels))
         refuse_large_table(node, math.prod(shape))
@@ -76,7 +81,7 @@ class LinearGaussian(Mechanism):
     """A number: the intercept, plus the parents' contributions, plus normal noise.
 
     ``weights`` holds a slope for each parent that is a number, and ``{level: shift}`` for each other one;
-    a level left out shifts nothing. A tuple of discrete parents, keyed by tuples of levels, is an interaction.
+    a level left out shifts nothing. A tuple of discrete parents, with tuples of levels, is an interaction.
     """
 
     weights: Weights = field(default_factory=dict)
@@ -198,8 +203,8 @@ def _normalised(node: str, table: Floats, domains: ParentLevels) -> Floats:
     for *cell, _ in np.argwhere((abs(sums - 1) > _SUM_TOLERANCE) | (table < 0))[:1]:
         row = table[tuple(cell)]
         raise GraphError(
-            f"The probabilities of {node!r}{_where(cell, domains)} are {listing(row.round(9).tolist())}, which "
-            f"sum to {row.sum():.9g}. They must be 0 or more, and sum to one."
+            f"The probabilities of {node!r}{_where(cell, domains)} are {listing(row.round(9).tolist())}, "
+            f"which sum to {row.sum():.9g}. They must be 0 or more, and sum to one."
         )
     return np.asarray(table / sums)
 

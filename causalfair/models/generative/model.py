@@ -54,7 +54,7 @@ class GenerativeModel:
     def fit(
         data: Any, graph: FairnessGraph, counts: str | None = None, seed: int = 0, *, draws: int = DRAWS
     ) -> "FittedModel":
-        """Estimate each node's mechanism. The result is the model at the posterior mean, with its posterior."""
+        """Estimate each node's mechanism: the model at the posterior mean, with its posterior."""
         from causalfair.models.generative.fitted import fit
 
         return fit(data, graph, counts, check_seed(seed), draws)
@@ -69,7 +69,7 @@ class GenerativeModel:
         return exchange.to_pgmpy(self.graph, self.network)
 
     def to_numpyro(self) -> Callable[..., dict[str, Any]]:
-        """A NumPyro model ``f(rows=1)`` with one site a node. A discrete site holds positions in ``levels``."""
+        """A NumPyro model ``f(rows=1)`` with a site a node; discrete sites hold positions in ``levels``."""
         return exchange.to_numpyro(self.network)
 
     @property
@@ -79,7 +79,7 @@ class GenerativeModel:
 
     @property
     def causal(self) -> bool:
-        """Whether the edges are causes. They are not in a model that was fitted without its true structure."""
+        """Whether the edges are causes. They are not in a model fitted without its true structure."""
         return self._causal
 
     def with_mechanisms(self, changes: Mechanisms) -> "GenerativeModel":
@@ -89,8 +89,8 @@ class GenerativeModel:
             levels = self.network[node].levels
             if model.network[node].levels != levels and set(self.network.dag[node]) - set(changes):
                 raise GraphError(
-                    f"The children of {node!r} expect its levels to be {listing(levels) or 'numbers'}, in that "
-                    "order. Keep them so, or give the children new mechanisms too."
+                    f"The children of {node!r} expect its levels to be {listing(levels) or 'numbers'}, in "
+                    "that order. Keep them so, or give the children new mechanisms too."
                 )
         return model
 
@@ -144,7 +144,7 @@ class GenerativeModel:
             worlds = {level: {sensitive: level} for level in self.network[sensitive].levels}
         if not worlds or "factual" in worlds or not all(isinstance(one, Mapping) for one in worlds.values()):
             raise CausalFairError(
-                "Give worlds as names, other than 'factual', of interventions: {'as men': {'Gender': 'male'}}."
+                "Give worlds as in {'as men': {'Gender': 'male'}}, under any names but 'factual'."
             )
         models = {"factual": self} | {name: self.intervene(values) for name, values in worlds.items()}
         return {name: model.sample(n, seed, hidden=hidden) for name, model in models.items()}
@@ -164,7 +164,7 @@ class GenerativeModel:
         return pd.Series(probabilities, cells if len(names) > 1 else cells.get_level_values(0), name="chance")
 
     def true_indices(self, seed: int = 0) -> dict[str, Quantity]:
-        """Each fairness index in the whole population: exact where possible, else simulated with its error."""
+        """Each fairness index in the whole population: exact, or else simulated with its error."""
         return truth.true_indices(self.graph, self.network.pruned(), check_seed(seed))
 
     def true_prejudice(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import TypeAlias
 
@@ -91,9 +91,13 @@ class Network(Mapping[str, Kernel]):
         """Random rows. A node's noise depends on the seed and its name alone, so models can share it."""
         streams = {node: np.random.default_rng([seed, *node.encode()]) for node in self}
         columns = {node: np.empty(rows, _storage(len(self[node].levels))) for node in nodes}
+
+        def noise(size: int, node: str) -> Floats:
+            return streams[node].random(size)
+
         for start in range(0, rows, _CHUNK_ROWS):
             size = min(_CHUNK_ROWS, rows - start)
-            values = self.run(lambda node, size=size: streams[node].random(size))  # type: ignore[misc]
+            values = self.run(partial(noise, size))
             for node, column in columns.items():
                 column[start : start + size] = values[node]
         return columns

@@ -1,4 +1,4 @@
-"""The posterior of one node's mechanism: conjugate for a table or a linear node, by NUTS for a logistic one."""
+"""The posterior of one node's mechanism: conjugate for a table or a linear node, else by NUTS."""
 
 import math
 from abc import ABC, abstractmethod
@@ -37,7 +37,8 @@ class Observations:
     def table(self) -> Floats:
         family = (*self.parents, self.node)
         cell = np.ravel_multi_index([self.values[node] for node in family], self.shape(family))
-        return np.bincount(cell, self.counts, math.prod(self.shape(family))).reshape(self.shape(family))
+        shape = self.shape(family)
+        return np.bincount(cell, self.counts, math.prod(shape)).reshape(shape).astype(float)
 
     def design(self) -> Design:
         return Design(
@@ -46,7 +47,7 @@ class Observations:
 
 
 class Posterior(ABC):
-    """``mean`` is the kernel at the posterior mean. ``axes`` labels each axis of one draw of the parameters."""
+    """``mean`` is the kernel at the posterior mean. ``axes`` labels the axes of one draw."""
 
     method: str
     mean: Kernel
@@ -164,7 +165,7 @@ def _by_distinct_parents(seen: Observations, matrix: Floats) -> tuple[Floats, Fl
 
 
 def _logistic_model(matrix: Any, counts: Any, mode: Any, spread: Any, prior_sd: Any) -> None:
-    """Sampled in coordinates where the posterior is nearly a standard normal, so that NUTS takes few steps."""
+    """Sampled in coordinates where the posterior is nearly standard normal, so NUTS takes few steps."""
     import jax
     import numpyro
     from numpyro import distributions as dist

@@ -27,7 +27,8 @@ def sides(graph: FairnessGraph, network: Network, node: str) -> "Codes | None":
     levels = network[node].levels
     if not levels:
         raise GraphError(
-            f"{node!r} is continuous, so it has no {role} value. Give it a discrete mechanism, or drop {role}=."
+            f"{node!r} is continuous, so it has no {role} value. "
+            f"Give it a discrete mechanism, or drop {role}=."
         )
     column = Categorical(node, np.arange(len(levels)), tuple(map(label, levels)))
     side = split_sides(column, role, named, other).codes(column)

@@ -58,7 +58,7 @@ class Batch:
         return network.run(self.noise(network, self.rows).__getitem__)
 
     def log_density(self, network: Network, evidence: Mapping[str, Array]) -> Floats:
-        """The density of each case's evidence, with its other ancestors averaged out by likelihood weighting."""
+        """The density of each case's evidence, its other ancestors averaged out by likelihood weighting."""
         needed = network.ancestral(evidence)
         free = [node for node in needed if node not in evidence]
         points = self.noise(free, self.particles, stream=1) if free else {}

@@ -23,7 +23,7 @@ _FILLED_SHARE = 0.95
 
 
 def fitted_parents(graph: FairnessGraph, levels: Mapping[str, Levels]) -> dict[str, tuple[str, ...]]:
-    """The declared parents or, where they are unknown or hidden, parents that assume no false independence."""
+    """The declared parents or, where they are unknown or hidden, ones that assume no false independence."""
     if not graph.has_edges:
         # Many-level nodes come first, while their tables are small; numbers come last, to be regressed.
         features = sorted(graph.features, key=lambda node: -len(levels[node]))
@@ -44,7 +44,7 @@ def posterior_of(seen: Observations, graph: FairnessGraph, draws: int, seed: int
     if not 0 < math.prod(seen.shape(seen.parents)) * levels <= _MOST_FITTED_CELLS:
         return LogisticPosterior(seen, draws, stream)
     filled = _is_well_filled(seen, graph.sensitive)
-    # Comparisons of like with like would rest on the empty rows of a sparse outcome table, that is on its prior.
+    # In a sparse outcome table, comparisons of like with like would rest on the prior of its empty rows.
     if seen.node == graph.outcome and len(seen.parents) > 1 and levels > 1 and not filled:
         return LogisticPosterior(seen, draws, stream)
     return TablePosterior(seen, filled, stream)

@@ -66,8 +66,10 @@ def _draw(axes: Axes, panel: pd.DataFrame, across: str, column: str) -> None:
         color, marker = PALETTE[place], _MARKERS[place]
         x, y, absent = line[across], line[column], ~line["present"].fillna(True).astype(bool)
         axes.errorbar(x, y, Z_95 * line[f"{column}_error"], fmt="none", ecolor=color, elinewidth=1)
-        axes.plot(x, y, color=color, marker=marker, label=str(kind).replace("_", " "))
-        axes.plot(x[absent], y[absent], marker, color=color, markerfacecolor="white")
+        # An explainable kind often coincides with its plain one, which must show from under it.
+        dashes, size = ("--", 5) if str(kind).startswith("explainable") else ("-", 9)
+        axes.plot(x, y, marker + dashes, color=color, markersize=size, label=str(kind).replace("_", " "))
+        axes.plot(x[absent], y[absent], marker, color=color, markersize=size, markerfacecolor="white")
     axes.set_xlabel("records" if across == "size" else plain(across))
     if across == "size":
         axes.set_xscale("log")

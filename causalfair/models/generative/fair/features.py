@@ -30,7 +30,7 @@ def free_features(network: Network, claim: Independence, everything: bool) -> Re
 
 
 def _with_stand_ins(network: Network, sensitive: str, freed: Collection[str]) -> Repair:
-    """The freed nodes respond to a hidden copy of S, and of whatever carries S to them, and not to S itself."""
+    """The freed nodes respond to a hidden copy of S, and of whatever carries S to them, in its place."""
     carriers = {sensitive}
     for node, kernel in network.items():
         if node not in freed and carriers.intersection(kernel.parents):

@@ -24,7 +24,7 @@ _MOST_CELLS_TO_EQUALISE = 1_000_000
 
 @dataclass(frozen=True)
 class _Problem:
-    """``proxies`` are the features outside the condition that bear on Y; ``strata``, those in it that matter."""
+    """Of the features that matter, ``strata`` are inside the condition and ``proxies`` outside it."""
 
     network: Network
     sensitive: str

@@ -56,7 +56,7 @@ def _newton_step(table: Floats, wanted: Floats, groups: Floats, proxies: Floats)
 
 
 def _polished(table: Floats, groups: Floats, proxies: Floats) -> Floats:
-    """Remove what rounding left of the gaps: scale each group's surplus down, and share it out to its lack."""
+    """Remove what rounding left of the gaps, by moving each group's surplus outcomes to those it lacks."""
     table = table / table.sum(axis=-1, keepdims=True)
     rates = np.einsum("egp,egpi->egi", proxies, table)[:, :, None]
     common = (groups[..., None, None] * rates).sum(axis=1, keepdims=True)

@@ -109,7 +109,7 @@ def _mode(matrix: Floats, chances: Floats) -> tuple[Floats, Floats]:
 def _best_kernel(design: Design, targets: Floats) -> Kernel:
     if design.levels:
         return design.kernel(design.natural(_mode(design.matrix, targets)[0]))
-    weights = np.linalg.lstsq(design.matrix, targets)[0]
+    weights = np.asarray(np.linalg.lstsq(design.matrix, targets)[0], dtype=float)
     return design.kernel(design.natural(weights), float(np.std(targets - design.matrix @ weights)))
 
 
@@ -127,7 +127,7 @@ def _on_noise(kernel: Kernel, node: str, source: GaussianKernel) -> Kernel:
 
 
 def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> Floats:
-    """The best logistic weights under which the cells of a stratum, one a group, have the same mean chances."""
+    """The best logistic weights under which the groups of each stratum have the same mean chances."""
     import jax
     from scipy.optimize import minimize
 

@@ -9,7 +9,7 @@ from causalfair.models.generative.network import Network
 
 @dataclass(frozen=True)
 class Repair:
-    """A fair network. ``optimal`` says that no fair model is nearer; ``cost`` is given if the method knows it."""
+    """A fair network. ``optimal`` says that no fair model is nearer; ``cost`` is None unless known."""
 
     network: Network
     method: str
