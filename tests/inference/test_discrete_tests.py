@@ -115,6 +115,14 @@ def test_only_evidence_clears(rates, rows, least, most):
     assert least <= np.mean(verdicts(found.p_value, found.shown_small, 0.05) == "negligible") <= most
 
 
+@pytest.mark.parametrize("expected_events", [1, 2, 2.5, 3, 5])
+def test_a_small_group_that_happens_to_lack_events_is_not_accused_by_the_interval(expected_events):
+    sizes = np.array([30, 3_000])
+    events = np.random.default_rng(0).binomial(sizes, expected_events / 30, (4_000, 2))
+    low, high = compare_outcomes(np.stack([sizes - events, events], axis=-1)[:, None]).interval
+    assert np.mean((low > 0) | (high < 0)) <= 0.06
+
+
 def graph(**roles):
     return cf.FairnessGraph(**{"outcome": "y", "favorable": 1, "sensitive": "s", "protected": 0} | roles)
 

@@ -62,7 +62,7 @@ def test_the_interval_of_mutual_information_reaches_zero():
 def test_intervals_cover_the_truth(name):
     scenario, rng = DISCRETE[name], np.random.default_rng(0)
     truth = scenario.truth(scenario.effect)
-    runs = [cf.fairness_indices(scenario.sample(scenario.effect, rng), scenario.graph, draws=500) for _ in range(200)]
+    runs = [cf.fairness_indices(scenario.sample(scenario.effect, rng), scenario.graph, draws=500, seed=run) for run in range(400)]
     for index in ("cv_score", "unexplained_gap", "impact_ratio", "npi", "conditional_mutual_information"):
         low, high = np.transpose([run[index].interval() for run in runs])
         value = INDICES[index](truth)

@@ -22,13 +22,12 @@ def unexplained_gap_error(table: Floats) -> Floats:
 def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
     """``pull`` is, up to a factor, what one more person of a group adds to a stratum's weight."""
     sizes, rates = table.sum(axis=-1), gaps.stratum_rates(table)
-    deviation = gaps.stratum_gaps(table) - np.nan_to_num(gaps.weighted_gap(table, weights))[..., None]
+    gap = np.nan_to_num(gaps.weighted_gap(table, weights))
+    deviation = gaps.stratum_gaps(table) - gap[..., None]
     replicated = (sizes > 1).all(axis=-1)
     # A lone person shows no variance, so the stratum's distance from the average stands in for it.
     observed = np.where(replicated, divide(rates * (1 - rates), sizes - 1).sum(axis=-1), deviation**2)
-    total = sizes.sum(axis=-1)
-    if_equal = divide(table.sum(axis=-2).prod(axis=-1), (total - 1) * sizes.prod(axis=-1))
-    within = np.maximum((weights**2 * observed).sum(axis=-1), (weights**2 * if_equal).sum(axis=-1))
+    within = (weights**2 * observed).sum(axis=-1)
 
     pull = pull * divide(weights, (sizes * pull).sum(axis=-1))[..., None]
     between = ((sizes * pull**2).sum(axis=-1) * (deviation**2 - observed)).sum(axis=-1)
@@ -36,8 +35,13 @@ def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
     # An event that the sample happens to lack must not shrink the interval to nothing.
     influence = divide(weights[..., None], sizes) ** 2
     one_person = divide((sizes * influence**2).sum(axis=-2), (sizes * influence).sum(axis=-2)).max(axis=-1)
-    error: Floats = np.sqrt(within + np.maximum(between, 0) + one_person)
-    return error
+    error = np.sqrt(within + np.maximum(between, 0) + one_person)
+
+    # Few events understate their own variance, so the interval reaches 0 whenever equal rates could give the gap.
+    if_equal = divide(table.sum(axis=-2).prod(axis=-1), (sizes.sum(axis=-1) - 1) * sizes.prod(axis=-1))
+    by_chance = gap**2 <= Z_95**2 * (weights**2 * if_equal).sum(axis=-1)
+    widened: Floats = np.maximum(error, by_chance * np.abs(gap) / (Z_95 - 0.05))
+    return widened
 
 
 def rate_ratio_interval(table: Floats, outcome: int) -> tuple[Floats, Floats]:
