@@ -1,12 +1,15 @@
-"""Rule mining and situation testing on Adult and at ten times its size, beside mlxtend, pyfim and scikit-learn.
+"""Rule mining and situation testing: speed beside the peers or, with --errors, how often they are wrong.
 
 Our times run from the raw frame to the finished table of results. The peers get their input ready encoded.
 """
+
+from functools import partial
 
 import fim
 import numpy as np
 import pandas as pd
 from mlxtend.frequent_patterns import fpgrowth
+from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
 
 import causalfair as cf
@@ -77,13 +80,125 @@ def situations(people, repeats, metrics):
         )
 
 
-def main():
-    people = adult(parser(__doc__).parse_args().data)
+def speed(folder):
+    people = adult(folder)
     mining(people, 20, repeats=3)
     mining(enlarged(people, 10), 200, repeats=1)
     situations(people, repeats=3, metrics=["euclidean", "manhattan"])
     # Euclidean is the peer's fast path; Manhattan would take many minutes at this size.
     situations(enlarged(people, 10), repeats=1, metrics=["euclidean"])
+
+
+def rate(what, trial, replicates):
+    results = [trial(np.random.default_rng(seed)) for seed in range(replicates)]
+    means = " | ".join(f"{mean:.3f}" for mean in np.atleast_1d(np.mean(results, axis=0)))
+    print(f"| {what} | {replicates} | {means} |", flush=True)
+
+
+def errors_on_compas(folder):
+    people = pd.read_csv(folder / "compas_two_years.csv.gz")
+    people = people[people["race"].isin(["African-American", "Caucasian"])]
+    graph = cf.FairnessGraph(
+        outcome="score_text",
+        favorable="Low",
+        sensitive="race",
+        protected="African-American",
+        explainable=["age", "priors_count", "c_charge_degree", "juv_fel_count", "juv_misd_count"],
+        unexplainable=["sex", "juv_other_count", "two_year_recid"],
+    )
+    people = people[list(graph.columns)]
+
+    def shuffled(rng):
+        return people.assign(race=rng.permutation(people["race"]))
+
+    def any_rule(rng, min_elift):
+        return len(cf.discriminatory_rules(shuffled(rng), graph, min_elift=min_elift)) > 0
+
+    def planted_first(rng):
+        data = shuffled(rng)
+        hit = (
+            (data["race"] == "African-American")
+            & (data["sex"] == "Female")
+            & (data["c_charge_degree"] == "M")
+        )
+        data.loc[hit & (rng.random(len(data)) < 0.5), "score_text"] = "High"
+        rules = cf.discriminatory_rules(data, graph)
+        return len(rules) > 0 and rules[0].conditions == {"sex": "Female", "c_charge_degree": "M"}
+
+    rate("COMPAS, race shuffled: any rule", lambda rng: any_rule(rng, 1.2), 1000)
+    rate("The same with min_elift=1", lambda rng: any_rule(rng, 1), 1000)
+    rate("The same with a planted context: it ranks first", planted_first, 200)
+    rate(
+        "COMPAS, race shuffled: any flag",
+        lambda rng: cf.situation_test(shuffled(rng), graph).people_flagged > 0,
+        200,
+    )
+
+
+def decisions(features, protected, granted):
+    data = pd.DataFrame(features).add_prefix("x")
+    graph = cf.FairnessGraph(
+        outcome="y", favorable=True, sensitive="s", protected=True, explainable=list(data)
+    )
+    return data.assign(s=protected, y=granted), graph
+
+
+def fair_decisions(rng, columns, score, segregation, sharpness):
+    """The group and the decision both follow one score of the features, and nothing else links them."""
+    features = rng.normal(size=(3000, columns))
+    features[:, 5:] = features[:, 5:] > 0
+    level, chance = score(features), rng.random((2, len(features)))
+    return decisions(features, chance[0] < expit(-segregation * level), chance[1] < expit(sharpness * level))
+
+
+def curved(x):
+    return 1.2 * np.sin(2 * x[:, 0]) + 0.7 * (x[:, 1] ** 2 - 1) + 0.5 * x[:, 2] + x[:, 5] - 0.5
+
+
+FAIR = {
+    "One feature": (1, lambda x: x[:, 0], 1.5, 2),
+    "A threshold on the sum of three": (3, lambda x: x.sum(axis=1), 1, 1e6),
+    "Curved, mixed types": (6, curved, 1, 1),
+    "Curved, a threshold, almost no overlap": (6, curved, 20, 1e6),
+    "The sign of a product of three": (5, lambda x: np.sign(x[:, :3].prod(axis=1)), 2, 2),
+}
+
+
+def errors_of_situations():
+    def fair(rng, scenario, k):
+        result = cf.situation_test(*fair_decisions(rng, *scenario), k=k)
+        shares = np.array([result.people_flagged, result.people_not_comparable]) / result.people_refused
+        return result.people_flagged > 0, *shares
+
+    def planted(rng, shift, k):
+        protected = rng.random(4000) < 0.4
+        features = rng.normal(size=(4000, 2)) - shift * protected[:, None] / np.sqrt(2)
+        granted = rng.random(4000) < expit(1 + features.sum(axis=1))
+        hit = protected & (features[:, 0] > 0.3)
+        frame = cf.situation_test(*decisions(features, protected, granted & ~hit), k=k).to_frame()
+        flagged, hit = frame["flagged"].to_numpy(), hit[frame["row"]]
+        return flagged[hit].mean(), (flagged & ~hit).sum() / max(1, flagged.sum())
+
+    for k, replicates in (K, 100), (64, 20):
+        for name, scenario in FAIR.items():
+            what = f"{name}, k = {k}: any flag, share flagged, share not tested"
+            rate(what, partial(fair, scenario=scenario, k=k), replicates)
+        for shift in 0, 1:
+            what = (
+                f"A planted region, groups {shift} sd apart, k = {k}: share found, share of flags outside it"
+            )
+            rate(what, partial(planted, shift=shift, k=k), 20)
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--errors", action="store_true", help="simulate the error rates instead")
+    args = arguments.parse_args()
+    if args.errors:
+        errors_on_compas(args.data)
+        errors_of_situations()
+    else:
+        speed(args.data)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures of a rule "protected and in this context, so denied", and bounds on a rule that cannot be counted."""
+"""Measures of a rule "protected and in this context, so denied", and a bound where it cannot be counted."""
 
 from causalfair.arithmetic.arrays import Array, divide, ratio
 from causalfair.arithmetic.gaps import elift, group_rates
@@ -11,7 +11,7 @@ def elift_difference(table: Array) -> Array:
 
 
 def glift(table: Array) -> Array:
-    """The larger of the two outcomes' elifts. A rule is strongly alpha-protective when this is below alpha."""
+    """The larger of the two outcomes' elifts. A rule is strongly alpha-protective if this is under alpha."""
     xp = table.__array_namespace__()
     return xp.fmax(elift(table), elift(table[..., ::-1]))
 

@@ -11,7 +11,8 @@ from causalfair.inference.discovery.distance import Axis
 from causalfair.inference.discovery.neighbours import Pairs
 
 _MOST_IMBALANCE_Z = 3.0
-_MOST_VARIANCE_BETWEEN_GROUPS = 0.7
+# Shares of a trait's variance between the groups: always allowed, and never allowed.
+_SLIGHT, _GROSS = 0.2, 0.7
 
 
 def trait_count(axes: Sequence[Axis]) -> int:
@@ -40,8 +41,8 @@ def alike(sums: Floats, sizes: Floats) -> NDArray[np.bool_]:
     means = divide(sums[:, :, 0], sizes[..., None])
     mean, mean_square = np.moveaxis(divide(sums.sum(axis=1), people[..., None]), 1, 0)
     variance = (mean_square - mean**2) * divide(people, sizes.prod(axis=1, keepdims=True))
-    # The squared z cannot pass the number of people, so few neighbours need a lower limit.
-    limit = np.minimum(_MOST_IMBALANCE_Z**2, _MOST_VARIANCE_BETWEEN_GROUPS * people)
+    # The squared z is that share times the people: few would pass any imbalance, and many would pass none.
+    limit = np.clip(_MOST_IMBALANCE_Z**2, _SLIGHT * people, _GROSS * people)
     balanced = (means[:, 0] - means[:, 1]) ** 2 <= limit * variance + 1e-12
     both_groups: NDArray[np.bool_] = (sizes > 0).all(axis=1)
     return balanced.all(axis=1) & both_groups

@@ -40,7 +40,7 @@ class Comparison:
 def compare(
     space: Space, features: Sequence[Column], counts: Floats, queries: Codes, significance: float
 ) -> Comparison:
-    """``counts[point, group, outcome]`` are the people, and ``queries`` the rising points with a refused one."""
+    """``counts[point, group, outcome]`` are the people; ``queries``, rising, the points with a refusal."""
     tables, distances, comparable = _neighbourhoods(space, counts, queries)
     refused = counts[queries, 0, 0]
     p_value = np.where(comparable, np.exp(log_p_values(tables)), np.nan)

@@ -108,7 +108,7 @@ class Search:
 
 @dataclass(frozen=True, eq=False)
 class Contexts:
-    """Context ``i`` has the ``items[i]``, rising and padded with ``NO_ITEM``, and the counts ``tables[i]``."""
+    """Context ``i`` has ``items[i]``, rising and padded with ``NO_ITEM``, and counts ``tables[i]``."""
 
     items: Codes
     tables: Floats

@@ -93,7 +93,8 @@ def axes_of(dataset: Dataset, ordinal: Mapping[str, Sequence[Any]]) -> list[Axis
     for name in ordinal:
         if name not in explainable:
             raise GraphError(
-                f"ordinal= names {name!r}, which is not an explainable feature.{suggestion(str(name), explainable)}"
+                f"ordinal= names {name!r}, which is not an explainable feature."
+                f"{suggestion(str(name), explainable)}"
             )
     return [_axis(column, dataset, ordinal.get(column.name)) for column in dataset.select(explainable)]
 

@@ -99,7 +99,7 @@ class Planner:
         return "label", inside, protection
 
     def _outside_ground(self, inside: Codes, column: Categorical, grants: int) -> "Codes | None":
-        """The strata that lack a value of this feature, if so many grants there let that value excuse the rule."""
+        """The strata without the usual value, if so many grants there let that value excuse the rule."""
         codes, cells = column.codes[inside], self._cells[inside]
         holds = codes == np.bincount(codes, cells[:, :2].sum(axis=1)).argmax()
         context, ground = cells.sum(axis=0), cells[holds].sum(axis=0)

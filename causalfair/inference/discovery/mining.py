@@ -70,7 +70,8 @@ def mine(search: Search, max_depth: int | None) -> Contexts:
 def refuse_unmet_support(people: float, who: str, min_count: int) -> None:
     if people < min_count:
         raise DataError(
-            f"The data hold {people:,.0f} {who}, so no context can reach min_count={min_count}. Lower min_count."
+            f"The data hold {people:,.0f} {who}, so no context can reach min_count={min_count}. "
+            "Lower min_count."
         )
 
 

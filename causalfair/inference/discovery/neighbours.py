@@ -136,7 +136,7 @@ def _take(axes: Sequence[Axis], points: Codes) -> list[Axis]:
 
 
 def _add(terms: Iterable[Numbers], unit: Any, total: Numbers) -> Numbers:
-    """Add the axes' distances to ``total``. Mismatches are counted in bytes first, and each is one ``unit``."""
+    """Add the axes' distances to ``total``. Mismatches are counted in bytes first; each is one ``unit``."""
     mismatches = np.zeros(total.shape, np.uint8)
     nominal = 0
     for term in terms:

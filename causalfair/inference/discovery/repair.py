@@ -125,11 +125,13 @@ def repair_rules(
 def _check(method: str, thresholds: Thresholds, strength: float) -> None:
     if method not in list(MOVES):
         raise CausalFairError(
-            f"{method!r} is not a method of repair.{suggestion(str(method), MOVES)} Choose from {listing(MOVES)}."
+            f"{method!r} is not a method of repair.{suggestion(str(method), MOVES)} "
+            f"Choose from {listing(MOVES)}."
         )
     if thresholds.least_elift <= 1:
         raise CausalFairError(
-            f"A repair needs min_elift above 1, since fair decisions have an elift of 1; got {thresholds.min_elift}."
+            "A repair needs min_elift above 1, since fair decisions have an elift of 1; "
+            f"got {thresholds.min_elift}."
         )
     if not (isinstance(strength, Real) and 0 < float(strength) <= 1):
         raise CausalFairError(f"strength lies above 0 and up to 1, such as 0.8; got {strength!r}.")
@@ -159,7 +161,7 @@ def _choose_records(
     queue_starts = np.append(0, row_ends)[np.searchsorted(queue[order], wanted)]
     starts = queue_starts + ahead - ahead[np.searchsorted(wanted, wanted)]
 
-    # Cut the line of people wherever a row or a demand ends; each piece then has one row and one demand at most.
+    # Cut the line of people wherever a row or a demand ends; a piece has one row and at most one demand.
     cuts = np.unique(np.concatenate([[0], row_ends, starts, starts + people]))
     demand = np.searchsorted(starts + people, cuts[:-1], side="right")
     taken = np.append(starts, row_ends[-1])[demand] <= cuts[:-1]

@@ -48,8 +48,9 @@ class Rule:
         low, high = intervals(self.table[None])["elift"]
         explained = f"; explained by {', '.join(self.explained_by)}" if self.explained_by else ""
         return (
-            f"{describe(self.conditions)}: {denied:,} of {denied + granted:,} denied, against {others_denied:,} "
-            f"of {others_denied + others_granted:,} others; elift {measure('elift', self.table[None])[0]:.2f} "
+            f"{describe(self.conditions)}: {denied:,} of {denied + granted:,} denied, "
+            f"against {others_denied:,} of {others_denied + others_granted:,} others; "
+            f"elift {measure('elift', self.table[None])[0]:.2f} "
             f"(95% interval {low[0]:.2f} to {high[0]:.2f}){explained}"
         )
 
@@ -148,8 +149,9 @@ class DiscriminatoryRules:
             f"{self.thresholds.min_count:,} or more protected people.",
             *(f"{rank + 1:>3}. {self[rank]}" for rank in range(min(len(self), SHOWN))),
             *rest_note(len(self)),
-            f"Reaching an elift of {self.thresholds.min_elift:g} but not listed: {significant - len(self):,} "
-            f"covered by a more general rule, and {len(self.covered_by) - significant:,} that could be chance.",
+            f"Reaching an elift of {self.thresholds.min_elift:g}, but only in the unfiltered list: "
+            f"{significant - len(self):,} covered by a more general rule, "
+            f"and {len(self.covered_by) - significant:,} that could be chance.",
         ]
         if self.below_min_elift:
             lines.append(

@@ -56,7 +56,7 @@ def covering(rules: Tested, explainer: Explainer) -> tuple[Codes, dict[int, Expl
 
     A general rule covers the rules inside it, with three exceptions. One stays if its people fare
     significantly worse than the general rule's other people; if both its elift and its evidence are the
-    stronger, as when the general rule is only its dilution; or if the general rule is explained and it is not.
+    stronger, as when the general rule is only its dilution; or if only the general rule is explained.
     """
     contexts, log_p = rules.contexts, rules.log_p_adjusted
     elift = measure("elift", contexts.tables)

@@ -61,7 +61,7 @@ class Settings:
 class SituationTest:
     """The findings for each protected person who was refused.
 
-    People with equal explainable features share one test: refused row ``_refused[i]`` has test ``_test_of[i]``.
+    People with equal explainable features share one test: row ``_refused[i]`` has test ``_test_of[i]``.
     """
 
     settings: Settings
@@ -197,15 +197,16 @@ class SituationTest:
             f"{', '.join(dataset.graph.explainable)}.",
         ]
         lines += [
-            f"  row {case['row']}: {case['protected_denied']:,} of {case['protected']:,} like protected people "
-            f"denied, against {case['unprotected_denied']:,} of {case['unprotected']:,} others; difference "
-            f"{case['difference']:.2f} (95% interval {case['difference_low']:.2f} to {case['difference_high']:.2f})"
+            f"  row {case['row']}: {case['protected_denied']:,} of {case['protected']:,} like protected "
+            f"people denied, against {case['unprotected_denied']:,} of {case['unprotected']:,} others; "
+            f"difference {case['difference']:.2f} "
+            f"(95% interval {case['difference_low']:.2f} to {case['difference_high']:.2f})"
             for case in flagged.head(SHOWN).to_dict("records")
         ]
         lines += rest_note(len(flagged))
         if self.people_not_comparable:
             lines.append(
-                f"{self.people_not_comparable:,} could not be tested: their neighbours in the two groups are unlike."
+                f"{self.people_not_comparable:,} could not be tested: their two neighbourhoods are unlike."
             )
         lines.append("A person without a flag is not shown to have been treated fairly.")
         return "\n".join([*lines, *left_out_notes(dataset.dropped)])
@@ -263,8 +264,8 @@ def _check_size(people: Floats, queries: int, features: int, k: int) -> None:
     protected, unprotected = people.sum(axis=(0, 2)).astype(np.int64)
     if k > min(protected - 1, unprotected):
         raise DataError(
-            f"k={k:,} needs that many neighbours in each group, but the data hold {protected:,} protected and "
-            f"{unprotected:,} unprotected people. Lower k."
+            f"k={k:,} needs that many neighbours in each group, but the data hold {protected:,} protected "
+            f"and {unprotected:,} unprotected people. Lower k."
         )
     remedy = "Round or bin the numbers, so that more people share their features, or test a sample."
     refuse_past(MAX_COMPARISONS, queries * len(people) * features, "comparisons of a feature", remedy)
