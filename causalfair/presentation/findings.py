@@ -26,6 +26,7 @@ PART_TITLES = {
     "rules": "Contexts with worse treatment",
     "situations": "People refused where their likes were accepted",
 }
+_FARES = {"against protected": "worse", "favours protected": "better"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,34 @@ def headline(result: Audit) -> str:
             standing = found if test.verdict == "detected" else test.verdict.capitalize()
             by_standing[standing].append(kind.replace("_", " "))
     return " ".join(f"{standing}: {names(kinds)}." for standing, kinds in by_standing.items() if kinds)
+
+
+def in_short(result: Audit) -> list[str]:
+    """The two answers that most readers come for, without the names of the kinds."""
+    overall, alike = result.prejudice["indirect"], result.prejudice["explainable_indirect"]
+    lines = [f"Overall, {_outcome_in_words(overall, result.dataset)}."]
+    if result.graph.explainable:
+        lines.append(f"Among people alike in {names(result.graph.explainable, 5)}, {_outcome_in_words(alike, result.dataset)}.")
+    return lines
+
+
+def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
+    link = f"{dataset.graph.outcome} depends on {dataset.graph.sensitive}"
+    if test.verdict == "negligible":
+        return f"the data rule out that {link} to any sizeable degree"
+    if test.verdict != "detected":
+        return f"the data cannot tell whether {link}"
+    if test.direction not in _FARES or test.effect is None or dataset.groups is None:
+        return link + ", and which group fares better varies" * (test.direction == "mixed")
+    fares = f"the protected group ({names(dataset.groups.named, 3)}) fares {_FARES[test.direction]}"
+    if _spans_zero(test.effect):
+        return f"{fares} where {test.local_gaps[0].column} is {test.local_gaps[0].level}, though not clearly on average"
+    return f"{fares}, by {abs(test.effect.value) * 100:.1f} percentage points"
+
+
+def _spans_zero(effect: Estimate) -> bool:
+    low, high = effect.interval()
+    return low <= 0 <= high
 
 
 def comparison(dataset: Dataset) -> list[str]:
@@ -115,7 +144,7 @@ def _question(test: PrejudiceTest) -> str:
         return ""
     among = f" among people alike in {names(claim.given)}" if claim.given else ""
     if "latent" in test.kind:
-        return f"Can {claim.first} be guessed from {names(claim.others)}{among}?"
+        return f"Is anything about {claim.first} revealed by {names(claim.others)}{among}?"
     return f"Does {names(claim.others)} depend on {claim.first}{among}?"
 
 
@@ -128,8 +157,10 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
         else:
             low, high = test.effect.interval()
             scale = "" if test.scale == "gap" else ", where 0 is none and 1 is complete"
-            sentences.append(f"The {test.scale} is {test.effect.value:z.3f} ({low:z.3f} to {high:z.3f}){scale}.")
-    if in_points and test.local_gaps:
+            subject = test.scale if test.scale == "Cramér's V" else f"The {test.scale}"
+            sentences.append(f"{subject} is {test.effect.value:z.3f} ({low:z.3f} to {high:z.3f}){scale}.")
+    uneven = test.direction == "mixed" or (test.effect is not None and _spans_zero(test.effect))
+    if in_points and test.local_gaps and uneven:
         places = [
             f"{local.column} is {local.level} ({abs(local.gap) * 100:.1f} points {_side(local.gap)})"
             for local in test.local_gaps[:3]
@@ -152,7 +183,7 @@ def _side(gap: float) -> str:
 def lower_or_higher(gap: Estimate) -> str:
     """A gap, unprotected minus protected, as the protected group's standing."""
     low, high = gap.interval()
-    if low < 0 < high:
+    if _spans_zero(gap):
         span = f"from {-low * 100:.1f} higher to {high * 100:.1f} lower"
     else:
         span = " to ".join(f"{end * 100:.1f}" for end in sorted([abs(low), abs(high)]))

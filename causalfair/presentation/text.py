@@ -30,7 +30,7 @@ def _audit_blocks(result: Audit) -> list[str]:
     graph, parts = result.graph, result.parts
     return [
         _block(f"Audit of {graph.outcome} by {graph.sensitive}", findings.comparison(result.dataset)),
-        _block("In short", [findings.headline(result)]),
+        _block("In short", [*findings.in_short(result), findings.headline(result)]),
         *(
             _block(f"{found.title}: {found.verdict.upper()}", [found.question, " ".join(found.sentences)])
             for found in findings.findings(result)
