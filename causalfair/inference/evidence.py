@@ -83,11 +83,16 @@ def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
     return (interval[0] >= limits[0]) & (interval[1] <= limits[1])
 
 
+def percent(share: float) -> str:
+    """Rounded down, so that a shortfall never reads as the figure that it falls short of."""
+    return "under 1%" if 0 < share < 0.01 else f"{int(share * 100 + 1e-9)}%"
+
+
 def doubt_about_overlap(least_share: float) -> str:
     if least_share >= LEAST_OVERLAP:
         return ""
     return (
-        f"there is too little overlap: only {least_share:.0%} of one group has a like case in the other, "
+        f"there is too little overlap: only {percent(least_share)} of one group has a like case in the other, "
         f"and {LEAST_OVERLAP:.0%} is needed"
     )
 

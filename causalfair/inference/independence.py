@@ -1,20 +1,22 @@
 """Any conditional independence, tested by the method that its columns call for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from causalfair.arithmetic.gaps import mantel_haenszel_gap
-from causalfair.data.columns import Categorical, Codes
+from causalfair.data.columns import Categorical, Codes, Floats
 from causalfair.data.dataset import Dataset
-from causalfair.data.estimate import Estimate, standard_normal_draws
+from causalfair.data.estimate import Z_95, Estimate, standard_normal_draws
 from causalfair.data.kinds import Independence
 from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
-from causalfair.inference.discrete.latent import compare_features
+from causalfair.inference.discrete.latent import FeatureComparison, compare_features
 from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
 from causalfair.inference.discrete.saddlepoint import two_sided
 from causalfair.inference.evidence import (
+    LEAST_OVERLAP,
     Evidence,
     LocalGap,
     Options,
@@ -23,6 +25,7 @@ from causalfair.inference.evidence import (
     doubt_about_size,
 )
 
+_V_METHOD = "Cramér's V less its bias; noncentral chi-squared interval"
 _NO_OVERLAP = "there is no overlap: no two people from different groups are alike in {columns}"
 
 
@@ -88,27 +91,46 @@ def _association_evidence(
     weights: Codes,
     options: Options,
 ) -> Evidence:
-    cell, example = strata_of([*given, *features], len(weights))
-    shape = len(example), len(group.levels)
-    refuse_past(MAX_TABLE_CELLS, shape[0] * shape[1], "table cells", f"Pool the values of {group.name!r}.")
-    counts = (
-        np.bincount(cell * shape[1] + group.codes, weights, shape[0] * shape[1]).reshape(shape).astype(float)
-    )
-    found = compare_features(
-        counts, *([column.take(example) for column in part] for part in (features, given))
-    )
+    found = _compare(group, features, given, weights)
     method = "conditional test of each column, of pairs and of all together"
     if np.isnan(found.p_value):
         return Evidence(None, None, "Cramér's V", 0.0, _no_overlap(given), method)
-    draws = found.at_deviate(standard_normal_draws(options.draws, options.rng()))
-    effect = Estimate(float(found.effect), draws, "Cramér's V less its bias; noncentral chi-squared interval")
-    if np.isnan(effect.value):
+    deviates = standard_normal_draws(options.draws, options.rng())
+    effect, overlap = Estimate(float(found.effect), found.at_deviate(deviates), _V_METHOD), float(found.overlap)
+    sparse = found.least_overlap < LEAST_OVERLAP and len(features) > 1
+    if sparse or np.isnan(effect.value):
         doubt = "too few people are alike in every column to measure the association"
     else:
-        doubt = doubt_about_overlap(float(found.least_overlap)) or doubt_about_size(
-            effect, "Cramér's V", options
-        )
-    return Evidence(float(found.p_value), effect, "Cramér's V", float(found.overlap), doubt, method)
+        doubt = doubt_about_overlap(float(found.least_overlap)) or doubt_about_size(effect, "Cramér's V", options)
+    if sparse:
+        singles = {feature.name: _compare(group, [feature], given, weights) for feature in features}
+        effect = _at_least_the_strongest(effect, singles, deviates)
+        overlap = max(float(single.overlap) for single in singles.values())
+    return Evidence(float(found.p_value), effect, "Cramér's V", overlap, doubt, method)
+
+
+def _compare(
+    group: Categorical, features: Sequence[Categorical], given: Sequence[Categorical], weights: Codes
+) -> FeatureComparison:
+    cell, example = strata_of([*given, *features], len(weights))
+    shape = len(example), len(group.levels)
+    refuse_past(MAX_TABLE_CELLS, shape[0] * shape[1], "table cells", f"Pool the values of {group.name!r}.")
+    counts = np.bincount(cell * shape[1] + group.codes, weights, shape[0] * shape[1]).reshape(shape)
+    columns = ([column.take(example) for column in part] for part in (features, given))
+    return compare_features(counts.astype(float), *columns)
+
+
+def _at_least_the_strongest(joint: Estimate, singles: Mapping[str, FeatureComparison], deviates: Floats) -> Estimate:
+    """Columns together tell at least what one does, which is the better lower end when few rows are alike."""
+    stretch = -ndtri(0.025 / len(singles)) / Z_95  # Allows for choosing the strongest.
+    lower_ends = {name: np.nan_to_num(single.at_deviate(-stretch * Z_95)) for name, single in singles.items()}
+    name = max(lower_ends, key=lambda column: float(lower_ends[column]))
+    if lower_ends[name] <= np.nan_to_num(joint.interval()[0]):
+        return joint
+    own = singles[name].at_deviate(stretch * deviates)
+    draws = np.where(deviates < 0, own, np.maximum(own, np.nan_to_num(joint.draws, nan=1.0)))
+    note = f"the figure is for {name} alone, and all the columns together may tell more"
+    return Estimate(float(singles[name].effect), draws, _V_METHOD, note)
 
 
 def _no_overlap(given: Sequence[Categorical]) -> str:

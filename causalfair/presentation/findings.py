@@ -8,6 +8,7 @@ from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Estimate
 from causalfair.data.paths import OpenPath
 from causalfair.errors import LimitError
+from causalfair.inference.evidence import percent
 from causalfair.inference.prejudice import PrejudiceTest
 from causalfair.jobs.audit import Audit
 from causalfair.jobs.groups import GroupAudits
@@ -78,7 +79,7 @@ def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
         return f"the data cannot tell whether {link}"
     if test.direction not in _FARES or test.effect is None or dataset.groups is None:
         return link + ", and which group fares better varies" * (test.direction == "mixed")
-    fares = f"the protected group ({names(dataset.groups.named, 3)}) fares {_FARES[test.direction]}"
+    fares = f"the protected group ({dataset.graph.sensitive} = {names(dataset.groups.named, 3)}) fares {_FARES[test.direction]}"
     if _spans_zero(test.effect):
         return f"{fares} where {test.local_gaps[0].column} is {test.local_gaps[0].level}, though not clearly on average"
     return f"{fares}, by {abs(test.effect.value) * 100:.1f} percentage points"
@@ -152,13 +153,16 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
     sentences = [test.reason]
     in_points = dataset is not None and dataset.is_binary and test.scale == "gap"
     if test.effect is not None and not math.isnan(test.effect.value):
-        if in_points:
+        if in_points and test.effect.interval() == (-1, 1):
+            sentences.append("The gap could be of any size.")
+        elif in_points:
             sentences.append(f"The protected group's favourable rate is {lower_or_higher(test.effect)}.")
         else:
             low, high = test.effect.interval()
             scale = "" if test.scale == "gap" else ", where 0 is none and 1 is complete"
             subject = test.scale if test.scale == "Cramér's V" else f"The {test.scale}"
             sentences.append(f"{subject} is {test.effect.value:z.3f} ({low:z.3f} to {high:z.3f}){scale}.")
+        sentences += [f"Note: {test.effect.note}."] * bool(test.effect.note)
     uneven = test.direction == "mixed" or (test.effect is not None and _spans_zero(test.effect))
     if in_points and test.local_gaps and uneven:
         places = [
@@ -172,7 +176,7 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
         sentences.append("It runs against the protected group in some places, and in its favour in others.")
     if test.p_adjusted is not None and not test.exact:
         p_value = "below 0.0001" if test.p_adjusted < 1e-4 else f"{test.p_adjusted:.2g}"
-        sentences.append(f"Adjusted p-value {p_value}; {test.overlap:.0%} of rows could be compared.")
+        sentences.append(f"Adjusted p-value {p_value}; {percent(test.overlap)} of rows could be compared.")
     return sentences
 
 
@@ -200,7 +204,7 @@ def sizes(result: Audit) -> list[str]:
     if result.dataset.is_binary:
         for group, rate in indices.rates.iterrows():
             lines.append(
-                f"{group}: {rate['favorable']:,} of {rate['rows']:,} favourable, "
+                f"{result.graph.sensitive} = {group}: {rate['favorable']:,} of {rate['rows']:,} favourable, "
                 f"{rate['rate']:.1%} ({rate['low']:.1%} to {rate['high']:.1%})."
             )
     meanings = {"cv_score": "Gap, unprotected minus protected (CV score)"}

@@ -152,6 +152,17 @@ def test_latent_prejudice_is_joint():
     assert cf.prejudice_test(frame, graph(unexplainable=["a"]), "latent").verdict == "negligible"
 
 
+def test_many_sparse_columns_are_sized_by_the_strongest():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(3_000, 31))).add_prefix("x").rename(columns={"x30": "y"})
+    frame["s"] = (frame["x7"] ^ (rng.random(3_000) < 0.3)).astype(int)
+    test = cf.prejudice_test(frame, graph(unexplainable=list(frame)[:30]), "latent")
+    low, high = test.effect.interval()
+    assert 0.3 < low < 0.4 < high
+    assert (test.verdict, test.overlap) == ("detected", 1)
+    assert "x7 alone" in test.effect.note
+
+
 @pytest.mark.parametrize("share", [(0.5, 0.5), (0.02, 0.98), (0.05, 0.25, 0.7)])
 @pytest.mark.parametrize("rows", [80, 3_000])
 @pytest.mark.parametrize("conditional", [False, True])

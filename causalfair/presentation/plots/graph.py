@@ -22,7 +22,11 @@ _ROLE_COLOURS = {
     "unexplainable": "#F8DFA5",
     "hidden": "#FFFFFF",
 }
-_LAYER_INCHES, _SLOT_INCHES, _HALF_NODE = 1.7, 0.52, 0.3
+# Inches on the page, across and up, for a step to the next layer and for a step within a layer.
+_ACROSS = np.array([[1.7, 0], [0, 0.52]])
+_DOWN = np.array([[0, -0.95], [1.1, 0]])
+_PAGE_INCHES = 9
+_HALF_NODE = 0.3
 
 Edge = tuple[str, str]
 Stop = str | tuple[str, str, int]  # A node, or where a long edge crosses a layer.
@@ -30,29 +34,36 @@ Stop = str | tuple[str, str, int]  # A node, or where a long edge crosses a laye
 
 def plot_graph(graph: FairnessGraph) -> Figure:
     dag = graph.to_networkx() if graph.has_edges else _roles_only(graph)
-    routes, position = _layout(dag)
-    points = np.array(list(position.values()))
-    (left, bottom), (right, top) = points.min(axis=0) - 0.5, points.max(axis=0) + 0.5
-    figure = new_figure(max((right - left) * _LAYER_INCHES, 6.5), (top - bottom) * _SLOT_INCHES + 1.0)
-    axes = add_axes(figure, xlim=(left, right), ylim=(bottom - 0.1, top + 0.1))
+    routes, places = _layout(dag)
+    extent = np.ptp(list(places.values()), axis=0) + 1
+    # A page is narrow, so a deep graph runs downwards.
+    across, down = (np.abs(extent @ inches)[0] for inches in (_ACROSS, _DOWN))
+    inches, entry = (_ACROSS, (0, 0.5)) if across <= max(down, _PAGE_INCHES) else (_DOWN, (0.5, 1))
+    points = np.array(list(places.values())) @ inches
+    margin = np.abs(inches).sum(axis=0) * 0.55
+    (left, bottom), (right, top) = points.min(axis=0) - margin, points.max(axis=0) + margin
+    figure = new_figure(max(right - left, 6.5), top - bottom + 0.8)
+    axes = add_axes(figure, xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
     boxes = {}
     for node in graph.nodes:
         role = graph.role(node)
         box = {"boxstyle": "round,pad=0.35", "fc": _ROLE_COLOURS[role], "ec": GREY, "ls": "--" if role == "hidden" else "-"}
-        boxes[node] = axes.text(*position[node], plain(node, 14), ha="center", va="center", size=9, bbox=box, zorder=3)
+        x, y = places[node] @ inches
+        boxes[node] = axes.text(x, y, plain(node, 14), ha="center", va="center", size=9, bbox=box, zorder=3)
     unfair = unfair_edges(dag, graph.sensitive, graph.outcome, graph.explainable) if graph.has_edges else ()
     for edge in graph.edges or ():
         colour, width = (RED, 1.7) if edge in unfair else (GREY, 0.9)
-        curve = _curve([position[stop] for stop in routes[edge]])
-        axes.add_patch(PathPatch(curve, fill=False, color=colour, lw=width, zorder=1 + (edge in unfair)))
-        arrow = {"arrowstyle": "-|>", "color": colour, "lw": width, "shrinkA": 0, "shrinkB": 1}
-        tip = {"xy": (-0.0, 0.5), "xycoords": boxes[edge[1]], "xytext": tuple(np.asarray(curve.vertices)[-1])}
-        axes.annotate("", **tip, textcoords="data", arrowprops=arrow | {"shrinkB": 4}, zorder=2)  # type: ignore[arg-type]
+        vertices, codes = _curve([places[stop] for stop in routes[edge]])
+        curve = vertices @ inches
+        axes.add_patch(PathPatch(Path(curve, codes), fill=False, color=colour, lw=width, zorder=1 + (edge in unfair)))
+        arrow = {"arrowstyle": "-|>", "color": colour, "lw": width, "shrinkA": 0, "shrinkB": 4}
+        axes.annotate("", entry, tuple(curve[-1]), boxes[edge[1]], "data", arrow, zorder=2 + (edge in unfair) / 2)
     roles = dict.fromkeys(map(graph.role, graph.nodes))
     key = [Patch(fc=_ROLE_COLOURS[role], ec=GREY, label=role) for role in roles]
     lines = [Line2D([], [], color=RED, lw=1.7, label="direct or red-lining path")] * bool(unfair)
-    figure.legend(handles=[*key, *lines], loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    columns = 4 if len(key + lines) == 4 else 3
+    figure.legend(handles=[*key, *lines], loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
     return figure
 
 
@@ -88,13 +99,13 @@ def _layout(dag: DAG) -> tuple[dict[Edge, list[Stop]], dict[Stop, tuple[float, f
 
     for depth in [*sorted(layers), *sorted(layers, reverse=True)] * 4:
         stops = sorted(layers[depth], key=pull)
-        room = np.array([1.0 if isinstance(stop, str) else 0.45 for stop in stops])
+        room = np.array([1.0 if isinstance(stop, str) else 0.3 for stop in stops])
         heights = np.cumsum(room) - room / 2 - room.sum() / 2
         position |= {stop: (depth, height) for stop, height in zip(stops, heights, strict=True)}
     return routes, position
 
 
-def _curve(points: list[tuple[float, float]]) -> Path:
+def _curve(points: list[tuple[float, float]]) -> tuple[np.ndarray, list[np.uint8]]:
     """Level through each layer and S-shaped between them, ending just short of the last node."""
     vertices, codes = [points[0]], [Path.MOVETO]
     for (x, y), (next_x, next_y) in pairwise(points):
@@ -102,4 +113,4 @@ def _curve(points: list[tuple[float, float]]) -> Path:
         middle = (start + end) / 2
         vertices += [(start, y), (middle, y), (middle, next_y), (end, next_y)]
         codes += [Path.LINETO, *[Path.CURVE4] * 3]
-    return Path(vertices, codes)
+    return np.array(vertices), codes
