@@ -67,6 +67,23 @@ def rules(x: Features) -> np.ndarray:
     return np.where(x["z1"] > 0.2, first, np.where((x["z3"] < 0.5) & (x["z4"] > -0.8), -2.0, 1.0))
 
 
+def network(x: Features) -> np.ndarray:
+    """A fixed network with two hidden layers."""
+    rng = np.random.default_rng(1)
+    hidden = np.tanh(rng.normal(size=(12, 5)) @ [x[f"z{i}"] for i in range(1, 6)] + rng.normal(size=(12, 1)))
+    return 0.7 * rng.normal(size=8) @ np.tanh(0.6 * rng.normal(size=(8, 12)) @ hidden)
+
+
+def forest(x: Features) -> np.ndarray:
+    """A fixed sum of forty boxes, as a boosted model would give."""
+    rng = np.random.default_rng(2)
+    z = np.array([x[f"z{i}"] for i in range(1, 6)])
+    sides = (z[rng.integers(5, size=(40, 3))] - 0.7 * rng.normal(size=(40, 3, 1))) * rng.choice(
+        [-1, 1], (40, 3, 1)
+    )
+    return 0.8 * (-1.0) ** np.arange(40) @ (sides > 0).all(axis=1)
+
+
 def logistic(score: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (rng.random(len(score)) < expit(score)).astype(int)
 
@@ -164,6 +181,14 @@ NULLS = {
     "three-way": Scenario(lambda x: 1.5 * x["z1"] * x["z2"] * x["z3"]),
     "sphere": Scenario(lambda x: 3 * np.cos(1.5 * np.sqrt(x["z1"] ** 2 + x["z2"] ** 2 + x["z3"] ** 2)) + 1),
     "chequerboard": Scenario(lambda x: 1.5 * np.sign(np.sin(3 * x["z1"]) * np.sin(3 * x["z2"]))),
+    "parity": Scenario(lambda x: 1.5 * np.sign(x["z1"] * x["z2"] * x["z3"])),
+    "fast wave": Scenario(lambda x: 1.5 * np.sin(12 * x["z1"])),
+    "wave in a product": Scenario(lambda x: 2 * np.sin(2 * x["z1"] * x["z2"] * x["z3"])),
+    "largest of five": Scenario(lambda x: 2.5 * np.max([x[f"z{i}"] for i in range(1, 6)], axis=0) - 3),
+    "network": Scenario(network),
+    "forest": Scenario(forest),
+    "forest decides Y": Scenario(forest, outcome=threshold),
+    "network decides Y": Scenario(network, outcome=threshold),
     "rare S": Scenario(additive, sensitive=rare),
     "rare S and Y": Scenario(additive, sensitive=rare, outcome=rare),
     "continuous Y": Scenario(box_and_ridge, outcome=noisy),

@@ -26,6 +26,7 @@ MOST_FOUND = 200
 MOST_HEEDED = 8
 FINE_COST = 8.0
 MARGIN = 6.0
+DISCOUNT = 0.75  # At 0.5 every term found would count alike. Above it, an obvious term counts for less.
 LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 
 
@@ -33,8 +34,8 @@ LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 class Adjustment:
     """Fitted means (target, row), and what is known of the structure that they missed.
 
-    ``near_misses`` is (target, term): each hard-won term's scores, shrunk to the size at which it would
-    have gone unnoticed. As with unseen species, the terms barely seen tell how much lies unseen.
+    ``near_misses`` is (target, term): each hard-won term's scores, shrunk to at most the size at which it
+    would have gone unnoticed. As with unseen species, the terms barely seen tell how much lies unseen.
     """
 
     targets: Floats
@@ -73,7 +74,9 @@ def adjust(
         residuals = np.vstack([fit.targets - fit.means for fit in fits])[order[list(shaped)]]
         shapes = np.vstack([_shapes(residual, weights) for residual in residuals])
         fits.append(Fit(shapes, weights, design, logistic=False))
-        design, _, shape_costs, _ = _search(design, fits[-1:], basis, SHAPE_ROUNDS)
+        # Where many targets face the first, its fit alone keeps their covariances free of bias.
+        rounds = SHAPE_ROUNDS if shaped[0] == 0 or not len(passive) else 0
+        design, _, shape_costs, _ = _search(design, fits[-1:], basis, rounds)
         targets, binary = np.vstack([targets, shapes]), np.pad(binary, (0, len(shapes)))
         costs = np.concatenate([costs, shape_costs])
     for fit in fits:
@@ -81,11 +84,10 @@ def adjust(
 
     hard_won = np.concatenate([fine, np.arange(basis.size, len(design))])
     scores = np.vstack([_scores_of(hard_won, fit) for fit in fits])
-    global DBG; DBG=dict(wald=scores.copy(),fwd=np.hstack([fine_scores, found_scores]),costs=np.concatenate([np.full(len(fine), FINE_COST), costs]),nfine=len(fine),rev=np.vstack([_scores_of(hard_won[::-1], fit)[:,::-1] for fit in fits]))
     # A final fit that separates the classes understates its terms, so the scores at their finding stand.
     scores[: len(steering), : len(fine) + found_scores.shape[1]] = np.hstack([fine_scores, found_scores])
     costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
-    near_misses = scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs))
+    near_misses = scores * (costs / np.maximum(best_two(scores**2), costs)) ** DISCOUNT
     means = np.vstack([fit.means for fit in fits])[order]
     return Adjustment(targets, means, binary, weights, len(design), near_misses[order], settled)
 
@@ -99,7 +101,9 @@ def _shapes(residual: Floats, weights: Floats) -> Floats:
     return shapes
 
 
-def _search(design: Design, fits: list[Fit], basis: Basis, rounds: int) -> tuple[Design, Floats, Floats, bool]:
+def _search(
+    design: Design, fits: list[Fit], basis: Basis, rounds: int
+) -> tuple[Design, Floats, Floats, bool]:
     """Grow the design and its fits. Gives the new terms' scores and costs, and whether it found all."""
     weights = fits[0].weights
     room = int(min(MOST_FOUND, weights.sum() / 3 - len(design)))

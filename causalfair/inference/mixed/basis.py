@@ -1,7 +1,9 @@
 """The functions of the features that every fit starts from, and those that the search may combine."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes, joint_codes
+from causalfair.data.columns import (
+    Categorical,
+    Codes,
+    Column,
+    Continuous,
+    Floats,
+    distinct_codes,
+    joint_codes,
+)
 from causalfair.data.limits import refuse_past
 
 Terms: TypeAlias = NDArray[np.float32]  # (term, row)
@@ -18,6 +28,7 @@ POINT_MASS = 0.03  # A lone number that this share of rows hold is also a catego
 BLOCK = 2048  # Rows summed at a time: few enough for the cache, and for single precision.
 MOST_FACTORS = 128
 FACTOR_WAVES = 4
+MOST_PAIRS = 45
 HEAVY_KURTOSIS = 8.0
 MAX_CELLS = 500_000_000  # Distinct rows times terms.
 LEAST_TERMS = 200  # What a search holds in memory besides the curves.
@@ -85,7 +96,9 @@ class Basis:
         ranked = [feature for feature in ranked if feature.distinct > 1]
         count = _wave_count(rows, len(ranked))
         cells = len(weights) * (len(ranked) * (count + 1) + LEAST_TERMS)
-        refuse_past(MAX_CELLS, cells, "regression cells", "Use a random sample of the rows, or fewer features.")
+        refuse_past(
+            MAX_CELLS, cells, "regression cells", "Use a random sample of the rows, or fewer features."
+        )
         curves, fine = [np.ones(len(weights), dtype=np.float32)], [False]
         factors: list[tuple[float, Terms]] = []
         for feature in ranked:
@@ -94,6 +107,11 @@ class Basis:
             fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(waves[:count]) + 1)]
             factors.append((1, feature.linear.clip(-5, 5).astype(np.float32)))
             factors += [(order + 1, wave) for order, wave in enumerate(waves[:FACTOR_WAVES], 1)]
+        if math.comb(len(ranked), 2) <= min(rows / 40, MOST_PAIRS):
+            # Interactions too weak to be found one by one still confound together.
+            pairs = list(combinations([feature.coordinate.astype(np.float32) for feature in ranked], 2))
+            curves += [first * second for first, second in pairs]
+            fine += [False] * len(pairs)
         memberships = _common_levels(labels, weights)
         factors = sorted(factors + memberships, key=lambda factor: factor[0])[:MOST_FACTORS]
         resolution = np.clip(rows // 16, 128, 8192)

@@ -9,10 +9,9 @@ import numpy as np
 
 from causalfair.data.columns import Column, Floats
 from causalfair.inference.corrections import smallest_corrected
-from causalfair.inference.mixed.adjustment import MOST_HEEDED, Adjustment, adjust
-from causalfair.inference.mixed.basis import Basis, Ranked, stacked, standardised
+from causalfair.inference.mixed.adjustment import MOST_HEEDED, SHAPES, Adjustment, adjust
+from causalfair.inference.mixed.basis import Basis, stacked, standardised
 from causalfair.inference.mixed.leftovers import bias_allowance
-from causalfair.inference.mixed.linear import Design, Fit
 from causalfair.inference.mixed.responses import Response
 from causalfair.inference.mixed.statistics import (
     LEAST_VARIANCE,
@@ -30,7 +29,6 @@ DETERMINED_CLASSES = 0.12  # Shares of variance left unexplained.
 DETERMINED_NUMBERS = 0.05
 MOST_PAIRED_FEATURES = 6
 MOST_PAIRED_CONTRASTS = 24
-SHAPE_WAVES = 3
 
 # Shares of the significance level. A family that does not apply gives its share to the others.
 _SHARES = {"mean": 0.73, "by feature": 0.25, "by two features": 0.02, "any pair": 0.2, "all pairs": 0.2}
@@ -61,13 +59,9 @@ class Comparison:
                 f"{weights.sum():,.0f} rows are too few to adjust for {_names(given)}, "
                 f"which take {basis.size:,} terms"
             )
-        (left, left_own), (right, right_own) = (_targets(side, basis, weights) for side in ([first], others))
-        # The search heeds the first targets only, so the two sides take turns.
-        order = np.argsort(np.concatenate([np.arange(len(left)), np.arange(len(right))]), kind="stable")
         heeded = MOST_HEEDED if len(others) == 1 else MOST_HEEDED // 2
-        fit = adjust(np.vstack([left, right])[order], basis, weights, heeded)
-        places = np.argsort(order).tolist()
-        left_places, right_places = places[: len(left)], places[len(left) :]
+        fit, left_places, right_places = _adjust_sides(first, others, basis, weights, heeded)
+        left_own, right_own = len(first.targets), sum(len(other.targets) for other in others)
         whole = Side(fit.residuals, _variances(fit, heeded), weights)
         if _determined(fit, left_places[:left_own]) and _determined(fit, right_places[:right_own]):
             raise UntestableError(
@@ -144,20 +138,21 @@ def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Fl
     return np.asarray(chances * (1 - share) < most_odds * share * (1 - chances), dtype=float)
 
 
-def _targets(responses: Sequence[Response], basis: Basis, weights: Floats) -> tuple[Floats, int]:
-    """The responses' own targets and their count, followed by targets for shape and interaction."""
-    own = [r.targets[0] for r in responses] + [target for r in responses for target in r.targets[1:]]
-    numbers = [r.targets[0] for r in responses if r.numeric][:MOST_PAIRED_FEATURES]
-    shapes = []
-    if numbers:
-        # Waves in the rank of a residual show changes of spread and skew, and are easy to regress.
-        additive = Fit(np.array(numbers), weights, Design.of(basis), logistic=False)
-        for residual in additive.targets - additive.means:
-            if residual**2 @ weights > LEAST_VARIANCE * weights.sum():
-                shapes += list(Ranked.of(residual, weights).waves(SHAPE_WAVES)[1:])
-    paired = [standardised(r.targets[0], weights) for r in responses[:MOST_PAIRED_FEATURES]]
-    products = [standardised(a * b, weights) for a, b in combinations(paired, 2)]
-    return np.array([*own, *shapes, *products], dtype=float), len(own)
+def _adjust_sides(
+    first: Response, others: Sequence[Response], basis: Basis, weights: Floats, heeded: int
+) -> tuple[Adjustment, list[int], list[int]]:
+    """The fit, and each side's places in it: its own targets, then those for interaction and shape."""
+    paired = [standardised(other.targets[0], weights) for other in others[:MOST_PAIRED_FEATURES]]
+    right = [other.targets[0] for other in others] + [t for other in others for t in other.targets[1:]]
+    right += [standardised(a * b, weights) for a, b in combinations(paired, 2)]
+    # The search heeds the first targets only, so the two sides take turns.
+    order = np.argsort(np.concatenate([np.arange(len(first.targets)), np.arange(len(right))]), kind="stable")
+    left_places, right_places = (part.tolist() for part in np.split(np.argsort(order), [len(first.targets)]))
+    numbers = [place for place, other in zip(right_places, others, strict=False) if other.numeric]
+    shaped = left_places[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
+    fit = adjust(np.array([*first.targets, *right])[order], basis, weights, heeded, shaped)
+    shapes, left_shapes = list(range(len(order), len(fit.targets))), SHAPES * first.numeric
+    return fit, left_places + shapes[:left_shapes], right_places + shapes[left_shapes:]
 
 
 def _variances(fit: Adjustment, heeded: int) -> Floats:

@@ -17,11 +17,13 @@ from causalfair.inference.mixed.leftovers import bias_allowance
 from causalfair.inference.mixed.linear import Design
 from causalfair.inference.mixed.rows import canonical_rows
 from causalfair.inference.mixed.statistics import widening
+from causalfair.inference.mixed.threads import one_thread
 
 METHOD = "doubly robust, with Žliobaitė's weights; normal interval"
 LIKE_CASES = 5  # A row is unmatched where the other group is too thin to be expected to hold this many.
 
 
+@one_thread()
 def gap_split(
     sensitive: Column,
     outcome: Column,
@@ -109,10 +111,9 @@ def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:
     room = mean * (1 - mean) * 4 if fit.binary[1] else np.ones_like(mean)
     factors = basis.factors[: int(group_residual**2 @ fit.weights / 20)]
     design = Design(basis.levels[:0], np.vstack([room, factors * room], dtype=np.float32), 0)
-    curvature = design.gram(group_residual**2 * fit.weights)
-    penalties = np.diag([1e-6] + [10.0] * len(factors))
+    curvature = design.curvature(group_residual**2 * fit.weights, np.array([1e-6] + [10.0] * len(factors)))
     slope = design.products((group_residual * outcome_residual * fit.weights)[None])
-    return design.combine(np.linalg.solve(curvature + penalties, slope.T).T)[0]
+    return design.combine(curvature.solve(slope.T).T)[0]
 
 
 def _joint_draws(influences: Floats, weights: Floats, draws: int, rng: np.random.Generator) -> Floats:

@@ -22,6 +22,7 @@ from causalfair.inference.mixed.marginal import centred, profile
 from causalfair.inference.mixed.responses import Response
 from causalfair.inference.mixed.rows import canonical_rows, is_sided
 from causalfair.inference.mixed.statistics import Association
+from causalfair.inference.mixed.threads import one_thread
 
 CONDITIONAL = "covariance of residuals on a shared adaptive basis, with an allowance for bias"
 MARGINAL = "score tests of curves, levels and their products"
@@ -51,6 +52,7 @@ def latent_evidence(
     return _evidence(sensitive, features, given, weights, "Cramér's V", options)
 
 
+@one_thread()
 def _evidence(
     first: Column,
     others: Sequence[Column],

@@ -9,25 +9,27 @@ from causalfair.inference.mixed.adjustment import Adjustment
 from causalfair.inference.mixed.basis import Basis
 
 CHANCE_FINDS = 5.0  # The product of scores that one term found by chance contributes.
-UNSEEN_PER_SEEN = 0.9
-SLOW_DECAY = 0.25  # The more structure was hard to find, the larger the share of it that is still unseen.
+# The more structure was hard to find, the larger the share of it that is still unseen. The figures are set
+# from the bias that benchmarks/mixed_scenarios.py leaves.
+UNSEEN_PER_SEEN = (1.15, 4.0)
+SLOW_DECAY = 0.65
 UNSETTLED = 1.5  # The factor on the allowance when the search was still finding terms as it stopped.
 MOST_AXES = 8
 ROWS_PER_CELL = (4, 12, 48)
-PLAIN_SCORE = 3.3  # Of a covariance between neighbours, beyond what the many grids give by chance.
+PLAIN_SCORE = 3.5  # Of a covariance between neighbours, beyond what the many grids give by chance.
 
 
 def bias_allowance(fit: Adjustment, basis: Basis, left: list[int], right: list[int]) -> Floats:
     """In standard errors, for each (left target, right target)."""
     shared = np.abs(fit.near_misses[left] @ fit.near_misses[right].T)
     seen = np.maximum(shared - CHANCE_FINDS, 0) / np.sqrt(fit.weights.sum())
-    unseen = (UNSEEN_PER_SEEN + SLOW_DECAY * seen) * seen * (1 if fit.settled else UNSETTLED)
+    least, most = UNSEEN_PER_SEEN
+    unseen = np.minimum(least + SLOW_DECAY * seen**2, most) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
-    plain = PLAIN_SCORE if seen[0, 0] < 1 else PLAIN_SCORE - 1
-    return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit, plain)))
+    return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit)))
 
 
-def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment, plain: float) -> float:
+def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment) -> float:
     """The bias that shows when one row's first residual is paired with its neighbours' second.
 
     A dependence within rows adds nothing to such pairs, while a shared function of the features does.
@@ -46,6 +48,6 @@ def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjust
                 cells = np.ravel_multi_index(chosen, (steps,) * size)
                 count, left, right, same = (np.bincount(cells, values) for values in weighted)
                 parts = (left * right - same) / np.maximum(count - 1, 1)
-                if abs(parts.sum()) > plain * np.sqrt(parts @ parts):
+                if abs(parts.sum()) > PLAIN_SCORE * np.sqrt(parts @ parts):
                     largest = max(largest, 2 * abs(parts.sum()) / error)
     return largest

@@ -1,18 +1,21 @@
 """Lightly penalised least squares and logistic regression on a design that can grow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.special import expit
 
 from causalfair.data.columns import Floats
+from causalfair.data.limits import refuse_past
 from causalfair.inference.mixed.basis import BLOCK, Basis, Terms
+from causalfair.inference.mixed.cholesky import Root
 
 TERM_PENALTY = 0.3
 LEVEL_PENALTY = 0.02
 MOST_DENSE_LEVELS = 150
-DAMPING = 3e-6  # Covers single precision's rounding. It slows a Newton step without moving the optimum.
+MAX_TERMS = 2_500  # Not counting the levels of the column that has most.
+STALE = 20.0  # The fall in deviance after which a logistic fit's curvature is measured again.
 
 
 @dataclass(frozen=True)
@@ -22,19 +25,22 @@ class Design:
     levels: sparse.csr_array
     terms: Terms
     level_count: int  # The first of the terms are levels too, where few enough to be faster dense.
+    disjoint: int = 0  # The leading sparse levels that share no row.
 
     @classmethod
     def of(cls, basis: Basis) -> "Design":
+        remedy = "Pool the rarer values of the features that have many, or adjust for fewer features."
+        refuse_past(MAX_TERMS, basis.size - basis.disjoint, "terms in a regression", remedy)
         count = basis.levels.shape[0]
         if count > MOST_DENSE_LEVELS:
-            return cls(basis.levels, basis.curves, count)
+            return cls(basis.levels, basis.curves, count, basis.disjoint)
         return cls(basis.levels[:0], np.concatenate([basis.levels.toarray(), basis.curves]), count)
 
     def __len__(self) -> int:
         return int(self.levels.shape[0]) + len(self.terms)
 
     def extended(self, terms: Terms) -> "Design":
-        return Design(self.levels, np.concatenate([self.terms, terms]), self.level_count)
+        return replace(self, terms=np.concatenate([self.terms, terms]))
 
     def penalties(self) -> Floats:
         return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.level_count, len(self) - self.level_count])
@@ -51,7 +57,14 @@ class Design:
         dense = np.asarray(single @ self.terms.T, dtype=float)
         return np.hstack([(self.levels @ single.T).T, dense]) if self.levels.shape[0] else dense
 
-    def gram(self, weights: Floats) -> Floats:
+    def curvature(self, weights: Floats, penalties: Floats) -> Root:
+        """The factor of the terms' weighted products, with the penalties on the diagonal."""
+        rows, (first, rest) = self._gram(weights), np.split(penalties, [self.disjoint])
+        rows[:, self.disjoint :] += np.diag(rest)
+        return Root.of(self.levels[: self.disjoint] @ weights + first if self.disjoint else first, rows)
+
+    def _gram(self, weights: Floats) -> Floats:
+        """Without the rows of the disjoint levels."""
         root = np.sqrt(weights).astype(np.float32)
         dense = np.zeros((len(self.terms), len(self.terms)))
         for start in range(0, len(root), BLOCK):
@@ -59,15 +72,18 @@ class Design:
             dense += block @ block.T
         if not self.levels.shape[0]:
             return dense
-        weighted = self.levels.copy()
+        weighted = self.levels.astype(float)
         weighted.data *= weights[weighted.indices]
-        across = np.array([weighted @ term for term in self.terms]).T
-        among = (weighted.astype(float) @ self.levels.T).toarray()
-        return np.block([[among, across], [across.T, dense]])
+        across = np.array([weighted @ term for term in self.terms])
+        among = (weighted[self.disjoint :] @ self.levels.T).toarray()
+        return np.block([[among, across.T[self.disjoint :]], [across, dense]])
 
 
 class Fit:
-    """Targets that share their row weights: any number by least squares, or one by logistic regression."""
+    """Targets that share their row weights: any number by least squares, or one by logistic regression.
+
+    ``root`` factors the loss's second derivative, as it was when the row weights were ``root_weights``.
+    """
 
     def __init__(self, targets: Floats, weights: Floats, design: Design, *, logistic: bool) -> None:
         self.targets, self.weights, self.logistic = targets, weights, logistic
@@ -75,7 +91,7 @@ class Fit:
         mean = (targets @ weights + 0.5 * logistic) / (weights.sum() + logistic)
         self.offset = (np.log(mean / (1 - mean)) if logistic else mean)[:, None]
         self.scores = np.repeat(self.offset, len(weights), axis=1)
-        self.root = np.zeros((0, 0))
+        self.measure_curvature(design)
         self.refit(design, steps=3 if logistic else 2)
 
     @property
@@ -104,28 +120,34 @@ class Fit:
         return design.penalties() * (1 if self.logistic else 1e-3)
 
     def measure_curvature(self, design: Design) -> None:
-        """Keeps the Cholesky factor of the loss's second derivative, as ``root``."""
-        curvature = design.gram(self.row_weights) + np.diag(self.penalties(design))
-        curvature[np.diag_indices(len(design))] *= 1 + DAMPING
-        self.root = linalg.cholesky(curvature, lower=True, check_finite=False)
+        self.root_weights, self.drift = self.row_weights, 0.0
+        self.root = design.curvature(self.root_weights, self.penalties(design))
+
+    def update_curvature(self, design: Design) -> None:
+        """Measuring is the dearest step, so a curvature that still serves is only extended to new terms."""
+        if self.logistic and self.drift > STALE:
+            self.measure_curvature(design)
+        elif new := len(design) - len(self.root):
+            rows = design.products(design.terms[-new:] * self.root_weights.astype(np.float32))
+            rows[:, -new:] += np.diag(self.penalties(design)[-new:])
+            self.root = self.root.extended(rows)
 
     def refit(self, design: Design, steps: int) -> None:
         """Newton's method, from the present coefficients and zero for any new terms."""
         self.coefficients = np.pad(self.coefficients, [(0, 0), (0, len(design) - self.coefficients.shape[1])])
         penalties = self.penalties(design)
-        decrement = np.inf
         for _ in range(steps):
-            if len(self.root) < len(design) or (self.logistic and decrement > 20):
-                self.measure_curvature(design)
+            self.update_curvature(design)
             slope = (
                 design.products((self.targets - self.means) * self.weights) - penalties * self.coefficients
             )
-            step = linalg.cho_solve((self.root, True), slope.T, check_finite=False).T
+            step = self.root.solve(slope.T).T
             change = design.combine(step)
             length = self._step_length(step, change, penalties) if self.logistic else 1.0
             self.coefficients += length * step
             self.scores = self.scores + length * change
             decrement = float(np.vdot(slope, step))
+            self.drift += decrement
             if self.logistic and decrement < 0.05:
                 break
 

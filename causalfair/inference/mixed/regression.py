@@ -10,8 +10,10 @@ from causalfair.data.columns import Column, Continuous, Floats
 from causalfair.inference.mixed.adjustment import adjust
 from causalfair.inference.mixed.basis import Basis
 from causalfair.inference.mixed.rows import canonical_rows
+from causalfair.inference.mixed.threads import one_thread
 
 
+@one_thread()
 def conditional_mean(target: NDArray[Any], features: Sequence[Column], weights: NDArray[Any]) -> Floats:
     """The mean of ``target`` given the features, for every row. A target of 0 and 1 gives probabilities.
 
