@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pandas.api.types import is_list_like
 
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous
 from causalfair.data.dataset import Dataset
@@ -90,6 +91,8 @@ class Axis:
 def axes_of(dataset: Dataset, ordinal: Mapping[str, Sequence[Any]]) -> list[Axis]:
     """An axis for each explainable feature, with a point for each row."""
     explainable = dataset.graph.explainable
+    if not isinstance(ordinal, Mapping) or not all(map(is_list_like, ordinal.values())):
+        raise GraphError("ordinal= gives each feature its values in order, as in {'grade': ['low', 'high']}.")
     for name in ordinal:
         if name not in explainable:
             raise GraphError(

@@ -152,7 +152,7 @@ class SituationTest:
         )
         graph = dataset.graph
         values = records.shown(rows, [*graph.sensitive_columns, graph.outcome, *graph.explainable])
-        return evidence.join(values, rsuffix=" (source)")
+        return evidence.join(values.rename(columns={name: f"{name} (source)" for name in evidence}))
 
     def relabel(self) -> Edited:
         """New ``data`` in which each flagged record has a favourable outcome, and the list of ``changes``."""

@@ -1,0 +1,147 @@
+import json
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import causalfair as cf
+
+PLANTED = {"purpose": "car", "region": "north"}
+COUNTS = ["protected_denied", "protected", "unprotected_denied", "unprotected"]
+
+
+def enumerated(data, names, min_count, depth):
+    found = {}
+    people = data.to_dict("records")
+    for size in range(depth + 1):
+        for chosen in combinations(names, size):
+            for context in {frozenset((name, person[name]) for name in chosen) for person in people}:
+                inside = [p["s"] + p["y"] for p in people if all(p[name] == value for name, value in context)]
+                a, b, c, d = map(inside.count, ("fno", "fyes", "mno", "myes"))
+                if a + b >= min_count:
+                    found[context] = [a, a + b, c, c + d]
+    return found
+
+
+@given(st.integers(0, 10_000), st.integers(1, 4), st.integers(1, 6), st.integers(0, 4))
+def test_mining_equals_enumeration(seed, features, min_count, depth):
+    rng = np.random.default_rng(seed)
+    names = list("abcd"[:features])
+    data = pd.DataFrame({name: rng.choice([*"pqrstu"[: rng.integers(1, 6)], None], 60) for name in names})
+    data = data.assign(s=rng.choice(["f", "m"], 60), y=rng.choice(["yes", "no"], 60))
+    graph = cf.FairnessGraph(outcome="y", favorable="yes", sensitive="s", protected="f", unexplainable=names)
+    rules = cf.discriminatory_rules(data, graph, min_elift=0, min_count=min_count, max_depth=depth)
+    frame = rules.to_frame(unfiltered=True)
+    mined = dict(
+        zip(map(frozenset, map(dict.items, frame["conditions"])), frame[COUNTS].values.tolist(), strict=True)
+    )
+    assert mined == enumerated(data.fillna("(missing)"), names, min_count, depth)
+    assert len(frame) == len(mined) == rules.contexts_searched
+
+
+def test_women_with_no_known_savings_in_german_credit(counted, declare):
+    data = counted(["savings"], {("unknown",): (13, 36, 19, 115), ("known",): (96, 165, 172, 384)})
+    frame = cf.discriminatory_rules(data, declare(unexplainable=["savings"]), counts="n").to_frame(
+        unfiltered=True
+    )
+    rule = frame.set_index("context").loc["savings = unknown"]
+    assert rule[["protected_denied", "protected", "denied", "people"]].tolist() == [13, 49, 32, 183]
+    assert rule[["elift", "slift"]].tolist() == pytest.approx([1.517, 1.871], abs=5e-4)
+    assert not rule["significant"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_planted_context_ranks_first(loans, seed):
+    first = cf.discriminatory_rules(*loans(seed))[0]
+    assert (first.conditions, first.explained_by) == (PLANTED, ())
+    assert first.elift.interval()[0] > 1.2
+
+
+def test_fair_decisions_seldom_give_a_rule(loans):
+    results = [cf.discriminatory_rules(*loans(seed, 1000, harm=0), min_elift=1) for seed in range(100)]
+    assert sum(len(rules) > 0 for rules in results) <= 5
+    uncorrected = [(rules.to_frame(unfiltered=True)["p_value"] < 0.05).any() for rules in results[:10]]
+    assert sum(uncorrected) >= 5
+
+
+def test_rules_inside_a_reported_one_are_only_in_the_unfiltered_list(loans):
+    rules = cf.discriminatory_rules(*loans())
+    frame = rules.to_frame(unfiltered=True)
+    inside = frame[[PLANTED.items() < conditions.items() for conditions in frame["conditions"]]]
+    inside = inside[inside["significant"]]
+    assert len(inside) >= 4
+    assert set(inside["covered_by"]) <= set(rules.to_frame()["context"])
+    assert not set(inside["context"]) & set(rules.to_frame()["context"])
+
+
+def test_a_far_worse_context_inside_a_rule_is_kept(counted, declare):
+    tables = {(job,): (400, 600, 200, 800) for job in "abc"} | {("d",): (95, 5, 20, 80)}
+    rules = cf.discriminatory_rules(counted(["job"], tables), declare(unexplainable=["job"]), counts="n")
+    assert [rule.conditions for rule in rules] == [{"job": "d"}, {}]
+
+
+def test_an_explainable_feature_accounts_for_a_rule(counted, declare):
+    data = counted(["dept"], {("hard",): (640, 160, 160, 40), ("easy",): (40, 160, 160, 640)})
+    for role, explained_by in ("explainable", ("dept",)), ("unexplainable", ()):
+        (rule,) = cf.discriminatory_rules(data, declare(**{role: ["dept"]}), counts="n")
+        assert (rule.conditions, rule.explained_by) == ({}, explained_by)
+
+
+def test_a_gap_that_remains_is_not_called_explained(counted, declare):
+    data = counted(["dept"], {("hard",): (720, 80, 150, 50), ("easy",): (70, 130, 160, 640)})
+    frame = cf.discriminatory_rules(data, declare(explainable=["dept"]), counts="n").to_frame()
+    assert len(frame) > 0
+    assert not frame["explained"].any()
+
+
+def test_a_range_holds_the_people_that_its_words_say(loans):
+    data, graph = loans()
+    frame = cf.discriminatory_rules(data, graph, min_elift=0, max_depth=1).to_frame(unfiltered=True)
+    ranges = frame[frame["context"].str.startswith("income")]
+    assert len(ranges) == 4
+    for text, people in zip(ranges["context"], ranges["people"], strict=True):
+        words = text.split()
+        low, high = (float(words[words.index(w) + 1]) if w in words else None for w in ("over", "to"))
+        assert data["income"].between(low or -np.inf, high or np.inf, inclusive="right").sum() == people
+
+
+def test_row_order_and_counts_change_nothing(loans):
+    data, graph = loans()
+    expected = cf.discriminatory_rules(data, graph).to_frame(unfiltered=True)
+    grouped = data.sample(frac=1, random_state=0).value_counts().rename("n").reset_index()
+    frame = cf.discriminatory_rules(grouped, graph, counts="n").to_frame(unfiltered=True)
+    pd.testing.assert_frame_equal(frame, expected)
+
+
+def test_finding_nothing_is_not_an_all_clear(loans):
+    rules = cf.discriminatory_rules(*loans(harm=0))
+    assert "does not show that the decisions are fair" in str(rules)
+    assert list(rules.to_frame()) == list(cf.discriminatory_rules(*loans()).to_frame())
+    assert json.loads(json.dumps(rules.to_dict(unfiltered=True), allow_nan=False))["rows_used"] == 4000
+
+
+def test_an_exploding_search_is_refused_and_the_default_goes_less_deep(decide, declare):
+    rng = np.random.default_rng(0)
+    features = {f"x{column}": rng.integers(8, size=1000) for column in range(60)}
+    data, graph = decide(features, *rng.random((2, 1000)) < 0.5), declare(unexplainable=list(features))
+    with pytest.raises(cf.LimitError, match="Raise min_count"):
+        cf.discriminatory_rules(data, graph, min_count=1, max_depth=5)
+    assert cf.discriminatory_rules(data, graph, min_count=1).depth == 2
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"min_elift": np.nan},
+        {"min_count": 0.05},
+        {"min_count": 10**6},
+        {"max_depth": -1},
+        {"significance": 5},
+    ],
+)
+def test_a_bad_setting_is_named(loans, setting):
+    with pytest.raises(cf.CausalFairError, match=next(iter(setting))):
+        cf.discriminatory_rules(*loans(rows=200), **setting)
