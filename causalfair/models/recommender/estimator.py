@@ -168,9 +168,8 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         users = self._find(frame, self.user, self._users, self.viewpoint_owner_ == "user")
         items = self._find(frame, self.item, self._items, self.viewpoint_owner_ == "item")
         viewpoints = self._viewpoints_of(users, items)
-        return self._adjustment.apply(self._scores(users, items), viewpoints).clip(
-            *self.rating_range_
-        ), viewpoints
+        predictions = self._adjustment.apply(self._scores(users, items), viewpoints)
+        return predictions.clip(*self.rating_range_), viewpoints
 
     def _find(self, frame: pd.DataFrame, name: str, members: _Members, owns_viewpoint: bool) -> Codes:
         places = find_identifiers(column(frame, name), members.ids)

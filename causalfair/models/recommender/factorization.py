@@ -10,9 +10,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
 
-from causalfair.arithmetic.arrays import Array
+from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.progress import progress
 from causalfair.models.recommender.blocks import block_layout
@@ -23,6 +22,7 @@ _FIRST_PRIOR = 0.3
 _FIRST_NOISE = 0.2
 _LEAST_VARIANCE = 1e-4
 _WARM_UP_SWEEPS = 3
+_SOLVER_STEPS = 3
 
 _einsum = partial(jnp.einsum, precision="highest")  # A GPU would otherwise round to ten bits.
 
@@ -56,9 +56,11 @@ def factorize(
     users: Side, items: Side, ratings: Floats, n_factors: int, sweeps: int, rng: np.random.RandomState
 ) -> tuple[Belief, Belief]:
     """Beliefs about the users and the items, from ratings of mean 0 and variance 1."""
+    n_users, n_items = len(users.viewpoints), len(items.viewpoints)
+    users, items = _padded(users), _padded(items)
     user_blocks, item_blocks = _blocks(users, items, ratings), _blocks(items, users, ratings)
     of_users, of_items = _first_belief(users, n_factors), _first_belief(items, n_factors)
-    start = rng.normal(0, _FIRST_PRIOR, (len(items.viewpoints), n_factors))
+    start = rng.normal(0, _FIRST_PRIOR, (n_items, n_factors))
     of_items.means[_nameless_order(items, users, ratings), 1:] = start
     noise = np.float32(_FIRST_NOISE)
     for sweep in progress(range(sweeps), "Factorising"):
@@ -67,7 +69,24 @@ def factorize(
         # Factors that are still random explain nothing, and the true noise would switch them off for good.
         if sweep >= _WARM_UP_SWEEPS:
             noise = np.float32(max(float(squared_error) / len(ratings), _LEAST_VARIANCE))
-    return jax.device_get((of_users, of_items))  # type: ignore[no-any-return]
+    return _trimmed(of_users, n_users), _trimmed(of_items, n_items)
+
+
+def _rounded_up(size: int) -> int:
+    """One of a few sizes, so that the folds of one data set share their compiled code."""
+    step = max(1 << size.bit_length() >> 4, 64)
+    return size + -size % step
+
+
+def _padded(side: Side) -> Side:
+    """With spare members, who have no ratings and whose viewpoint is past the last."""
+    spare = _rounded_up(len(side.viewpoints)) - len(side.viewpoints)
+    return side._replace(viewpoints=np.pad(side.viewpoints, (0, spare), constant_values=side.n_viewpoints))
+
+
+def _trimmed(belief: Belief, n_members: int) -> Belief:
+    means, variances, centres, prior_variances = jax.device_get(belief)
+    return Belief(means[:n_members], variances[:n_members], centres, prior_variances)
 
 
 def _nameless_order(items: Side, users: Side, ratings: Floats) -> Codes:
@@ -88,7 +107,7 @@ def _first_belief(side: Side, n_factors: int) -> Belief:
 
 def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
     rows, members = block_layout(side.members, _WIDEST_BLOCK)
-    batch = min(len(rows), _RATINGS_AT_ONCE // rows.shape[1])
+    batch = min(_rounded_up(len(rows)), _RATINGS_AT_ONCE // rows.shape[1])
     spare = -len(rows) % batch
     rows = np.pad(rows, [(0, spare), (0, 0)], constant_values=len(ratings)).reshape(-1, batch, rows.shape[1])
     return _Blocks(
@@ -119,6 +138,24 @@ def _moments(other: Belief, blocks: _Blocks, n_members: int) -> tuple[Array, Arr
     return jax.lax.scan(add, empty, blocks)[0]
 
 
+def _descend(gram: Array, ridge: Array, target: Array, diagonal: Array, start: Array) -> Array:
+    """A few steps of conjugate gradients on each member's normal equations, from its last solution."""
+
+    def times(vectors: Array) -> Array:
+        return _einsum("mij,mj->mi", gram, vectors) + ridge * vectors
+
+    def step(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        means, residual, direction, last_size = state
+        size = (residual**2 / diagonal).sum(axis=1, keepdims=True)
+        direction = residual / diagonal + divide(size, last_size) * direction
+        image = times(direction)
+        length = divide(size, (direction * image).sum(axis=1, keepdims=True))
+        return means + length * direction, residual - length * image, direction, size
+
+    first = start, target - times(start), jnp.zeros_like(start), jnp.zeros_like(start[:, :1])
+    return jax.lax.fori_loop(0, _SOLVER_STEPS, step, first)[0]
+
+
 @jax.jit
 def _update(
     own: Belief, other: Belief, blocks: _Blocks, viewpoints: Array, noise: Array
@@ -128,15 +165,15 @@ def _update(
     identity = jnp.eye(own.means.shape[1], dtype=products.dtype)
     gram, target = products[:, 1:, 1:] + doubt[:, 1:, None] * identity, products[:, 0, 1:]
     ridge, curvature = noise / own.prior_variances, (gram * identity).sum(axis=2)
-    root = jnp.linalg.cholesky(gram + ridge * identity, symmetrize_input=False)
-    means = cho_solve((root, True), (target + ridge * own.centres[viewpoints])[..., None])[..., 0]
+    means = _descend(gram, ridge, target + ridge * own.centres[viewpoints], curvature + ridge, own.means)
     variances = noise / (curvature + ridge)
 
     explained = means * (2 * target - _einsum("mij,mj->mi", gram, means)) - variances * curvature
     squared_error = (products[:, 0, 0] + doubt[:, 0] - explained.sum(axis=1)).sum()
 
+    real = (viewpoints < len(own.centres))[:, None]
     # One average member in every viewpoint gives a rare or absent one a sensible centre.
-    totals = jax.ops.segment_sum(means, viewpoints, len(own.centres)) + means.mean(axis=0)
+    totals = jax.ops.segment_sum(means, viewpoints, len(own.centres)) + means.mean(axis=0, where=real)
     centres = totals / (jnp.bincount(viewpoints, length=len(own.centres))[:, None] + 1)
-    prior_variances = ((means - centres[viewpoints]) ** 2 + variances).mean(axis=0)
+    prior_variances = ((means - centres[viewpoints]) ** 2 + variances).mean(axis=0, where=real)
     return Belief(means, variances, centres, jnp.maximum(prior_variances, _LEAST_VARIANCE)), squared_error

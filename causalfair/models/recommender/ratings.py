@@ -14,6 +14,7 @@ from causalfair.errors import DataError, listing
 from causalfair.models.recommender.factorization import Side
 
 Owner = Literal["user", "item"]
+_LARGEST_RATING = 1e100  # Squares must not overflow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,8 @@ def _numbers(y: Any, rows: int) -> Floats:
         raise DataError(f"y must hold one rating for each of the {rows:,} rows; its shape is {values.shape}.")
     if bad := np.count_nonzero(~np.isfinite(values)):
         raise DataError(f"{bad:,} ratings are missing or infinite. Drop those rows.")
+    if np.abs(values).max() > _LARGEST_RATING:
+        raise DataError(f"y holds ratings beyond ±{_LARGEST_RATING:g}. Rescale them.")
     return values.ravel()
 
 
