@@ -20,7 +20,9 @@ from causalfair.models.clustering.readings import FEATURES, Reading, read_featur
 from causalfair.models.clustering.redundancy import Redundancy
 from causalfair.models.clustering.rows import Rows, arrange
 
+MAX_CLUSTERS = 1_000
 MAX_PARAMETERS = 50_000_000
+_LARGEST_VALUE = 1e100  # Squares must not overflow.
 
 
 class NonRedundantClustering(ClusterMixin, BaseEstimator):
@@ -43,7 +45,7 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
     ----------
     labels_ : Each row's cluster, numbered from the largest.
     redundancy_ : How much the clusters still tell about the known groups.
-    information_ : I(C; Y | Z) in nats, under the fitted laws.
+    information_ : The log-likelihood that the clusters add to the known groups. For counts, I(C; Y | Z).
     objective_path_, temperature_path_ : The kept run, iteration by iteration. The objective never falls.
     features_ : The reading of the features that was used.
     """
@@ -122,9 +124,14 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
 
     def _validated(self, X: Any, reset: bool) -> Any:
         try:
-            return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
+            X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
         except ValueError as error:
-            raise DataError(f"X must be a table of finite numbers. {error}") from error
+            # After NaN, scikit-learn goes on to advise supervised learners.
+            cause = str(error).partition(f"\n{type(self).__name__} does not accept")[0]
+            raise DataError(f"X must be a table of finite numbers. {cause}") from error
+        if max(X.max(), -X.min()) > _LARGEST_VALUE:
+            raise DataError(f"X holds values beyond ±{_LARGEST_VALUE:g}. Rescale them.")
+        return X
 
     def _check_sizes(self, X: Any, weights: Floats, has_known: bool) -> None:
         rows, groups = np.count_nonzero(weights), len(self._groups)
@@ -137,6 +144,7 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
                 f"known has {groups:,} different values in {rows:,} rows, which leaves little to compare "
                 "within a group. Give labels, not measurements or identifiers: bin or pool the values."
             )
+        refuse_past(MAX_CLUSTERS, self.n_clusters, "clusters", "Ask for fewer.")
         remedy = "Use fewer clusters, features or known groups."
         refuse_past(MAX_PARAMETERS, groups * self.n_clusters * X.shape[1], "parameters", remedy)
         entries = X.nnz if issparse(X) else X.shape[0]

@@ -12,7 +12,7 @@ from causalfair.data.limits import refuse_past
 from causalfair.data.sources import read_frame
 from causalfair.errors import DataError
 
-MAX_WORKING_CELLS = 500_000_000
+MAX_WORKING_CELLS = 200_000_000
 
 Group = tuple[str, ...]
 
@@ -48,7 +48,10 @@ def known_groups(known: Any, rows: int) -> tuple[Codes, list[Group]]:
 
 
 def row_weights(sample_weight: Any, rows: int) -> Floats:
-    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    try:
+        weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers: {error}.") from error
     if weights.shape != (rows,) or not np.isfinite(weights).all() or weights.min() < 0:
         raise DataError(f"sample_weight must hold one number, 0 or more, for each of the {rows:,} rows.")
     if not weights.any():

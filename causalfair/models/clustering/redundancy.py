@@ -49,6 +49,8 @@ class Redundancy:
         }
 
     def __str__(self) -> str:
+        if len(self.groups) < 2:
+            return "There are no known groups to compare the clusters with: give two or more in known=."
         test = "" if (p_value := self.p_value) is None else f", p = {p_value:.3g}"
         told = f"{self.mutual_information:.4f} nats (NPI {self.npi:.4f}{test})"
         return f"What the clusters tell about the known groups: {told}"

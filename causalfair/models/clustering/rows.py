@@ -61,9 +61,8 @@ def arrange(values: Any, groups: Codes, weights: Floats) -> tuple[Rows, Codes]:
     """The rows on JAX's device, and where each of the given ones stands among them."""
     if issparse(values):
         cells = values.tocoo()
-        return jax.device_put(SparseRows(cells.data, cells.row, cells.col, groups, weights)), np.arange(
-            len(groups)
-        )
+        sparse = SparseRows(cells.data, cells.row, cells.col, groups, weights)
+        return jax.device_put(sparse), np.arange(len(groups))
     layout, block_groups = block_layout(groups, _WIDEST_BLOCK)
     places = np.empty(len(groups) + 1, dtype=int)
     places[layout.ravel()] = np.arange(layout.size)
