@@ -114,7 +114,7 @@ def errors_on_compas(folder):
     def any_rule(rng, min_elift):
         return len(cf.discriminatory_rules(shuffled(rng), graph, min_elift=min_elift)) > 0
 
-    def planted_first(rng):
+    def planted_first(rng, min_elift):
         data = shuffled(rng)
         hit = (
             (data["race"] == "African-American")
@@ -122,12 +122,13 @@ def errors_on_compas(folder):
             & (data["c_charge_degree"] == "M")
         )
         data.loc[hit & (rng.random(len(data)) < 0.5), "score_text"] = "High"
-        rules = cf.discriminatory_rules(data, graph)
+        rules = cf.discriminatory_rules(data, graph, min_elift=min_elift)
         return len(rules) > 0 and rules[0].conditions == {"sex": "Female", "c_charge_degree": "M"}
 
-    rate("COMPAS, race shuffled: any rule", lambda rng: any_rule(rng, 1.2), 1000)
-    rate("The same with min_elift=1", lambda rng: any_rule(rng, 1), 1000)
-    rate("The same with a planted context: it ranks first", planted_first, 200)
+    for min_elift in 1.2, 1:
+        what = f"COMPAS, race shuffled, min_elift={min_elift}"
+        rate(f"{what}: any rule", partial(any_rule, min_elift=min_elift), 1000)
+        rate(f"{what}: a planted context ranks first", partial(planted_first, min_elift=min_elift), 200)
     rate(
         "COMPAS, race shuffled: any flag",
         lambda rng: cf.situation_test(shuffled(rng), graph).people_flagged > 0,

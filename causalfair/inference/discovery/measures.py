@@ -4,11 +4,12 @@ Each group's denial rate gets Clopper and Pearson's exact limits. The two are co
 variance estimates recovery (MOVER), on the scale where the measure is a difference.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import betaincinv, logit
+from numpy.typing import NDArray
+from scipy.special import betaincinv, logit, ndtri
 
 from causalfair.arithmetic import gaps, rules
 from causalfair.arithmetic.arrays import divide
@@ -27,6 +28,13 @@ MEASURES = {
     "impact_ratio": gaps.impact_ratio,
     "difference": gaps.cv_score,
     "elift_difference": rules.elift_difference,
+}
+# The function of the denial rate on which each measure is a difference that grows with the harm.
+_SCALES: dict[str, Callable[[Floats], Floats]] = {
+    "difference": np.asarray,
+    "slift": np.log,
+    "odds_ratio": logit,
+    "impact_ratio": lambda denied: -np.log1p(-denied),
 }
 
 
@@ -60,29 +68,41 @@ def least_difference(tables: Floats, tail: Tail) -> Floats:
     return _least_contrast(_denial_rates(tables, tail), np.asarray)
 
 
+def surely_worse(first: Floats, second: Floats, tail: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
+    """Whether the first tables' disparity passes the second's by each of these measures."""
+    # Exact limits are slow, and need not be worked out where the gaps differ by less than a rough margin.
+    pair = np.array([first, second]) + 1
+    variance = (pair.prod(axis=-1) / pair.sum(axis=-1) ** 3).sum(axis=(0, 2))
+    excess = measure("difference", first) - measure("difference", second)
+    worse: NDArray[np.bool_] = excess > -ndtri(tail) * np.sqrt(variance) / 2
+    rates = [_denial_rates(tables[worse], tail[worse]) for tables in (first, second)]
+    margins = [
+        _least_contrast(np.stack([_contrast(each, _SCALES[name]) for each in rates], axis=-1), np.asarray)
+        for name in names
+    ]
+    worse[worse] = np.all(np.greater(margins, 0), axis=0)
+    return worse
+
+
 def intervals(tables: Floats, tail: Tail = TAIL_95) -> dict[str, Interval]:
     """The limits of each measure, leaving ``tail`` on either side."""
     denied = _denial_rates(tables, tail)
-    granted = 1 - denied[::-1]
-
-    def contrast(rates: Floats, scale: Callable[[Floats], Floats]) -> Floats:
-        return np.array([_least_contrast(rates, scale), -_least_contrast(rates[..., ::-1], scale)])
-
+    ends = {name: _contrast(denied, scale)[::2] for name, scale in _SCALES.items()}
     share = divide(tables[:, 0].sum(axis=1), tables.sum(axis=(1, 2)))
-    slift, impact_ratio = np.exp(contrast(denied, np.log)), np.exp(contrast(granted, np.log))
-    difference = contrast(denied, np.asarray)
+    difference, slift = ends["difference"], np.exp(ends["slift"])
+    impact_ratio = np.exp(-ends["impact_ratio"][::-1])
     elift = rules.elift_of_ratio(slift, share)
     limits = {
         "elift": elift,
         "glift": np.maximum(np.maximum(elift, rules.elift_of_ratio(impact_ratio, share)), 1),
         "slift": slift,
-        "odds_ratio": np.exp(contrast(denied, logit)),
+        "odds_ratio": np.exp(ends["odds_ratio"]),
         "impact_ratio": impact_ratio,
         "difference": difference,
         "elift_difference": (1 - share) * difference,
     }
     comparable = (tables.sum(axis=2) > 0).all(axis=1)
-    return {name: tuple(np.where(comparable, ends, np.nan)) for name, ends in limits.items()}
+    return {name: tuple(np.where(comparable, both, np.nan)) for name, both in limits.items()}
 
 
 def estimates(table: Floats) -> dict[str, Estimate]:
@@ -101,6 +121,13 @@ def _denial_rates(tables: Floats, tail: Tail) -> Floats:
     tail = np.asarray(tail)[..., None]
     rates = divide(denied, denied + granted, np.nan)
     return np.array([least_rate(denied, granted, tail), rates, greatest_rate(denied, granted, tail)])
+
+
+def _contrast(rates: Floats, scale: Callable[[Floats], Floats]) -> Floats:
+    """The lower limit, the value and the upper limit of the groups' difference on a scale."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = scale(rates[1, :, 0]) - scale(rates[1, :, 1])
+    return np.array([_least_contrast(rates, scale), value, -_least_contrast(rates[..., ::-1], scale)])
 
 
 def _least_contrast(rates: Floats, scale: Callable[[Floats], Floats]) -> Floats:

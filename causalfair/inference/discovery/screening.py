@@ -10,7 +10,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.inference.discovery.contexts import Contexts, multiplicity
 from causalfair.inference.discovery.explaining import Explainer, Explanation
 from causalfair.inference.discovery.fisher import log_p_values
-from causalfair.inference.discovery.measures import least_difference, measure
+from causalfair.inference.discovery.measures import least_difference, measure, surely_worse
 from causalfair.inference.discovery.mining import Thresholds
 
 UNCOVERED = -1
@@ -54,12 +54,9 @@ def screen(contexts: Contexts, thresholds: Thresholds, significance: float) -> T
 def covering(rules: Tested, explainer: Explainer) -> tuple[Codes, dict[int, Explanation]]:
     """For each significant rule, the uncovered one that covers it; and the uncovered rules' explanations.
 
-    A general rule covers the rules inside it, with three exceptions. One stays if its people fare
-    significantly worse than the general rule's other people; if both its elift and its evidence are the
-    stronger, as when the general rule is only its dilution; or if only the general rule is explained.
+    A general rule covers a rule inside it, unless that one stands out or only the general one is explained.
     """
-    contexts, log_p = rules.contexts, rules.log_p_adjusted
-    elift = measure("elift", contexts.tables)
+    contexts = rules.contexts
     critical = -ndtri(rules.significance / rules.factor)
     covered_by = np.full(len(contexts), UNCOVERED)
     explanations: dict[int, Explanation] = {}
@@ -67,9 +64,7 @@ def covering(rules: Tested, explainer: Explainer) -> tuple[Codes, dict[int, Expl
         for specific, general in contexts.generalisations(depth):
             open_pair = (covered_by[general] == UNCOVERED) & (covered_by[specific] == UNCOVERED)
             specific, general = specific[open_pair], general[open_pair]
-            inside = contexts.tables[specific]
-            worse = _contrast_z(inside, contexts.tables[general] - inside) > critical[specific]
-            stays = worse | ((elift[specific] > elift[general]) & (log_p[specific] < log_p[general]))
+            stays = _stands_out(rules, specific, general)
             for pair in np.flatnonzero(~stays & np.isin(general, list(explanations))):
                 rule, grounds = specific[pair], explanations[general[pair]].features
                 stays[pair] = explainer.gap_remains(contexts.conditions(rule), grounds, critical[rule])
@@ -86,21 +81,20 @@ def ranking(rules: Tested) -> Codes:
     return np.lexsort((rules.log_p, -assured))
 
 
-def _contrast_z(inside: Floats, outside: Floats) -> Floats:
-    """How far one table's disparity exceeds another's: the lesser z of the gap and the log odds ratio.
+def _stands_out(rules: Tested, specific: Codes, general: Codes) -> NDArray[np.bool_]:
+    """Whether each specific rule's people fare significantly worse than its general rule's other people.
 
-    A disparity that is constant on either scale varies on the other with the base rate alone.
+    A disparity that is constant on one scale varies on the others with the base rate alone, so it must grow
+    on all. Less is asked of a rule with the stronger evidence, since the general one may be its dilution.
     """
-    cells = np.array([inside, outside]) + 0.5
-    sizes = cells.sum(axis=-1)
-    rates = cells[..., 0] / sizes
-    scales = (
-        (rates, rates * (1 - rates) / sizes),
-        (np.log(cells[..., 0] / cells[..., 1]), (1 / cells).sum(axis=-1)),
+    inside = rules.contexts.tables[specific]
+    outside = rules.contexts.tables[general] - inside
+    tail = rules.significance / rules.factor[specific]
+    stands_out = surely_worse(inside, outside, tail, ["difference", "impact_ratio", "slift", "odds_ratio"])
+    log_p = rules.log_p_adjusted
+    stronger = log_p[specific] < log_p[general]
+    tail = np.full(stronger.sum(), rules.significance)
+    stands_out[stronger] = surely_worse(
+        inside[stronger], outside[stronger], tail, ["difference", "impact_ratio"]
     )
-    scores = []
-    for values, variances in scales:
-        disparity = values[..., 0] - values[..., 1]
-        scores.append((disparity[0] - disparity[1]) / np.sqrt(variances.sum(axis=(0, 2))))
-    least: Floats = np.min(scores, axis=0)
-    return least
+    return stands_out

@@ -83,6 +83,20 @@ def test_a_far_worse_context_inside_a_rule_is_kept(counted, declare):
     assert [rule.conditions for rule in rules] == [{"job": "d"}, {}]
 
 
+def test_a_context_is_not_lost_where_nobody_else_is_denied(counted, declare):
+    data = counted(["job"], {("a",): (0, 400, 0, 600), ("b",): (60, 40, 0, 150)})
+    assert cf.discriminatory_rules(data, declare(unexplainable=["job"]), counts="n")[0].conditions == {
+        "job": "b"
+    }
+
+
+def test_a_gap_that_varies_only_with_the_base_rate_is_one_rule(counted, declare):
+    """Half of the protected people who would be granted are denied, in either job."""
+    data = counted(["job"], {("easy",): (550, 450, 200, 1800), ("hard",): (800, 200, 1200, 800)})
+    rules = cf.discriminatory_rules(data, declare(unexplainable=["job"]), counts="n")
+    assert [rule.conditions for rule in rules] == [{}]
+
+
 def test_an_explainable_feature_accounts_for_a_rule(counted, declare):
     data = counted(["dept"], {("hard",): (640, 160, 160, 40), ("easy",): (40, 160, 160, 640)})
     for role, explained_by in ("explainable", ("dept",)), ("unexplainable", ()):
