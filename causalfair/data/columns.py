@@ -29,6 +29,9 @@ class Categorical:
     def take(self, rows: Any) -> Self:
         return replace(self, codes=self.codes[rows])
 
+    def missing(self) -> NDArray[np.bool_]:
+        return np.array([level == MISSING for level in self.levels], dtype=bool)[self.codes]
+
     def without_unused_levels(self) -> Self:
         used = np.bincount(self.codes, minlength=len(self.levels)) > 0
         levels = tuple(level for level, occurs in zip(self.levels, used, strict=True) if occurs)
@@ -50,6 +53,9 @@ class Continuous:
 
     def take(self, rows: Any) -> Self:
         return replace(self, values=self.values[rows], markers=self.markers[rows])
+
+    def missing(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values)
 
 
 Column: TypeAlias = Categorical | Continuous

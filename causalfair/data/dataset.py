@@ -18,7 +18,7 @@ from causalfair.data.columns import (
     joint_codes,
 )
 from causalfair.data.graph import INTERSECTION, FairnessGraph
-from causalfair.data.interpretation import interpret, refuse_identifier
+from causalfair.data.interpretation import interpret, refuse_identifier, refuse_totals
 from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides
 from causalfair.data.sources import read_rows, source_path
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
@@ -155,6 +155,9 @@ def encode(
         source_rows=np.arange(len(rows.weights)),
         source=source_path(data),
     )
+    if counts is not None:
+        for column in columns.values():
+            refuse_totals(column, rows.weights * _complete_rows(unsided))
     dataset = with_sides(unsided, graph)
     for name, column in dataset.columns.items():
         if name not in (*graph.categorical, *graph.continuous):
@@ -164,12 +167,13 @@ def encode(
 
 def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
     """The rows on either side of the graph's values. The sensitive column must not have sides yet."""
+    complete = _complete_rows(dataset)
     sensitive, groups, sensitive_status = _sided(
-        dataset.sensitive, "protected", graph.protected, graph.unprotected
+        dataset.sensitive, "protected", graph.protected, graph.unprotected, complete
     )
     if dataset.outcomes is None:
         outcome, outcomes, outcome_status = _sided(
-            dataset.outcome, "favorable", graph.favorable, graph.unfavorable
+            dataset.outcome, "favorable", graph.favorable, graph.unfavorable, complete
         )
     else:
         outcome, outcomes, outcome_status = dataset.outcome, dataset.outcomes, np.zeros_like(dataset.weights)
@@ -177,8 +181,8 @@ def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
     dropped = list(dataset.dropped)
     for reason, rejected in (
         (f"{sensitive.name} is missing", sensitive_status == ABSENT),
-        (f"{sensitive.name} is in neither group", sensitive_status == NEITHER),
         (f"{outcome.name} is missing", outcome_status == ABSENT),
+        (f"{sensitive.name} is in neither group", sensitive_status == NEITHER),
         (f"{outcome.name} is neither favourable nor unfavourable", outcome_status == NEITHER),
     ):
         if count := int(dataset.weights[kept & rejected].sum()):
@@ -190,6 +194,10 @@ def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
     sided = _tidied(replace(sided, dropped=tuple(dropped)).take(kept))
     _require_two_groups(sided)
     return sided
+
+
+def _complete_rows(dataset: Dataset) -> np.ndarray:
+    return np.asarray(~dataset.sensitive.missing() & ~dataset.outcome.missing())
 
 
 def _read_by_value(graph: FairnessGraph, names: list[str]) -> FairnessGraph:
@@ -214,7 +222,7 @@ def _intersection(columns: list[Column]) -> Column:
 
 
 def _sided(
-    column: Column, role: str, named: tuple[Any, ...], other: tuple[Any, ...]
+    column: Column, role: str, named: tuple[Any, ...], other: tuple[Any, ...], complete: np.ndarray
 ) -> tuple[Column, Sides | None, Codes]:
     """The column as it is compared, its sides, and each row's status."""
     if isinstance(column, Continuous):
@@ -222,14 +230,13 @@ def _sided(
             raise DataError(
                 f"Column {column.name!r} holds {listing(stray)} among numbers. Mend or blank those cells."
             )
-        return (
-            replace(column, marker_labels=(), reading="continuous"),
-            None,
-            np.where(column.markers, ABSENT, 0),
-        )
+        return replace(column, marker_labels=(), reading="continuous"), None, ABSENT * column.missing()
     if not named:
-        return column, None, np.array([ABSENT * (level == MISSING) for level in column.levels])[column.codes]
+        return column, None, ABSENT * column.missing()
     sides = split_sides(column, role, named, other)
+    if not other:  # A note under the table is no value of the other side.
+        occurring = column.take(complete).without_unused_levels().levels
+        sides = replace(sides, other=tuple(filter(set(occurring).__contains__, sides.other)))
     status = sides.codes(column)
     levels = (", ".join(sides.named), ", ".join(sides.other) or f"not {', '.join(sides.named)}")
     codes = status

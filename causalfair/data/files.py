@@ -12,13 +12,13 @@ import pandas as pd
 
 from causalfair.data.labels import folded, label
 from causalfair.data.limits import MAX_TEXT_FILE_BYTES
+from causalfair.data.numerals import with_decimal_points
 from causalfair.errors import CausalFairError, DataError, LimitError, listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
-_DECIMAL_COMMA = r"[-+]?(\d+|\d{1,3}([. " "\u00a0\u202f" r"]\d{3})+),\d+([eE][-+]?\d+)?"
 
 
 def read_table(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
@@ -74,7 +74,7 @@ def _read_text(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     )
     if (table.iloc[:, len(first_rows[0]) - 1] == "").any():
         _refuse_short_rows(path, _rows(text, delimiter), header_row)
-    return table if delimiter == "," else table.apply(_with_decimal_points, certain=delimiter == ";")
+    return table if delimiter == "," else with_decimal_points(table, wanted, semicolons=delimiter == ";")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
@@ -111,16 +111,6 @@ def _decode(path: Path) -> str:
     if decoded is None or "\0" in str(decoded):
         raise DataError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV in UTF-8.")
     return str(decoded)
-
-
-def _with_decimal_points(cells: "pd.Series[str]", certain: bool) -> "pd.Series[str]":
-    """Rewrite 1.234,5 as 1234.5. Outside semicolon files, 1,234 alone could be thousands, and is left."""
-    cells = cells.str.strip()
-    commas = cells.str.fullmatch(_DECIMAL_COMMA)
-    if not commas.any() or not (certain or (commas & ~cells.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")).any()):
-        return cells
-    numbers = commas | cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
-    return cells.mask(numbers, cells.str.replace(r"[^\d,eE+-]", "", regex=True).str.replace(",", "."))
 
 
 def _read_sheet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:

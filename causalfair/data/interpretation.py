@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continu
 from causalfair.data.graph import Bins, FairnessGraph
 from causalfair.data.labels import label
 from causalfair.data.limits import MAX_LEVELS, refuse_past
+from causalfair.data.numerals import shown_numbers
 from causalfair.data.sources import RawColumn
 from causalfair.errors import DataError, listing
 
@@ -24,6 +26,7 @@ _NUMBER = re.compile(
 _DRESSED_NUMBER = re.compile(
     r"[-+(−]?\s?[$€£¥]?\s?-?[1-9][\d.,' ]*\s?[%$€£¥kK]?\)?|[-−$€£¥]*0[.,]\d+\s?[%$€£¥]?"
 )
+_TOTAL = re.compile(r"\b((sub)?totals?|all|sum|overall)\b", re.IGNORECASE)
 _ZERO_PADDED = re.compile(r"0\d+")
 
 
@@ -40,6 +43,12 @@ def interpret(name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph) -
             f"Column {name!r} holds infinite values. Replace them with a number, or leave them blank."
         )
     declared = name in graph.continuous or name in graph.bins
+    # A few such texts are more likely to be labels, as "5-" is in a list of age bands.
+    if declared or (raw.typed != "category" and np.count_nonzero(frequency) > MOST_INTEGER_LEVELS):
+        for place, number in shown_numbers(texts).items():
+            numbers[place] = number
+            del texts[place]
+            raw = replace(raw, typed=None)
     if not declared and not _looks_continuous(name, raw, numbers, texts):
         return _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
     _check_stray_text(name, numbers, texts)
@@ -92,7 +101,7 @@ def _check_stray_text(name: str, numbers: Floats, texts: dict[int, str]) -> None
 def _stray_text_error(name: str, stray: list[str]) -> DataError:
     return DataError(
         f"Column {name!r} should hold numbers, but holds {listing(stray, 5) or 'nothing'}. Write plain numbers "
-        "such as 1200.5, with no unit or thousands separator, or declare the column categorical."
+        "such as 1200.5, with no unit or comma, or declare the column categorical."
     )
 
 
@@ -151,6 +160,15 @@ def _binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     codes = np.where(known, np.searchsorted(cuts, column.values), len(cuts) + column.markers)
     reading = f"in bins cut at {', '.join(ends)}, as declared; differences inside a bin are not held fixed"
     return Categorical(column.name, codes, (*ranges, *column.marker_labels), reading).without_unused_levels()
+
+
+def refuse_totals(column: Column, weights: Codes) -> None:
+    """A table of counts saved with its totals would count everyone twice."""
+    if isinstance(column, Categorical):
+        sizes = np.bincount(column.codes, weights, len(column.levels))
+        for level, size in zip(column.levels, sizes, strict=True):
+            if _TOTAL.search(level) and 2 * size == sizes.sum():
+                raise DataError(f"The rows where {column.name!r} is {level!r} add up the others. Remove them.")
 
 
 def refuse_identifier(column: Column, weights: Codes) -> None:

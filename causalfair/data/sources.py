@@ -14,8 +14,9 @@ import pandas as pd
 from causalfair.data.columns import Codes, joint_codes
 from causalfair.data.engines import FEWER_ROWS, grouped_by_engine, open_frame, open_parquet
 from causalfair.data.files import PARQUET_SUFFIXES, read_table
-from causalfair.data.labels import folded
+from causalfair.data.labels import folded, label
 from causalfair.data.limits import MAX_DISTINCT_ROWS, refuse_past
+from causalfair.data.numerals import shown_numbers
 from causalfair.errors import DataError, listing, suggestion
 
 _CHUNK_ROWS = 1 << 16  # Small enough to stay in the processor's cache.
@@ -120,7 +121,10 @@ def _one_column(frame: pd.DataFrame, name: str, places: list[int]) -> "pd.Series
 
 
 def _counts(cells: "pd.Series[Any]") -> Codes:
-    numbers = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
+    unread = np.flatnonzero(np.isnan(numbers))
+    shown = shown_numbers(dict(zip(unread, map(label, cells.iloc[unread]), strict=True)), commas_group=True)
+    numbers[list(shown)] = list(shown.values())
     good = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
     if not good.all():
         raise DataError(

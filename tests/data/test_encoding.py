@@ -58,7 +58,7 @@ def test_bins_are_the_users_own():
         ([f"case-{n}" for n in range(100)], "'x'.*identifier"),
         (np.arange(100), "'x'.*identifier"),
         ([*map(str, np.arange(40) / 2), "1,200"], "'x'.*'1,200'"),
-        ([f"${n % 50}" for n in range(100)], r"'x'.*\$1"),
+        ([f"{'$€'[amount % 2]}{amount}" for amount in range(100, 141)], r"'x'.*\$1"),
         ([[1], [2], [3], [4]], "'x' holds lists"),
     ],
 )

@@ -46,6 +46,8 @@ SAVED_AS = {
     "headers.csv": lambda frame: csv(frame.rename(columns=lambda name: f" {name.upper()} ")).encode(),
     "capitals.csv": lambda frame: csv(frame).replace("oui", "OUI ", 9).replace(",F,", ",f,", 9).encode(),
     "joined.csv": lambda frame: (csv(frame[:80]) + csv(frame[80:])).encode(),
+    "dollars.csv": lambda frame: csv(frame.assign(Score=frame["Score"].map("${:,.2f}".format))).encode(),
+    "swiss.csv": lambda frame: csv(frame.assign(Score=frame["Score"].map("{:_.2f}".format))).replace("_", "'").encode(),
     "table.parquet": lambda frame: frame.to_parquet(),
 }
 
@@ -94,3 +96,30 @@ def test_a_broken_file_is_explained(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(cf.DataError, match=message):
         encode(tmp_path / name, GRAPH)
+
+
+@pytest.mark.parametrize("negative", ["({})", "{}-", "−{}"])
+def test_negative_amounts_as_accountants_write_them(clean, negative):
+    clean["Score"] = clean["Score"].abs()
+    written = clean.assign(Score=clean["Score"].map(negative.format))
+    assert encode(written, GRAPH).fingerprint() == encode(clean.assign(Score=-clean["Score"]), GRAPH).fingerprint()
+
+
+def test_points_that_mark_thousands_need_a_decimal_comma_to_show_it(tmp_path, clean):
+    whole = clean.assign(Score=clean["Score"].round())
+    written = whole.assign(Score=whole["Score"].map("{:,.0f}".format).str.replace(",", "."))
+    written.assign(Rate="0,5").to_csv(tmp_path / "clear.csv", sep=";")
+    assert encode(tmp_path / "clear.csv", GRAPH).fingerprint() == encode(whole, GRAPH).fingerprint()
+    written.to_csv(tmp_path / "unclear.csv", sep=";")
+    with pytest.raises(cf.DataError, match=r"'Score'.*thousands"):
+        encode(tmp_path / "unclear.csv", GRAPH)
+
+
+def test_totals_under_a_table_of_counts(admissions):
+    cells = cf.berkeley()
+    footer = pd.DataFrame({"Admit": ["Total"], "Freq": ["4,526"]})
+    dataset = encode(pd.concat([cells, footer]), admissions, "Freq")
+    assert (dataset.rows_used, dataset.outcomes.other) == (4_526, ("Rejected",))
+    subtotals = cells.groupby(["Admit", "Dept"], as_index=False)["Freq"].sum().assign(Gender="All")
+    with pytest.raises(cf.DataError, match="'Gender' is 'All'"):
+        encode(pd.concat([cells, subtotals]), admissions, "Freq")
