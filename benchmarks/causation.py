@@ -29,16 +29,22 @@ def speed(adult):
         "no assumption": cf.FairnessGraph(**ADULT),
         "exogeneity": standard_model([], [], **ADULT),
         "given race": standard_model(["race"], [], **ADULT),
-        "through education, and with it held fixed": standard_model([], ["education"], explainable="education", **ADULT),
+        "through education, and with it held fixed": standard_model(
+            [], ["education"], explainable="education", **ADULT
+        ),
         "13 columns, by regression": everything,
     }.items():
         seconds = harness.seconds(lambda graph=graph: cf.probabilities_of_causation(adult, graph))
         harness.report(f"Adult bounds, 4,000 draws: {work}", seconds)
-    harness.report("Adult decomposition, 13 columns", harness.seconds(lambda: cf.decompose(adult, everything), 3))
+    harness.report(
+        "Adult decomposition, 13 columns", harness.seconds(lambda: cf.decompose(adult, everything), 3)
+    )
     for values, work in (2, "solved"), (10, "solved"), (30, "refused"):
         model = StructuralModel("z -> s -> y; s <- h -> y", np.random.default_rng(0), {"z": values})
         data = model.data(50_000, np.random.default_rng(0))
-        seconds = harness.seconds(lambda d=data, m=model: cf.probabilities_of_causation(d, m.graph, counts="n"), 3)
+        seconds = harness.seconds(
+            lambda d=data, m=model: cf.probabilities_of_causation(d, m.graph, counts="n"), 3
+        )
         harness.report(f"Programme with an instrument of {values} values, {work}", seconds)
 
 
@@ -47,7 +53,9 @@ def compas(frame):
     for outcome in ("two_year_recid", "high_score"):
         roles = {"outcome": outcome, "favorable": 0, "sensitive": "white", "protected": False}
         found = cf.decompose(frame, standard_model(["age", "sex"], COMPAS_MEDIATORS, **roles), "unprotected")
-        parts = (f"{name} {found.parts[name].value:.3f}" for name in ("total", "direct", "indirect", "spurious"))
+        parts = (
+            f"{name} {found.parts[name].value:.3f}" for name in ("total", "direct", "indirect", "spurious")
+        )
         print(f"COMPAS, {outcome}, from the white baseline: {', '.join(parts)}")
 
 

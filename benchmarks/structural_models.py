@@ -15,8 +15,13 @@ POPULATION = 10**10  # Counts this large stand for exact probabilities.
 
 def declared(edges, **roles):
     nodes = cf.FairnessGraph(edges, outcome="y", sensitive="s").nodes
-    roles = {"hidden": [n for n in nodes if n[0] == "h"], "explainable": [n for n in nodes if n[0] == "e"]} | roles
-    return cf.FairnessGraph(edges, outcome="y", favorable=1, sensitive="s", protected=0, unprotected=1, **roles)
+    roles = {
+        "hidden": [n for n in nodes if n[0] == "h"],
+        "explainable": [n for n in nodes if n[0] == "e"],
+    } | roles
+    return cf.FairnessGraph(
+        edges, outcome="y", favorable=1, sensitive="s", protected=0, unprotected=1, **roles
+    )
 
 
 def random_edges(rng, density=0.5):

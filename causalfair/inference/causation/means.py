@@ -48,10 +48,12 @@ def reweighted_mean(dataset: Dataset, group: int, names: Sequence[str] = ()) -> 
     average, correction = weights @ (target * expected), balance * (outcome - expected)
     value = float(average + weights @ correction)
 
-    # A stratum's residuals lack one person's worth of variance, and a rare outcome may not have occurred.
-    spread = np.cov(outcome[member], aweights=weights[member], ddof=0)
-    unseen = spread * (weights @ divide(balance**2, rows.sizes[group])) if by_strata else 0.0
-    unseen += dataset.is_binary * balance.max() ** 2
+    if by_strata:  # A stratum's residuals lack one person's worth of variance.
+        spread = np.cov(outcome[member], aweights=weights[member], ddof=0)
+        unseen = spread * (weights @ divide(balance**2, rows.sizes[group]))
+    else:
+        unseen = (rows.widening**2 - 1) * (weights @ correction**2)
+    unseen += dataset.is_binary * balance.max() ** 2  # A rare outcome may not have occurred.
     alone = weights * target * (1 - matched)
     worst, best = (0, 1) if dataset.is_binary else (outcome.min(), outcome.max())
     return Mean(

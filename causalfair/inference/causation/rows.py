@@ -61,12 +61,33 @@ class Rows:
         return self._fitted[group]
 
     @cached_property
+    def _confounding(self) -> tuple[Floats, float]:
+        """The chance of being unprotected, fitted on the terms that Y needs too, and the bias left by both."""
+        from causalfair.inference.mixed.adjustment import adjust
+        from causalfair.inference.mixed.basis import Basis
+        from causalfair.inference.mixed.leftovers import bias_allowance
+        from causalfair.inference.mixed.threads import one_thread
+
+        outcome = self.outcome - self.outcome.min()
+        if not np.isin(outcome, (0, 1)).all():
+            outcome = 8 * outcome / outcome.max()
+        with one_thread():
+            basis = Basis.of(self.columns, self.weights)
+            fit = adjust(np.array([self.group, outcome]), basis, self.weights)
+            return fit.means[0].clip(1e-9, 1 - 1e-9), bias_allowance(fit, basis, [0], [1]).item()
+
+    @cached_property
     def fitted_odds(self) -> Floats:
         """How many of the other group a member of each group stands for, ``(group, row)``."""
-        from causalfair.inference.mixed import conditional_mean
-
-        share = conditional_mean(self.group, self.columns, self.weights).clip(1e-9, 1 - 1e-9)
+        share = self._confounding[0]
         return np.stack([share / (1 - share), (1 - share) / share])
+
+    @property
+    def widening(self) -> float:
+        """The factor on a standard error that allows for confounding which both regressions missed."""
+        from causalfair.inference.mixed.statistics import widening
+
+        return widening(self._confounding[1])
 
     @cached_property
     def odds_caps(self) -> Floats:

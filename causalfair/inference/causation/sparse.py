@@ -19,6 +19,7 @@ from causalfair.inference.causation.uncertainty import INWARDS, Ends, stretched
 from causalfair.inference.evidence import Options
 
 _SPLITS = 4
+_BEST_OF_TWO = 2.241 / 1.96  # Bonferroni's allowance, at 95%, for keeping the tighter of two noisy rules.
 _METHOD = "doubly robust scores under a cross-fitted rule; normal interval"
 
 
@@ -30,6 +31,7 @@ class _Terms:
     second: Floats
     population: Floats
     weights: Floats
+    leverage: Floats
 
     def estimate(self, picked: Floats) -> tuple[Floats, Floats]:
         """The bounds and their standard errors, when ``picked[end, row]`` people take the second term."""
@@ -39,13 +41,14 @@ class _Terms:
         centre = value[..., None] * self.population
         spread = sum(((term - centre) ** 2 * people).sum(axis=-1) for term, people in choices)
         # An event that the sample happens to lack must not shrink the interval to nothing.
-        return value, divide(np.sqrt(spread + 1), size, np.nan)
+        return value, divide(np.sqrt(spread + self.leverage**2), size, np.nan)
 
 
 def sparse_ends(scores: SwappedScores, options: Options, *, monotone: bool) -> Ends:
     rng, weights = options.rng(), scores.rows.weights
     terms, unknown = _terms(scores, monotone=monotone)
-    deviates = standard_normal_draws(options.draws, rng)[:, None, None]
+    widening = _BEST_OF_TWO * (1 if scores.fitted is None else scores.rows.widening)
+    deviates = widening * standard_normal_draws(options.draws, rng)[:, None, None]
     advantage = (terms.second - terms.first)[2] * INWARDS[:, None]
     everyone = np.stack([weights, weights])
     rules, flattering = [everyone], [everyone]
@@ -82,8 +85,9 @@ def _terms(scores: SwappedScores, *, monotone: bool) -> tuple[_Terms, Floats]:
     first = np.stack([0 * net, if_unprotected + alone], axis=1)
     second = np.stack([net, (net if monotone else compared - if_protected) + alone], axis=1)
     population = np.stack([at_stake[1], at_stake[0], np.ones(len(weights))])[:, None]
+    leverage = np.array([*scores.leverage[::-1], scores.leverage.max()])[:, None]
     unknown = divide(_by_quantity(alone)[:, None] @ weights, population @ weights)
-    return _Terms(_by_quantity(first), _by_quantity(second), population, weights), unknown
+    return _Terms(_by_quantity(first), _by_quantity(second), population, weights, leverage), unknown
 
 
 def _by_quantity(by_group: Floats) -> Floats:
@@ -119,7 +123,7 @@ def _additive_fit(target: Floats, guides: Sequence[Codes], weights: Floats, *, s
     residual = target - target @ weights / total
     for codes in guides:
         sizes, sums = np.bincount(codes, weights), np.bincount(codes, weights * residual)
-        noise = max(residual**2 @ weights / total, 1e-12)
+        noise = max(float(residual**2 @ weights / total), 1e-12)
         signal = (divide(sums**2, sizes).sum() - noise * np.count_nonzero(sizes)) / total
         if signal > 0 or not shrink:
             residual = residual - divide(sums, sizes + (noise / signal if shrink else 0))[codes]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from causalfair.arithmetic.arrays import divide
 from causalfair.data.columns import Categorical, Codes, Column, Floats
 from causalfair.data.dataset import Dataset
 from causalfair.inference.causation.rows import Rows
@@ -19,7 +20,8 @@ class SwappedScores:
     Summed over the people with any given covariates, ``swapped[g]`` estimates how many of group ``g`` among
     them would have the favourable outcome in the other group's place. It is 0 where ``comparable[g]`` is
     false. ``guides`` are codes from which to learn where the effect lies, and ``fitted`` each group's
-    fitted rate, where a regression was needed.
+    fitted rate, where a regression was needed. ``leverage[g]`` is the weight of a typical source of noise in
+    ``swapped[g]``.
     """
 
     rows: Rows
@@ -27,6 +29,7 @@ class SwappedScores:
     comparable: NDArray[np.bool_]
     guides: list[Codes]
     fitted: Floats | None
+    leverage: Floats
     names: Sequence[str]
 
     @classmethod
@@ -45,7 +48,9 @@ class SwappedScores:
             odds, comparable = rows.fitted_odds[::-1], (rows.fitted_odds <= rows.odds_caps)[::-1]
             guides.append(_quantile_bins(fitted.mean(axis=0), rows.weights))
         swapped = np.where(member, expected[::-1], odds * (rows.outcome - expected[::-1])) * comparable
-        return cls(rows, swapped, comparable, guides, fitted, covariates)
+        squares = (odds * comparable * ~member) ** 2
+        leverage = np.sqrt(divide(squares**2 @ rows.weights, squares @ rows.weights)).clip(1, None)
+        return cls(rows, swapped, comparable, guides, fitted, leverage, covariates)
 
     @property
     def member(self) -> NDArray[np.bool_]:
@@ -60,8 +65,9 @@ class SwappedScores:
             "which errs towards wider ones."
         ]
         if alone:
+            share = f"{alone:.1%}" if alone >= 0.001 else "Under 0.1%"
             notes.append(
-                f"{alone:.1%} of people have no like case in the other group; nothing is assumed of them."
+                f"{share} of people have no like case in the other group; nothing is assumed of them."
             )
         return tuple(notes)
 

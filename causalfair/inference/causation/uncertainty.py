@@ -68,12 +68,18 @@ def table_ends(counts: Floats, formulas: Sequence[Formula], options: Options, sa
     draws = table_draws(counts, options.draws, rng)
     chosen, measured = halves(counts, sample_axes, rng)
 
+    some = np.resize(np.arange(len(draws)), len(chosen))
+    noise = draws[some] - draws.mean(axis=0)
+
     def ends(formula: Formula) -> Ends:
-        value, at_chosen = formula(counts), formula(chosen)
-        # The slope carries the terms that one half chose over to the other half.
-        slope = (formula(chosen + _STEP * (measured - chosen)) - at_chosen) / _STEP
-        cautious = (at_chosen + slope).mean(axis=0)
-        return Ends(value, stretched(formula(draws), [value, cautious]), _METHOD)
+        value, drawn, at_chosen = formula(counts), formula(draws), formula(chosen)
+        # A slope carries the terms that one half chose over to the other half, or over to fresh noise.
+        onwards, scatter = (
+            (formula(chosen + _STEP * step) - at_chosen) / _STEP for step in (measured - chosen, noise)
+        )
+        cautious = (at_chosen + onwards).mean(axis=0)
+        error = drawn.std(axis=0) * divide(scatter.std(axis=0), drawn[some].std(axis=0) + 1e-6)
+        return Ends(value, _with_normal_tail(stretched(drawn, [value, cautious]), cautious, error), _METHOD)
 
     return reduce(Ends.tightened, map(ends, formulas))
 
@@ -95,11 +101,25 @@ def stretched(draws: Floats, centres: Sequence[Floats]) -> Floats:
     """Move the lowest draws down to lie around the lowest centre, and the highest up to the highest."""
     offsets = np.nan_to_num(np.stack([*centres, draws.mean(axis=0)]) - draws.mean(axis=0))
     offsets[np.abs(offsets) < 1e-6] = 0
-    rank = np.empty_like(draws)
-    places = np.linspace(0, 1, len(draws)).reshape(-1, *[1] * (draws.ndim - 1))
-    np.put_along_axis(rank, np.argsort(draws, axis=0), places, axis=0)
-    upwards = np.clip(2 * rank - 0.5, 0, 1)
+    upwards = np.clip(2 * _ranks(draws) - 0.5, 0, 1)
     return np.asarray(draws + (1 - upwards) * offsets.min(axis=0) + upwards * offsets.max(axis=0))
+
+
+def _with_normal_tail(draws: Floats, centre: Floats, error: Floats) -> Floats:
+    """Draws of a maximum have a short outer tail, which the estimate from split samples does not."""
+    from scipy.special import ndtri
+
+    deviates = ndtri(_ranks(draws))
+    beyond = (draws - centre - error * deviates) * INWARDS
+    return np.asarray(draws - np.where((deviates * INWARDS < 0) & (beyond > 1e-4), beyond, 0) * INWARDS)
+
+
+def _ranks(draws: Floats) -> Floats:
+    """Each draw's place among the others, between 0 and 1."""
+    ranks = np.empty_like(draws)
+    places = (np.arange(len(draws)) + 0.5).reshape(-1, 1, 1) / len(draws)
+    np.put_along_axis(ranks, np.argsort(draws, axis=0), places, axis=0)
+    return ranks
 
 
 def canonical_order(counts: Floats, axis: int = 0) -> Codes:
