@@ -1,6 +1,6 @@
 """Group thresholds over any scorer."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,30 +60,37 @@ class GroupThresholds(FairClassifier):
         """The rows that the scorer learns from."""
         return people
 
+    @property
+    def _fits_estimator(self) -> bool:
+        return self.estimator is not None and not isinstance(self.estimator, FrozenEstimator)
+
+    def _start_fit(self, X: Any, y: Any, counts: Any) -> tuple[People, Codes]:
+        people, stratum = super()._start_fit(X, y, counts)
+        if not self._fits_estimator:
+            return people, stratum
+        person = people.one_by_one()  # Not every estimator takes weights.
+        return replace(people.take(person), weights=np.ones(len(person))), stratum[person]
+
     def _learn(self, people: People, stratum: Codes) -> "Floats | None":
         self.design_ = None
-        if self.estimator is not None and not (self.raw or isinstance(self.estimator, FrozenEstimator)):
+        if self._fits_estimator and not self.raw:
             self.design_ = Design.learn(people, knots=0)
         self.scorer_ = self._fitted_scorer(people, stratum)
-        if self.estimator is None or isinstance(self.estimator, FrozenEstimator) or not self._corrects:
+        if not (self._fits_estimator and self._corrects):
             return None
         own, crossed = self._log_odds(people), self._cross_fitted(people, stratum)
-        quality = [
-            roc_auc_score(people.outcome, part, sample_weight=people.weights) for part in (own, crossed)
-        ]
-        return crossed if quality[0] - quality[1] > _MOST_FLATTERY else own
+        flattery = roc_auc_score(people.outcome, own) - roc_auc_score(people.outcome, crossed)
+        return crossed if flattery > _MOST_FLATTERY else own
 
     def _cross_fitted(self, people: People, stratum: Codes) -> Floats:
-        """Each row's score from a scorer that has not seen it, nor any row with the same values."""
-        kind, example = people.kinds()
-        fold = dealt_folds(2 * people.group[example] + people.outcome[example], FOLDS, self.random_state)[
-            kind
-        ]
+        """Each person's score from a scorer that has not seen them. It may have seen their likes, as it will
+        a new person's."""
+        fold = dealt_folds(2 * people.group + people.outcome, FOLDS, self.random_state)
         scores = np.empty(len(people))
         for held in (fold == number for number in np.unique(fold)):
-            # Too few distinct rows to cross-fit leave the scorer nothing to memorise.
-            enough = len(example) >= 20 * FOLDS and np.ptp(people.outcome[~held])
-            scorer = self._fitted_scorer(people.take(~held), stratum[~held]) if enough else self.scorer_
+            if not np.ptp(people.outcome[~held]):
+                raise DataError("Only one person has one of the outcomes. Give more rows.")
+            scorer = self._fitted_scorer(people.take(~held), stratum[~held])
             scores[held] = self._scores(scorer, people.take(held))
         return scores
 
@@ -100,7 +107,6 @@ class GroupThresholds(FairClassifier):
             if name.endswith("random_state") and seed is None
         ]
         scorer.set_params(**dict.fromkeys(unseeded, self.random_state))
-        lessons = lessons.take(lessons.one_by_one())
         return scorer.fit(self._input(lessons, scorer), lessons.outcome)
 
     def _input(self, people: People, scorer: Any) -> Any:

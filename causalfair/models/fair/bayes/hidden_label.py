@@ -7,6 +7,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import expit, logit
 
 from causalfair.arithmetic.arrays import Array
 from causalfair.arithmetic.gaps import group_rates
@@ -45,6 +46,14 @@ class HiddenFairLabel(BayesClassifier):
 
     def _fixed_flips(self) -> "Floats | None":
         return None if self.learn_flips else self.parameters_.recorded
+
+    def _log_odds(self, people: People) -> Floats:
+        fair = super()._log_odds(people)
+        if self.target_ is not None:
+            return fair
+        # With nothing to remove, the model predicts the record, flips and all.
+        chances = np.stack([expit(-fair), expit(fair)], axis=1)
+        return np.asarray(logit((chances * self.parameters_.recorded[people.group]).sum(axis=1)))
 
     def _estimate(self, people: People) -> Parameters:
         people = people.counted()

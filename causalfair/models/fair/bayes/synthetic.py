@@ -33,7 +33,9 @@ def fair_sample(
     group = (rng.random(size) < parameters.unprotected).astype(np.intp)
     label = (rng.random(size) < parameters.favourable[group]).astype(np.intp)
     rows = _features(layout, parameters, group, label, rng)
-    if given is not None:
+    if given is None:
+        rows = rows._replace(outcome=(rng.random(size) < parameters.recorded[group, label]).astype(np.intp))
+    else:
         levels_kept = np.array([name in given for name in layout.slots], dtype=bool)[:, None]
         numbers_kept = np.array([name in given for name in layout.scales], dtype=bool)[:, None]
         grounds = rows._replace(codes=rows.codes * levels_kept, moments=rows.moments * numbers_kept)
