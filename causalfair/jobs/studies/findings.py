@@ -12,12 +12,13 @@ from causalfair.data.dataset import Dataset, encode
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence
 from causalfair.data.table import strata_of
-from causalfair.errors import DataError
+from causalfair.errors import DataError, GraphError
 from causalfair.inference.discrete.latent import FeatureComparison, compare_features
 from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
-from causalfair.inference.evidence import Options, Scale
+from causalfair.inference.evidence import LEAST_OVERLAP, Evidence, Options, Scale
 from causalfair.inference.independence import weigh
 from causalfair.inference.indices import indices_of
+from causalfair.inference.prejudice import require_sides
 from causalfair.inference.priors import Priors
 
 SCALES = get_args(Scale)
@@ -46,14 +47,11 @@ class Questions:
     def of_data(self, data: Any, counts: str | None, seed: int) -> np.ndarray:
         """The findings in one data set. One that an audit refuses, as for lack of a group, has none."""
         found = nothing_found(1, len(self)).ravel()
-        with suppress(DataError):
+        with suppress(DataError, GraphError):
             dataset, options = encode(data, self.graph, counts), replace(self.options, seed=seed)
+            require_sides(dataset)
             for place, claim in enumerate(self.claims):
-                evidence = weigh(dataset, claim, options)
-                effect = evidence.effect
-                figures = (np.nan,) * 3 if effect is None else (effect.value, *effect.interval())
-                p_value = np.nan if evidence.p_value is None else evidence.p_value
-                found[place] = (p_value, *figures, not evidence.doubt, SCALES.index(evidence.scale))
+                found[place] = _finding(weigh(dataset, claim, options))
             estimates = indices_of(dataset, options, Priors()).estimates if self.indices else {}
             for place, name in enumerate(self.indices, len(self.claims)):
                 if name in estimates:
@@ -71,7 +69,18 @@ class Questions:
             column["value"], column["low"], column["high"] = np.where(tested, figures, np.nan)
             on_gap = isinstance(comparison, OutcomeComparison)
             column["scale"] = SCALES.index("gap" if on_gap else "Cramér's V")
+            # Where few people are alike in all of several features, an audit has another estimate.
+            for table in np.flatnonzero((comparison.least_overlap < LEAST_OVERLAP) & (len(claim.others) > 1)):
+                dataset = replace(cells, weights=counts[table]).take(counts[table] > 0)
+                column[table] = _finding(weigh(dataset, claim, self.options))
         return found
+
+
+def _finding(evidence: Evidence) -> tuple[Any, ...]:
+    effect = evidence.effect
+    figures = (np.nan,) * 3 if effect is None else (effect.value, *effect.interval())
+    p_value = np.nan if evidence.p_value is None else evidence.p_value
+    return p_value, *figures, not evidence.doubt, SCALES.index(evidence.scale)
 
 
 def _compare(

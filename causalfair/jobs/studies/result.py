@@ -18,7 +18,9 @@ def _with_errors(*names: str) -> list[str]:
     return [column for name in names for column in (name, f"{name}_error")]
 
 
-_RATES = _with_errors("detection_rate", "false_alarm_rate", "negligible_rate", "inconclusive_rate")
+_RATES = _with_errors(
+    "detection_rate", "false_alarm_rate", "negligible_rate", "inconclusive_rate", "untested_rate"
+)
 _ESTIMATES = [*_with_errors("bias", "coverage"), "estimated"]
 _OF_TESTS = ["size", "kind", "present", "replicates", *_RATES, "truth", "scale", *_ESTIMATES]
 _OF_INDICES = ["size", "index", "truth", *_ESTIMATES]
@@ -82,6 +84,10 @@ class Study:
             f"A rate's Monte Carlo error is at most {0.5 / self.replicates**0.5:.2g}. "
             "Detecting what is not present is a false alarm.",
         ]
+        if (untested := self.tests["untested_rate"].max()) > 0:
+            parts.append(
+                f"Up to {untested:.1%} of a row's data sets could not be tested, as for lack of a group."
+            )
         for title, frame in (
             ("Tests", tests.rename(columns=short)),
             ("Indices", self.indices[[*labels, "size", "index", "truth", "bias", "coverage"]]),

@@ -16,6 +16,7 @@ class Tally:
     replicates: int = 0
     detected: int = 0
     negligible: int = 0
+    untested: int = 0
     estimated: int = 0
     covered: int = 0
     deviation: float = 0.0
@@ -28,10 +29,12 @@ class Tally:
             deviations = found["value"] - truth
         estimated = np.isfinite(deviations)
         covered = estimated & (found["low"] - _ROUNDING <= truth) & (truth <= found["high"] + _ROUNDING)
-        counts = (verdicts == "detected", verdicts == "negligible", estimated, covered)
-        detected, negligible, used, inside = (int(marks.sum()) for marks in counts)
+        counts = (verdicts == "detected", verdicts == "negligible", np.isnan(found["p_value"]))
+        detected, negligible, untested, used, inside = (
+            int(one.sum()) for one in (*counts, estimated, covered)
+        )
         deviation, squared = (float((deviations[estimated] ** power).sum()) for power in (1, 2))
-        return cls(len(found), detected, negligible, used, inside, deviation, squared)
+        return cls(len(found), detected, negligible, untested, used, inside, deviation, squared)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(one + two for one, two in zip(astuple(self), astuple(other), strict=True)))
@@ -41,6 +44,7 @@ class Tally:
             "detection_rate": self.detected,
             "negligible_rate": self.negligible,
             "inconclusive_rate": self.replicates - self.detected - self.negligible,
+            "untested_rate": self.untested,
         }
         return {
             key: figure

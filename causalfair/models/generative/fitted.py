@@ -1,5 +1,6 @@
 """A generative model estimated from data, with its posterior."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -25,6 +26,7 @@ from causalfair.models.generative.posteriors import Observations, Posterior
 from causalfair.models.generative.roles import without_sides
 from causalfair.models.generative.structure import fitted_parents, posterior_of
 
+_LEAST_DRAWS = 100
 _METHOD = "posterior of the fitted model; the value is that of its mean parameters"
 
 
@@ -90,22 +92,24 @@ class FittedModel(GenerativeModel):
         values, counts = _complete_rows(self._dataset, tuple(self.network))
         return predictive_check(self.graph, self.network, networks, values, counts, check_seed(seed))
 
-    def to_arviz(self) -> Any:
-        """Each node's parameters, under the node's name and with labelled axes."""
+    def to_arviz(self, *, indices: bool = False) -> Any:
+        """Each node's parameters, under its name and with labelled axes, and the indices if asked for.
+
+        Large tables, and indices that are slow to work out, cut the number of draws.
+        """
         axes = {node: posterior.axes for node, posterior in self.posteriors.items()}
-        cells = {node: int(np.prod([len(labels) for labels in axes[node].values()])) for node in axes}
-        largest = max(cells, key=cells.__getitem__)
+        cells = {node: math.prod(map(len, axes[node].values())) for node in axes}
         refuse_past(
-            MAX_TABLE_CELLS,
-            self.draws * sum(cells.values()),
-            f"drawn parameters, most of {largest!r},",
-            "Fit fewer draws.",
+            MAX_TABLE_CELLS // _LEAST_DRAWS,
+            sum(cells.values()),
+            f"parameters, most of {max(cells, key=cells.__getitem__)!r},",
+            "Declare edges that give the node fewer parents.",
         )
+        samples = {name: index.draws for name, index in self.indices.items()} if indices else {}
+        draws = min(self.draws, MAX_TABLE_CELLS // sum(cells.values()), *map(len, samples.values()))
+        samples |= {node: next(one.batches(draws, draws)) for node, one in self.posteriors.items()}
         return to_arviz(
-            {
-                node: as_chains(next(one.batches(self.draws, self.draws)))
-                for node, one in self.posteriors.items()
-            },
+            {name: as_chains(values[:draws]) for name, values in samples.items()},
             dims={node: list(named) for node, named in axes.items()},
             coords={axis: labels for named in axes.values() for axis, labels in named.items()},
         )
@@ -121,6 +125,15 @@ class FittedModel(GenerativeModel):
             for node, posterior in self.posteriors.items()
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("node")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "graph": self.graph.to_dict(),
+            "causal": self.causal,
+            "rows_used": self.rows_used,
+            "rows_dropped": self.rows_dropped,
+            "nodes": self.to_frame().to_dict("index"),
+        }
 
     def __str__(self) -> str:
         lines = [f"Fitted to {self.rows_used:,} rows; {self.rows_dropped:,} were left out."]

@@ -25,7 +25,7 @@ from causalfair.models.generative.truth import (
 )
 
 _CELLS_IN_A_BATCH = 1 << 20
-_CELLS_IN_ALL = 1 << 27
+_CELLS_IN_ALL = 1 << 25
 _SLOW_DRAWS = 400  # Where each draw needs work of its own.
 
 

@@ -68,8 +68,11 @@ class TablePosterior(Posterior):
     def __init__(self, seen: Observations, well_filled: bool, seed: Sequence[int]) -> None:
         counts = seen.table()
         overall = counts.reshape(-1, counts.shape[-1]).sum(axis=0) + 1 / counts.shape[-1]
-        # One person's worth of prior in each row would swamp a sparse table, so there the rows share one.
-        prior = 1 / counts.shape[-1] if well_filled else overall / overall.sum() / counts[..., 0].size
+        rows = counts[..., 0].size
+        # A person's worth of prior in each row, while all of them move no margin by half its standard error.
+        # That would still swamp the rows of a sparse table, so there they share one person.
+        strength = min(math.sqrt(counts.sum()) / (2 * rows), 1)
+        prior = strength / counts.shape[-1] if well_filled else overall / overall.sum() / rows
         self._seen, self._seed, self._concentration = seen, seed, counts + prior
         self.method = "Dirichlet table"
         self.mean = self.kernel(self._concentration / self._concentration.sum(axis=-1, keepdims=True))
@@ -128,31 +131,34 @@ class LogisticPosterior(_StoredPosterior):
         self._design = design = seen.design()
         matrix, counts = _by_distinct_parents(seen, design.matrix)
         prior_sd = np.array([_INTERCEPT_SD, *[_WEIGHT_SD] * (len(design.names) - 1)])
-        mode, spread = logistic_mode(matrix, counts, prior_sd**-2)
-        rng = np.random.default_rng(seed)
-        if len(matrix) * mode.size <= _MOST_WORK_FOR_NUTS:
-            chains = run_nuts(
-                _logistic_model,
-                matrix,
-                counts,
-                mode,
-                spread,
-                prior_sd,
-                seed=int(rng.integers(2**31)),
-                draws=draws,
-            )
-            whitened, self.diagnostics = chains.flat("whitened")[:draws], chains.diagnostics
-            self.method, centre = "logistic regression by NUTS", whitened.mean(axis=0)
-        else:
-            whitened = rng.standard_normal((draws, mode.size))
-            self.method, centre = "logistic regression by Laplace's approximation", np.zeros(mode.size)
-        self._draws = design.natural(mode + (whitened @ spread.T).reshape(-1, *mode.shape))
-        self.mean = self.kernel(design.natural(mode + (spread @ centre).reshape(mode.shape)))
+        weights, mean, self.diagnostics = logistic_draws(matrix, counts, prior_sd, draws, seed)
+        self.method = "logistic regression by " + ("NUTS" if self.diagnostics else "Laplace's approximation")
+        self._draws, self.mean = design.natural(weights), self.kernel(design.natural(mean))
         levels = list(map(label, design.levels))
         self.axes = {f"{seen.node} weight": design.names, f"{seen.node} against {levels[0]}": levels[1:]}
 
     def kernel(self, parameters: Floats) -> Kernel:
         return self._design.kernel(parameters)
+
+
+def logistic_draws(
+    matrix: Floats, counts: Floats, prior_sd: Floats, draws: int, seed: Sequence[int]
+) -> tuple[Floats, Floats, Diagnostics | None]:
+    """Weights ``(draw, column, output)``, their posterior mean, and how NUTS did if it was run."""
+    mode, spread = logistic_mode(matrix, counts, prior_sd**-2)
+    rng = np.random.default_rng(seed)
+
+    def unwhitened(whitened: Floats) -> Floats:
+        return np.asarray(mode + (whitened @ spread.T).reshape(-1, *mode.shape))
+
+    if len(matrix) * mode.size > _MOST_WORK_FOR_NUTS:
+        return unwhitened(rng.standard_normal((draws, mode.size))), mode, None
+    arguments = matrix, counts, mode, spread, prior_sd
+    chains = run_nuts(
+        _logistic_model, *arguments, seed=int(rng.integers(2**31)), draws=draws, warmup=200, target_accept=0.8
+    )
+    weights = unwhitened(chains.flat("whitened")[:draws])
+    return weights, weights.mean(axis=0), chains.diagnostics
 
 
 def _by_distinct_parents(seen: Observations, matrix: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from causalfair import FairnessGraph
-from causalfair.models.generative import GenerativeModel, LinearGaussian, Table
+from causalfair.models.generative import GenerativeModel, LinearGaussian, Logistic, Table
 
 
 def random_graph(rng, **sides):
@@ -92,3 +92,16 @@ def gaussian_information(model, first, others, given=()):
 
     together = volume(first, *others, *given) + volume(*given)
     return (volume(first, *given) + volume(*others, *given) - together) / 2
+
+
+def random_mixed(seed):
+    """Gaussian and logistic nodes in any arrangement."""
+    rng = np.random.default_rng(seed)
+    graph = random_graph(rng)
+    mechanisms = {}
+    for node in graph.nodes:
+        weights = {parent: rng.choice([-1, 1]) * rng.uniform(0.5, 1.5) for parent in parents_in(graph, node)}
+        mechanisms[node] = (Logistic if rng.random() < 0.55 else LinearGaussian)(weights)
+    sides = {"protected": ("S", 0), "favorable": ("Y", 1)}
+    sides = {side: value for side, (node, value) in sides.items() if isinstance(mechanisms[node], Logistic)}
+    return GenerativeModel(graph.replace(**sides), mechanisms)
