@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from causalfair.data.columns import Categorical, Column, Continuous
+from causalfair import FairnessGraph
 
 Features = Mapping[str, np.ndarray]  # Integer arrays are categories.
 
@@ -142,29 +142,68 @@ class Scenario:
         outcome = self.outcome(score + beta * self.effect(features) * sensitive, rng)
         return pd.DataFrame({"S": sensitive, "Y": outcome, **features})
 
+    def truth(self, beta: float, rows: int = 400_000) -> dict[str, float]:
+        """The population's gaps, for an S of two values, from both of each row's potential outcomes."""
+        rng = np.random.default_rng(0)
+        features = self.features(rows, rng)
+        score = self.score(features)
+        group, twin = self.sensitive(score, rng) == 1, self.sensitive(score, rng) == 1
+        low, high = (
+            self.outcome(score + beta * self.effect(features) * value, np.random.default_rng(1))
+            for value in (0, 1)
+        )
+        unexplained = ((high - low)[group].mean() + (high - low)[~group].mean()) / 2
+        return {
+            "effect": (high - low)[group != twin].mean(),
+            "unexplained_gap": unexplained,
+            "explained_gap": high[group].mean() - low[~group].mean() - unexplained,
+        }
 
-def columns_of(frame: pd.DataFrame) -> tuple[Column, Column, list[Column], np.ndarray]:
-    """S, Y, the features and unit weights."""
-    sensitive, outcome, *given = (column(str(name), frame[name].to_numpy()) for name in frame)
-    return sensitive, outcome, given, np.ones(len(frame), dtype=int)
+
+def graph_of(frame: pd.DataFrame) -> FairnessGraph:
+    """Every column but S and Y is explainable. 0 is the protected value and 1 the favourable one."""
+    features = [name for name in frame if name not in ("S", "Y")]
+    sides = {
+        role: value
+        for role, name, value in (("protected", "S", 0), ("favorable", "Y", 1))
+        if frame[name].isin([0, 1]).all()
+    }
+    categorical = [name for name in features if frame[name].dtype.kind == "i"]
+    return FairnessGraph(sensitive="S", outcome="Y", explainable=features, categorical=categorical, **sides)
 
 
-def column(name: str, values: np.ndarray) -> Column:
-    if values.dtype.kind == "f":
-        return Continuous(name, values, np.isnan(values).astype(int), ("(missing)",))
-    levels, codes = np.unique(values, return_inverse=True)
-    return Categorical(name, codes, tuple(map(str, levels)), sided=name in ("S", "Y") and len(levels) == 2)
+def on_adult(adult: pd.DataFrame) -> dict[str, Scenario]:
+    """Nulls on Adult's real features, with S and Y simulated."""
+    numbers = ["age", "hours-per-week", "capital-gain", "capital-loss", "education-num"]
+    columns = {name: adult[name].to_numpy(float) for name in numbers}
+    columns |= {name: pd.factorize(adult[name])[0] for name in ("marital-status", "occupation", "workclass")}
+
+    def features(rows: int, rng: np.random.Generator) -> Features:
+        chosen = rng.choice(len(adult), rows, replace=False)
+        return {name: values[chosen] for name, values in columns.items()}
+
+    def score(x: Features) -> np.ndarray:
+        career = 1 - ((x["age"] - 45) / 15) ** 2 / 2 + 0.25 * (x["education-num"] - 10)
+        hours = 0.04 * (x["hours-per-week"] - 40) * np.where(x["marital-status"] == 1, 1.5, 0.5)
+        return career + hours + 2.0 * (x["capital-gain"] > 5_000) + 0.5 * np.sin(x["occupation"]) - 0.5
+
+    return {
+        "Adult features": Scenario(score, features),
+        "Adult features decide Y": Scenario(score, features, outcome=threshold),
+    }
 
 
 BETA = {500: 0.7, 5_000: 0.22, 30_000: 0.09}
 OPPOSITE_SIGNS = Scenario(additive, effect=lambda x: 1.5 * np.sign(x["z4"]))
-NULLS = {
+STANDARD = {
     "M1": Scenario(additive),
     "M2": Scenario(product),
     "M3": Scenario(box_and_ridge),
     "M4": Scenario(additive, outcome=threshold),
     "M5": Scenario(additive, sensitive=steep),
     "M6": Scenario(additive, sensitive=steep, outcome=threshold),
+}
+FURTHER = {
     "one strong": Scenario(lambda x: 3 * x["z1"] + np.sin(5 * x["z1"]), lambda n, rng: standard(n, rng, 1)),
     "two strong": Scenario(lambda x: 3 * np.sin(2 * x["z1"] * x["z2"]), lambda n, rng: standard(n, rng, 2)),
     "20 features": Scenario(many_curves, wide),

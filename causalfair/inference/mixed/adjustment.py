@@ -17,7 +17,7 @@ from causalfair.inference.mixed.candidates import Candidate, Residuals, Screen, 
 from causalfair.inference.mixed.cholesky import DAMPING
 from causalfair.inference.mixed.linear import TERM_PENALTY, Design, Fit
 from causalfair.inference.mixed.ridges import RidgeScreen
-from causalfair.inference.mixed.statistics import LEAST_VARIANCE
+from causalfair.inference.mixed.statistics import LEAST_VARIANCE, plain_correlations
 
 ROUNDS = 8
 SHAPE_ROUNDS = 3
@@ -26,6 +26,9 @@ MOST_FOUND = 200
 MOST_HEEDED = 8
 FINE_COST = 8.0
 MARGIN = 6.0
+ROUGH_MARGIN = 0.7  # Times the root of the number of rows.
+LEAST_RETAINED = 0.2
+HIDDEN_PER_TERM = 0.25
 DISCOUNT = 0.75  # At 0.5 every term found would count alike. Above it, an obvious term counts for less.
 LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 
@@ -45,10 +48,17 @@ class Adjustment:
     terms: int
     near_misses: Floats
     settled: bool
+    retained: float  # The share of the first target's effect on the second that stays in the residuals.
 
     @cached_property
     def residuals(self) -> Floats:
         return self.targets - self.means
+
+    @property
+    def hidden_gap(self) -> float:
+        """A further error of a gap: each term of a sharp outcome's fit can explain away a telling row."""
+        information = self.retained * self.residuals[0] ** 2 @ self.weights
+        return float(HIDDEN_PER_TERM * self.terms * (1 - self.retained) / information)
 
 
 def adjust(
@@ -89,7 +99,17 @@ def adjust(
     costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
     near_misses = scores * (costs / np.maximum(best_two(scores**2), costs)) ** DISCOUNT
     means = np.vstack([fit.means for fit in fits])[order]
-    return Adjustment(targets, means, binary, weights, len(design), near_misses[order], settled)
+    retained = 1.0
+    if len(steering) > 1 and binary[1]:
+        retained = _retained(targets[0] - means[0], fits[int(binary[0])], design)
+    return Adjustment(targets, means, binary, weights, len(design), near_misses[order], settled, retained)
+
+
+def _retained(cause: Floats, fit: Fit, design: Design) -> float:
+    """A sharp outcome is uncertain in few rows, and there its fit takes part of an effect for a curve."""
+    weighted = cause * fit.root_weights
+    absorbed = np.sum(fit.root.forward(design.products(weighted[None]).T) ** 2)
+    return max(1 - float(absorbed / max(weighted @ cause, 1e-12)), LEAST_RETAINED)
 
 
 def _shapes(residual: Floats, weights: Floats) -> Floats:
@@ -125,6 +145,7 @@ def _search(
         values = stacked([candidate.values[basis.twins] for candidate in candidates], len(weights))
         # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
         costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
+        costs *= _chance_inflation(fits)
         chosen, scores = _select(values, costs, design, fits, room - len(found))
         settled = not chosen or best_two(scores**2).sum() - costs[chosen].sum() < LAST_GAIN
         if chosen:
@@ -133,7 +154,15 @@ def _search(
             design = design.extended(values[chosen])
             for fit in fits:
                 fit.refit(design, steps=2)
-    return design, np.hstack(taken), np.array([term.cost for term in found]) + MARGIN, bool(settled)
+    rough_margin = max(ROUGH_MARGIN * np.sqrt(weights.sum()), MARGIN)
+    costs = np.array([term.cost + (rough_margin if term.rough else MARGIN) for term in found])
+    return design, np.hstack(taken), costs, bool(settled)
+
+
+def _chance_inflation(fits: list[Fit]) -> float:
+    """Correlated residuals favour the same terms by chance, and each such term hides some of their tie."""
+    residuals = np.vstack([fit.targets - fit.means for fit in fits])
+    return 1 + float(np.abs(np.triu(plain_correlations(residuals, residuals, fits[0].weights), 1)).max())
 
 
 def _residuals(fits: list[Fit]) -> Residuals:

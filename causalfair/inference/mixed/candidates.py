@@ -24,6 +24,7 @@ class Candidate:
     values: Terms
     cost: float
     cuts: tuple[Cut, ...] = ()
+    rough: bool = False  # A step along an estimated index is misplaced in many rows, however plain it is.
 
 
 def best_two(squares: Floats | Terms) -> Floats:
@@ -135,7 +136,7 @@ class Screen:
         for score in scores:
             waves = Ranked.of(score, self.weights).waves(6)[1:]
             candidates += [Candidate(wave, 2 * np.log(12 * order)) for order, wave in enumerate(waves, 2)]
-            candidates.append(Candidate(best_step(score, scaled), 12.0))
+            candidates.append(Candidate(best_step(score, scaled), 12.0, rough=True))
         return candidates
 
 

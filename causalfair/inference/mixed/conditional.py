@@ -68,8 +68,8 @@ class Comparison:
                 f"{first.name} and {_names(others)} are both almost determined by {_names(given)}, "
                 "so a dependence cannot be told from an error of fit"
             )
-        information = whole.variances[left_places[0]] @ weights
-        if information < (2 * LEAST_VARIANCE * weights.sum() if first.numeric else 1):
+        information = fit.residuals[left_places[0]] ** 2 @ weights
+        if information < (2 * LEAST_VARIANCE * weights.sum() if first.numeric else 0.5):
             raise UntestableError(f"there is no overlap: {first.name} is determined by {_names(given)}")
         bias = bias_allowance(fit, basis, left_places, right_places)
         return cls(whole.take(left_places), whole.take(right_places), (left_own, right_own), basis, fit, bias)
@@ -84,8 +84,12 @@ class Comparison:
         return float(np.sqrt(self.spare_rows / self.fit.weights.sum()))
 
     @property
+    def own_bias(self) -> float:
+        return float(self.bias[: self.own[0], : self.own[1]].max())
+
+    @property
     def widening(self) -> float:
-        return widening(float(self.bias[: self.own[0], : self.own[1]].max())) / self.deflation
+        return widening(self.own_bias) / self.deflation
 
     def p_value(self, *, signed: bool) -> float:
         """``signed`` says that the first pair of targets is the dependence of chief interest."""
@@ -171,7 +175,7 @@ def _determined(fit: Adjustment, places: list[int]) -> bool:
         return bool(unexplained < DETERMINED_CLASSES)
     # A number can be well explained and still noisy. Errors of fit show in the terms that they attract.
     attracted = np.sum(fit.near_misses[places[0]] ** 2) > 100
-    return bool(unexplained < (DETERMINED_NUMBERS if attracted else 100 * LEAST_VARIANCE))
+    return bool(unexplained < (DETERMINED_NUMBERS if attracted else 20 * LEAST_VARIANCE))
 
 
 def _names(columns: Sequence[Column] | Sequence[Response]) -> str:

@@ -7,18 +7,31 @@ import numpy as np
 from causalfair.data.columns import Floats
 from causalfair.data.estimate import Estimate, standard_normal_draws
 from causalfair.inference.discrete.noncentral import noncentrality
-from causalfair.inference.evidence import Options, Scale, doubt_about_ratios, doubt_about_size
+from causalfair.inference.evidence import (
+    ASSOCIATION_TOLERANCE,
+    Options,
+    Scale,
+    doubt_about_ratios,
+    doubt_about_size,
+    inside,
+)
+from causalfair.inference.mixed.adjustment import Adjustment
 from causalfair.inference.mixed.statistics import LEAST_VARIANCE, Association, Side
 
+SMALL_GROUP = 0.1
 
-def adjusted_gap(group: Side, outcome: Side, widening: float, options: Options) -> Estimate:
+
+def adjusted_gap(
+    group: Side, outcome: Side, widening: float, options: Options, fit: Adjustment | None = None
+) -> Estimate:
     """The gap in rates, weighted by overlap: within strata this is the Mantel-Haenszel difference."""
     (first,), (second,), weights = group.residuals, outcome.residuals, group.weights
-    information = first**2 @ weights
+    retained, hidden = (fit.retained, fit.hidden_gap) if fit else (1.0, 0.0)
+    information = retained * first**2 @ weights
     gap = first * second @ weights / information
-    observed = (first * (second - gap * first)) ** 2 @ weights
+    observed = (first * (second - retained * gap * first)) ** 2 @ weights
     expected = group.variances[0] * outcome.variances[0] @ weights
-    error = widening * np.sqrt(max(observed, expected) + 0.25) / information
+    error = np.hypot(widening * np.sqrt(max(observed, expected) + 0.25) / information, hidden)
     draws = np.clip(gap + error * standard_normal_draws(options.draws, options.rng()), -1, 1)
     return Estimate(np.clip(gap, -1, 1), draws, "overlap-weighted difference of residuals; normal interval")
 
@@ -42,6 +55,17 @@ def doubt_about_hidden_effects(effect: Estimate, scale: Scale, options: Options)
             "there are signs of opposite effects in different parts of the data, which an average would hide"
         )
     return ""
+
+
+def doubt_about_small_group(effect: Estimate, scale: Scale, share: float) -> str:
+    """A correlation shrinks with a group's share, so a tiny group would be cleared however it was treated."""
+    limit = ASSOCIATION_TOLERANCE * np.sqrt(share * (1 - share) / (SMALL_GROUP * (1 - SMALL_GROUP)))
+    if limit >= ASSOCIATION_TOLERANCE or inside(effect.interval(), (-limit, limit)):
+        return ""
+    return (
+        f"one group holds only {min(share, 1 - share):.1%} of the rows, so the {scale} must be shown to be "
+        f"within {limit:.3f}"
+    )
 
 
 def partial_correlation(left: Side, right: Side, widening: float, options: Options) -> Estimate:

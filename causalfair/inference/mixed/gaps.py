@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
-from causalfair.data.columns import Categorical, Column, Floats
+from causalfair.data.columns import Categorical, Column, Floats, distinct_codes, joint_codes
 from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
 from causalfair.errors import DataError
 from causalfair.inference.evidence import GapSplit
@@ -49,14 +50,15 @@ def gap_split(
     matched = np.zeros_like(members)
     if basis.size <= weights.sum() / 2:
         fit = adjust(np.array([group, values]), basis, weights)
-        matched = members * _has_like_cases(fit.means[0], members @ weights)
+        matched = members * _has_like_cases(fit, basis, given, members)
     if (matched @ weights).min() < LIKE_CASES:
         undefined = Estimate(np.nan, np.full(draws, np.nan), METHOD, "too few people have a like case")
         return GapSplit(undefined, undefined, *estimates([raw], [raw_influence]), 0.0)
 
     within, within_influence = _gap(values, matched, weights)
     unexplained, influence = _unexplained(fit, basis, matched)
-    influence *= widening(bias_allowance(fit, basis, [0], [1]).item())
+    hidden = fit.hidden_gap / np.sqrt(influence**2 @ weights + 1e-30)
+    influence *= np.hypot(widening(bias_allowance(fit, basis, [0], [1]).item()), hidden)
     explained_part, unexplained_part, unmatched_part = estimates(
         [within - unexplained, unexplained, raw - within],
         [within_influence - influence, influence, raw_influence - within_influence],
@@ -73,9 +75,26 @@ def _numbers(column: Column) -> Floats:
     return column.values
 
 
-def _has_like_cases(chances: Floats, sizes: Floats) -> Floats:
+def _tempered_chances(fit: Adjustment) -> Floats:
+    """The fitted chances less their overfitting, which would leave ordinary rows without a like case."""
+    group, chances = fit.targets[0], fit.means[0].clip(1e-12, 1 - 1e-12)
+    share = group @ fit.weights / fit.weights.sum()
+    gain = 2 * np.log(np.where(group == 1, chances / share, (1 - chances) / (1 - share))) @ fit.weights
+    shrinkage = max(1 - fit.terms / max(gain, 1.0), 0.5)
+    return np.asarray(expit(logit(share) + shrinkage * (logit(chances) - logit(share))))
+
+
+def _has_like_cases(fit: Adjustment, basis: Basis, given: Sequence[Column], members: Floats) -> Floats:
+    weights = fit.weights
+    if basis.saturated:
+        strata, _ = joint_codes([distinct_codes(column) for column in given], len(weights))
+        first, second = (np.bincount(strata, group * weights) > 0 for group in members)
+        return np.asarray((first & second)[strata], dtype=float)
+    chances, sizes = _tempered_chances(fit), members @ weights
     shares, most_odds = sizes / sizes.sum(), np.maximum(sizes[::-1] / LIKE_CASES, MOST_ODDS)
-    return comparable(1 - chances, shares[0], most_odds[0]) * comparable(chances, shares[1], most_odds[1])
+    alike = comparable(1 - chances, shares[0], most_odds[0]) * comparable(chances, shares[1], most_odds[1])
+    # Groups that a feature separates still have middling chances at the border, yet nobody crosses it.
+    return np.asarray(alike * (alike * fit.residuals[0] ** 2 @ weights >= LIKE_CASES / 2))
 
 
 def _gap(values: Floats, members: Floats, weights: Floats) -> tuple[float, Floats]:
@@ -102,7 +121,7 @@ def _unexplained(fit: Adjustment, basis: Basis, matched: Floats) -> tuple[float,
     balance = np.minimum(density / own_chance, np.where(group == 1, *sizes[::-1] ** -0.5))
     correction = (2 * group - 1) * balance * residual
     influence = correction * rows / (rows - fit.terms) + (shares * (local - averages[:, None])).mean(axis=0)
-    return float(averages.mean() + correction @ weights), influence
+    return float(averages.mean() + correction @ weights) / fit.retained, influence / fit.retained
 
 
 def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:

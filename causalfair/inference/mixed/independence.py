@@ -27,6 +27,7 @@ from causalfair.inference.mixed.threads import one_thread
 CONDITIONAL = "covariance of residuals on a shared adaptive basis, with an allowance for bias"
 MARGINAL = "score tests of curves, levels and their products"
 LEAST_ROWS = 20
+PLAIN_BIAS = 2.0  # In standard errors: an allowance that doubles the interval deserves a mention.
 
 
 def outcome_evidence(
@@ -74,7 +75,7 @@ def _evidence(
             raise UntestableError(f"continuous columns need at least {LEAST_ROWS} rows")
         if given:
             return _conditional(response, varying, given, weights, scale, options)
-        return _marginal(first, response, others, varying[0], weights, scale, options)
+        return _marginal(first, response, others, varying, weights, scale, options)
     except UntestableError as reason:
         return Evidence(None, None, scale, 0.0, str(reason), CONDITIONAL if given else MARGINAL)
 
@@ -91,7 +92,7 @@ def _conditional(
     left, right = found.left.take(slice(found.own[0])), found.right.take(slice(found.own[1]))
     ratio_doubt = ""
     if scale == "gap":
-        effect = effects.adjusted_gap(left, right, found.widening, options)
+        effect = effects.adjusted_gap(left, right, found.widening, options, found.fit)
         ratio_doubt = effects.doubt_about_adjusted_ratios(effect, left, others[0].targets[0])
     elif scale == "partial correlation":
         effect = effects.partial_correlation(left, right, found.widening, options)
@@ -100,7 +101,11 @@ def _conditional(
         effect = effects.cramers_v(association, found.widening, options)
     overlap, least_overlap = found.overlaps(first)
     pooled = max(response.pooled for response in (first, *others))
-    doubt = doubt_about_overlap(least_overlap) or _doubt(effect, scale, pooled, options) or ratio_doubt
+    doubt = _doubt(effect, scale, pooled, options) or ratio_doubt
+    doubt = doubt or _doubt_about_small_groups(effect, scale, first, others, weights)
+    if doubt and found.own_bias > PLAIN_BIAS:
+        doubt += "; the features act in ways too intricate to adjust for fully, which widens the interval"
+    doubt = doubt_about_overlap(least_overlap) or doubt
     if not doubt and found.varying_effect[0] <= options.significance:
         doubt = effects.doubt_about_hidden_effects(effect, scale, options)
     p_value = found.p_value(signed=first.single and len(others) == 1 and others[0].single)
@@ -111,12 +116,12 @@ def _marginal(
     column: Column,
     first: Response,
     others: Sequence[Column],
-    other: Response,
+    responses: Sequence[Response],
     weights: Floats,
     scale: Scale,
     options: Options,
 ) -> Evidence:
-    found = profile(column, first, others, weights)
+    found, other = profile(column, first, others, weights), responses[0]
     left, right = centred(first.targets, weights), centred(other.targets, weights)
     if scale == "Cramér's V":
         effect = effects.cramers_v(found.association, 1.0, options)
@@ -125,9 +130,20 @@ def _marginal(
     else:
         effect = effects.partial_correlation(left, right, 1.0, options)
     doubt = _doubt(effect, scale, max(first.pooled, found.unmeasured), options)
+    doubt = doubt or _doubt_about_small_groups(effect, scale, first, responses, weights)
     if scale == "gap":
         doubt = doubt or effects.doubt_about_adjusted_ratios(effect, left, other.targets[0])
     return Evidence(1.0 if np.isnan(found.p_value) else found.p_value, effect, scale, 1.0, doubt, MARGINAL)
+
+
+def _doubt_about_small_groups(
+    effect: Estimate, scale: Scale, first: Response, others: Sequence[Response], weights: Floats
+) -> str:
+    sides = [first, *others] if len(others) == 1 else [first]
+    shares = [side.targets[0] @ weights / weights.sum() for side in sides if side.single and not side.numeric]
+    if scale == "gap" or not shares:
+        return ""
+    return effects.doubt_about_small_group(effect, scale, max(shares, key=lambda share: abs(share - 0.5)))
 
 
 def _doubt(effect: Estimate, scale: Scale, unmeasured: float, options: Options) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from causalfair.data.columns import Floats
 from causalfair.inference.mixed.adjustment import Adjustment
 from causalfair.inference.mixed.basis import Basis
+from causalfair.inference.mixed.statistics import plain_correlations
 
 CHANCE_FINDS = 5.0  # The product of scores that one term found by chance contributes.
 # The more structure was hard to find, the larger the share of it that is still unseen. The figures are set
@@ -21,12 +22,21 @@ PLAIN_SCORE = 3.5  # Of a covariance between neighbours, beyond what the many gr
 
 def bias_allowance(fit: Adjustment, basis: Basis, left: list[int], right: list[int]) -> Floats:
     """In standard errors, for each (left target, right target)."""
-    shared = np.abs(fit.near_misses[left] @ fit.near_misses[right].T)
+    shared = _shared_structure(fit, left, right)
     seen = np.maximum(shared - CHANCE_FINDS, 0) / np.sqrt(fit.weights.sum())
     least, most = UNSEEN_PER_SEEN
     unseen = np.minimum(least + SLOW_DECAY * seen**2, most) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
     return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit)))
+
+
+def _shared_structure(fit: Adjustment, left: list[int], right: list[int]) -> Floats:
+    """A true dependence passes one target's structure and noise on to the other, which confounds nothing."""
+    misses = fit.near_misses[left], fit.near_misses[right]
+    correlations = plain_correlations(fit.residuals[left], fit.residuals[right], fit.weights)
+    shared = misses[0] @ misses[1].T
+    passed_on = correlations * np.minimum.outer(*(np.sum(side**2, axis=1) for side in misses))
+    return np.asarray(np.minimum(np.abs(shared), np.abs(shared - passed_on)))
 
 
 def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment) -> float:

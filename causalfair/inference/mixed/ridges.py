@@ -67,6 +67,5 @@ class RidgeScreen:
         cost = self.cost + 4 * (np.count_nonzero(direction) - 2)
         strongest = np.argmax(even**2 + odd**2)
         phase = index - np.arctan2(odd[strongest], even[strongest])
-        return [
-            Candidate(values, cost) for values in (np.cos(phase), np.sin(phase), best_step(index, scaled))
-        ]
+        waves = [Candidate(np.cos(phase), cost), Candidate(np.sin(phase), cost)]
+        return [*waves, Candidate(best_step(index, scaled), cost, rough=True)]

@@ -13,6 +13,7 @@ from causalfair.inference.mixed.basis import Terms, weighted_sums
 LEAST_VARIANCE = 1e-6  # Of a standardised target. Less than this is rounding error.
 LEAST_EXPECTED = 5.0  # Rows that a pair of classes needs for a chi-squared law to hold.
 MOST_COMPONENTS = 150
+PLAIN_TIE = 2.5  # Standard errors of a correlation that chance and leftover confounding may supply.
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,14 @@ def covariance_scores(left: Side, right: Side) -> Floats:
     observed = (left.residuals**2 * left.weights) @ (right.residuals**2).T
     expected = (left.variances * left.weights) @ right.variances.T
     return np.asarray(sums / np.sqrt(np.maximum(observed, expected) + 1e-12))
+
+
+def plain_correlations(first: Floats, second: Floats, weights: Floats) -> Floats:
+    """The part of each pair of residuals' correlation that is beyond doubt, (first target, second target)."""
+    spreads = np.sqrt(np.outer(first**2 @ weights, second**2 @ weights))
+    correlations = (first * weights) @ second.T / (spreads + 1e-12)
+    doubtful = PLAIN_TIE / np.sqrt(weights.sum())
+    return np.asarray(correlations - correlations.clip(-doubtful, doubtful))
 
 
 def contrast_scores(left: Side, right: Side, contrasts: Terms, others: Terms) -> Floats:
