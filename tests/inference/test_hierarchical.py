@@ -4,6 +4,7 @@ import pytest
 from scipy.special import expit
 
 import causalfair as cf
+from benchmarks.calibration_hierarchical import uniformity
 from benchmarks.scenarios import DISCRETE
 from causalfair.inference.sampling import diagnose
 
@@ -43,3 +44,8 @@ def test_diagnostics_can_fail(offset, diverging, converged):
     rng = np.random.default_rng(0)
     samples = {"x": rng.normal(size=(4, 500)) + offset * np.arange(4)[:, None]}
     assert diagnose(samples, rng.random((4, 500)) < diverging).converged is converged
+
+
+@pytest.mark.slow
+def test_prior_draws_rank_uniformly_among_posterior_draws():
+    assert min(uniformity(runs=150).values()) > 0.002
