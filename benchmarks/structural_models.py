@@ -80,7 +80,7 @@ class StructuralModel:
         return [self.mean(benefit, among & people) for people in ((s == 1) & y, (s == 0) & ~y, s < 2)]
 
     def data(self, rows=POPULATION, rng=None, **fixed):
-        """The observed cells with their counts in ``n``: a sample if there is a generator, else the population."""
+        """The observed cells with counts in ``n``: a sample if there is a generator, else the population."""
         observed = {node: values for node, values in self.world(**fixed).items() if node[0] != "h"}
         cells = pd.DataFrame(observed).assign(n=self.share).groupby(list(observed), as_index=False).sum()
         return resampled(cells, rows, rng) if rng else cells.assign(n=(cells["n"] * rows).round().astype(int))

@@ -78,8 +78,8 @@ def bounds_within(found: Array, table: Array) -> Array:
 
 
 def joint_bounds(table: Array, wanted: Array, given: Array, chances: Array) -> Array:
-    """Fréchet bounds ``(..., end)`` for S and Y of any size, on the share of the people in the cells ``given``
-    whose outcome under every S is ``wanted``. Both are ``(group, outcome)``.
+    """Fréchet bounds ``(..., end)`` for S and Y of any size, on the share of the people in the cells
+    ``given`` whose outcome under every S is ``wanted``. Both are ``(group, outcome)``.
 
     ``chances[..., stratum, group]`` is the chance of a wanted outcome when S is set, or NaN where unknown.
     """
@@ -161,7 +161,7 @@ def _mean_excess(first: Array, first_chances: Array, second: Array, second_chanc
 
 
 def switching_gains(risk: Array) -> Array:
-    """The most who can benefit as a sole mediator moves, ``(..., value if unprotected, value if protected)``."""
+    """The most who benefit as a sole mediator moves, ``(..., value if unprotected, value if protected)``."""
     xp = risk.__array_namespace__()
     return xp.minimum(risk[..., :, None], 1 - risk[..., None, :]) * (1 - xp.eye(risk.shape[-1]))
 

@@ -34,7 +34,7 @@ class Case:
         return bool(self.dataset.table().counts.sum(axis=-1).all())
 
     def reversed(self) -> "Case":
-        """The case with the outcomes swapped, in which PNS is the share who fare better for being protected."""
+        """The case with the outcomes swapped, so that PNS is the share who fare better when protected."""
         dataset = _reversed(self.dataset)
         return replace(
             self,

@@ -75,9 +75,7 @@ class Sensitivity:
     def sentence(self) -> str:
         value, low = self.breaking_point.value, self.breaking_point.interval()[0]
         if value == 1:
-            return (
-                f"There is no finding to erase: the gap{self._among} is not shown to run against that group."
-            )
+            return f"There is no finding to erase: the gap{self._among} is not shown to run against the protected group."
         factor = f"a factor of {value:.2f}" if value < math.inf else "an unlimited factor"
         chance = f"Allowing for sampling error, {low:.2f} might do."
         if low == 1:

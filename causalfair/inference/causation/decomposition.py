@@ -115,7 +115,7 @@ def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "prote
     graph, group = dataset.graph, BASELINES.index(baseline)
     if not graph.has_edges:
         raise GraphError(
-            "Splitting the gap by path needs the graph's edges. Declare them, as in 'Gender -> Dept -> Admit'."
+            "Splitting the gap by path needs the graph's edges. Declare them, as in 'Sex -> Dept -> Admit'."
         )
     structure = Structure.of(graph)
     plan = routes(structure, graph.explainable)
@@ -148,8 +148,8 @@ def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "prote
     low, high = direct.interval(1 - CONTRADICTION_LEVEL)
     if not structure.has_direct_edge and not low <= 0 <= high:
         notes.append(
-            f"The data contradict the graph: it has no arrow from {graph.sensitive} to {graph.outcome}, yet the "
-            "direct part is not zero. An arrow, a mediator or a common cause is missing."
+            f"The data contradict the graph: it has no arrow from {graph.sensitive} to {graph.outcome}, yet "
+            "the direct part is not zero. An arrow, a mediator or a common cause is missing."
         )
     unknown = Estimate(math.nan, np.full(options.draws, np.nan), "not identified", plan.entangled)
     explainable, unexplainable = (unknown, unknown) if plan.entangled else (part(2, 3), part(1, 2))
@@ -172,8 +172,8 @@ def _overlap_note(mean: Mean, names: tuple[str, ...], baseline: str) -> str:
     lack = f"{mean.unmatched:.1%} of the {baseline} group have no like case in {series(names)} in the other"
     if mean.unmatched > _MOST_UNMATCHED:
         raise DataError(
-            f"The gap cannot be split by path, for lack of overlap: {lack}. Leave out or pool the column that "
-            "gives the group away."
+            f"The gap cannot be split by path, for lack of overlap: {lack}. Leave out or pool the column "
+            "that gives the group away."
         )
     if mean.unmatched < 0.0005:
         return ""

@@ -32,7 +32,7 @@ from causalfair.inference.causation.uncertainty import (
 def read_experiment(
     experiment: Any, graph: FairnessGraph, counts: str | None, shared_counts: str | None, seed: int
 ) -> Dataset:
-    """S, Y and those of the graph's features that the experiment holds. It may share the data's counts column."""
+    """S, Y and those of the graph's features that it holds. It may share the data's counts column."""
     try:
         held = encode(experiment, _keeping(graph, ()), counts, seed=seed).unused_columns
         counts = counts or (shared_counts if shared_counts in held else None)
@@ -65,7 +65,7 @@ def _require_both_arms(experiment: Dataset) -> None:
 
 
 def experiment_alone(case: Case) -> Finding:
-    """``case.dataset`` is the experiment. It cannot say who is in which group outside it: PN and PS are NaN."""
+    """``case.dataset`` is the experiment. PN and PS are NaN: it cannot say who is in which group."""
     _require_both_arms(case.dataset)
     covariates = [name for name in case.structure.covariates if name in case.dataset.features]
     if filled_table(case.dataset, covariates) is None:
@@ -175,9 +175,9 @@ def refuse_inconsistency(counts: Floats) -> bool:
     if ndtr(-scores[worst]) * scores.size <= CONTRADICTION_LEVEL:
         among = "everyone observed" if len(counts) == 1 else "those observed in one stratum"
         raise ContradictionError(
-            f"The experiment and the observed data contradict each other: {shares[worst]:.1%} of {among} are in "
-            f"one group and have one outcome, yet only {rates[worst]:.1%} of those assigned to that group had it. "
-            "They cannot describe one population; use each alone."
+            f"The experiment and the observed data contradict each other: {shares[worst]:.1%} of {among} are "
+            f"in one group and have one outcome, yet only {rates[worst]:.1%} of those assigned to that group "
+            "had it. They cannot describe one population; use each alone."
         )
     return bool(excess.max() > ROUNDING)
 

@@ -44,7 +44,7 @@ def in_words(total: Finding, held: Finding | None, case: Case, people: People) -
     if held:
         held = held.assuming(*sentences.taken_for_granted(case.dataset, (*covariates, *includes)))
     causation = Causation.of(total.assuming(*granted), people)
-    return replace(causation, includes=includes, held_fixed=held and Causation.of(held, people))
+    return replace(causation, includes=includes, held_fixed=Causation.of(held, people) if held else None)
 
 
 def licensed(case: Case) -> Finding:
@@ -55,7 +55,7 @@ def licensed(case: Case) -> Finding:
         return _one_group(case)
     total = structure.hiding(structure.mediators)
     if case.monotone and total.is_adjustable:
-        return adjusted(case.dataset, total.covariates, case.options, monotone=True)
+        return _adjusted(case, total, monotone=True)
     if usable := usable_mediators(case.dataset, structure):
         part = usable.structure
         given = (*part.covariates, *part.mediators)
@@ -66,6 +66,20 @@ def licensed(case: Case) -> Finding:
     return _by_programme(case)
 
 
+def _adjusted(
+    case: Case, structure: Structure, held: Sequence[str] = (), *, monotone: bool = False
+) -> Finding:
+    """More covariates narrow the bounds only while people stay comparable, so the fewest are tried too."""
+    sets = structure.covariates, structure.fewest_covariates([structure.sensitive, *held])
+    finding = adjusted(case.dataset, sorted({*sets[0], *held}), case.options, monotone=monotone)
+    if finding.sharp or sets[0] == sets[1]:
+        return finding
+    plainer = adjusted(case.dataset, sorted({*sets[1], *held}), case.options, monotone=monotone)
+    if monotone:
+        return plainer
+    return replace(finding, ends=finding.ends.tightened(plainer.ends)).assuming(*plainer.assumptions)
+
+
 def _closed_form(case: Case) -> Finding:
     """The bounds that use neither mediators nor instruments."""
     structure = case.structure
@@ -74,7 +88,7 @@ def _closed_form(case: Case) -> Finding:
         structure.has_direct_edge and structure.share_a_hidden_cause(structure.responses)
     )
     if total.is_adjustable:
-        finding = adjusted(case.dataset, total.covariates, case.options)
+        finding = _adjusted(case, total)
         return finding.sharp_if(tied and _is_all_used(structure))
     finding = assumption_free(case.dataset, case.options).sharp_if(
         structure.share_a_hidden_cause([structure.sensitive, *structure.responses])
@@ -115,13 +129,11 @@ def _with_exclusions(structure: Structure) -> list[Structure]:
     total = structure.hiding(structure.mediators)
     if total.is_adjustable:
         return [structure] if structure.is_adjustable and not structure.has_direct_edge else []
-    moved = set(structure.instruments) - set(total.instruments)
-    with_mediators = (
-        structure.mediators and structure.instruments and (moved or not structure.has_direct_edge)
-    )
-    return [structure] * bool(with_mediators) + [total if structure.mediators else structure] * bool(
-        total.instruments
-    )
+    if not structure.mediators:
+        return [structure] if structure.instruments else []
+    moves_a_mediator = set(structure.instruments) - set(total.instruments)
+    finer = moves_a_mediator or (structure.instruments and not structure.has_direct_edge)
+    return [part for part, useful in ((structure, finer), (total, total.instruments)) if useful]
 
 
 def held_fixed(case: Case) -> Finding | None:
@@ -141,7 +153,7 @@ def held_fixed(case: Case) -> Finding | None:
         return None
     if not case.has_both_groups:
         return _one_group(case)
-    finding = adjusted(case.dataset, given, case.options)
+    finding = _adjusted(case, rest, fixed)
     finding = finding.assuming(f"No other common cause links {series(fixed)} with {structure.outcome}.")
     return finding.sharp_if(structure.mediators == fixed[:1] and _is_all_used(structure))
 

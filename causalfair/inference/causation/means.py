@@ -18,8 +18,8 @@ _LEAST_MEAN_STRATUM = 50
 class Mean:
     """``influence`` is each person's, by the data set's rows; ``unseen_variance`` is what it misses.
 
-    ``unmatched`` is the share of people with no like case, whose outcome is extrapolated. Were it the worst or
-    the best outcome instead, the mean would move by the two ends of ``slack``.
+    ``unmatched`` is the share of people with no like case, whose outcome is extrapolated. Were it the worst
+    or the best outcome instead, the mean would move by the two ends of ``slack``.
     """
 
     value: float

@@ -64,7 +64,7 @@ def _tabulated(dataset: Dataset, structure: Structure) -> Mediation | None:
     value, values = strata_of(dataset.categorical(structure.mediators), rows)
     if len(strata) * len(values) > MOST_STRATA:
         return None
-    group, outcome = dataset.binary("Bounding the probabilities of causation")
+    group, outcome = dataset.binary(sentences.PURPOSE)
     counts = np.zeros((len(strata), 2, len(values), 2))
     np.add.at(counts, (stratum, group.codes, value, outcome.codes), dataset.weights)
     by_cell = counts.sum(axis=-1).swapaxes(1, 2).reshape(-1, 2)

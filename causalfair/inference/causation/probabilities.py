@@ -43,7 +43,7 @@ def probabilities_of_causation(
         data: The observed decisions, or None when there is only an experiment.
         monotone: Assume that nobody fares better for being in the protected group.
         experiment: Rows from the same population in which S was assigned at random, as in an audit study.
-        where: A subgroup or one person's profile: for each feature a value, a list, or a ``(low, high)`` range.
+        where: A subgroup or one person's profile: by feature, a value, a list or a ``(low, high)`` range.
         counts: A column of frequencies, in the data and, if it holds one, in the experiment.
         experiment_counts: The experiment's own column of frequencies.
         significance: The level at which the data reject a graph that gives S no effect.
@@ -60,7 +60,7 @@ def probabilities_of_causation(
     if experiment is not None:
         experiment = read_experiment(experiment, graph, experiment_counts, counts, seed)
     subgroup, source = Subgroup(where or {}), dataset or experiment
-    People.of(source)
+    source.binary(sentences.PURPOSE)
     subgroup.check(source)
     case = replace(Case.of(source, options), structure=Structure.of(graph), monotone=monotone)
     if dataset is None:

@@ -66,7 +66,7 @@ def counterfactual_bounds(
     """Bound the share of people who would have each of these outcomes under each of these values of S.
 
     Args:
-        outcomes: From values of S to a value of Y, or a list of them, as in ``{"a": "loan", "b": "refused"}``.
+        outcomes: From values of S to a value of Y, or a list, as in ``{"a": "loan", "b": "refused"}``.
         given: The values of S or Y that these people in fact had, by column. By default, everyone.
         experiment, counts, experiment_counts: As for ``probabilities_of_causation``.
 

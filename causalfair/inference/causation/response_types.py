@@ -50,8 +50,8 @@ class Programme:
     """``parents`` lists the responding nodes, causes first, and ``levels`` counts each node's values.
 
     A sample is a setting of the other nodes. Those in ``observed`` together hold the population, and each of
-    ``arms`` is a value to which an experiment set S. Data are ``(stratum, sample, cell)``, where a cell is the
-    responding nodes' values.
+    ``arms`` is a value to which an experiment set S. Data are ``(stratum, sample, cell)``, where a cell is
+    the responding nodes' values.
     """
 
     sensitive: str
@@ -129,7 +129,7 @@ class Programme:
         counted[: len(self.observed)] &= query.wanted[
             np.arange(len(query.wanted))[:, None], self._potential
         ].all(axis=1)
-        return counted[:, self._allowed], (self._every_type_shows & given[:, None]).any(axis=-1)
+        return counted[:, self._allowed], np.asarray((self._every_type_shows & given[:, None]).any(axis=-1))
 
     def solve(self, counts: Floats, queries: Sequence[Query], options: Options) -> tuple[Ends, bool]:
         """The bounds, and whether the sample had to be moved, within its error, to fit the model."""

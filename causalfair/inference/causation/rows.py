@@ -62,7 +62,7 @@ class Rows:
 
     @cached_property
     def _confounding(self) -> tuple[Floats, float]:
-        """The chance of being unprotected, fitted on the terms that Y needs too, and the bias left by both."""
+        """The chance of being unprotected, fitted on the terms that Y needs too, and the bias still left."""
         from causalfair.inference.mixed.adjustment import adjust
         from causalfair.inference.mixed.basis import Basis
         from causalfair.inference.mixed.leftovers import bias_allowance

@@ -12,6 +12,7 @@ from causalfair.errors import listing
 if TYPE_CHECKING:
     from causalfair.inference.causation.result import Bounds, Causation
 
+PURPOSE = "Bounding the probabilities of causation"
 NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
 RANDOMISED = "The experiment assigned the groups at random."
 EXPERIMENT = "The experiment assigned the groups at random, to people drawn like those observed."
@@ -39,7 +40,7 @@ class People:
 
     @classmethod
     def of(cls, dataset: Dataset, where: str = "") -> "People":
-        sensitive, outcome = dataset.binary("Bounding the probabilities of causation")
+        sensitive, outcome = dataset.binary(PURPOSE)
         disfavoured = int(at_stake(dataset.table().counts)[0, 0])
         return cls(sensitive.name, sensitive.levels, outcome.name, outcome.levels, disfavoured, where)
 

@@ -111,6 +111,14 @@ class Structure:
         """Whether two sets are independent, reading Y and the mediators as their ways of responding."""
         return bool(nx.is_d_separator(self._mechanisms, set(first), set(second), set(given)))
 
+    def fewest_covariates(self, causes: Collection[str]) -> tuple[str, ...]:
+        """Just enough of the covariates to part these nodes from how Y responds, if all of them do."""
+        kept = set(self.covariates)
+        for node in sorted(kept - self.fixed):
+            if self.unconfounded(causes, [self.outcome], kept - {node}):
+                kept.remove(node)
+        return tuple(sorted(kept))
+
     @property
     def is_adjustable(self) -> bool:
         """Whether the covariates close every back-door path from S to Y and to the mediators."""

@@ -26,7 +26,7 @@ from causalfair.inference.posterior import table_draws
 
 @dataclass(frozen=True)
 class Subgroup:
-    """For each feature a value, a list of values, or a ``(low, high)`` range of numbers with both ends in it."""
+    """For each feature a value, a list of values, or a ``(low, high)`` range that includes its ends."""
 
     where: Mapping[str, Any]
 
@@ -37,7 +37,7 @@ class Subgroup:
         for name, wanted in self.where.items():
             if name not in dataset.features:
                 raise DataError(
-                    f"where= names {name!r}, which is not a feature.{suggestion(str(name), dataset.features)} "
+                    f"where= names {name!r}, not a feature.{suggestion(str(name), dataset.features)} "
                     f"Choose from {listing(dataset.features) or 'none: give the column a role in the graph'}."
                 )
             if isinstance(column := dataset.features[name], Categorical) and not _is_range(wanted):
@@ -73,7 +73,7 @@ class Subgroup:
         )
 
     def carried(self, finding: Finding, case: Case, names: Collection[str]) -> Finding:
-        """Bounds for those who also fit in these features, who may hold all or none of the people who benefit."""
+        """Bounds for those who also fit in these features, among whom may be all or none who benefit."""
         if not names:
             return finding
         inside = self.rows(case.dataset, names)
@@ -89,8 +89,8 @@ class Subgroup:
         if not np.any(ends.value[:, 1] > 0):
             return replace(finding, ends=ends)
         return replace(finding, ends=ends, sharp=False).noting(
-            f"{case.structure.sensitive} may affect {series(names)}, so these people may have had other values "
-            "in the other group. A description without that may give narrower bounds."
+            f"{case.structure.sensitive} may affect {series(names)}, so these people may have had other "
+            "values in the other group. A description without that may give narrower bounds."
         )
 
 
@@ -127,7 +127,8 @@ def level_flags(column: Categorical, wanted: Any) -> Flags:
 
 def _matches(column: Column, wanted: Any) -> Flags:
     if isinstance(column, Categorical) and not _is_range(wanted):
-        return np.isin(column.codes, [find_label(value, column.levels) for value in _several(wanted)])
+        places = [find_label(value, column.levels) for value in _several(wanted)]
+        return np.isin(column.codes, [place for place in places if place is not None])
     if isinstance(column, Categorical):
         numbers = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(float)[column.codes]
     else:

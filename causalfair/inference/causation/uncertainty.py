@@ -62,7 +62,7 @@ def _tighter(first: Floats, second: Floats) -> Floats:
 def table_ends(counts: Floats, formulas: Sequence[Formula], options: Options, sample_axes: int = 1) -> Ends:
     """The tightest of some valid bounds, each a formula of ``counts`` that takes leading batch axes.
 
-    The last ``sample_axes`` axes hold one sample, which is split in halves; the axes before them list samples.
+    The last ``sample_axes`` axes hold one sample, to be split in halves; the axes before them list samples.
     """
     rng = options.rng()
     draws = table_draws(counts, options.draws, rng)
