@@ -13,11 +13,11 @@ import numpy as np
 from causalfair.data.columns import Codes, Floats
 from causalfair.inference.discovery.distance import Axis, Numbers
 
-_BLOCK = 256
+_BLOCK = 384
 _PAIRS_AT_ONCE = 1 << 18  # Small enough to stay in the processor's cache.
-_FEW_POINTS = 24
+_FEW_POINTS = 128
 _FEWEST_STEPS = 64
-_SPARE = 16  # Working on this many times k points gives a radius close to the true one.
+_SPARE = 12  # Working on this many times k points gives a radius close to the true one.
 _TIE = 1e-9
 
 

@@ -208,7 +208,12 @@ class SituationTest:
             lines.append(
                 f"{self.people_not_comparable:,} could not be tested: their two neighbourhoods are unlike."
             )
-        lines.append("A person without a flag is not shown to have been treated fairly.")
+        lines.append(
+            "A person without a flag is not shown to have been treated fairly: "
+            "few neighbours reveal only large differences."
+        )
+        if self.settings.k > NEIGHBOURS:
+            lines.append(f"More than {NEIGHBOURS} neighbours are less alike, so check a flag's comparables.")
         return "\n".join([*lines, *left_out_notes(dataset.dropped)])
 
     __repr__ = __str__

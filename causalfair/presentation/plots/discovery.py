@@ -34,7 +34,7 @@ def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
     lifts = add_axes(figure, 1, 2, 2, xlabel="elift and its 95% interval", sharey=rates)
     lifts.tick_params(labelleft=False)
     explained = shown["explained"].to_numpy()
-    for label, colour, chosen in ("not explained", RED, ~explained), ("explained", GREY, explained):
+    for label, colour, chosen in ("no explanation found", RED, ~explained), ("explained", GREY, explained):
         if chosen.any():
             part = shown[chosen]
             lifts.hlines(rows[chosen], part["elift_low"], part["elift_high"], color=colour, lw=2)

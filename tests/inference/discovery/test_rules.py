@@ -104,6 +104,13 @@ def test_an_explainable_feature_accounts_for_a_rule(counted, declare):
         assert (rule.conditions, rule.explained_by) == ({}, explained_by)
 
 
+def test_an_explainable_number_accounts_for_a_rule(decide, declare):
+    score, *noise = np.random.default_rng(0).normal(size=(3, 4000))
+    data = decide({"score": score}, score + noise[0] < 0, score + noise[1] > 0)
+    (rule,) = cf.discriminatory_rules(data, declare(explainable=["score"]))
+    assert rule.explained_by == ("score",)
+
+
 def test_a_gap_that_remains_is_not_called_explained(counted, declare):
     data = counted(["dept"], {("hard",): (720, 80, 150, 50), ("easy",): (70, 130, 160, 640)})
     frame = cf.discriminatory_rules(data, declare(explainable=["dept"]), counts="n").to_frame()
