@@ -15,6 +15,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.models.fair.calibration import Calibration
 from causalfair.models.fair.encoding import Encoding
 from causalfair.models.fair.errors import FitError, NotFittedError, check_choice, check_number, check_seed
+from causalfair.models.fair.flattery import MEMORISED, honest_scores
 from causalfair.models.fair.knapsack import TIE
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.people import UNKNOWN, People
@@ -87,6 +88,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         tilt: Floats = expit(self.group_model_.log_odds(people)) - self.strata_.share[stratum]
         return tilt
 
+    def _left_out(self, scored: Scored, people: People, stratum: Codes) -> Scored:
+        """The training rows as they would be scored had each person been left out, as far as is known."""
+        if not self._is_blind:
+            return scored
+        log_odds = self.group_model_.left_out_log_odds(people, people.group)
+        return replace(scored, tilt=expit(log_odds) - self.strata_.share[stratum])
+
     def _check_settings(self) -> None:
         check_number("allowed_gap", self.allowed_gap, 0, 1)
         check_number("tolerance", self.tolerance, 0, 1)
@@ -110,13 +118,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if self._is_blind and self._corrects:
             self._learn_tilt(people, stratum)
         scored = self._scored(people, stratum, scores)
-        levers = self.strata_.levers(people, stratum) if self._corrects else None
-        self.rule_ = self._fit_rule(scored, people, levers)
-        accepted = self.rule_.chance(scored)
-        self._refuse_constant(people, accepted)
-        if levers is not None:
-            self._goal.refuse_miss(scored.block, people.weights * accepted, levers)
-        report = self._measure(people, accepted)
+        report = self._measure(people, self._settle_rule(scored, people, stratum))
         if isinstance(self.rate, float) and abs(report.favorable_rate - self.rate) > _RATE_TOLERANCE:
             self._notes.append(f"Too many people share a score for exactly {self.rate:.1%} to be accepted.")
         self.report_ = replace(report, notes=(*dict.fromkeys(self._notes), *self._remarks(report)))
@@ -174,6 +176,21 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         protected, unprotected = (self._chance(self.encoding_.as_group(people, group)) for group in (0, 1))
         group = np.where(known, people.group, share)
         return Scored(protected + group * (unprotected - protected) - 0.5, group - share, block, people.group)
+
+    def _settle_rule(self, scored: Scored, people: People, stratum: Codes) -> Floats:
+        """Fit the rule and vouch for it. Gives each row's chance of acceptance."""
+        levers = self.strata_.levers(people, stratum) if self._corrects else None
+        self.rule_ = self._fit_rule(scored, people, levers)
+        if levers is not None:
+            left_out = self._left_out(scored, people, stratum)
+            if honest := honest_scores(self.rule_, scored, left_out, people, stratum, levers, self._goal):
+                scored, self.rule_ = honest, self._fit_rule(honest, people, levers)
+                self._notes.append(MEMORISED)
+        accepted = self.rule_.chance(scored)
+        self._refuse_constant(people, accepted)
+        if levers is not None:
+            self._goal.refuse_miss(scored.block, people.weights * accepted, levers)
+        return accepted
 
     def _at_useful_rate(
         self, people: People, fit_at: Callable[[float | None], T], decide: Callable[[T], Floats]

@@ -125,6 +125,9 @@ class LipschitzClassifier(FairClassifier):
             return np.asarray(logit(self._lottery(people)))
         return 2 * self._lottery(people, as_strangers=True) - 1
 
+    def _left_out(self, scored: Scored, people: People, stratum: Codes) -> Scored:
+        return scored if self.randomize else super()._left_out(scored, people, stratum)
+
     def _fit_rule(self, scored: Scored, people: People, levers: "Floats | None") -> Rule:
         if self.randomize:
             return Lottery.plain(self.strata_.blocks)

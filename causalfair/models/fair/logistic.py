@@ -19,6 +19,7 @@ from causalfair.models.fair.people import People
 
 MOST_ROUNDS = 60
 _STEPS_PER_ROUND = 20
+_ROWS_AT_ONCE = 4_096
 _EVIDENCE_ROUNDS, _EVIDENCE_STEPS = 3, 4
 _PRECISION_RANGE = (0.02, 1e4)
 _INTERCEPT_PRECISION = 1e-3  # Keeps an intercept finite when a group has one outcome only.
@@ -39,11 +40,25 @@ class Logistic:
 
     design: Design
     coefficients: Floats
+    precision: Floats
 
     def log_odds(self, people: People) -> Floats:
         parts = self.design.matrix(people) @ self.coefficients.T
         log_odds: Floats = parts[:, 0] + (2 * people.group - 1) * parts[:, 1:].sum(axis=1)
         return log_odds
+
+    def left_out_log_odds(self, people: People, labels: Codes) -> Floats:
+        """Each training row's log-odds after one Newton step that forgets one of its people."""
+        problem = Problem(self.design, people, labels, len(self.coefficients) > 1, 1.0)
+        problem.precision, weights = self.precision, self.coefficients.ravel()
+        inverse = linalg.lapack.dtrtri(problem.factor(weights, problem.data_curvature(weights)), lower=True)[0]
+        root = problem.mixing @ inverse.T
+        blocks = (problem.matrix[start : start + _ROWS_AT_ONCE] for start in range(0, len(people), _ROWS_AT_ONCE))
+        variance = np.concatenate([((block @ root) ** 2).sum(axis=1) for block in blocks])
+        log_odds = problem.log_odds(weights)
+        chance = expit(log_odds)
+        left_out: Floats = log_odds - variance * (labels - chance) / (1 - variance * chance * (1 - chance))
+        return left_out
 
 
 def fit_logistic(
@@ -71,7 +86,7 @@ def fit_logistic(
     for _ in range(rounds):
         weights = problem.descend(weights, problem.factor(weights, curvature), _STEPS_PER_ROUND)
         if problem.has_converged(weights, curvature):
-            return Logistic(design, weights.reshape(-1, len(design.names)))
+            return Logistic(design, weights.reshape(-1, len(design.names)), problem.precision)
         curvature = problem.data_curvature(weights)
     raise FitError(
         f"The logistic model did not converge in {rounds} rounds. Give a larger ridge= or a smaller eta=."

@@ -16,6 +16,7 @@ from causalfair.errors import CausalFairError, DataError, listing
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.design import Design
 from causalfair.models.fair.errors import check_choice
+from causalfair.models.fair.flattery import MEMORISED
 from causalfair.models.fair.folds import dealt_folds
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.people import People
@@ -80,7 +81,10 @@ class GroupThresholds(FairClassifier):
             return None
         own, crossed = self._log_odds(people), self._cross_fitted(people, stratum)
         flattery = roc_auc_score(people.outcome, own) - roc_auc_score(people.outcome, crossed)
-        return crossed if flattery > _MOST_FLATTERY else own
+        if flattery <= _MOST_FLATTERY:
+            return own
+        self._notes.append(MEMORISED)
+        return crossed
 
     def _cross_fitted(self, people: People, stratum: Codes) -> Floats:
         """Each person's score from a scorer that has not seen them. It may have seen their likes, as it will

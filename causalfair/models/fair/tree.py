@@ -17,6 +17,7 @@ from causalfair.data.columns import Codes, Continuous, Floats
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.errors import check_choice, check_number
 from causalfair.models.fair.people import People, bin_codes, quantile_cuts
+from causalfair.models.fair.thresholds import Scored
 
 BINS = 64
 _LEAST_GAIN = 1e-9
@@ -105,6 +106,9 @@ class FairTree(FairClassifier):
         real = max(np.average(excess**2 - _SELECTION * noise / sizes, weights=sizes), 0)
         self.leaf_tilts_: Floats = prior + excess * divide(real, real + noise / sizes)
 
+    def _left_out(self, scored: Scored, people: People, stratum: Codes) -> Scored:
+        return scored  # A leaf is decided whole.
+
     def _log_odds(self, people: People) -> Floats:
         return self.leaf_log_odds_[self._leaves(people)]
 
@@ -163,7 +167,10 @@ class _Grower:
         left = np.concatenate([running for *_, running in orderings])
         sides = np.stack([left, whole - left], axis=1)[:, None]
         sizes = sides.sum(axis=(1, 3, 4))
-        gains = self.criterion(mutual_information(sides.sum(axis=3)), mutual_information(sides.sum(axis=4)))
+        # Levels sorted by their own rates gain by chance alone, so Akaike's charge is made for each one.
+        spare = [(len(order) - 2) * (self.cuts[name] is None) for name, order, _ in orderings]
+        charge = np.repeat(spare, [len(order) for _, order, _ in orderings]).clip(0) / whole.sum()
+        gains = self.criterion(*((mutual_information(sides.sum(axis=axis)) - charge).clip(0) for axis in (3, 4)))
         gains = np.where(sizes.min(axis=1) >= self.min_leaf, gains, 0).round(12)
         best = int(gains.argmax())
         if gains[best] < _LEAST_GAIN:

@@ -147,8 +147,26 @@ class Conjugate(NamedTuple):
             variance,
         )
 
+    def own_evidence(self, rows: Rows, favourable: Array) -> Array:
+        """What each row's log-odds owe to one of its own people being among the counts of the levels."""
+        lanes, _, slots = self.levels.shape
+        start = rows.group * (lanes - 1) * slots
+        totals = self._totals(self.levels)
+        # The slot for skipped values has no counts, and owes nothing.
+        by_level, by_total = (
+            divide(1.0, part).swapaxes(0, 1).reshape(2, -1) for part in (self.levels * (totals > 0), totals)
+        )
+        own = np.stack([1 - favourable, favourable])
+        owed = np.zeros_like(own, dtype=float)
+        for place in start + rows.codes:
+            owed += np.log((1 - own * by_total.take(place, axis=1)) / (1 - own * by_level.take(place, axis=1)))
+        return owed[1] - owed[0]
+
+    def _totals(self, sizes: Array) -> Array:
+        return sizes @ self.membership @ self.membership.T
+
     def _normalised(self, sizes: Array) -> Array:
-        return divide(sizes, sizes @ self.membership @ self.membership.T, 1.0)
+        return divide(sizes, self._totals(sizes), 1.0)
 
 
 def conjugate(rows: Rows, favourable: Array, membership: Array, lanes: int) -> Conjugate:

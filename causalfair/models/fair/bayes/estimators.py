@@ -6,7 +6,7 @@ shared exact search takes its place.
 
 import copy
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -20,11 +20,20 @@ from causalfair.data.limits import refuse_past
 from causalfair.inference.arviz_bridge import as_chains
 from causalfair.inference.sampling import run_nuts
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.bayes.distribution import NO_FLIPS, Layout, Parameters, conjugate, log_likelihood
+from causalfair.models.fair.bayes.distribution import (
+    NO_FLIPS,
+    Conjugate,
+    Layout,
+    Parameters,
+    Rows,
+    conjugate,
+    log_likelihood,
+)
 from causalfair.models.fair.bayes.posterior import ModelPosterior
 from causalfair.models.fair.bayes.synthetic import fair_sample
 from causalfair.models.fair.errors import FitError, check_choice, check_seed
 from causalfair.models.fair.people import People
+from causalfair.models.fair.thresholds import Scored
 
 MAX_SAMPLED_CELLS = 200_000
 MAX_DRAWN_PARAMETERS = 100_000_000
@@ -48,15 +57,27 @@ class BayesClassifier(FairClassifier):
         return NO_FLIPS
 
     def _log_odds(self, people: People) -> Floats:
-        parameters, rows = self.parameters_, self.layout_.rows(people)
+        return self._rows_log_odds(self.layout_.rows(people))
+
+    def _rows_log_odds(self, rows: Rows) -> Floats:
+        parameters = self.parameters_
         if self._is_blind:
-            rows = rows._replace(group=self._lanes(people))
             prior = np.interp(parameters.unprotected, [0, 1], parameters.favourable)
         else:
-            prior = parameters.favourable[people.group]
+            prior = parameters.favourable[rows.group]
         against, favouring = log_likelihood(parameters, rows)
         log_odds: Floats = logit(prior) + favouring - against
         return log_odds
+
+    def _counts_and_classes(self, rows: Rows) -> tuple[Conjugate, Floats]:
+        """The counts behind the parameters, and each training row's chance of the favourable class."""
+        raise NotImplementedError
+
+    def _left_out(self, scored: Scored, people: People, stratum: Codes) -> Scored:
+        rows = self.layout_.rows(people)
+        counts, favourable = self._counts_and_classes(rows)
+        scores = self._rows_log_odds(rows) - counts.own_evidence(rows, favourable)
+        return replace(super()._left_out(scored, people, stratum), margin=self._chance(people, scores) - 0.5)
 
     def _with_parameters(self, parameters: Parameters) -> "BayesClassifier":
         twin = copy.copy(self)
@@ -106,6 +127,9 @@ class _ConjugateClassifier(BayesClassifier):
         rows, membership = self.layout_.rows(people), self.layout_.membership()
         self.conjugate_ = conjugate(rows, people.outcome, membership, self._feature_lanes)
         return self.conjugate_.mean()
+
+    def _counts_and_classes(self, rows: Rows) -> tuple[Conjugate, Floats]:
+        return self.conjugate_, rows.outcome
 
     def posterior(self, draws: int = 1_000, seed: int = 0) -> ModelPosterior:
         """Independent draws from the exact posterior."""

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from causalfair.arithmetic.arrays import Array
 from causalfair.arithmetic.gaps import group_rates
 from causalfair.data.columns import Floats
-from causalfair.models.fair.bayes.distribution import Parameters, Rows, conjugate, log_joint
+from causalfair.models.fair.bayes.distribution import Conjugate, Parameters, Rows, conjugate, log_joint
 from causalfair.models.fair.bayes.estimators import BayesClassifier
 from causalfair.models.fair.errors import FitError, check_choice, check_number
 from causalfair.models.fair.padding import padded
@@ -54,6 +54,11 @@ class HiddenFairLabel(BayesClassifier):
         # With nothing to remove, the model predicts the record, flips and all.
         chances = np.stack([expit(-fair), expit(fair)], axis=1)
         return np.asarray(logit((chances * self.parameters_.recorded[people.group]).sum(axis=1)))
+
+    def _counts_and_classes(self, rows: Rows) -> tuple[Conjugate, Floats]:
+        against, favouring = log_joint(self.parameters_, rows)
+        belief = expit(favouring - against)
+        return conjugate(rows, belief, self.layout_.membership(), lanes=2), belief
 
     def _estimate(self, people: People) -> Parameters:
         people = people.counted()
