@@ -74,9 +74,10 @@ def accuracy(films):
         )
         print(f"| {name} | {error(predictions, films):.4f} | {means:.4f} | {spreads:.4f} |", flush=True)
     recent = films.groupby("item").viewpoint.first()
-    for eta in (0, 100):
-        share = fit(films, eta=eta).recommend(films.user).item.map(recent).dropna().mean()
-        print(f"With eta={eta}, {share:.0%} of the films in top-ten lists are recent.")
+    print(f"Recent: {recent.mean():.0%} of films, {films.viewpoint.mean():.0%} of ratings")
+    for options in ({"eta": 0}, {}, {"term": "spread"}):
+        share = fit(films, **options).recommend(films.user).item.map(recent).mean()
+        print(f"Recent in top-ten lists: {share:.0%} with {options or 'the defaults'}")
 
 
 def speed(users, items):
