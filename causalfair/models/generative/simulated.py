@@ -1,5 +1,6 @@
 """Quantities of a network that have no closed form, by randomised quasi-Monte Carlo, with their error."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -36,7 +37,10 @@ class Quantity(float):
         return {"value": self.value, "error": self.error, "exact": self.exact}
 
     def __str__(self) -> str:
-        return f"{round(self, 12):z.6g}" + ("" if self.exact else f" ± {self.error:.1g}")
+        if not 0 < self.error < math.inf:
+            return f"{round(self, 12):z.6g}"
+        places = min(max(-math.floor(math.log10(self.error)), 0), 6)
+        return f"{self:z.{places}f} ± {max(self.error, 1e-6):.{places}f}"
 
 
 @dataclass(frozen=True)

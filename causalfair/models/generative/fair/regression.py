@@ -41,7 +41,11 @@ def fair_regression(
     sensitive, (outcome,) = claim.first, claim.others
     cases = Batch((seed,), _ROWS).cases(network)
     cells = (*strata, sensitive)
-    if proxies and 0 < math.prod(network.shape([*cells, outcome])) <= 4 * _MOST_CROSSED_CELLS:
+    free = [node for node in proxies if not network.boundary([sensitive], [node], claim.given)]
+    if (
+        len(free) < len(proxies)
+        and 0 < math.prod(network.shape([*cells, outcome])) <= 4 * _MOST_CROSSED_CELLS
+    ):
         design = _design(network, outcome, [cells, *_blocks(network, proxies)], cases)
         cell = np.ravel_multi_index([cases[node] for node in cells], network.shape(cells))
         weights = _equal_rates(
@@ -49,7 +53,6 @@ def fair_regression(
         )
         return design.kernel(design.natural(weights)), "logistic regression held to equal rates"
 
-    free = [node for node in proxies if not network.boundary([sensitive], [node], claim.given)]
     upstream = network.ancestral([sensitive, *claim.given])
     observed = {sensitive, *features}
     residual = {
