@@ -64,7 +64,7 @@ class Sensitivity:
     def curve(self) -> dict[float, Causation]:
         """The bounds at strengths from 1 to well past the breaking point, and at infinity."""
         breaking = self.breaking_point.value
-        grid = np.geomspace(1, np.clip(4 * breaking, 10, 1000), _POINTS).tolist()
+        grid = np.geomspace(1, np.clip(3 * breaking, 5, 1000), _POINTS).tolist()
         return {strength: self.at(strength) for strength in sorted({*grid, breaking, math.inf})}
 
     @property
@@ -75,7 +75,10 @@ class Sensitivity:
     def sentence(self) -> str:
         value, low = self.breaking_point.value, self.breaking_point.interval()[0]
         if value == 1:
-            return f"There is no finding to erase: the gap{self._among} is not shown to run against the protected group."
+            return (
+                f"There is no finding to erase: the gap{self._among} is not shown to run against the "
+                "protected group."
+            )
         factor = f"a factor of {value:.2f}" if value < math.inf else "an unlimited factor"
         chance = f"Allowing for sampling error, {low:.2f} might do."
         if low == 1:

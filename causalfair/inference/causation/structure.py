@@ -112,10 +112,11 @@ class Structure:
         return bool(nx.is_d_separator(self._mechanisms, set(first), set(second), set(given)))
 
     def fewest_covariates(self, causes: Collection[str]) -> tuple[str, ...]:
-        """Just enough of the covariates to part these nodes from how Y responds, if all of them do."""
+        """Just enough of the covariates to close the back-door paths from these nodes to Y, if all do."""
+        back_doors = nx.restricted_view(self.dag, [], self.dag.out_edges(causes))
         kept = set(self.covariates)
         for node in sorted(kept - self.fixed):
-            if self.unconfounded(causes, [self.outcome], kept - {node}):
+            if nx.is_d_separator(back_doors, set(causes), {self.outcome}, kept - {node}):
                 kept.remove(node)
         return tuple(sorted(kept))
 
