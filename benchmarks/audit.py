@@ -59,7 +59,9 @@ def whole_audits(frame):
     every = [name for name in frame if name not in ("sex", "income", "education", "hours-per-week")]
     graphs = {
         "7 categorical columns": cf.FairnessGraph(**ROLES, explainable=SEVEN[:2], unexplainable=SEVEN[2:]),
-        "every column": cf.FairnessGraph(**ROLES, explainable=["education", "hours-per-week"], unexplainable=every),
+        "every column": cf.FairnessGraph(
+            **ROLES, explainable=["education", "hours-per-week"], unexplainable=every
+        ),
     }
     for name, graph in graphs.items():
         for times in (1, 10):

@@ -58,14 +58,23 @@ def scenario_row(name, args, parallel):
     if scenario.rows > 10_000:
         runs, peer_runs = runs // 2, peer_runs // 5
     null, real = (
-        pd.concat(parallel(delayed(batch)(scenario, effect, seed, runs, peer_runs) for seed in range(BATCHES))).mean()
+        pd.concat(
+            parallel(delayed(batch)(scenario, effect, seed, runs, peer_runs) for seed in range(BATCHES))
+        ).mean()
         for effect in (0, scenario.effect)
     )
-    tests = [f"{null.get(tool, np.nan):.3f} / {real.get(tool, np.nan):.2f}" for tool in ("causalfair", "pgmpy", "causal-learn")]
+    tests = [
+        f"{null.get(tool, np.nan):.3f} / {real.get(tool, np.nan):.2f}"
+        for tool in ("causalfair", "pgmpy", "causal-learn")
+    ]
     both = pd.concat([null, real])
     families = ("^effect", "cv_score|ratio|lift", "unexplained_gap", "information|npi|unfairness|privacy")
     coverage = [both.filter(regex=family).agg(["min", "max"]) for family in families]
-    cells = [f"{name}: {scenario.description}", *tests, *(f"{low:.3f} to {high:.3f}" for low, high in coverage)]
+    cells = [
+        f"{name}: {scenario.description}",
+        *tests,
+        *(f"{low:.3f} to {high:.3f}" for low, high in coverage),
+    ]
     return "| " + " | ".join(cells) + " |"
 
 
@@ -73,13 +82,17 @@ def fair_audit(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.integers([2, 2, 4, 3, 5], size=(1_000, 5)), columns=[*"syeuv"])
     frame["y"] = (rng.random(1_000) < 0.2 + 0.1 * frame["e"] + 0.1 * frame["u"]).astype(int)
-    graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected=0, explainable="e", unexplainable=["u", "v"])
+    graph = cf.FairnessGraph(
+        outcome="y", favorable=1, sensitive="s", protected=0, explainable="e", unexplainable=["u", "v"]
+    )
     return any(test.verdict == "detected" for test in cf.audit(frame, graph, draws=100).prejudice.values())
 
 
 def shuffled_races(compas, seed):
     shuffled = compas.assign(race=np.random.default_rng(seed).permutation(compas["race"]))
-    graph = cf.FairnessGraph(outcome="score_text", favorable="Low", sensitive="race", explainable=["age_cat", "c_charge_degree"])
+    graph = cf.FairnessGraph(
+        outcome="score_text", favorable="Low", sensitive="race", explainable=["age_cat", "c_charge_degree"]
+    )
     audits = cf.audit_groups(shuffled, graph, "Caucasian", draws=100).values()
     return any(test.verdict == "detected" for audit in audits for test in audit.prejudice.values())
 
@@ -92,13 +105,18 @@ def main():
     arguments.add_argument("--only", nargs="+", default=list(DISCRETE), choices=DISCRETE)
     args = arguments.parse_args()
     parallel = Parallel(args.workers)
-    print("| Scenario | causalfair | pgmpy χ² | causal-learn G | Test's effect | Rate indices | Unexplained gap | Information indices |")
+    print(
+        "| Scenario | causalfair | pgmpy χ² | causal-learn G | Test's effect | Rate indices | Unexplained "
+        "gap | Information indices |"
+    )
     print("|---" * 8 + "|")
     for name in args.only:
         print(scenario_row(name, args, parallel), flush=True)
     accused = parallel(delayed(fair_audit)(seed) for seed in range(args.runs))
     print(f"\nWhole audits of fair data that accuse: {np.mean(accused):.3f}")
-    compas = pd.read_csv(args.data / "compas_two_years.csv.gz", usecols=["race", "score_text", "age_cat", "c_charge_degree"])
+    compas = pd.read_csv(
+        args.data / "compas_two_years.csv.gz", usecols=["race", "score_text", "age_cat", "c_charge_degree"]
+    )
     accused = parallel(delayed(shuffled_races)(compas, seed) for seed in range(args.runs // 2))
     print(f"Shuffles of COMPAS's six races with a finding: {np.mean(accused):.3f}")
 

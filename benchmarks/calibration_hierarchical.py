@@ -1,4 +1,4 @@
-"""Simulation-based calibration of the hierarchical model: a prior draw's rank among posterior draws is uniform."""
+"""Simulation-based calibration of the hierarchical model: prior draws should rank uniformly."""
 
 import argparse
 
@@ -20,7 +20,9 @@ def uniformity(runs, seed=0):
 
     def posterior(key, favorable):
         kernel = NUTS(pooled_gap_model, target_accept_prob=0.95, max_tree_depth=8)
-        sampler = MCMC(kernel, num_warmup=200, num_samples=KEPT * THINNING, thinning=THINNING, progress_bar=False)
+        sampler = MCMC(
+            kernel, num_warmup=200, num_samples=KEPT * THINNING, thinning=THINNING, progress_bar=False
+        )
         sampler.run(key, SIZES, favorable, Priors())
         return sampler.get_samples()
 
@@ -28,8 +30,14 @@ def uniformity(runs, seed=0):
         prior_key, *keys = jax.random.split(jax.random.key(seed), runs + 1)
         truth = Predictive(pooled_gap_model, num_samples=runs)(prior_key, SIZES, None, Priors())
         draws = jax.lax.map(lambda pair: posterior(*pair), (jax.numpy.stack(keys), truth["favorable"]))
-    ranks = {site: (np.asarray(draws[site]) < np.asarray(truth[site])[:, None]).sum(axis=1).reshape(runs, -1)[:, 0] for site in SITES}
-    return {site: stats.chisquare(np.bincount(rank * BINS // (KEPT + 1), minlength=BINS)).pvalue for site, rank in ranks.items()}
+    ranks = {
+        site: (np.asarray(draws[site]) < np.asarray(truth[site])[:, None]).sum(axis=1).reshape(runs, -1)[:, 0]
+        for site in SITES
+    }
+    return {
+        site: stats.chisquare(np.bincount(rank * BINS // (KEPT + 1), minlength=BINS)).pvalue
+        for site, rank in ranks.items()
+    }
 
 
 if __name__ == "__main__":

@@ -12,7 +12,12 @@ import causalfair as cf
 from benchmarks.harness import report, seconds
 
 GRAPH = cf.FairnessGraph(
-    outcome="loan", favorable="granted", sensitive="sex", protected="F", explainable=["grade"], unexplainable=["region"]
+    outcome="loan",
+    favorable="granted",
+    sensitive="sex",
+    protected="F",
+    explainable=["grade"],
+    unexplainable=["region"],
 )
 
 
@@ -27,11 +32,15 @@ def write(path, rows):
 
 
 def timed_audit(path):
-    return seconds(lambda: str(cf.audit(path, GRAPH)), 3), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return seconds(lambda: str(cf.audit(path, GRAPH)), 3), resource.getrusage(
+        resource.RUSAGE_SELF
+    ).ru_maxrss / 1e3
 
 
 def timed_group_by(path):
-    return seconds(lambda: duckdb.read_parquet(path).aggregate("loan, sex, grade, region, count(*)").fetchall(), 3)
+    return seconds(
+        lambda: duckdb.read_parquet(path).aggregate("loan, sex, grade, region, count(*)").fetchall(), 3
+    )
 
 
 def in_new_process(work, *args):

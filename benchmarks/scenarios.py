@@ -56,7 +56,7 @@ class DiscreteScenario:
         )
 
     def tables(self, effect, runs, rng):
-        """Many samples at once as ``(run, stratum, group, outcome)``, and the strata's columns. For few strata."""
+        """Many samples at once as ``(run, stratum, group, outcome)``, and the strata's columns."""
         features, share, rates = self.chances(self.rows * runs, effect, rng)
         group = (rng.random(len(share)) < share).astype(int)
         outcome = (rng.random(len(share)) < rates[np.arange(len(share)), group]).astype(int)
@@ -67,7 +67,7 @@ class DiscreteScenario:
         return np.bincount(cells, minlength=np.prod(shape)).reshape(runs, -1, 2, 2), columns
 
     def truth(self, effect):
-        """The population's table ``(stratum, group, outcome)``, each of many simulated people being a stratum."""
+        """The population's table ``(stratum, group, outcome)``, with one stratum a simulated person."""
         _, share, rates = self.chances(400_000, effect, np.random.default_rng(0))
         return np.stack([1 - share, share], axis=1)[..., None] * np.stack([1 - rates, rates], axis=2)
 

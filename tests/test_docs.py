@@ -31,7 +31,9 @@ def test_example(example, capsys, monkeypatch):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text(page))], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(text(page))], ids=lambda path: path.name
+)
 def test_code_in_a_page(page):
     names = {"__name__": "__main__"}
     for language, code in BLOCK.findall(text(page)):

@@ -54,7 +54,23 @@ def test_a_later_graph_file_is_refused(tmp_path):
 def test_the_keys_of_version_1_results(applicants, admissions):
     saved = json.loads(cf.audit(applicants, admissions).to_json())
     assert saved["format_version"] == 1
-    assert set(saved) >= {"graph", "options", "rows_used", "rows_dropped", "data", "rates", "causation", "not_done"}
+    assert set(saved) >= {
+        "graph",
+        "options",
+        "rows_used",
+        "rows_dropped",
+        "data",
+        "rates",
+        "causation",
+        "not_done",
+    }
     assert set(saved["prejudice"]) == set(cf.KINDS)
-    assert set(saved["prejudice"]["direct"]) >= {"verdict", "p_value", "p_adjusted", "effect", "overlap", "reason"}
+    assert set(saved["prejudice"]["direct"]) >= {
+        "verdict",
+        "p_value",
+        "p_adjusted",
+        "effect",
+        "overlap",
+        "reason",
+    }
     assert set(saved["indices"]["cv_score"]) == {"value", "low", "high", "method", "note"}

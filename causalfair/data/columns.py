@@ -70,7 +70,7 @@ def distinct_codes(column: Column) -> tuple[Codes, int]:
 
 
 def joint_codes(columns: Sequence[tuple[Codes, int]], rows: int) -> tuple[Codes, Codes]:
-    """Number the combinations that occur, in sorted order. Gives each row's number, and one row for each number."""
+    """Each row's rank among the combinations that occur, and one row of each combination."""
     key = np.zeros(rows, dtype=np.int64)
     span = 1
     for codes, size in columns:

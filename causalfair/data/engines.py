@@ -1,4 +1,4 @@
-"""Frames of other libraries. A lazy or distributed one is grouped by its own engine, and only counts come back."""
+"""Frames of other libraries. A lazy or distributed one is grouped by its own engine."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,7 +23,8 @@ def open_frame(data: Any) -> Any:
         return pd.DataFrame(data) if isinstance(data, Mapping) else nw.from_native(data)
     except (TypeError, ValueError) as error:
         raise DataError(
-            f"Cannot read a {type(data).__name__} as a table. Give a file's path, or a pandas, Polars, PyArrow, "
+            f"Cannot read a {type(data).__name__} as a table. Give a file's path, or a pandas, Polars, "
+            "PyArrow, "
             "DuckDB or PySpark frame with named columns."
         ) from error
 
@@ -44,20 +45,24 @@ def open_parquet(path: Path) -> Any:
 
 
 def grouped_by_engine(
-    frame: Any, names: Sequence[str], seed: int, *, may_sample: bool
+    frame: Any, places: Sequence[int], seed: int, *, may_sample: bool
 ) -> tuple[pd.DataFrame, "Codes | None", tuple[str, ...]]:
-    """Rows of these columns, how often each occurs, and notes for the reader."""
+    """Rows of the columns at these places, how often each occurs, and notes for the reader."""
     import narwhals as nw
 
-    frame = frame.select(names)
+    # Engines read some names as expressions: Spark one with a dot, Polars one like ^a$.
+    if frame.implementation.is_spark_like():
+        frame = nw.from_native(frame.to_native().toDF(*map(str, range(len(frame.collect_schema())))))
+    names = [f"column{place}" for place in places]
+    frame = frame.select(nw.nth(place).alias(name) for place, name in zip(places, names, strict=True))
     if isinstance(frame, nw.DataFrame):
         return frame.to_pandas(), None, ()
     if may_sample and _holds_measurements(frame):
         rows = frame.select(nw.len()).collect().item()
         if rows > MAX_DISTINCT_ROWS:
             sample = _sample(frame, SAMPLED_ROWS / rows, seed).collect().to_pandas()
-            note = f"Continuous columns need rows, so {len(sample):,} of {rows:,} were sampled at random (seed {seed})."
-            return sample, None, (note,)
+            taken = f"{len(sample):,} of {rows:,} were sampled at random (seed {seed})"
+            return sample, None, (f"Continuous columns need rows, so {taken}.",)
     grouped = frame.group_by(names).agg(nw.len().alias(_REPEATS)).head(MAX_DISTINCT_ROWS + 1).collect()
     if len(grouped) > MAX_DISTINCT_ROWS:
         raise LimitError(f"The data have more than {MAX_DISTINCT_ROWS:,} distinct rows. {FEWER_ROWS}")

@@ -38,9 +38,10 @@ def read_table(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     blank = body.apply(lambda cells: cells.isin([cell for cell in cells.unique() if not label(cell)]))
     # Files joined end to end repeat their header.
     repeated = (body == table.iloc[0].to_numpy()).all(axis=1)
-    return body.loc[
+    kept: pd.DataFrame = body.loc[
         ~(blank.all(axis=1) | repeated), ~blank.all().to_numpy() | (body.columns != "")
-    ].reset_index(drop=True)
+    ]
+    return kept.reset_index(drop=True)
 
 
 def _find_header(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> tuple[tuple[int, int], int]:
@@ -88,7 +89,8 @@ def _refuse_short_rows(path: Path, rows: Iterator[list[str]], header_row: int) -
     for line, row in enumerate(rows, header_row + 2):
         if len(row) < width and any(map(str.strip, row[1:])):
             raise DataError(
-                f"In {path}, line {line} has {len(row)} cells and the header has {width}, so its values could "
+                f"In {path}, line {line} has {len(row)} cells and the header has {width}, "
+                "so its values could "
                 "be in the wrong columns. Mend the line, or save the file again."
             )
 

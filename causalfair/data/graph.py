@@ -286,7 +286,7 @@ def _refuse_overlap(roles: Mapping[str, tuple[str, ...]]) -> None:
 
 
 def _merge_nodes(dag: DAG, columns: tuple[str, ...]) -> DAG:
-    merged = nx.relabel_nodes(dag, dict.fromkeys(columns, INTERSECTION.join(columns)))
+    merged: DAG = nx.relabel_nodes(dag, dict.fromkeys(columns, INTERSECTION.join(columns)))
     merged.remove_edges_from([(INTERSECTION.join(columns),) * 2])
     return merged
 

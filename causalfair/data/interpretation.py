@@ -33,7 +33,7 @@ _ZERO_PADDED = re.compile(r"0\d+")
 def interpret(name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph) -> Column:
     """Read one column as the graph declares, or else as its values show."""
     numbers, texts = _numbers_and_texts(raw)
-    frequency = np.bincount(raw.codes, weights, len(numbers))
+    frequency = np.bincount(raw.codes, weights, len(numbers)).astype(float)
     numbers[frequency == 0] = np.nan
     texts = {place: text for place, text in texts.items() if frequency[place]}
     if name in graph.categorical:
@@ -59,7 +59,7 @@ def interpret(name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph) -
 def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
     """Each distinct value as a number or as text. One that is neither is missing."""
     values = raw.values
-    if values.dtype.kind in "iuf" and not (abs(values) >= 2**53).any():
+    if values.dtype.kind in "iuf" and not np.any(np.abs(values.to_numpy(float, na_value=np.nan)) >= 2**53):
         exact = values.astype(str) if values.dtype == np.float32 and len(values) < 1_000 else values
         return np.append(exact.to_numpy(dtype=float, na_value=np.nan), np.nan), {}
     numbers = np.full(len(values) + 1, np.nan)
@@ -100,7 +100,8 @@ def _check_stray_text(name: str, numbers: Floats, texts: dict[int, str]) -> None
 
 def _stray_text_error(name: str, stray: list[str]) -> DataError:
     return DataError(
-        f"Column {name!r} should hold numbers, but holds {listing(stray, 5) or 'nothing'}. Write plain numbers "
+        f"Column {name!r} should hold numbers, but holds {listing(stray, 5) or 'nothing'}. "
+        "Write plain numbers "
         "such as 1200.5, with no unit or comma, or declare the column categorical."
     )
 
@@ -168,7 +169,9 @@ def refuse_totals(column: Column, weights: Codes) -> None:
         sizes = np.bincount(column.codes, weights, len(column.levels))
         for level, size in zip(column.levels, sizes, strict=True):
             if _TOTAL.search(level) and 2 * size == sizes.sum():
-                raise DataError(f"The rows where {column.name!r} is {level!r} add up the others. Remove them.")
+                raise DataError(
+                    f"The rows where {column.name!r} is {level!r} add up the others. Remove them."
+                )
 
 
 def refuse_identifier(column: Column, weights: Codes) -> None:

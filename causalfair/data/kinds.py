@@ -23,6 +23,7 @@ class Independence:
 def check_kind(kind: str) -> str:
     if kind not in KINDS:
         raise CausalFairError(
-            f"{kind!r} is not a kind of prejudice.{suggestion(str(kind), KINDS)} Choose from {listing(KINDS)}."
+            f"{kind!r} is not a kind of prejudice.{suggestion(str(kind), KINDS)} Choose from "
+            f"{listing(KINDS)}."
         )
     return kind

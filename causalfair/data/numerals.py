@@ -47,15 +47,16 @@ def with_decimal_points(table: pd.DataFrame, wanted: Sequence[str], *, semicolon
     commas = {place: matching(place, _DECIMAL_COMMA) for place in table}
     european = semicolons and any(found.any() for found in commas.values())
     for place, cells in distinct.items():
+        is_wanted = folded(cells[0]) in map(folded, wanted)
         points = matching(place, _GROUPED_BY_POINTS)
         points &= not (matching(place, r"[-+]?\d*\.\d+") & ~points).any()  # Some point is surely decimal.
         if european or (commas[place] & ~matching(place, _GROUPED_BY_COMMA)).any():
             plain = table[place].str.replace(r"[^\d,eE+-]", "", regex=True).str.replace(",", ".")
             table[place] = table[place].mask(table[place].isin(cells[commas[place] | points]), plain)
-        elif semicolons and points.any() and matching(place, r"-?[1-9]\d\d").any():
-            if folded(cells[0]) in map(folded, wanted):
-                raise DataError(
-                    f"Column {cells[0]!r} holds {cells[points].iloc[0]!r}, where the point could be a decimal point "
-                    "or mark thousands. Save the numbers without thousands separators, or as a workbook."
-                )
+        elif semicolons and is_wanted and points.any() and matching(place, r"-?[1-9]\d\d").any():
+            raise DataError(
+                f"Column {cells[0]!r} holds {cells[points].iloc[0]!r}, "
+                "where the point could be a decimal point "
+                "or mark thousands. Save the numbers without thousands separators, or as a workbook."
+            )
     return table

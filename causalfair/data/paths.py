@@ -61,13 +61,16 @@ def open_paths(dag: DAG, sensitive: str, outcome: str, explainable: Collection[s
     return tuple(sorted(found, key=lambda path: (not path.causal, len(path.nodes), path.nodes)))
 
 
-def unfair_edges(dag: DAG, sensitive: str, outcome: str, explainable: Collection[str]) -> set[tuple[str, str]]:
+def unfair_edges(
+    dag: DAG, sensitive: str, outcome: str, explainable: Collection[str]
+) -> set[tuple[str, str]]:
     """The edges of the open paths that hold no explainable feature, found without listing the paths.
 
     An edge is on one when its head, and some node from its tail upwards, reach S and Y by routes that do not
     meet. By Menger's theorem they do unless they share a gate: a last node that all their routes pass.
     """
-    rest = nx.restricted_view(dag, explainable, [])
+    rest = dag.copy()
+    rest.remove_nodes_from(explainable)
     upstream: nx.DiGraph[object] = nx.DiGraph(rest.reverse())
     ends = object()
     upstream.add_edges_from([(ends, sensitive), (ends, outcome)])

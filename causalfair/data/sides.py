@@ -55,7 +55,8 @@ def _matched(name: str, labels: list[str], role: str, values: Sequence[Any]) -> 
     for value, place in zip(values, places, strict=True):
         if place is None:
             raise DataError(
-                f"The {role} value {value!r} does not occur in column {name!r}.{suggestion(str(value), labels)} "
+                f"The {role} value {value!r} does not occur in column "
+                f"{name!r}.{suggestion(str(value), labels)} "
                 f"The column holds {listing(labels) or 'only missing values'}; choose from those."
             )
     return tuple(level for place, level in enumerate(labels) if place in places)

@@ -1,4 +1,4 @@
-"""Any source of data becomes rows with counts: a file, a frame in memory, or a lazy frame grouped by its engine."""
+"""Any source of data becomes rows with counts: a file, a frame in memory, or a lazy frame."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -68,8 +68,7 @@ def read_rows(
     notes: tuple[str, ...] = ()
     if not isinstance(source, pd.DataFrame):
         kept = sorted(used)
-        native_names = [available[place] for place in kept]
-        source, repeats, notes = grouped_by_engine(source, native_names, seed, may_sample=counts is None)
+        source, repeats, notes = grouped_by_engine(source, kept, seed, may_sample=counts is None)
         places = {name: [kept.index(place) for place in found] for name, found in places.items()}
     if source.empty:
         raise DataError("The data are empty: they have a header but no rows.")
@@ -117,7 +116,7 @@ def _one_column(frame: pd.DataFrame, name: str, places: list[int]) -> "pd.Series
         raise DataError(
             f"The data have {len(places)} columns named {name!r}, and they differ. Rename all but one."
         )
-    return first
+    return first.rename(name)
 
 
 def _counts(cells: "pd.Series[Any]") -> Codes:
@@ -128,7 +127,8 @@ def _counts(cells: "pd.Series[Any]") -> Codes:
     good = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
     if not good.all():
         raise DataError(
-            f"Column {cells.name!r} holds the counts, but has {listing(cells[~good].drop_duplicates().tolist(), 5)}. "
+            f"Column {cells.name!r} holds the counts, but has "
+            f"{listing(cells[~good].drop_duplicates().tolist(), 5)}. "
             "A count is a whole number of people, 0 or more: not negative, fractional or missing."
         )
     if not numbers.any():
@@ -139,7 +139,7 @@ def _counts(cells: "pd.Series[Any]") -> Codes:
 def _factorize(cells: "pd.Series[Any]", typed: bool) -> RawColumn:
     """Codes as pandas gives them, with -1 for missing."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return RawColumn(cells.array.codes, cells.dtype.categories, "category")  # type: ignore[attr-defined]
+        return RawColumn(cells.array.codes, cells.dtype.categories, "category")
     try:
         codes, values = pd.factorize(cells)
     except TypeError as error:
@@ -159,7 +159,7 @@ def _count_equal_rows(columns: list[RawColumn], weights: "Codes | None") -> tupl
     if math.prod(sizes) < 2**15:
         totals = _tabulate([column.codes for column in columns], sizes, weights)
         cells = np.flatnonzero(totals)
-        codes = [shifted - 1 for shifted in np.unravel_index(cells, sizes)]
+        codes: list[Codes] = [shifted - 1 for shifted in np.unravel_index(cells, sizes)]
     else:
         shifted = [
             (column.codes.astype(np.intp) + 1, size) for column, size in zip(columns, sizes, strict=True)

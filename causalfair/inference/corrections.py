@@ -10,7 +10,7 @@ from causalfair.data.columns import Floats
 
 
 def holm(p_values: Any) -> Floats:
-    """Holm's adjusted p-values along the last axis. NaN or None, a test not made, stays NaN and does not count."""
+    """Holm's adjusted p-values along the last axis. NaN or None, a test not made, does not count."""
     raw = np.asarray(p_values, dtype=float)
     order = np.argsort(raw, axis=-1)
     remaining = np.sum(~np.isnan(raw), axis=-1, keepdims=True) - np.arange(raw.shape[-1])

@@ -92,7 +92,8 @@ def doubt_about_overlap(least_share: float) -> str:
     if least_share >= LEAST_OVERLAP:
         return ""
     return (
-        f"there is too little overlap: only {percent(least_share)} of one group has a like case in the other, "
+        f"there is too little overlap: only {percent(least_share)} of one group has a like case "
+        "in the other, "
         f"and {LEAST_OVERLAP:.0%} is needed"
     )
 

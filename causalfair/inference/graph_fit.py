@@ -53,11 +53,12 @@ class GraphFit:
         if not self.rejected:
             open_count = sum(test.verdict == "inconclusive" for test in self.tests)
             return (
-                f"The data contradict none of the independences that the graph implies ({len(self.tests)} tested, "
+                "The data contradict none of the independences that the graph implies "
+                f"({len(self.tests)} tested, "
                 f"{open_count} of them inconclusive)."
             )
         edges = "; ".join(" -> ".join(edge) for edge in self.missing_edges)
-        return f"The data contradict the graph. They ask for these edges, their reverses or hidden causes: {edges}."
+        return f"The data reject the graph, and ask for these edges (or reverses, or hidden causes): {edges}."
 
 
 def check_graph(

@@ -96,12 +96,17 @@ def _association_evidence(
     if np.isnan(found.p_value):
         return Evidence(None, None, "Cramér's V", 0.0, _no_overlap(given), method)
     deviates = standard_normal_draws(options.draws, options.rng())
-    effect, overlap = Estimate(float(found.effect), found.at_deviate(deviates), _V_METHOD), float(found.overlap)
+    effect, overlap = (
+        Estimate(float(found.effect), found.at_deviate(deviates), _V_METHOD),
+        float(found.overlap),
+    )
     sparse = found.least_overlap < LEAST_OVERLAP and len(features) > 1
     if sparse or np.isnan(effect.value):
         doubt = "too few people are alike in every column to measure the association"
     else:
-        doubt = doubt_about_overlap(float(found.least_overlap)) or doubt_about_size(effect, "Cramér's V", options)
+        doubt = doubt_about_overlap(float(found.least_overlap)) or doubt_about_size(
+            effect, "Cramér's V", options
+        )
     if sparse:
         singles = {feature.name: _compare(group, [feature], given, weights) for feature in features}
         effect = _at_least_the_strongest(effect, singles, deviates)
@@ -120,7 +125,9 @@ def _compare(
     return compare_features(counts.astype(float), *columns)
 
 
-def _at_least_the_strongest(joint: Estimate, singles: Mapping[str, FeatureComparison], deviates: Floats) -> Estimate:
+def _at_least_the_strongest(
+    joint: Estimate, singles: Mapping[str, FeatureComparison], deviates: Floats
+) -> Estimate:
     """Columns together tell at least what one does, which is the better lower end when few rows are alike."""
     stretch = -ndtri(0.025 / len(singles)) / Z_95  # Allows for choosing the strongest.
     lower_ends = {name: np.nan_to_num(single.at_deviate(-stretch * Z_95)) for name, single in singles.items()}

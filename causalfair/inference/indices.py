@@ -52,7 +52,8 @@ class Indices(Mapping[str, Estimate]):
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.estimates:
             raise KeyError(
-                f"No index {name!r} for these columns.{suggestion(str(name), self)} Have: {listing(self, 20)}."
+                f"No index {name!r} for these columns.{suggestion(str(name), self)} Have: "
+                f"{listing(self, 20)}."
             )
         return self.estimates[name]
 
@@ -182,7 +183,8 @@ def with_pooled_gap(indices: Indices, fit: hierarchical.PooledGaps, group: int) 
     diagnostics = fit.chains.diagnostics
     note = "" if diagnostics.converged else str(diagnostics)
     draws = fit.gaps[:, group]
-    # The rest would be far too wide if the model's draws were independent of the score's, so they share its ranks.
+    # The rest would be far too wide if the model's draws were independent of the score's, so they
+    # share its ranks.
     ranks = np.argsort(np.argsort(draws))
     order = np.argsort(indices["unexplained_gap"].draws)[ranks]
     reordered = {name: replace(index, draws=index.draws[order]) for name, index in indices.items()}

@@ -124,7 +124,8 @@ def conclude_kind(
     if test.verdict == "detected":
         reason += {
             "detected": f" It remains with {explainable} held fixed.",
-            "negligible": f" The explainable features account for it: it vanishes with {explainable} held fixed.",
+            "negligible": f" The explainable features account for it: "
+            "it vanishes with {explainable} held fixed.",
             "inconclusive": f" It is not found with {explainable} held fixed, so that may account for it.",
         }[held_fixed.verdict]
     return replace(test, reason=reason, given_explainable=held_fixed)

@@ -21,7 +21,7 @@ _QUANTILES_TRIED = 21
 def probe_model(
     model: Any, data: Any, graph: FairnessGraph, counts: str | None, options: Options
 ) -> Evidence:
-    """Exact for the people in the data: the p-value is 0 if any decision changes with S, and 1 if none does."""
+    """Exact for the people in the data: the p-value is 0 if any decision changes with S, or else 1."""
     predict = getattr(model, "predict", model)
     if not callable(predict):
         raise CausalFairError(

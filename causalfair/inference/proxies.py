@@ -60,7 +60,8 @@ class Proxies:
 
     def __str__(self) -> str:
         carriers = [
-            f"{proxy.feature} ({proxy.role}): {proxy.dependence:.2f} with the group, {proxy.bearing:.2f} with the outcome"
+            f"{proxy.feature} ({proxy.role}): {proxy.dependence:.2f} with the group, "
+            f"{proxy.bearing:.2f} with the outcome"
             for proxy in self.ranking
             if proxy.carries
         ]

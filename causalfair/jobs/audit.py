@@ -13,7 +13,15 @@ from causalfair.data.estimate import DRAWS
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import KINDS, Independence
 from causalfair.errors import CausalFairError, LimitError
-from causalfair.inference import causation
+from causalfair.inference.causation import (
+    Causation,
+    Decomposition,
+    Sensitivity,
+    decompose_dataset,
+    exogenous_causation,
+    licensed_causation,
+    sensitivity_of,
+)
 from causalfair.inference.corrections import holm
 from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options
 from causalfair.inference.graph_fit import GraphFit, graph_fit_of, implied_independences
@@ -80,22 +88,22 @@ class Audit(Reportable):
             return None
 
     @cached_property
-    def causation(self) -> "causation.Causation | None":
+    def causation(self) -> Causation | None:
         """Bounds on PN, PS and PNS that assume only what the graph declares."""
-        return self._attempt("causation", causation.licensed_causation)
+        return self._attempt("causation", licensed_causation)
 
     @cached_property
-    def causation_if_exogenous(self) -> "causation.Causation | None":
+    def causation_if_exogenous(self) -> Causation | None:
         """The bounds if S were as good as randomly assigned."""
-        return self._attempt("causation_if_exogenous", causation.exogenous_causation)
+        return self._attempt("causation_if_exogenous", exogenous_causation)
 
     @cached_property
-    def decomposition(self) -> "causation.Decomposition | None":
-        return self._attempt("decomposition", causation.decompose_dataset)
+    def decomposition(self) -> Decomposition | None:
+        return self._attempt("decomposition", decompose_dataset)
 
     @cached_property
-    def sensitivity(self) -> "causation.Sensitivity | None":
-        return self._attempt("sensitivity", causation.sensitivity_of)
+    def sensitivity(self) -> Sensitivity | None:
+        return self._attempt("sensitivity", sensitivity_of)
 
     @cached_property
     def proxies(self) -> Proxies | None:
@@ -108,7 +116,14 @@ class Audit(Reportable):
     @property
     def parts(self) -> dict[str, Any]:
         """Everything beyond the tests and indices that could be worked out."""
-        names = ("causation", "causation_if_exogenous", "decomposition", "sensitivity", "proxies", "graph_fit")
+        names = (
+            "causation",
+            "causation_if_exogenous",
+            "decomposition",
+            "sensitivity",
+            "proxies",
+            "graph_fit",
+        )
         parts = {name: getattr(self, name) for name in (*names, "rules", "situations")}
         return {name: part for name, part in parts.items() if part is not None}
 
@@ -149,7 +164,9 @@ class Audit(Reportable):
             findings = {name: getattr(test, name) for name in ("verdict", "p_value", "p_adjusted", "overlap")}
             effect = test.effect.to_dict() if test.effect else {}
             rows.append({"section": "prejudice", "name": kind, **effect, **findings, "note": test.reason})
-        rows += [{"section": "indices", "name": name, **index.to_dict()} for name, index in self.indices.items()]
+        rows += [
+            {"section": "indices", "name": name, **index.to_dict()} for name, index in self.indices.items()
+        ]
         for section in ("causation", "causation_if_exogenous"):
             for name in ("pn", "ps", "pns") if getattr(self, section) else ():
                 bounds = getattr(getattr(self, section), name)
@@ -176,7 +193,9 @@ def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:
     claims = implied_independences(dataset.graph.to_networkx(), dataset.graph.hidden)
     slow = sum(not dataset.is_discrete([claim.first, *claim.others, *claim.given]) for claim in claims)
     if slow > _MOST_CONTINUOUS_GRAPH_TESTS:
-        raise LimitError(f"It takes {slow} tests on continuous columns. Run them with causalfair.check_graph.")
+        raise LimitError(
+            f"It takes {slow} tests on continuous columns. Run them with causalfair.check_graph."
+        )
     return graph_fit_of(dataset, options)
 
 
@@ -203,7 +222,8 @@ def audit(
         significance: The chance of accusing wholly fair data, over all the tests together.
         tolerance: The largest gap in favourable rates that counts as negligible.
         pooling: ``"hierarchical"`` takes the unexplained gap's draws from a model that pools the strata.
-        model: The function or estimator that made the decisions. Direct prejudice is then settled by calling it.
+        model: The function or estimator that made the decisions. Direct prejudice is then settled
+            by calling it.
         rules, situations: Add ``discriminatory_rules`` and ``situation_test`` with their defaults.
     """
     options = Options(significance, tolerance, draws, seed)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupAudits(Reportable, Mapping[str, Audit]):
-    """An ``Audit`` for each group but the reference. An intersection's key is its label or a tuple of its values."""
+    """An ``Audit`` for each group but the reference. A tuple of values names an intersection."""
 
     audits: Mapping[str, Audit]
     reference: tuple[str, ...]
@@ -42,7 +42,9 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
         labels = list(self.audits)
         place = find_label(INTERSECTION.join(map(str, group)) if isinstance(group, tuple) else group, labels)
         if place is None:
-            raise KeyError(f"No group {group!r} was compared with the reference. The groups are {listing(labels)}.")
+            raise KeyError(
+                f"No group {group!r} was compared with the reference. The groups are {listing(labels)}."
+            )
         return self.audits[labels[place]]
 
     def __iter__(self) -> Iterator[str]:
@@ -61,7 +63,11 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
 
     def to_dict(self) -> dict[str, Any]:
         rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped}
-        return {"reference": self.reference, **rows, "groups": {group: each.to_dict() for group, each in self.items()}}
+        return {
+            "reference": self.reference,
+            **rows,
+            "groups": {group: each.to_dict() for group, each in self.items()},
+        }
 
     def to_frame(self) -> pd.DataFrame:
         frames = {group: each.to_frame() for group, each in self.items()}
@@ -91,30 +97,42 @@ def audit_groups(
 ) -> GroupAudits:
     """Audit each value of S, or each intersection of its columns, against a reference group.
 
-    The reference defaults to the graph's unprotected values, or else to the largest group. A list pools values
+    The reference defaults to the graph's unprotected values, or else to the largest group. A list
+    pools values
     into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
     """
     options, priors = Options(significance, tolerance, draws, seed), priors or Priors()
     dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed)
     (sensitive,) = dataset.categorical([graph.sensitive])
-    refuse_past(MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=.")
+    refuse_past(
+        MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=."
+    )
     if reference is None:
         largest = sensitive.levels[np.bincount(sensitive.codes, dataset.weights).argmax()]
         reference = list(graph.unprotected) or [largest]
     named = graph.replace(protected=reference, unprotected=None).protected
     sides = split_sides(sensitive, "reference", named, ())
     if not sides.other:
-        raise DataError(f"The reference {listing(sides.named)} leaves no other group in column {graph.sensitive!r}.")
+        raise DataError(
+            f"The reference {listing(sides.named)} leaves no other group in column {graph.sensitive!r}."
+        )
 
-    pairs = [with_sides(dataset, graph.replace(protected=[group], unprotected=list(sides.named))) for group in sides.other]
+    pairs = [
+        with_sides(dataset, graph.replace(protected=[group], unprotected=list(sides.named)))
+        for group in sides.other
+    ]
     require_sides(pairs[0])
     pools = check_pooling(pairs[0], pooling)
-    comparisons = [(pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")]
+    comparisons = [
+        (pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")
+    ]
     indices = [indices_of(pair, options, priors) for pair in pairs]
     if pools:
         table = dataset.table(graph.explainable).counts
         in_reference = np.isin(sensitive.levels, sides.named)
-        table = np.concatenate([table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1)
+        table = np.concatenate(
+            [table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1
+        )
         fit = pool_gaps(table, priors, draws, seed)
         indices = [with_pooled_gap(own, fit, place) for place, own in enumerate(indices)]
     audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)

@@ -67,7 +67,10 @@ def in_short(result: Audit) -> list[str]:
     overall, alike = result.prejudice["indirect"], result.prejudice["explainable_indirect"]
     lines = [f"Overall, {_outcome_in_words(overall, result.dataset)}."]
     if result.graph.explainable:
-        lines.append(f"Among people alike in {names(result.graph.explainable, 5)}, {_outcome_in_words(alike, result.dataset)}.")
+        lines.append(
+            f"Among people alike in {names(result.graph.explainable, 5)}, "
+            f"{_outcome_in_words(alike, result.dataset)}."
+        )
     return lines
 
 
@@ -79,9 +82,11 @@ def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
         return f"the data cannot tell whether {link}"
     if test.direction not in _FARES or test.effect is None or dataset.groups is None:
         return link + ", and which group fares better varies" * (test.direction == "mixed")
-    fares = f"the protected group ({dataset.graph.sensitive} = {names(dataset.groups.named, 3)}) fares {_FARES[test.direction]}"
+    who = f"{dataset.graph.sensitive} = {names(dataset.groups.named, 3)}"
+    fares = f"the protected group ({who}) fares {_FARES[test.direction]}"
     if _spans_zero(test.effect):
-        return f"{fares} where {test.local_gaps[0].column} is {test.local_gaps[0].level}, though not clearly on average"
+        clearest = test.local_gaps[0]
+        return f"{fares} where {clearest.column} is {clearest.level}, though not clearly on average"
     return f"{fares}, by {abs(test.effect.value) * 100:.1f} percentage points"
 
 
@@ -98,9 +103,13 @@ def comparison(dataset: Dataset) -> list[str]:
         who = f"Compared, by {graph.sensitive}: {names(groups.named)} (protected) with {names(groups.other)}."
     what = f"Outcome: {graph.outcome}."
     if outcomes:
-        what = f"Outcome, by {graph.outcome}: {names(outcomes.named)} (favourable) against {names(outcomes.other) or 'nothing else'}."
+        others = names(outcomes.other) or "nothing else"
+        what = f"Outcome, by {graph.outcome}: {names(outcomes.named)} (favourable) against {others}."
     lines = [who, what]
-    for role, features in ("Accepted as grounds (explainable)", graph.explainable), ("Other features", graph.unexplainable):
+    for role, features in (
+        ("Accepted as grounds (explainable)", graph.explainable),
+        ("Other features", graph.unexplainable),
+    ):
         lines += [f"{role}: {names(features)}."] * bool(features)
     rows = f"Rows: {dataset.rows_used:,} used, {dataset.rows_dropped:,} left out"
     reasons = "; ".join(f"{count:,} because {reason}" for reason, count in dataset.dropped)
@@ -116,13 +125,22 @@ def readings(dataset: Dataset) -> list[str]:
     for name, column in dataset.columns.items():
         by_reading.setdefault(column.reading, []).append(name)
     lines = [f"Read as {reading}: {names(columns)}." for reading, columns in by_reading.items()]
-    return lines + [f"Columns that took no part: {names(dataset.unused_columns, 40)}."] * bool(dataset.unused_columns)
+    return lines + [f"Columns that took no part: {names(dataset.unused_columns, 40)}."] * bool(
+        dataset.unused_columns
+    )
 
 
 def findings(result: Audit) -> list[Finding]:
     """One for each distinct test; kinds that come to the same test share one."""
     same_test: dict[object, list[PrejudiceTest]] = {}
-    for kind in ("indirect", "explainable_indirect", "direct", "explainable_direct", "latent", "explainable_latent"):
+    for kind in (
+        "indirect",
+        "explainable_indirect",
+        "direct",
+        "explainable_direct",
+        "latent",
+        "explainable_latent",
+    ):
         test = result.prejudice[kind]
         same_test.setdefault(test.independence, []).append(test)
     return [_finding(tests, result.dataset) for tests in same_test.values()]
@@ -133,8 +151,12 @@ def _finding(tests: list[PrejudiceTest], dataset: Dataset) -> Finding:
     sentences = _sentences(test, dataset)
     if "direct" in kinds and test.verdict == "detected" and not test.exact:
         held = names(test.independence.given, 40) or "nothing"
-        unused = f", such as the unused columns {names(dataset.unused_columns)}" * bool(dataset.unused_columns)
-        sentences.append(f"Held fixed: {held}. Anything else that the decision rests on might explain it{unused}.")
+        unused = f", such as the unused columns {names(dataset.unused_columns)}" * bool(
+            dataset.unused_columns
+        )
+        sentences.append(
+            f"Held fixed: {held}. Anything else that the decision rests on might explain it{unused}."
+        )
     title = " = ".join(kind.replace("_", " ") for kind in kinds).capitalize() + " prejudice"
     return Finding(title, test.verdict.replace("_", " "), _question(test), tuple(sentences))
 
@@ -209,10 +231,16 @@ def sizes(result: Audit) -> list[str]:
             )
     meanings = {"cv_score": "Gap, unprotected minus protected (CV score)"}
     if result.graph.explainable:
-        meanings |= {"explained_gap": "  explained by the accepted grounds", "unexplained_gap": "  left unexplained"}
+        meanings |= {
+            "explained_gap": "  explained by the accepted grounds",
+            "unexplained_gap": "  left unexplained",
+        }
         if "unmatched_gap" in indices and indices["unmatched_gap"].value != 0:
             meanings["unmatched_gap"] = "  among people with no like case in the other group"
-    meanings |= {"impact_ratio": "Impact ratio, protected over unprotected", "npi": "Normalised prejudice index"}
+    meanings |= {
+        "impact_ratio": "Impact ratio, protected over unprotected",
+        "npi": "Normalised prejudice index",
+    }
     lines += [f"{meaning}: {indices[name]}" for name, meaning in meanings.items() if name in indices]
     return lines + ([str(result.diagnostics)] if result.diagnostics else [])
 
@@ -245,7 +273,8 @@ def not_done(result: Audit) -> list[str]:
 
 def group_introduction(result: GroupAudits) -> list[str]:
     return [
-        f"Each group is compared with {names(result.reference)}, and the tests are corrected together: wholly fair "
+        f"Each group is compared with {names(result.reference)}, and the tests are corrected together: "
+        "wholly fair "
         f"data would give a finding in at most {result.options.significance:.0%} of such audits.",
         *comparison(result.dataset)[1:],
     ]

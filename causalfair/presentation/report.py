@@ -24,7 +24,9 @@ def html_report(result: object) -> str:
         "say": findings,
         "graph": result.dataset.graph,
         "version": __version__,
-        "settings": {name: json.dumps(value, ensure_ascii=False, default=str) for name, value in settings.items()},
+        "settings": {
+            name: json.dumps(value, ensure_ascii=False, default=str) for name, value in settings.items()
+        },
     }
     if isinstance(result, GroupAudits):
         return _templates().get_template("groups.html").render(context)

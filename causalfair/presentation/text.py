@@ -37,7 +37,11 @@ def _audit_blocks(result: Audit) -> list[str]:
         ),
         _block("How large", findings.sizes(result)),
         _block("Open paths in the graph", findings.paths(result)),
-        *(_block(title, str(parts[name]).splitlines()) for name, title in findings.PART_TITLES.items() if name in parts),
+        *(
+            _block(title, str(parts[name]).splitlines())
+            for name, title in findings.PART_TITLES.items()
+            if name in parts
+        ),
         _block("Not done", findings.not_done(result)),
         _block("Columns", findings.readings(result.dataset)),
     ]
@@ -46,7 +50,10 @@ def _audit_blocks(result: Audit) -> list[str]:
 def _group_blocks(result: GroupAudits) -> list[str]:
     graph = result.dataset.graph
     return [
-        _block(f"Audit of {graph.outcome} by each value of {graph.sensitive}", findings.group_introduction(result)),
+        _block(
+            f"Audit of {graph.outcome} by each value of {graph.sensitive}",
+            findings.group_introduction(result),
+        ),
         *(_block(group, [findings.headline(each), *findings.sizes(each)]) for group, each in result.items()),
         _block("Columns", findings.readings(result.dataset)),
     ]

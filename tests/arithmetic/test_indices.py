@@ -10,7 +10,9 @@ from statsmodels.stats.contingency_tables import Table2x2
 
 from causalfair.arithmetic.indices import INDICES
 
-filled_tables = arrays(float, st.tuples(st.integers(1, 5), st.just(2), st.just(2)), elements=st.integers(1, 40))
+filled_tables = arrays(
+    float, st.tuples(st.integers(1, 5), st.just(2), st.just(2)), elements=st.integers(1, 40)
+)
 
 
 def table(*strata):

@@ -10,7 +10,9 @@ from causalfair.data.dataset import encode
 def with_feature(values, **declared):
     rows = np.arange(len(values))
     frame = pd.DataFrame({"s": rows % 2, "y": rows // 2 % 2, "x": values})
-    graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected=0, explainable=["x"], **declared)
+    graph = cf.FairnessGraph(
+        outcome="y", favorable=1, sensitive="s", protected=0, explainable=["x"], **declared
+    )
     return encode(frame, graph, keep_rows=True).features["x"]
 
 
@@ -71,14 +73,26 @@ def test_a_bad_feature_is_named(values, message):
     ("spoil", "changes", "message"),
     [
         (lambda rows: rows, {"explainable": ["Dpt"]}, "no column 'Dpt'. Did you mean 'Dept'"),
-        (lambda rows: rows, {"favorable": "Yes"}, "'Yes' does not occur in column 'Admit'.*'Admitted', 'Rejected'"),
+        (
+            lambda rows: rows,
+            {"favorable": "Yes"},
+            "'Yes' does not occur in column 'Admit'.*'Admitted', 'Rejected'",
+        ),
         (lambda rows: rows, {"protected": "Femal"}, "Did you mean 'Female'"),
         (lambda rows: rows, {"unprotected": "Female"}, "both protected and unprotected"),
         (lambda rows: rows, {"favorable": None}, "favorable="),
         (lambda rows: rows.iloc[:0], {}, "empty"),
         (lambda rows: rows[rows["Gender"] == "Female"], {}, "'Gender' holds one group only"),
-        (lambda rows: rows.assign(Admit=rows["Admit"].mask(rows.index % 9 == 0, "NA")), {}, "'NA', which could be"),
-        (lambda rows: pd.concat([rows, rows.assign(Admit=rows["Admit"] + ".")]), {}, r"'Admitted' and 'Admitted\.'"),
+        (
+            lambda rows: rows.assign(Admit=rows["Admit"].mask(rows.index % 9 == 0, "NA")),
+            {},
+            "'NA', which could be",
+        ),
+        (
+            lambda rows: pd.concat([rows, rows.assign(Admit=rows["Admit"] + ".")]),
+            {},
+            r"'Admitted' and 'Admitted\.'",
+        ),
         (lambda rows: pd.concat([rows, rows["Dept"].str.lower()], axis=1), {}, "2 columns named 'Dept'"),
         (lambda rows: rows.to_numpy(), {}, "ndarray"),
     ],
@@ -104,7 +118,11 @@ def test_rows_without_a_group_are_dropped_and_reported_everywhere():
     frame = pd.DataFrame({"s": ["a", "a", "b", "b", None, np.nan], "y": [0, 1, 1, 1, 0, 0]})
     graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected="a")
     before = frame.copy()
-    results = cf.audit(frame, graph), cf.fairness_indices(frame, graph), cf.prejudice_test(frame, graph, "indirect")
+    results = (
+        cf.audit(frame, graph),
+        cf.fairness_indices(frame, graph),
+        cf.prejudice_test(frame, graph, "indirect"),
+    )
     assert {(result.rows_used, result.rows_dropped) for result in results} == {(4, 2)}
     assert results[1]["cv_score"].value == results[2].effect.value == 0.5
     pd.testing.assert_frame_equal(frame, before)

@@ -9,7 +9,9 @@ import causalfair as cf
 from causalfair.data import engines
 from causalfair.data.dataset import encode
 
-GRAPH = cf.FairnessGraph(outcome="y", favorable=True, sensitive="the group", protected="a", explainable=["x.1", "n"])
+GRAPH = cf.FairnessGraph(
+    outcome="y", favorable=True, sensitive="the group", protected="a", explainable=["x.1", "n"]
+)
 ENGINES = {
     "polars": pl.from_pandas,
     "polars with NaN": lambda frame: pl.from_pandas(frame).with_columns(pl.col("n").fill_null(np.nan)),
@@ -24,14 +26,27 @@ ENGINES = {
 @pytest.fixture
 def frame():
     rng = np.random.default_rng(0)
-    columns = {"y": [True, False], "the group": ["a", "b", None], "x.1": ["p", "q"], "n": [1, 2, np.nan], "times": [0, 1, 5]}
-    return pd.DataFrame({name: pd.Series(values).sample(900, replace=True, random_state=rng).array for name, values in columns.items()})
+    columns = {
+        "y": [True, False],
+        "the group": ["a", "b", None],
+        "x.1": ["p", "q"],
+        "n": [1, 2, np.nan],
+        "times": [0, 1, 5],
+    }
+    return pd.DataFrame(
+        {
+            name: pd.Series(values).sample(900, replace=True, random_state=rng).array
+            for name, values in columns.items()
+        }
+    )
 
 
 @pytest.mark.parametrize("counts", [None, "times"])
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_engine_gives_the_same_audit(frame, engine, counts):
-    assert cf.audit(ENGINES[engine](frame), GRAPH, counts).to_json() == cf.audit(frame, GRAPH, counts).to_json()
+    assert (
+        cf.audit(ENGINES[engine](frame), GRAPH, counts).to_json() == cf.audit(frame, GRAPH, counts).to_json()
+    )
 
 
 @pytest.mark.parametrize("engine", ["lazy polars", "duckdb"])
@@ -51,9 +66,14 @@ def test_spark_with_two_executors(frame, monkeypatch):
     from pyspark.sql import SparkSession
     from pyspark.sql.functions import rand
 
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     builder = SparkSession.builder.master("local-cluster[2,1,1024]").config("spark.ui.enabled", False)
     builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.sql.shuffle.partitions", 4)
-    with builder.config("spark.scheduler.minRegisteredResourcesRatio", 1.0).config("spark.cores.max", 2).getOrCreate() as spark:
+    with (
+        builder.config("spark.scheduler.minRegisteredResourcesRatio", 1.0)
+        .config("spark.cores.max", 2)
+        .getOrCreate() as spark
+    ):
         distributed = spark.createDataFrame(pa.Table.from_pandas(frame)).repartition(4)
         for counts in (None, "times"):
             assert cf.audit(distributed, GRAPH, counts).to_json() == cf.audit(frame, GRAPH, counts).to_json()

@@ -8,7 +8,11 @@ import causalfair as cf
 from causalfair.data.dataset import encode
 
 GRAPH = cf.FairnessGraph(
-    outcome="Décision", favorable="oui", sensitive="Sex", protected="F", explainable=["Region", "Postcode", "Score"]
+    outcome="Décision",
+    favorable="oui",
+    sensitive="Sex",
+    protected="F",
+    explainable=["Region", "Postcode", "Score"],
 )
 
 
@@ -47,7 +51,9 @@ SAVED_AS = {
     "capitals.csv": lambda frame: csv(frame).replace("oui", "OUI ", 9).replace(",F,", ",f,", 9).encode(),
     "joined.csv": lambda frame: (csv(frame[:80]) + csv(frame[80:])).encode(),
     "dollars.csv": lambda frame: csv(frame.assign(Score=frame["Score"].map("${:,.2f}".format))).encode(),
-    "swiss.csv": lambda frame: csv(frame.assign(Score=frame["Score"].map("{:_.2f}".format))).replace("_", "'").encode(),
+    "swiss.csv": lambda frame: (
+        csv(frame.assign(Score=frame["Score"].map("{:_.2f}".format))).replace("_", "'").encode()
+    ),
     "table.parquet": lambda frame: frame.to_parquet(),
 }
 
@@ -102,7 +108,10 @@ def test_a_broken_file_is_explained(tmp_path, name, content, message):
 def test_negative_amounts_as_accountants_write_them(clean, negative):
     clean["Score"] = clean["Score"].abs()
     written = clean.assign(Score=clean["Score"].map(negative.format))
-    assert encode(written, GRAPH).fingerprint() == encode(clean.assign(Score=-clean["Score"]), GRAPH).fingerprint()
+    assert (
+        encode(written, GRAPH).fingerprint()
+        == encode(clean.assign(Score=-clean["Score"]), GRAPH).fingerprint()
+    )
 
 
 def test_points_that_mark_thousands_need_a_decimal_comma_to_show_it(tmp_path, clean):

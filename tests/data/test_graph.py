@@ -10,7 +10,9 @@ from causalfair.data.paths import unfair_edges
 
 
 def graph(edges=None, **roles):
-    return cf.FairnessGraph(edges, **{"outcome": "Y", "favorable": 1, "sensitive": "S", "protected": 0} | roles)
+    return cf.FairnessGraph(
+        edges, **{"outcome": "Y", "favorable": 1, "sensitive": "S", "protected": 0} | roles
+    )
 
 
 def random_graph(seed):
@@ -36,7 +38,13 @@ def open_by_definition(dag, start, end, given):
 
 def test_every_notation_gives_the_same_graph():
     pairs = [("S", "E"), ("E", "Y"), ("S", "Y")]
-    notations = ["S -> E -> Y; S -> Y", "Y <- E <- S\nS → Y;", pairs, nx.DiGraph(pairs), ["S -> E -> Y", ("S", "Y")]]
+    notations = [
+        "S -> E -> Y; S -> Y",
+        "Y <- E <- S\nS → Y;",
+        pairs,
+        nx.DiGraph(pairs),
+        ["S -> E -> Y", ("S", "Y")],
+    ]
     assert len({graph(edges, explainable="E") for edges in notations}) == 1
 
 
@@ -55,13 +63,20 @@ def test_any_column_name_works_and_survives_a_file(tmp_path):
 
 def test_a_version_1_file_opens(tmp_path):
     path = tmp_path / "graph.toml"
-    path.write_text('format_version = 1\noutcome = "Y"\nfavorable = 1\nsensitive = "S"\nprotected = [0]\nedges = "S -> Y"')
+    path.write_text(
+        'format_version = 1\noutcome = "Y"\nfavorable = 1\nsensitive = "S"\nprotected = [0]\nedges = "S -> Y"'
+    )
     assert cf.FairnessGraph.load(path) == graph("S -> Y")
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("outcome = ", "Cannot read"), ('outcome = "Y"', "sensitive"), ("favourable = 1", "'favorable'"), ("format_version = 9", "newer")],
+    [
+        ("outcome = ", "Cannot read"),
+        ('outcome = "Y"', "sensitive"),
+        ("favourable = 1", "'favorable'"),
+        ("format_version = 9", "newer"),
+    ],
 )
 def test_a_bad_file_is_explained(tmp_path, text, message):
     (tmp_path / "graph.toml").write_text(text)

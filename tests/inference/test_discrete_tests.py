@@ -27,14 +27,19 @@ def margins(tables):
 
 def exact_mid_p(tables):
     cell, *rest = (part.astype(int) for part in margins(tables))
-    laws = [stats.hypergeom.pmf(np.arange(row + 1), total, column, row) for row, column, total in zip(*rest, strict=True)]
+    laws = [
+        stats.hypergeom.pmf(np.arange(row + 1), total, column, row)
+        for row, column, total in zip(*rest, strict=True)
+    ]
     law, observed = reduce(np.convolve, laws), cell.sum()
     return 2 * min(law[:observed].sum(), law[observed + 1 :].sum()) + law[observed]
 
 
 def random_tables(seed):
     rng = np.random.default_rng(seed)
-    tables = rng.poisson(rng.exponential(rng.choice([1, 4, 30]), (2, 2)) + 0.3, (rng.choice([1, 3, 40]), 2, 2))
+    tables = rng.poisson(
+        rng.exponential(rng.choice([1, 4, 30]), (2, 2)) + 0.3, (rng.choice([1, 3, 40]), 2, 2)
+    )
     return tables[tables.sum(1).all(-1) & tables.sum(2).all(-1)].astype(float)
 
 
@@ -61,7 +66,9 @@ def test_excess_spread_has_the_stated_moments(row, column, total):
     chances, excess = stats.hypergeom.pmf(cells, total, column, row), excess_spread(law)
     variance, third = excess_spread_cumulants(law)
     assert [chances @ excess, chances @ excess**2] == pytest.approx([0, variance[0]], 0.01, 1e-9)
-    assert chances @ excess**3 == pytest.approx(third[0], 0.05)  # It rests on the sixth cumulant, not matched.
+    assert chances @ excess**3 == pytest.approx(
+        third[0], 0.05
+    )  # It rests on the sixth cumulant, not matched.
 
 
 def test_a_large_table_agrees_with_statsmodels():
@@ -74,7 +81,9 @@ def test_a_large_table_agrees_with_statsmodels():
 
 def test_a_batch_equals_its_tables_one_by_one():
     counts = np.random.default_rng(0).poisson(1.5, (20, 6, 2, 2)).astype(float)
-    columns = [Categorical(name, np.arange(6) % levels, ("",) * levels) for name, levels in (("a", 2), ("b", 3))]
+    columns = [
+        Categorical(name, np.arange(6) % levels, ("",) * levels) for name, levels in (("a", 2), ("b", 3))
+    ]
     outcomes = [float(compare_outcomes(table, columns).p_value) for table in counts]
     features = [float(compare_features(table, columns).p_value) for table in counts.sum(-1)]
     assert compare_outcomes(counts, columns).p_value == pytest.approx(outcomes, rel=1e-5)
@@ -88,7 +97,9 @@ def test_holm_matches_statsmodels_and_skips_tests_not_made(p_values):
     assert np.isnan(skipped)
 
 
-@pytest.mark.parametrize(("name", "power"), {"D1": 0.72, "D2": 0.85, "D4": 0.96, "D5": 0.58, "D6": 0.75}.items())
+@pytest.mark.parametrize(
+    ("name", "power"), {"D1": 0.72, "D2": 0.85, "D4": 0.96, "D5": 0.58, "D6": 0.75}.items()
+)
 def test_level_power_and_coverage(name, power):
     scenario, rng, runs = DISCRETE[name], np.random.default_rng(0), 600
     null, real = (compare_outcomes(*scenario.tables(effect, runs, rng)) for effect in (0, scenario.effect))
@@ -141,7 +152,9 @@ def test_a_group_mostly_without_like_cases_is_not_cleared():
     cells = pd.DataFrame({"z": [0, 0, 0, 0, 1], "s": [0, 0, 1, 1, 0], "y": [0, 1, 0, 1, 0], "n": [9_000] * 5})
     test = cf.prejudice_test(cells, graph(explainable=["z"]), "direct", counts="n")
     assert (test.verdict, test.overlap) == ("inconclusive", 0.8)
-    assert cf.prejudice_test(cells[:4], graph(explainable=["z"]), "direct", counts="n").verdict == "negligible"
+    assert (
+        cf.prejudice_test(cells[:4], graph(explainable=["z"]), "direct", counts="n").verdict == "negligible"
+    )
 
 
 def test_latent_prejudice_is_joint():
@@ -168,7 +181,10 @@ def test_many_sparse_columns_are_sized_by_the_strongest():
 @pytest.mark.parametrize("conditional", [False, True])
 def test_the_latent_test_holds_its_level(share, rows, conditional):
     rng, shape = np.random.default_rng(0), (6, 3, 2, 2)
-    columns = [Categorical("", codes.ravel(), ("",) * levels) for codes, levels in zip(np.indices(shape), shape, strict=True)]
+    columns = [
+        Categorical("", codes.ravel(), ("",) * levels)
+        for codes, levels in zip(np.indices(shape), shape, strict=True)
+    ]
     chances = rng.dirichlet(np.full(72, 0.5))[:, None] * np.array(share)
     chances[:, 0] *= 1 + conditional * columns[0].codes
     counts = rng.multinomial(rows, chances.ravel() / chances.sum(), 800).reshape(800, 72, -1)

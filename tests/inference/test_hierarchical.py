@@ -32,7 +32,9 @@ def test_small_groups_borrow_strength():
     frame["y"] = rng.random(len(frame)) < expit(-0.8 * (frame["s"] != "reference"))
     graph = cf.FairnessGraph(outcome="y", favorable=True, sensitive="s")
     alone, pooled = (
-        cf.audit_groups(frame, graph, pooling=pooling, draws=2_000)["tiny"].indices["unexplained_gap"].interval()
+        cf.audit_groups(frame, graph, pooling=pooling, draws=2_000)["tiny"]
+        .indices["unexplained_gap"]
+        .interval()
         for pooling in ("none", "hierarchical")
     )
     assert pooled[0] < 0.5 - expit(-0.8) < pooled[1]

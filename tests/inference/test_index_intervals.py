@@ -20,12 +20,19 @@ def cells(*counts):
 
 def test_berkeley(applicants, admissions):
     indices = cf.fairness_indices(applicants, admissions)
-    expected = {"cv_score": 0.141645, "explained_gap": 0.177674, "unexplained_gap": -0.036028, "npi": 0.015375}
+    expected = {
+        "cv_score": 0.141645,
+        "explained_gap": 0.177674,
+        "unexplained_gap": -0.036028,
+        "npi": 0.015375,
+    }
     assert {name: indices[name].value for name in expected} == pytest.approx(expected, abs=1e-6)
     parts = sum(indices[f"{part}_gap"].draws for part in ("explained", "unexplained", "unmatched"))
     assert parts == pytest.approx(indices["cv_score"].draws)
     women_in_a = indices.stratum_rates.loc["A", "Female"]
-    assert women_in_a[["low", "high"]].tolist() == pytest.approx(proportion_confint(89, 108, method="jeffreys"))
+    assert women_in_a[["low", "high"]].tolist() == pytest.approx(
+        proportion_confint(89, 108, method="jeffreys")
+    )
 
 
 def test_none_of_five_is_uncertain():
@@ -47,11 +54,17 @@ def test_a_ratio_over_a_zero_rate_says_so():
 
 @pytest.mark.parametrize("prior", [0.5, 20])
 def test_probabilities_match_the_exact_posterior(prior):
-    indices = cf.fairness_indices(cells(30, 10, 25, 20), GRAPH, counts="n", priors=cf.Priors(prior, prior), draws=40_000)
+    indices = cf.fairness_indices(
+        cells(30, 10, 25, 20), GRAPH, counts="n", priors=cf.Priors(prior, prior), draws=40_000
+    )
     protected = stats.beta.ppf((np.arange(2_000) + 0.5) / 2_000, 10 + prior, 30 + prior)
     other = stats.beta(20 + prior, 25 + prior)
-    assert indices["cv_score"].probability_above(0.05) == pytest.approx(other.sf(protected + 0.05).mean(), abs=0.01)
-    assert indices["impact_ratio"].probability_below(0.8) == pytest.approx(other.sf(protected / 0.8).mean(), abs=0.01)
+    assert indices["cv_score"].probability_above(0.05) == pytest.approx(
+        other.sf(protected + 0.05).mean(), abs=0.01
+    )
+    assert indices["impact_ratio"].probability_below(0.8) == pytest.approx(
+        other.sf(protected / 0.8).mean(), abs=0.01
+    )
 
 
 def test_the_interval_of_mutual_information_reaches_zero():
@@ -62,7 +75,10 @@ def test_the_interval_of_mutual_information_reaches_zero():
 def test_intervals_cover_the_truth(name):
     scenario, rng = DISCRETE[name], np.random.default_rng(0)
     truth = scenario.truth(scenario.effect)
-    runs = [cf.fairness_indices(scenario.sample(scenario.effect, rng), scenario.graph, draws=500, seed=run) for run in range(400)]
+    runs = [
+        cf.fairness_indices(scenario.sample(scenario.effect, rng), scenario.graph, draws=500, seed=run)
+        for run in range(400)
+    ]
     for index in ("cv_score", "unexplained_gap", "impact_ratio", "npi", "conditional_mutual_information"):
         low, high = np.transpose([run[index].interval() for run in runs])
         value = INDICES[index](truth)
@@ -71,7 +87,9 @@ def test_intervals_cover_the_truth(name):
 
 def test_the_seed_decides_the_draws_and_global_state_is_left_alone(applicants, admissions):
     before = np.random.get_bit_generator().state["state"]["key"].copy()
-    first, again, other = (cf.fairness_indices(applicants, admissions, seed=seed)["cv_score"] for seed in (1, 1, 2))
+    first, again, other = (
+        cf.fairness_indices(applicants, admissions, seed=seed)["cv_score"] for seed in (1, 1, 2)
+    )
     assert first.interval() == again.interval() != other.interval()
     assert (np.random.get_bit_generator().state["state"]["key"] == before).all()
 

@@ -35,7 +35,9 @@ def test_the_true_graph_is_seldom_rejected():
 def test_the_missing_edge_is_named(edge):
     dag = cf.FairnessGraph(TRUE_EDGES, **ROLES).to_networkx()
     dag.remove_edge(*edge)
-    assert list(map(set, cf.check_graph(sample(1), cf.FairnessGraph(dag, **ROLES)).missing_edges)) == [set(edge)]
+    assert list(map(set, cf.check_graph(sample(1), cf.FairnessGraph(dag, **ROLES)).missing_edges)) == [
+        set(edge)
+    ]
 
 
 def test_a_hidden_cause_implies_no_independence_between_its_effects():

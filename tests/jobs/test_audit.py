@@ -11,12 +11,16 @@ from statsmodels.stats.multitest import multipletests
 
 import causalfair as cf
 
-GRAPH = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected=0, explainable=["e"], unexplainable=["u"])
+GRAPH = cf.FairnessGraph(
+    outcome="y", favorable=1, sensitive="s", protected=0, explainable=["e"], unexplainable=["u"]
+)
 
 
 def fair(seed, rows=600):
     rng = np.random.default_rng(seed)
-    frame = pd.DataFrame({name: rng.integers(levels, size=rows) for name, levels in {"s": 2, "e": 4, "u": 3}.items()})
+    frame = pd.DataFrame(
+        {name: rng.integers(levels, size=rows) for name, levels in {"s": 2, "e": 4, "u": 3}.items()}
+    )
     return frame.assign(y=(rng.random(rows) < expit(frame["e"] - frame["u"])).astype(int))
 
 
@@ -29,19 +33,29 @@ def test_berkeley(applicants, admissions):
     pns = result.causation_if_exogenous.pns
     assert (pns.lower.value, pns.upper.value) == pytest.approx((0.1416, 0.4452), abs=1e-4)
     page = " ".join(str(result).split())
-    for words in ("Female (protected) with Male", "14.2 percentage points lower", "Dept is A", "unused columns Year"):
+    for words in (
+        "Female (protected) with Male",
+        "14.2 percentage points lower",
+        "Dept is A",
+        "unused columns Year",
+    ):
         assert words in page
 
 
 def test_without_edges_causation_assumes_nothing(applicants, admissions):
     result = cf.audit(applicants, admissions.replace(edges=None))
-    assert (result.causation.pns.lower.value, result.causation.pns.upper.value) == pytest.approx((0, 0.5471), abs=1e-4)
+    assert (result.causation.pns.lower.value, result.causation.pns.upper.value) == pytest.approx(
+        (0, 0.5471), abs=1e-4
+    )
     assert result.decomposition is None
     assert "edges" in result.not_done["decomposition"]
 
 
 def test_fair_data_are_seldom_accused():
-    accused = [any(test.verdict == "detected" for test in cf.audit(fair(seed), GRAPH, draws=100).prejudice.values()) for seed in range(300)]
+    accused = [
+        any(test.verdict == "detected" for test in cf.audit(fair(seed), GRAPH, draws=100).prejudice.values())
+        for seed in range(300)
+    ]
     assert np.mean(accused) <= 0.05
 
 
@@ -50,7 +64,9 @@ def test_an_audit_decides_by_holm_over_its_distinct_tests():
     distinct = [kind for kind in cf.KINDS if kind != "explainable_direct"]
     raw = [cf.prejudice_test(fair(3), GRAPH, kind).p_value for kind in distinct]
     assert [found[kind].p_value for kind in distinct] == raw
-    assert [found[kind].p_adjusted for kind in distinct] == pytest.approx(multipletests(raw, method="holm")[1])
+    assert [found[kind].p_adjusted for kind in distinct] == pytest.approx(
+        multipletests(raw, method="holm")[1]
+    )
 
 
 @settings(max_examples=10)
@@ -100,7 +116,9 @@ def test_a_callable_model_settles_direct_prejudice():
 def test_one_changed_decision_is_enough_and_a_random_model_is_refused(tmp_path):
     frame = fair(0).assign(amount=np.arange(600))
     frame.to_csv(tmp_path / "decisions.csv")
-    test = cf.audit(tmp_path / "decisions.csv", GRAPH, model=lambda rows: (rows["amount"] == 7) & (rows["s"] == 1))
+    test = cf.audit(
+        tmp_path / "decisions.csv", GRAPH, model=lambda rows: (rows["amount"] == 7) & (rows["s"] == 1)
+    )
     assert "1 of 600 decisions change" in test.prejudice["direct"].reason
     rng = np.random.default_rng(0)
     with pytest.raises(cf.CausalFairError, match="decides differently"):

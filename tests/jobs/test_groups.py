@@ -21,7 +21,10 @@ def detected(results):
 
 
 def test_error_is_controlled_over_the_groups():
-    assert np.mean([bool(detected(cf.audit_groups(people(seed), GRAPH, draws=100))) for seed in range(120)]) <= 0.07
+    assert (
+        np.mean([bool(detected(cf.audit_groups(people(seed), GRAPH, draws=100))) for seed in range(120)])
+        <= 0.07
+    )
 
 
 def test_each_group_equals_its_own_audit_but_for_the_correction():

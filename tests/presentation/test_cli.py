@@ -37,7 +37,20 @@ def test_options_and_a_graph_file_give_the_same_json(source, admissions, tmp_pat
 
 
 def test_values_pool(source, capsys):
-    main(["audit", source, *ROLES[:2], "--sensitive", "Dept=E", "--sensitive", "Dept=F", "--unprotected", "A", "B"])
+    main(
+        [
+            "audit",
+            source,
+            *ROLES[:2],
+            "--sensitive",
+            "Dept=E",
+            "--sensitive",
+            "Dept=F",
+            "--unprotected",
+            "A",
+            "B",
+        ]
+    )
     page = capsys.readouterr().out
     assert "E, F (protected) with A, B" in page
     assert "neither side: C, D" in page
@@ -58,7 +71,11 @@ def test_exit_codes(source, arguments, code):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [([*ROLES, "--explainable", "Dpt"], "Did you mean 'Dept'"), (ROLES[:2], "--sensitive"), ([*ROLES, "--bins", "x=a"], "cut points")],
+    [
+        ([*ROLES, "--explainable", "Dpt"], "Did you mean 'Dept'"),
+        (ROLES[:2], "--sensitive"),
+        ([*ROLES, "--bins", "x=a"], "cut points"),
+    ],
 )
 def test_bad_input_is_one_line_on_standard_error(source, capsys, arguments, message):
     assert main(["audit", source, *arguments, "--json"]) == 2

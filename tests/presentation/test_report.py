@@ -27,7 +27,14 @@ def test_the_report_is_whole_and_labels_stay_text(applicants, tmp_path):
     script, formula = "<script>alert(1)</script>", r"$\broken{$"
     frame = applicants.replace({"Female": script, "A": formula}).rename(columns={"Dept": formula})
     edges = [("Gender", formula), (formula, "Admit"), ("Gender", "Admit")]
-    graph = cf.FairnessGraph(edges, outcome="Admit", favorable="Admitted", sensitive="Gender", protected=script, explainable=[formula])
+    graph = cf.FairnessGraph(
+        edges,
+        outcome="Admit",
+        favorable="Admitted",
+        sensitive="Gender",
+        protected=script,
+        explainable=[formula],
+    )
     result = cf.audit(frame, graph, rules=True)
     result.to_html(tmp_path / "report.html")
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))

@@ -37,7 +37,8 @@ def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
     one_person = divide((sizes * influence**2).sum(axis=-2), (sizes * influence).sum(axis=-2)).max(axis=-1)
     error = np.sqrt(within + np.maximum(between, 0) + one_person)
 
-    # Few events understate their own variance, so the interval reaches 0 whenever equal rates could give the gap.
+    # Few events understate their own variance, so the interval reaches 0 whenever equal rates could
+    # give the gap.
     if_equal = divide(table.sum(axis=-2).prod(axis=-1), (sizes.sum(axis=-1) - 1) * sizes.prod(axis=-1))
     by_chance = gap**2 <= Z_95**2 * (weights**2 * if_equal).sum(axis=-1)
     widened: Floats = np.maximum(error, by_chance * np.abs(gap) / (Z_95 - 0.05))
@@ -45,7 +46,7 @@ def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
 
 
 def rate_ratio_interval(table: Floats, outcome: int) -> tuple[Floats, Floats]:
-    """The 95% interval of the Mantel-Haenszel ratio of an outcome's rates, by Greenland and Robins' variance."""
+    """The 95% interval of the Mantel-Haenszel ratio of an outcome's rates (Greenland and Robins)."""
     sizes, events = table.sum(axis=-1), table[..., outcome]
     total = sizes.sum(axis=-1)
     weighted = divide(events * sizes[..., ::-1], total[..., None]).sum(axis=-2)

@@ -41,7 +41,7 @@ class FeatureComparison:
     information: Floats
 
     def _cramers_v(self, noncentral: Floats) -> Floats:
-        return np.sqrt(np.clip(divide(noncentral, self.information, np.nan), 0, 1))
+        return np.asarray(np.sqrt(np.clip(divide(noncentral, self.information, np.nan), 0, 1)))
 
     def at_deviate(self, deviate: "Floats | float") -> Floats:
         return self._cramers_v(noncentrality(self.excess, self.null_variance, deviate))
@@ -61,7 +61,7 @@ class FeatureComparison:
 
 @dataclass(frozen=True, eq=False)
 class _Cells:
-    """``counts[table, cell, group]``, beside the counts of each cell's whole stratum and one source row a cell."""
+    """``counts[table, cell, group]``, each cell's whole stratum's counts, and one source row a cell."""
 
     counts: Floats
     stratum_counts: Floats
@@ -96,7 +96,8 @@ class _Contrast:
         return np.bincount(self.table, values, self.tables).astype(float)
 
     def scattered(self) -> Floats:
-        # A stratum's cells compete for its members. Independent binomial cells scatter more, and so err safely.
+        # A stratum's cells compete for its members. Independent binomial cells scatter more, and so
+        # err safely.
         binomial = NullLaw(self.law.observed, self.size[None], self.share[None])
         inflation = self.total / (self.total - 1)
         return overdispersion_p_values(excess_spread(self.law), binomial, inflation, self.table, self.tables)

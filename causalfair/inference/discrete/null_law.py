@@ -12,7 +12,7 @@ from causalfair.data.columns import Codes, Floats
 
 @dataclass(frozen=True, eq=False)
 class NullLaw:
-    """Counts that are each the sum of two binomials. ``sizes`` and ``chances`` have the pair on their first axis."""
+    """Counts that are each the sum of two binomials. The pair is the first axis of sizes and chances."""
 
     observed: Floats
     sizes: Floats

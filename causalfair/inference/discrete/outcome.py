@@ -31,7 +31,8 @@ _LEAST_LEVEL_VARIANCE = 0.5  # A level with less would add a degree of freedom a
 class OutcomeComparison:
     """One entry for each table of the batch. ``p_value`` is NaN where no stratum holds both groups.
 
-    ``level_scores`` has, for each column, the normal score ``(table, level)`` of the gap at each of its values.
+    ``level_scores`` has, for each column, the normal score ``(table, level)`` of the gap at each of
+    its values.
     """
 
     p_value: Floats
@@ -62,7 +63,7 @@ class OutcomeComparison:
 def compare_outcomes(
     counts: Floats, strata_columns: Sequence[Categorical] = (), tolerance: float = GAP_TOLERANCE
 ) -> OutcomeComparison:
-    """Test tables ``(..., stratum, group, outcome)``. Each of ``strata_columns`` has one row for each stratum."""
+    """Test tables ``(..., stratum, group, outcome)``. Each column has one row for each stratum."""
     counts = np.asarray(counts, dtype=float)
     overlap = divide(gaps.matched(counts).sum(axis=(-3, -2, -1)), counts.sum(axis=(-3, -2, -1)))
     p_values, level_scores = _p_values(counts.reshape(-1, *counts.shape[-3:]), strata_columns)
@@ -101,7 +102,7 @@ def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, l
         scores = normal_scores(law, pool, tables * levels).reshape(tables, levels)
         information = np.bincount(pool, variance[varying], tables * levels).reshape(tables, levels)
         level_scores.append(scores)
-        changing.append(_heterogeneity(scores, information))
+        changing.append(_heterogeneity(scores, information.astype(float)))
         tested = np.count_nonzero(information, axis=-1)
         extreme.append(np.where(tested > 1, tested * two_sided(scores).min(axis=-1), np.nan))
     scattered = overdispersion_p_values(excess_spread(law), law, 1.0, table, tables)

@@ -1,4 +1,4 @@
-"""Tail probabilities for sums of stratified 2x2 tables, accurate at small counts, cautious far in the tail."""
+"""Tail probabilities for sums of 2x2 tables, accurate at small counts, cautious far in the tail."""
 
 import numpy as np
 from scipy.special import logit, ndtr, ndtri_exp
@@ -13,7 +13,8 @@ _WIDEST_TILT = 80.0
 def normal_scores(law: NullLaw, pool: Codes, pools: int) -> Floats:
     """For each pool's total, the normal deviate that has its mid-p tail probability; 0 for an empty pool.
 
-    Inside the range this is Barndorff-Nielsen's saddlepoint formula. At either end it is the product of chances.
+    Inside the range this is Barndorff-Nielsen's saddlepoint formula. At either end it is the
+    product of chances.
     """
 
     def total(per_trial: "Floats | float") -> Floats:
@@ -34,7 +35,8 @@ def normal_scores(law: NullLaw, pool: Codes, pools: int) -> Floats:
         if np.all(np.abs(mean - target) <= 1e-7 * np.sqrt(variance) + 1e-13 * most):
             break
         low, high = np.where(mean < target, tilt, low), np.where(mean > target, tilt, high)
-        # Newton's method on the logit scale, where the mean is nearly straight; bisection if it leaves the bracket.
+        # Newton's method on the logit scale, where the mean is nearly straight; bisection if it
+        # leaves the bracket.
         share = np.clip(divide(mean, most, 0.5), 1e-300, 1 - 1e-16)
         step = divide(
             (logit(divide(target, most, 0.5)) - logit(share)) * most * share * (1 - share), variance
@@ -49,7 +51,7 @@ def normal_scores(law: NullLaw, pool: Codes, pools: int) -> Floats:
     scores = root + divide(np.log(divide(wald, root * away, 1.0)), root)
     lowest = ndtri_exp(total(np.log1p(-law.chances)) - np.log(2))
     highest = -ndtri_exp(total(np.log(law.chances)) - np.log(2))
-    return np.where(interior, scores, np.where(at_least, lowest, highest))
+    return np.select([interior, at_least], [scores, lowest], highest)
 
 
 def two_sided(scores: Floats) -> Floats:

@@ -40,7 +40,7 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         choices=[*KINDS, "any"],
         metavar="KIND",
-        help=f"exit with {DETECTED} if this kind of prejudice is detected, or {INCONCLUSIVE} if it is inconclusive; "
+        help=f"exit with {DETECTED} if this kind is detected, or {INCONCLUSIVE} if it is inconclusive; "
         f"one of {', '.join(KINDS)} or any",
     )
 

@@ -23,7 +23,10 @@ _GAP_AXIS = "unprotected minus protected"
 
 
 def available_plots(result: Audit) -> dict[str, Callable[[], Figure]]:
-    plots: dict[str, Callable[[], Figure]] = {"findings": lambda: plot_findings(result), "graph": result.graph.plot}
+    plots: dict[str, Callable[[], Figure]] = {
+        "findings": lambda: plot_findings(result),
+        "graph": result.graph.plot,
+    }
     if "cv_score" in result.indices:
         plots["gap"] = result.indices.plot
     if result.dataset.is_binary:
@@ -41,7 +44,9 @@ def plot_audit(result: Audit, which: str) -> Figure:
     return plots[which]()
 
 
-def _intervals(axes: Axes, estimates: Mapping[str, Estimate | None], colours: Sequence[str], band: float = 0) -> None:
+def _intervals(
+    axes: Axes, estimates: Mapping[str, Estimate | None], colours: Sequence[str], band: float = 0
+) -> None:
     for row, (estimate, colour) in enumerate(zip(estimates.values(), colours, strict=True)):
         if estimate is not None:
             axes.hlines(row, *estimate.interval(), color=colour, lw=2)
@@ -56,7 +61,9 @@ def _intervals(axes: Axes, estimates: Mapping[str, Estimate | None], colours: Se
 def plot_findings(result: Audit) -> Figure:
     """Each test's effect, beside the band within which an effect is negligible."""
     tests = [test for kind, test in result.prejudice.items() if test.scale and kind != "explainable_direct"]
-    by_scale = {scale: [test for test in tests if test.scale == scale] for scale in (test.scale for test in tests)}
+    by_scale = {
+        scale: [test for test in tests if test.scale == scale] for scale in (test.scale for test in tests)
+    }
     figure = new_figure(7, 0.36 * len(tests) + 0.7 * len(by_scale) + 0.4)
     grid = figure.add_gridspec(len(by_scale), 1, height_ratios=[len(group) for group in by_scale.values()])
     for place, (scale, group) in enumerate(by_scale.items()):
@@ -73,13 +80,21 @@ def plot_findings(result: Audit) -> Figure:
 
 def plot_gap(indices: Indices) -> Figure:
     if "cv_score" not in indices:
-        raise CausalFairError("There is no gap to plot: it needs a protected group, and a favourable or numeric outcome.")
-    names = {"cv_score": "whole gap (CV score)", "explained_gap": "explained", "unexplained_gap": "unexplained"}
+        raise CausalFairError(
+            "There is no gap to plot: it needs a protected group, and a favourable or numeric outcome."
+        )
+    names = {
+        "cv_score": "whole gap (CV score)",
+        "explained_gap": "explained",
+        "unexplained_gap": "unexplained",
+    }
     if indices["unmatched_gap"].value:
         names["unmatched_gap"] = "no like case"
     figure = new_figure(7, 2.3)
     axes = add_axes(figure, title="The gap and its parts", xlabel=_GAP_AXIS)
-    _intervals(axes, {label: indices[name] for name, label in names.items()}, [BLUE, GREEN, RED, GREY][: len(names)])
+    _intervals(
+        axes, {label: indices[name] for name, label in names.items()}, [BLUE, GREEN, RED, GREY][: len(names)]
+    )
     return figure
 
 
@@ -90,7 +105,7 @@ def plot_rates(indices: Indices) -> Figure:
     title = "Favourable rates and 95% intervals"
     if graph.explainable and indices.dataset.is_discrete(graph.explainable):
         rates = indices.stratum_rates
-        strata = rates.index.droplevel(-1)
+        strata = rates.droplevel(-1).index
         sizes = rates["rows"].groupby(strata.to_flat_index(), sort=False).sum()
         shown = sizes.index[sizes.rank(ascending=False, method="first") <= _MOST_ROWS]
         blocks |= {", ".join(np.atleast_1d(key)): rates[strata.isin([key])] for key in shown}
@@ -99,11 +114,20 @@ def plot_rates(indices: Indices) -> Figure:
     figure = new_figure(7, 1.4 + 0.36 * len(blocks))
     figure.suptitle(plain(title, 80), size=11)
     axes = add_axes(figure)
-    for (side, colour, offset), group in zip((("protected", ORANGE, -0.15), ("unprotected", BLUE, 0.15)), overall.index, strict=True):
+    for (side, colour, offset), group in zip(
+        (("protected", ORANGE, -0.15), ("unprotected", BLUE, 0.15)), overall.index, strict=True
+    ):
         for row, block in enumerate(blocks.values()):
             own = block[block["side"] == side]
             axes.hlines([row + offset] * len(own), own["low"], own["high"], color=colour, lw=2)
-            axes.plot(own["rate"], [row + offset] * len(own), "o", ms=4, color=colour, label=None if row else plain(f"{side}: {group}"))
+            axes.plot(
+                own["rate"],
+                [row + offset] * len(own),
+                "o",
+                ms=4,
+                color=colour,
+                label=None if row else plain(f"{side}: {group}"),
+            )
     axes.set_yticks(range(len(blocks)), [plain(name) for name in blocks], size=9)
     axes.set_ylim(len(blocks) - 0.5, -0.5)
     axes.set_xlim(left=0)
@@ -118,7 +142,13 @@ def plot_proxies(proxies: Proxies) -> Figure:
     axes = add_axes(figure, title="How closely each feature is tied to the group and the outcome")
     rows = np.arange(len(ranking))
     axes.barh(rows - 0.2, [proxy.dependence for proxy in ranking], 0.4, color=ORANGE, label="to the group")
-    axes.barh(rows + 0.2, [proxy.bearing for proxy in ranking], 0.4, color=BLUE, label="to the outcome, within groups")
+    axes.barh(
+        rows + 0.2,
+        [proxy.bearing for proxy in ranking],
+        0.4,
+        color=BLUE,
+        label="to the outcome, within groups",
+    )
     axes.set_yticks(rows, [plain(proxy.feature) for proxy in ranking])
     axes.invert_yaxis()
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -128,7 +158,10 @@ def plot_proxies(proxies: Proxies) -> Figure:
 def plot_groups(result: GroupAudits) -> Figure:
     kinds = ["indirect", "explainable_indirect"][: 1 + bool(result.dataset.graph.explainable)]
     figure = new_figure(7.5, 1.5 + 0.34 * len(result))
-    figure.suptitle(plain(f"Each group against {', '.join(result.reference)}; red is detected, green negligible", 90), size=11)
+    figure.suptitle(
+        plain(f"Each group against {', '.join(result.reference)}; red is detected, green negligible", 90),
+        size=11,
+    )
     for place, kind in enumerate(kinds, 1):
         tests = {group: each.prejudice[kind] for group, each in result.items()}
         scale = next(iter(tests.values())).scale

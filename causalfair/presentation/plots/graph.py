@@ -48,7 +48,12 @@ def plot_graph(graph: FairnessGraph) -> Figure:
     boxes = {}
     for node in graph.nodes:
         role = graph.role(node)
-        box = {"boxstyle": "round,pad=0.35", "fc": _ROLE_COLOURS[role], "ec": GREY, "ls": "--" if role == "hidden" else "-"}
+        box = {
+            "boxstyle": "round,pad=0.35",
+            "fc": _ROLE_COLOURS[role],
+            "ec": GREY,
+            "ls": "--" if role == "hidden" else "-",
+        }
         x, y = places[node] @ inches
         boxes[node] = axes.text(x, y, plain(node, 14), ha="center", va="center", size=9, bbox=box, zorder=3)
     unfair = unfair_edges(dag, graph.sensitive, graph.outcome, graph.explainable) if graph.has_edges else ()
@@ -56,14 +61,20 @@ def plot_graph(graph: FairnessGraph) -> Figure:
         colour, width = (RED, 1.7) if edge in unfair else (GREY, 0.9)
         vertices, codes = _curve([places[stop] for stop in routes[edge]])
         curve = vertices @ inches
-        axes.add_patch(PathPatch(Path(curve, codes), fill=False, color=colour, lw=width, zorder=1 + (edge in unfair)))
+        axes.add_patch(
+            PathPatch(Path(curve, codes), fill=False, color=colour, lw=width, zorder=1 + (edge in unfair))
+        )
         arrow = {"arrowstyle": "-|>", "color": colour, "lw": width, "shrinkA": 0, "shrinkB": 4}
-        axes.annotate("", entry, tuple(curve[-1]), boxes[edge[1]], "data", arrow, zorder=2 + (edge in unfair) / 2)
+        axes.annotate(
+            "", entry, tuple(curve[-1]), boxes[edge[1]], "data", arrow, zorder=2 + (edge in unfair) / 2
+        )
     roles = dict.fromkeys(map(graph.role, graph.nodes))
     key = [Patch(fc=_ROLE_COLOURS[role], ec=GREY, label=role) for role in roles]
     lines = [Line2D([], [], color=RED, lw=1.7, label="direct or red-lining path")] * bool(unfair)
     columns = 4 if len(key + lines) == 4 else 3
-    figure.legend(handles=[*key, *lines], loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    figure.legend(
+        handles=[*key, *lines], loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+    )
     return figure
 
 
@@ -77,7 +88,7 @@ def _roles_only(graph: FairnessGraph) -> DAG:
 
 
 def _layout(dag: DAG) -> tuple[dict[Edge, list[Stop]], dict[Stop, tuple[float, float]]]:
-    """Layers from cause to effect. Long edges keep a slot in each layer, so that none passes behind a node."""
+    """Layers from cause to effect. Long edges keep a slot in each layer, so none passes behind a node."""
     layer = {node: depth for depth, nodes in enumerate(nx.topological_generations(dag)) for node in nodes}
     layers: dict[int, list[Stop]] = defaultdict(list)
     for node in dag:
