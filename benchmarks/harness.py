@@ -28,7 +28,10 @@ def seconds(work, repeats=5, warm=True):
 
 def report(work, ours, peer="", theirs=None):
     """Print one row of a Markdown table: work, our time, peer, its time, ratio."""
-    beside = f"{peer} | {theirs:.3g} s | {theirs / ours:,.1f}x" if theirs else " | | "
+    beside = " | | "
+    if theirs:
+        ratio = theirs / ours
+        beside = f"{peer} | {theirs:.3g} s | {ratio:,.{0 if ratio >= 10 else 1 if ratio >= 1 else 2}f}x"
     print(f"| {work} | {ours:.3g} s | {beside} |", flush=True)
 
 

@@ -124,7 +124,7 @@ def conclude_kind(
     if test.verdict == "detected":
         reason += {
             "detected": f" It remains with {explainable} held fixed.",
-            "negligible": f" The explainable features account for it: "
+            "negligible": " The explainable features account for it: "
             "it vanishes with {explainable} held fixed.",
             "inconclusive": f" It is not found with {explainable} held fixed, so that may account for it.",
         }[held_fixed.verdict]
