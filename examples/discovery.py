@@ -33,6 +33,6 @@ print(cf.discriminatory_rules(loans, graph), end="\n\n")
 situations = cf.situation_test(loans, graph)
 print(situations, end="\n\n")
 clearest = situations.to_frame().nlargest(1, "difference_low")["row"].item()
-print(situations.comparables(clearest).groupby("sex").head(3), end="\n\n")
+print(situations.comparables(clearest).groupby("sex").head(3).to_string(), end="\n\n")
 
 print(repair_rules(loans, graph, "grant"))

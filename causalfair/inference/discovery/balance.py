@@ -44,5 +44,4 @@ def alike(sums: Floats, sizes: Floats) -> NDArray[np.bool_]:
     # The squared z is that share times the people: few would pass any imbalance, and many would pass none.
     limit = np.clip(_MOST_IMBALANCE_Z**2, _SLIGHT * people, _GROSS * people)
     balanced = (means[:, 0] - means[:, 1]) ** 2 <= limit * variance + 1e-12
-    both_groups: NDArray[np.bool_] = (sizes > 0).all(axis=1)
-    return balanced.all(axis=1) & both_groups
+    return np.asarray(balanced.all(axis=1) & (sizes > 0).all(axis=1))

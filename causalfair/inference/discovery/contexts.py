@@ -100,7 +100,7 @@ class Search:
             inside = np.flatnonzero(frequent[key]) if with_rows else key[:0]
             yield Level(
                 np.column_stack([level.items[parent[frequent]], items[code[frequent]]]),
-                tables[frequent],
+                tables[frequent].astype(float, copy=False),
                 level.rows[inside],
                 (np.cumsum(frequent) - 1)[key[inside]],
             )
@@ -148,7 +148,7 @@ class Contexts:
         for fewer in range(depth):
             general = np.flatnonzero(self.depths == fewer)
             for kept in combinations(range(depth), fewer):
-                both = np.concatenate([self.items[general, :fewer], self.items[np.ix_(specific, kept)]])
+                both = np.concatenate([self.items[general, :fewer], self.items[specific][:, list(kept)]])
                 key, _ = joint_codes([(items, len(self.vocabulary)) for items in both.T], len(both))
                 owner = np.full(len(both), -1)
                 owner[key[: len(general)]] = general

@@ -158,7 +158,8 @@ def _nested_pairs(contexts: Contexts) -> tuple[Codes, Codes]:
 def _tabulate(contexts: Contexts, narrow: Codes, wide: Codes, tail: Floats) -> pd.DataFrame:
     inside, around = contexts.tables[narrow], contexts.tables[wide]
     *rising, falling = rate_counts = _rate_counts(inside, around)
-    low = redlining_bound(*(least_rate(*pair, tail) for pair in rising), greatest_rate(*falling, tail))
+    coverage, purity, proxy_rate = (least_rate(*pair, tail) for pair in rising)
+    low = redlining_bound(coverage, purity, proxy_rate, greatest_rate(*falling, tail))
     bound = elift_bound(inside, around)
     conditions = [contexts.conditions(index) for index in wide]
     proxies = [

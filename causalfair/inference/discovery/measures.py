@@ -135,4 +135,5 @@ def _least_contrast(rates: Floats, scale: Callable[[Floats], Floats]) -> Floats:
         low, value, high = scale(rates)
         recovered = value[:, 0] - value[:, 1] - np.hypot(value[:, 0] - low[:, 0], high[:, 1] - value[:, 1])
         # A rate of 0 or 1 can be infinite on this scale; then both limits are taken in full.
-        return np.where(np.isfinite(recovered), recovered, low[:, 0] - high[:, 1])
+        least: Floats = np.where(np.isfinite(recovered), recovered, low[:, 0] - high[:, 1])
+    return least

@@ -51,7 +51,7 @@ class Thresholds:
         return self.min_elift * (1 - 1e-12)
 
     def reached_by(self, elift: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(elift) >= self.least_elift
+        return np.asarray(np.nan_to_num(elift) >= self.least_elift)
 
 
 def mine(search: Search, max_depth: int | None) -> Contexts:

@@ -59,7 +59,7 @@ class Records:
     def shown(self, rows: Codes, names: Sequence[str]) -> pd.DataFrame:
         """Columns of these rows as the source holds them."""
         places = [self._places(name)[0] for name in names]
-        return self.frame.iloc[self.positions[rows], places].set_axis(names, axis=1).reset_index(drop=True)
+        return self.frame.iloc[self.positions[rows], places].set_axis([*names], axis=1).reset_index(drop=True)
 
     def edit(self, rows: Codes, people: Codes, cells: Codes) -> Edited:
         """Move ``people`` of each of these rows to a new cell, by changing their group or their outcome.
@@ -87,10 +87,10 @@ class Records:
             source[len(kept) + moved] = self.positions[donors]
             for place in (place for name in columns for place in self._places(name)):
                 data.isetitem(place, self.frame.iloc[source[order], place].array)
-            changes.loc[moved, "column"] = " & ".join(columns)
+            changes.loc[moved.tolist(), "column"] = " & ".join(columns)
             for heading, holders in (("old", rows[moved]), ("new", donors)):
                 values = self.shown(holders, columns).to_numpy(dtype=object).tolist()
-                changes.loc[moved, heading] = [
+                changes.loc[moved.tolist(), heading] = [
                     " & ".join(map(str, v)) if len(v) > 1 else v[0] for v in values
                 ]
 

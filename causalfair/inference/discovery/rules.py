@@ -118,7 +118,7 @@ class DiscriminatoryRules:
             explained_by=[", ".join(one.features) if one else "" for one in found],
             remaining_difference=np.array([one.gap if one else np.nan for one in found]),
             depth=contexts.depths,
-            conditions=[conditions(index) for index in order],
+            conditions=np.array([conditions(index) for index in order], dtype=object),
         )
 
     def to_dict(self, *, unfiltered: bool = False) -> dict[str, Any]:

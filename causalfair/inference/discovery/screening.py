@@ -1,5 +1,6 @@
 """From all frequent contexts to the few worth reporting: test, correct, drop the covered, and rank."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +33,7 @@ class Tested:
 
     @property
     def significant(self) -> NDArray[np.bool_]:
-        return self.log_p_adjusted <= np.log(self.significance)
+        return self.log_p_adjusted <= math.log(self.significance)
 
     def take(self, chosen: np.ndarray) -> "Tested":
         return Tested(
