@@ -113,7 +113,8 @@ class Structure:
 
     def fewest_covariates(self, causes: Collection[str]) -> tuple[str, ...]:
         """Just enough of the covariates to close the back-door paths from these nodes to Y, if all do."""
-        back_doors = nx.restricted_view(self.dag, [], self.dag.out_edges(causes))
+        back_doors = self.dag.copy()
+        back_doors.remove_edges_from(self.dag.out_edges(causes))
         kept = set(self.covariates)
         for node in sorted(kept - self.fixed):
             if nx.is_d_separator(back_doors, set(causes), {self.outcome}, kept - {node}):
