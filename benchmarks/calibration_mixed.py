@@ -13,7 +13,7 @@ from benchmarks import harness
 from benchmarks.mixed_scenarios import BETA, FURTHER, OPPOSITE_SIGNS, STANDARD, graph_of, on_adult
 
 ALPHA = 0.05
-FIRST_SEED = 10_000  # The method's constants were set on lower seeds.
+FIRST_SEED = 20_000  # The method's constants were set on lower seeds.
 DRAWS = 1_000
 INTERVALS = ("effect", "unexplained_gap", "explained_gap")
 

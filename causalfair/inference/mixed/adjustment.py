@@ -29,7 +29,6 @@ MARGIN = 6.0
 ROUGH_MARGIN = 0.7  # Times the root of the number of rows.
 LEAST_RETAINED = 0.2
 HIDDEN_PER_TERM = 0.25
-DISCOUNT = 0.75  # At 0.5 every term found would count alike. Above it, an obvious term counts for less.
 LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 
 
@@ -97,7 +96,7 @@ def adjust(
     # A final fit that separates the classes understates its terms, so the scores at their finding stand.
     scores[: len(steering), : len(fine) + found_scores.shape[1]] = np.hstack([fine_scores, found_scores])
     costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
-    near_misses = scores * (costs / np.maximum(best_two(scores**2), costs)) ** DISCOUNT
+    near_misses = scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs))
     means = np.vstack([fit.means for fit in fits])[order]
     retained = 1.0
     if len(steering) > 1 and binary[1]:
@@ -138,7 +137,7 @@ def _search(
         candidates = [
             *screen.products(residuals, found[:16] + found[16:][-16:], 32),
             *screen.boxes(residuals, found, 20),
-            *screen.bends(residuals, _leading_scores(fits)),
+            *screen.bends(residuals, _leading_scores(fits), _cores(design, fits[0], len(found))),
             *ridge_screen.ridges(residuals),
         ]
         # Rounding can part rows with equal features, and a step between them would fit the target itself.
@@ -175,6 +174,14 @@ def _residuals(fits: list[Fit]) -> Residuals:
 
 def _leading_scores(fits: list[Fit]) -> Floats:
     return np.vstack([fit.scores for fit in fits])[:2]
+
+
+def _cores(design: Design, fit: Fit, found: int) -> Terms:
+    """The first term found, and the first two as fitted: an edge is sharper without the rest's noise."""
+    first = len(design.terms) - found
+    terms = design.terms[first : first + 2]
+    coefficients = fit.coefficients[0, len(design) - found :][:2]
+    return np.asarray(np.cumsum(coefficients[:, None] * terms, axis=0), dtype=np.float32)
 
 
 def _select(

@@ -129,14 +129,13 @@ class Screen:
             for parent, feature, upper in _largest(merits.max(axis=-1), count)
         ]
 
-    def bends(self, residuals: Residuals, scores: Floats) -> list[Candidate]:
-        """Curves and a step in each fitted score, for a link that is not the one assumed."""
+    def bends(self, residuals: Residuals, scores: Floats, cores: Terms) -> list[Candidate]:
+        """Curves in each fitted score and steps in it or its cores, for a link that is not the one assumed."""
         scaled = residuals.values / np.sqrt(residuals.totals[:, None]).astype(np.float32)
-        candidates = []
+        candidates = [Candidate(best_step(index, scaled), 12.0, rough=True) for index in (*cores, *scores)]
         for score in scores:
             waves = Ranked.of(score, self.weights).waves(6)[1:]
             candidates += [Candidate(wave, 2 * np.log(12 * order)) for order, wave in enumerate(waves, 2)]
-            candidates.append(Candidate(best_step(score, scaled), 12.0, rough=True))
         return candidates
 
 

@@ -12,8 +12,8 @@ from causalfair.inference.mixed.statistics import plain_correlations
 CHANCE_FINDS = 5.0  # The product of scores that one term found by chance contributes.
 # The more structure was hard to find, the larger the share of it that is still unseen. The figures are set
 # from the bias that benchmarks/mixed_scenarios.py leaves.
-UNSEEN_PER_SEEN = (1.15, 4.0)
-SLOW_DECAY = 0.65
+UNSEEN_PER_SEEN = (0.8, 4.0)
+SLOW_DECAY = 0.5
 UNSETTLED = 1.5  # The factor on the allowance when the search was still finding terms as it stopped.
 MOST_AXES = 8
 ROWS_PER_CELL = (4, 12, 48)

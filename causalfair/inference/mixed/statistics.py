@@ -13,7 +13,7 @@ from causalfair.inference.mixed.basis import Terms, weighted_sums
 LEAST_VARIANCE = 1e-6  # Of a standardised target. Less than this is rounding error.
 LEAST_EXPECTED = 5.0  # Rows that a pair of classes needs for a chi-squared law to hold.
 MOST_COMPONENTS = 150
-PLAIN_TIE = 2.5  # Standard errors of a correlation that chance and leftover confounding may supply.
+PLAIN_TIE = 4.0  # Standard errors of a correlation that chance and leftover confounding may supply.
 
 
 @dataclass(frozen=True)
