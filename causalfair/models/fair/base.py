@@ -90,10 +90,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     def _left_out(self, scored: Scored, people: People, stratum: Codes) -> Scored:
         """The training rows as they would be scored had each person been left out, as far as is known."""
-        if not self._is_blind:
-            return scored
+        return replace(scored, tilt=self._left_out_tilt(people, stratum)) if self._is_blind else scored
+
+    def _left_out_tilt(self, people: People, stratum: Codes) -> Floats:
         log_odds = self.group_model_.left_out_log_odds(people, people.group)
-        return replace(scored, tilt=expit(log_odds) - self.strata_.share[stratum])
+        tilt: Floats = expit(log_odds) - self.strata_.share[stratum]
+        return tilt
 
     def _check_settings(self) -> None:
         check_number("allowed_gap", self.allowed_gap, 0, 1)

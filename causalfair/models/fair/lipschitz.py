@@ -13,7 +13,7 @@ from causalfair.data.columns import Categorical, Codes, Continuous, Floats
 from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.errors import check_number
+from causalfair.models.fair.errors import FitError, check_number
 from causalfair.models.fair.lipschitz_programme import best_lottery, extended
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.people import People, mean_and_spread
@@ -22,6 +22,12 @@ from causalfair.models.fair.thresholds import Lottery, Rule, Scored
 MAX_INDIVIDUALS = 3_000
 _CELLS_AT_ONCE = 1 << 20
 _FAR_IN_SDS = 4
+_MANY_ALONE = 0.01
+_LEAST_REACH = 0.02  # The share of the known individuals' spread of chances that new ones must get.
+_TOO_FAR_APART = (
+    "The known individuals lie so far apart that they say nothing about new ones, who all get about one "
+    "chance. Lower lipschitz=, or name fewer features."
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -78,18 +84,47 @@ class LipschitzClassifier(FairClassifier):
         self.group_shares_ = sizes / sizes.sum(axis=0)
         # The expected gain from a fitted model, where the labels themselves would be learnt by heart.
         merit = expit(fit_logistic(people, people.outcome, by_group=False).log_odds(known))
-        gaps = None
-        if self._corrects:
-            pull = people.weights * self.strata_.levers(people, stratum)
-            gaps = sparse.csr_matrix((pull, (self.strata_.block[stratum], profile)))
+        gaps, allowed = self._parity(people, stratum, profile) if self._corrects else (None, 0.0)
         distances = self._distances(self.individuals_)
         shares = sizes.sum(axis=1) / sizes.sum()
 
         def lottery_at(rate: float | None) -> Floats:
             quota = None if rate is None else (shares, rate)
-            return best_lottery(shares * (2 * merit - 1), distances, gaps, self.allowed_gap, quota)
+            return best_lottery(shares * (2 * merit - 1), distances, gaps, allowed, quota)
 
         self.chances_ = self._at_useful_rate(people, lottery_at, lambda chances: chances[profile])
+        if self._lottery(known, as_strangers=True).std() < _LEAST_REACH * self.chances_.std():
+            if not self.randomize:
+                raise FitError(_TOO_FAR_APART)
+            self._notes.append(_TOO_FAR_APART)
+        if self._corrects and self.alone_ @ shares > _MANY_ALONE:
+            self._notes.append(
+                "The programme meets the target for the known individuals. Part of the gap can return among "
+                "new ones; cross_validate() shows how much."
+            )
+
+    def _parity(self, people: People, stratum: Codes, profile: Codes) -> tuple[Any, Floats]:
+        """Rows that give each block's gap from the individuals' chances, and how large each may be.
+
+        The programme would close the known people's gap by picking on the luck of their own groups, which new
+        people do not share. So the gap that their features predict is bounded too.
+        """
+        super()._learn_tilt(people, stratum)
+        block, weights = self.strata_.block[stratum], people.weights
+        pull = weights * self.strata_.levers(people, stratum)
+        tilt = self._left_out_tilt(people, stratum)
+        tilt -= (np.bincount(block, weights * tilt) / np.bincount(block, weights))[block]
+        information = np.bincount(block, weights * (people.group - self.strata_.share[stratum]) ** 2)
+        gaps = [
+            sparse.csr_matrix((part, (block, profile)))
+            for part in (pull, weights * tilt / information[block])
+        ]
+        return sparse.vstack(gaps), np.repeat(
+            [self.allowed_gap, self.allowed_gap + self.tolerance], len(information)
+        )
+
+    def _learn_tilt(self, people: People, stratum: Codes) -> None:
+        """Learnt already, for the programme."""
 
     def _features(self, people: People) -> pd.DataFrame:
         return people.raw().filter(self.graph.features if self.metric else ())

@@ -22,7 +22,7 @@ def best_lottery(
     gains: Floats,
     distances: Floats,
     gaps: Any = None,
-    allowed: float = 0.0,
+    allowed: "float | Floats" = 0.0,
     quota: tuple[Floats, float] | None = None,
 ) -> Floats:
     """The Lipschitz chances ``p`` with the greatest ``gains @ p``.
@@ -42,7 +42,7 @@ def best_lottery(
         solution = linprog(
             -scale * gains,
             A_ub=sparse.vstack([identity[higher] - identity[lower], parity]),
-            b_ub=np.append(distances[higher, lower], np.full(parity.shape[0], allowed)),
+            b_ub=np.append(distances[higher, lower], np.resize(allowed, parity.shape[0])),
             bounds=(0, 1),
             **equality,
         )

@@ -51,9 +51,13 @@ class Logistic:
         """Each training row's log-odds after one Newton step that forgets one of its people."""
         problem = Problem(self.design, people, labels, len(self.coefficients) > 1, 1.0)
         problem.precision, weights = self.precision, self.coefficients.ravel()
-        inverse = linalg.lapack.dtrtri(problem.factor(weights, problem.data_curvature(weights)), lower=True)[0]
+        inverse = linalg.lapack.dtrtri(problem.factor(weights, problem.data_curvature(weights)), lower=True)[
+            0
+        ]
         root = problem.mixing @ inverse.T
-        blocks = (problem.matrix[start : start + _ROWS_AT_ONCE] for start in range(0, len(people), _ROWS_AT_ONCE))
+        blocks = (
+            problem.matrix[start : start + _ROWS_AT_ONCE] for start in range(0, len(people), _ROWS_AT_ONCE)
+        )
         variance = np.concatenate([((block @ root) ** 2).sum(axis=1) for block in blocks])
         log_odds = problem.log_odds(weights)
         chance = expit(log_odds)

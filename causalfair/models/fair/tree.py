@@ -170,7 +170,9 @@ class _Grower:
         # Levels sorted by their own rates gain by chance alone, so Akaike's charge is made for each one.
         spare = [(len(order) - 2) * (self.cuts[name] is None) for name, order, _ in orderings]
         charge = np.repeat(spare, [len(order) for _, order, _ in orderings]).clip(0) / whole.sum()
-        gains = self.criterion(*((mutual_information(sides.sum(axis=axis)) - charge).clip(0) for axis in (3, 4)))
+        gains = self.criterion(
+            *((mutual_information(sides.sum(axis=axis)) - charge).clip(0) for axis in (3, 4))
+        )
         gains = np.where(sizes.min(axis=1) >= self.min_leaf, gains, 0).round(12)
         best = int(gains.argmax())
         if gains[best] < _LEAST_GAIN:

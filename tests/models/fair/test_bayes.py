@@ -58,6 +58,14 @@ def test_synthetic_people_are_fair(make, remove, given, lending, loans, gap_by_h
     pd.testing.assert_frame_equal(model.sample(50, seed=2), model.sample(50, seed=2))
 
 
+@pytest.mark.parametrize("make", [models.TwoNaiveBayes, models.HiddenFairLabel])
+def test_with_nothing_removed_synthetic_people_keep_the_gap(make, lending, loans, gap_by_hand):
+    frame = loans(2_000)
+    people = make(lending, remove=None).fit(frame).sample(40_000)
+    gaps = [gap_by_hand(rows, rows["loan"] == "granted") for rows in (frame, people)]
+    assert gaps[1] == pytest.approx(gaps[0], abs=0.02)
+
+
 @pytest.fixture(scope="module")
 def flipped():
     """Calders and Verwer's generator: the record is a copy of a fair label, flipped in favour of one group."""

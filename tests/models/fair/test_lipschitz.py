@@ -66,3 +66,9 @@ def test_a_bad_metric_is_refused(by_income, loans):
         models.LipschitzClassifier(by_income, metric=lambda *pair: -incomes_apart(*pair)).fit(
             loans(50).dropna()
         )
+
+
+def test_individuals_too_far_apart_to_speak_for_new_ones_are_refused(by_income, loans):
+    frame = loans(200).assign(income=lambda frame: frame["income"] + np.arange(200) / 3_000)
+    with pytest.raises(models.FitError, match="Lower lipschitz="):
+        models.LipschitzClassifier(by_income, lipschitz=1e9, remove=None).fit(frame.dropna())

@@ -159,7 +159,9 @@ class Conjugate(NamedTuple):
         own = np.stack([1 - favourable, favourable])
         owed = np.zeros_like(own, dtype=float)
         for place in start + rows.codes:
-            owed += np.log((1 - own * by_total.take(place, axis=1)) / (1 - own * by_level.take(place, axis=1)))
+            owed += np.log(
+                (1 - own * by_total.take(place, axis=1)) / (1 - own * by_level.take(place, axis=1))
+            )
         return owed[1] - owed[0]
 
     def _totals(self, sizes: Array) -> Array:
