@@ -127,7 +127,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _start_fit(self, X: Any, y: Any, counts: Any) -> tuple[People, Codes]:
-        vars(self).pop("report_", None)
+        self.__dict__.pop("report_", None)
         self._check_settings()
         self.encoding_, people = Encoding.learn(self.graph, X, y, counts)
         self._notes = list(self.encoding_.notes)

@@ -27,7 +27,8 @@ class Calibration:
         return cls(np.array([_line(*part) for part in parts]))
 
     def log_odds(self, scores: Floats, lane: Codes) -> Floats:
-        return self.lines[lane, 0] + self.lines[lane, 1] * np.arcsinh(scores)
+        log_odds: Floats = self.lines[lane, 0] + self.lines[lane, 1] * np.arcsinh(scores)
+        return log_odds
 
 
 def _line(scores: Floats, labels: Floats, weights: Floats) -> Floats:

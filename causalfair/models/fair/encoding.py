@@ -103,9 +103,10 @@ class Encoding:
         weights = read_rows(labelled, [name], counts, keep_rows=True).weights.astype(float)
         known = (side != UNKNOWN) & (people.group != UNKNOWN) & (weights > 0)
         if not known.any():
+            outcomes, groups = (listing(sides.named + sides.other) for sides in (self.outcomes, self.groups))
             raise DataError(
-                f"No row has both an outcome among {listing(self.outcomes.named + self.outcomes.other)} and a "
-                f"group among {listing(self.groups.named + self.groups.other)}. Use the training data's labels."
+                f"No row has both an outcome among {outcomes} and a group among {groups}. "
+                "Use the training data's labels."
             )
         return replace(people, outcome=1 - side, weights=weights).take(known)
 
@@ -206,7 +207,7 @@ def _commonest(frame: pd.DataFrame, names: Sequence[str], people: People, side: 
     example[kind] = people.rows
     totals = [np.bincount(kind, people.weights * (side == wanted)) for wanted in (0, 1)]
     tied = [example[total == total.max()] for total in totals]
-    chosen = [min(rows, key=lambda row: str(cells.iloc[row].tolist())) for rows in tied]
+    chosen = [min(rows, key=lambda row: str(cells.iloc[int(row)].tolist())) for rows in tied]
     return cells.iloc[chosen].reset_index(drop=True)
 
 

@@ -15,8 +15,8 @@ from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.thresholds import Goal, Rule, Scored
 
 MEMORISED = (
-    "The model partly memorises its rows, so the thresholds and these figures come from scores that leave each "
-    "person out. They suit new people; decisions for the training rows themselves may show a gap."
+    "The model partly memorises its rows, so the thresholds and these figures come from scores that leave "
+    "each person out. They suit new people; decisions for the training rows themselves may show a gap."
 )
 _CROWD, _CROWD_PULL = 5, 0.02
 

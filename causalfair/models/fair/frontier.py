@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,10 +61,8 @@ class Frontier:
         ]
         frame = pd.DataFrame(rows).drop(columns=["target", "people"])
         merits = np.stack([frame["accuracy"], -frame["gap"].abs()], axis=1).round(12)
-        beaten = ((merits[:, None] <= merits).all(axis=2) & (merits[:, None] < merits).any(axis=2)).any(
-            axis=1
-        )
-        efficient = ~beaten & frame["gap"].notna()
+        beaten = [np.any((own <= merits).all(axis=1) & (own < merits).any(axis=1)) for own in merits]
+        efficient = frame["gap"].notna() & ~np.array(beaten)
         return frame.assign(efficient=efficient, failure=[point.failure for point in self.points])
 
     def best(self, max_gap: float = 0.01) -> FairClassifier:
@@ -117,10 +116,10 @@ def frontier(
     """Cross-validate several models, each at several strengths of its constraint.
 
     Args:
-        models: Fair models over this graph, as a list or by name. By default the prejudice remover, seeing and
-            blind, two naive Bayes and the tree.
-        allowed_gaps: The values of ``allowed_gap`` to try; None among them is the unconstrained model. A model
-            that promises no target is judged once, as it is, and so is every model if this is None.
+        models: Fair models over this graph, as a list or by name. By default the prejudice remover, seeing
+            and blind, two naive Bayes and the tree.
+        allowed_gaps: The values of ``allowed_gap`` to try; None among them is the unconstrained model. A
+            model that promises no target is judged once, as it is, and so is every model if this is None.
         remove: The gap to measure, and the target of each model that leaves its own as ``"auto"``.
         folds: How many to deal at random, or a fold's label for each row.
     """
@@ -180,7 +179,7 @@ def _name(model: FairClassifier) -> str:
     """The class, and the settings that are not its defaults."""
     defaults = type(model)(model.graph).get_params(deep=False)
     changed = [
-        f"{name}={value if np.isscalar(value) or value is None else type(value).__name__}"
+        f"{name}={value if isinstance(value, str | Real | None) else type(value).__name__}"
         for name, value in model.get_params(deep=False).items()
         if value != defaults[name]
     ]

@@ -55,7 +55,9 @@ def best_steps(
     for start, (name, points) in zip(starts, cuts.items(), strict=False):
         cell[lane == name] = start + np.searchsorted(points, scores[lane == name])
     shares = weights / weights.sum()
-    gains, pulls, sizes = (np.bincount(cell, part) for part in (2 * margin * shares, pull, shares))
+    gains, pulls, sizes = (
+        np.bincount(cell, part).astype(float) for part in (2 * margin * shares, pull, shares)
+    )
     lower = np.setdiff1d(np.arange(starts[-1]), starts[1:] - 1)
     accepted = _solve(gains, pulls, sizes, lower, limits)
     if accepted is None:
@@ -78,7 +80,7 @@ def _cuts(scores: Floats, weights: Floats) -> Floats:
 def _solve(
     gains: Floats, pulls: Floats, sizes: Floats, lower: Codes, limits: Limits
 ) -> "NDArray[np.bool_] | None":
-    """The variables are the cells' decisions, a reversal above each ``lower`` cell, the miss and the drift."""
+    """Solves for the cells' decisions, a reversal above each ``lower`` cell, the miss and the drift."""
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     cells, pairs = len(gains), len(lower)

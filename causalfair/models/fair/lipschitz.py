@@ -34,14 +34,15 @@ _TOO_FAR_APART = (
 class LipschitzClassifier(FairClassifier):
     """The most accurate lottery in which two people's chances differ by at most their distance.
 
-    The lottery meets the target too, and needs no sensitive column. ``randomize=True`` decides by it. Otherwise
-    ``predict`` rounds it to hard decisions that meet the target; those, like any hard decisions, are not Lipschitz.
+    The lottery meets the target too, and needs no sensitive column. ``randomize=True`` decides by it.
+    Otherwise ``predict`` rounds it to hard decisions that meet the target; those, like any hard decisions,
+    are not Lipschitz.
 
     Args:
         lipschitz: What distances are multiplied by. Smaller is stricter.
         metric: A function of two frames of features that gives the matrix of distances between their rows. It
-            must obey the triangle inequality. By default, the mean over the features of 1 for a different level,
-            and of a difference in numbers as a share of four standard deviations, up to 1.
+            must obey the triangle inequality. By default, the mean over the features of 1 for a different
+            level, and of a difference in numbers as a share of four standard deviations, up to 1.
 
     ``FairClassifier`` describes the other arguments.
     """
@@ -142,7 +143,8 @@ class LipschitzClassifier(FairClassifier):
                 f"metric must give a {len(people):,} by {len(known):,} matrix of distances, none negative or "
                 f"missing; it gave shape {distances.shape}."
             )
-        return np.minimum(self.lipschitz * distances, 1)
+        capped: Floats = np.minimum(self.lipschitz * distances, 1)
+        return capped
 
     def _lottery(self, people: People, *, as_strangers: bool = False) -> Floats:
         """``as_strangers`` treats a known individual as new, so that thresholds set on them suit new ones."""
@@ -175,8 +177,8 @@ class LipschitzClassifier(FairClassifier):
     def earthmover_bound(self) -> float:
         """The largest CV score that any lottery with this metric could have on the training data.
 
-        It is the earthmover distance between the groups, with distances capped at 1. When it is small, treating
-        like people alike already gives parity.
+        It is the earthmover distance between the groups, with distances capped at 1. When it is small,
+        treating like people alike already gives parity.
         """
         self._fitted_encoding()
         contrast = self.group_shares_[:, 1] - self.group_shares_[:, 0]

@@ -1,7 +1,8 @@
 """Ridge logistic regression on a sparse design, shared by the groups or with weights for each.
 
-With ``s`` -1 for the protected group and +1 for the other, the log-odds are ``x @ shared + s * x @ contrast``.
-The search is L-BFGS in coordinates where the curvature is the identity, which cuts a thousand steps to dozens.
+With ``s`` -1 for the protected group and +1 for the other, the log-odds are
+``x @ shared + s * x @ contrast``. The search is L-BFGS in coordinates where the curvature is the identity,
+which cuts a thousand steps to dozens.
 """
 
 from dataclasses import dataclass
@@ -139,7 +140,7 @@ class Problem:
         return curvature
 
     def factor(self, weights: Floats, curvature: Floats) -> Floats:
-        """The lower Cholesky factor of the whole objective's curvature, as Gauss and Newton approximate it."""
+        """The lower Cholesky factor of the whole objective's Gauss-Newton curvature."""
         total = curvature + np.diag(self.precision)
         if self.penalty:
             chance = expit(self.log_odds(weights))

@@ -108,4 +108,4 @@ def decision_table(stratum: Codes, people: People, accepted: Any) -> Floats:
     """The table ``(stratum, group, decision)``. ``accepted`` may hold chances."""
     cells, size = 2 * stratum + people.group, 2 * (int(stratum.max()) + 1)
     parts = [np.bincount(cells, people.weights * share, size) for share in (1.0 - accepted, accepted)]
-    return np.stack(parts, axis=-1).reshape(-1, 2, 2)
+    return np.stack(parts, axis=-1, dtype=float).reshape(-1, 2, 2)

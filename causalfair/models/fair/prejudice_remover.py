@@ -25,14 +25,14 @@ _ETA_BEFORE_THRESHOLDS = 1.0
 
 @dataclass(eq=False, repr=False)
 class PrejudiceRemover(FairClassifier):
-    """Minimises the negative log-likelihood plus ``eta`` times n times I(decision; group), given the target's strata.
+    """Minimises the negative log-likelihood plus ``eta`` times n times I(decision; group | strata).
 
     Args:
         eta: The penalty's weight. A fixed one promises no target. By default a mild penalty is followed by
             thresholds that meet the target on hard decisions, which no penalty on probabilities does.
         blind: One model for all, which needs no sensitive column to decide. Otherwise one for each group.
-        ridge: The L2 strength of each group's weights, as in the paper. By default the data choose it, and how
-            closely the groups' weights are tied.
+        ridge: The L2 strength of each group's weights, as in the paper. By default the data choose it, and
+            how closely the groups' weights are tied.
         knots: The points at which a continuous feature's effect may bend; 0 keeps it straight.
         max_rounds: Rounds of the optimiser, after which the fit is refused as unconverged.
 

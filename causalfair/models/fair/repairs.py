@@ -1,7 +1,7 @@
 """Repairing the training data: massaging and preferential sampling, over everyone or stratum by stratum.
 
-A ranker finds the people nearest to the boundary. Massaging changes their labels. Preferential sampling removes
-them, and puts copies of the nearest people with the other label in their place.
+A ranker finds the people nearest to the boundary. Massaging changes their labels. Preferential sampling
+removes them, and puts copies of the nearest people with the other label in their place.
 """
 
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from causalfair.models.fair.target import LEAST_OWN_INFORMATION, REMOVABLE, Stra
 @dataclass(frozen=True, eq=False)
 class Repair:
     """``data`` is the repaired frame. ``changes`` counts the people promoted and demoted in each stratum and
-    group. ``before`` and ``after`` measure the labels, whose accuracy is their agreement with the old ones."""
+    group. ``before`` and ``after`` measure the labels, whose accuracy is agreement with the old ones."""
 
     data: pd.DataFrame
     changes: pd.DataFrame
@@ -91,8 +91,8 @@ class PreferentialSampling(Massaging):
 def promotions(table: Floats) -> Codes:
     """How many of each stratum and group must gain the favourable label, or if negative lose it.
 
-    Žliobaitė's target is the plain mean of the two groups' rates. Kamiran's, everyone's rate, serves for plain
-    parity and where a group is too small to have a rate, since there a few people would move thousands.
+    Žliobaitė's target is the plain mean of the two groups' rates. Kamiran's, everyone's rate, serves for
+    plain parity and where a group is too small to have a rate, since there a few people would move thousands.
     """
     sizes = table.sum(axis=-1)
     local = (len(table) > 1) & (sizes.min(axis=-1) >= LEAST_OWN_INFORMATION)
@@ -168,8 +168,8 @@ def _frame(encoding: Encoding, people: People, repaired: People, counts: str | N
     recorded[people.rows] = people.outcome
     idle = np.setdiff1d(np.arange(len(source)), people.rows)
     keys = np.append(2 * repaired.rows + (repaired.outcome != recorded[repaired.rows]), 2 * idle)
-    keys, sizes = (np.sort(keys), None) if counts is None else np.unique(keys, return_counts=True)
-    rows, flipped = np.divmod(keys, 2)
+    distinct, sizes = np.unique(keys, return_counts=True)
+    rows, flipped = np.divmod(distinct.repeat(sizes) if counts is None else distinct, 2)
     frame = source.iloc[rows].copy()
     changed = np.flatnonzero(flipped)
     for place in find_column(encoding.graph.outcome, list(frame.columns)):

@@ -43,7 +43,9 @@ class DecisionReport:
             float(np.average(right, weights=people.weights)),
             float(np.average(accepted, weights=people.weights)),
             float(gaps.cv_score(table) if target == "indirect" else gaps.mantel_haenszel_gap(table)),
-            *(float(INDICES[name](table)) for name in ("cv_score", "unexplained_gap", "npi")),
+            float(gaps.cv_score(table)),
+            float(gaps.unexplained_gap(table)),
+            float(INDICES["npi"](table)),
         )
 
     def to_dict(self) -> dict[str, Any]:

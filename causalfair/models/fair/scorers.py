@@ -53,8 +53,8 @@ class GroupThresholds(FairClassifier):
         scores = any(hasattr(self.estimator, name) for name in ("predict_proba", "decision_function"))
         if self.estimator is not None and (isinstance(self.estimator, type) or not scores):
             raise CausalFairError(
-                "estimator must be a scikit-learn classifier with predict_proba or decision_function, such as "
-                f"LogisticRegression(); got {self.estimator!r}."
+                "estimator must be a scikit-learn classifier with predict_proba or decision_function, such "
+                f"as LogisticRegression(); got {self.estimator!r}."
             )
 
     def _lessons(self, people: People, stratum: Codes) -> People:
@@ -159,7 +159,7 @@ class GroupThresholds(FairClassifier):
         )
         if not np.ptp(favourable):
             raise DataError(
-                f"The estimator's classes are {listing(scorer.classes_.tolist())}, but the favourable outcome is "
-                f"{listing(sides.named)}. Fit it on the outcome's own labels."
+                f"The estimator's classes are {listing(scorer.classes_.tolist())}, but the favourable "
+                f"outcome is {listing(sides.named)}. Fit it on the outcome's own labels."
             )
         return favourable

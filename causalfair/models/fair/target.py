@@ -1,7 +1,7 @@
 """The fairness target: parity within each stratum of the features that the graph accepts as grounds.
 
-Parity is measured by the Mantel-Haenszel gap, which in a single stratum is the CV score. That gap is linear in
-the decisions: accepting a person adds their ``lever`` to the gap of their block.
+Parity is measured by the Mantel-Haenszel gap, which in a single stratum is the CV score. That gap is linear
+in the decisions: accepting a person adds their ``lever`` to the gap of their block.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,8 +1,9 @@
 """Turning scores into hard decisions that meet the target.
 
-With ``margin`` a row's probability less one half, and ``tilt`` its group less the stratum's mean group, the most
-accurate rule with a given gap accepts when ``margin > shift * tilt``. That is one threshold for each group.
-A blind model knows only the expected tilt. The shift is found exactly, by one sort, so the search always ends.
+With ``margin`` a row's probability less one half, and ``tilt`` its group less the stratum's mean group, the
+most accurate rule with a given gap accepts when ``margin > shift * tilt``. That is one threshold for each
+group. A blind model knows only the expected tilt. The shift is found exactly, by one sort, so the search
+always ends.
 """
 
 from collections.abc import Mapping
@@ -35,7 +36,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class Goal:
-    """Gaps up to ``allowed`` stay. A correction may miss by ``tolerance``, or by half of one person's lever."""
+    """Gaps up to ``allowed`` stay. A correction may miss by ``tolerance``, or half a person's lever."""
 
     allowed: float
     tolerance: float
@@ -100,7 +101,8 @@ def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: fl
     """The nearest that each block can come to the goal. Without a ``rate``, the most accurate such rule."""
     offset = 0.0 if rate is None else offset_for_rate(rows, weights, levers, goal, rate)
     blocks = rows_of_each(rows.block)
-    shifts, steps = [], {}
+    shifts = []
+    steps: dict[tuple[int, int], Steps] = {}
     for block, inside in enumerate(blocks):
         part, pull = rows.take(inside), weights[inside] * levers[inside]
         margin = part.margin - offset
@@ -129,7 +131,7 @@ def offset_for_rate(rows: Scored, weights: Floats, levers: "Floats | None", goal
             if levers is not None:
                 path = _Path(lead, part.tilt, weights[inside] * levers[inside], goal.allowed)
                 lead = lead - path.nearest()[0] * part.tilt
-            total += weights[inside] @ (lead > 0)
+            total += weights[inside][lead > 0].sum()
         return float(total / weights.sum())
 
     low, high = -0.5, 0.5
@@ -142,7 +144,7 @@ def offset_for_rate(rows: Scored, weights: Floats, levers: "Floats | None", goal
 
 
 class _Path:
-    """The decisions change at finitely many shifts. ``excess[k]`` is the gap left to close at ``shifts[k]``."""
+    """Decisions change at finitely many shifts. ``excess[k]`` is the gap left to close at ``shifts[k]``."""
 
     def __init__(self, margin: Floats, tilt: Floats, pull: Floats, allowed: float) -> None:
         accepted = margin > 0

@@ -4,7 +4,7 @@ Relabelling the leaves in order of gap closed for accuracy lost is the shared se
 groups as its tilt. Where whole leaves overshoot the target, the knapsack is solved exactly.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -92,7 +92,7 @@ class FairTree(FairClassifier):
         self.leaf_log_odds_: Floats = logit((favoured + 0.5) / (sizes + 1))
 
     def _learn_tilt(self, people: People, stratum: Codes) -> None:
-        """Leaves relabelled by their raw mix of groups are picked for its noise, and the gap returns on new rows.
+        """Leaves relabelled by their raw mix of groups are picked for its noise, and the gap returns.
 
         So each mix is shrunk towards what a smooth model expects, as James and Stein would.
         """
@@ -162,7 +162,7 @@ class _Grower:
         whole = np.bincount(cell, weights, 4).reshape(2, 2)
         orderings = []
         for name, (codes, size) in self.columns.items():
-            table = np.bincount(4 * codes[rows] + cell, weights, 4 * size).reshape(size, 2, 2)
+            table = np.bincount(4 * codes[rows] + cell, weights, 4 * size).reshape(size, 2, 2).astype(float)
             orderings += [(name, order, table[order].cumsum(axis=0)) for order in self._orders(name, table)]
         left = np.concatenate([running for *_, running in orderings])
         sides = np.stack([left, whole - left], axis=1)[:, None]
@@ -185,7 +185,7 @@ class _Grower:
         goes_left[order] = np.arange(ends[chosen] - len(order), ends[chosen]) <= best
         return name, goes_left
 
-    def _orders(self, name: str, table: Floats) -> list[Codes]:
+    def _orders(self, name: str, table: Floats) -> Sequence[Codes]:
         """Orders of the codes whose every prefix is a candidate for the left side."""
         sizes = table.sum(axis=(1, 2))
         present = np.flatnonzero(sizes)

@@ -186,7 +186,7 @@ class _Fitted:
         lines = [f"{type(self.model).__name__}, fitted to {self.model.report_}", str(self.held_out)]
         if self.model.uses_group_:
             lines.append(
-                f"The model decides by {self.model.graph.sensitive}. That is itself direct prejudice, and unlawful "
-                f"in some settings. --model {_DEFAULT_MODEL} --blind does not."
+                f"The model decides by {self.model.graph.sensitive}. That is itself direct prejudice, "
+                f"and unlawful in some settings. --model {_DEFAULT_MODEL} --blind does not."
             )
         return "\n".join(lines)

@@ -44,7 +44,7 @@ def lending():
 
 @pytest.fixture(scope="session")
 def gap_by_hand():
-    """Men's rate less women's; given a column, its mean over the strata with Mantel and Haenszel's weights."""
+    """Men's rate less women's; given a column, its mean over the strata with Mantel-Haenszel weights."""
 
     def gap(frame, accepted, given=None):
         cells = pd.Series(np.asarray(accepted, dtype=float)).groupby(

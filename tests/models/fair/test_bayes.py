@@ -68,7 +68,7 @@ def test_with_nothing_removed_synthetic_people_keep_the_gap(make, lending, loans
 
 @pytest.fixture(scope="module")
 def flipped():
-    """Calders and Verwer's generator: the record is a copy of a fair label, flipped in favour of one group."""
+    """Calders and Verwer's generator: the record copies a fair label, flipped in favour of one group."""
     rng = np.random.default_rng(0)
     group, fair = rng.integers(2, size=(2, 4_000))
     recorded = np.array([[0.05, 0.7], [0.3, 0.95]])

@@ -21,8 +21,8 @@ NO_FLIPS = np.array([[0.0, 1.0], [0.0, 1.0]])
 
 
 class Rows(NamedTuple):
-    """``codes`` is ``(feature, row)``, with 0 for a value that is skipped. ``moments`` is ``(3, feature, row)``:
-    whether a number is known, the standardised number, and its square."""
+    """``codes`` is ``(feature, row)``, with 0 for a value that is skipped. ``moments`` is
+    ``(3, feature, row)``: whether a number is known, the standardised number, and its square."""
 
     codes: Array
     moments: Array

@@ -91,7 +91,7 @@ class BayesClassifier(FairClassifier):
         refuse_past(MAX_DRAWN_PARAMETERS, size, "drawn parameters", "Ask for fewer draws.")
 
     def numpyro_model(self, X: Any, y: Any = None, counts: Any = None) -> Callable[[], None]:
-        """The model as a NumPyro program of no arguments, conditioned on these rows, for SVI or any sampler."""
+        """The model as a NumPyro program of no arguments, given these rows, for SVI or any sampler."""
         from causalfair.models.fair.bayes.program import naive_bayes
 
         people = self._fitted_encoding().read_labelled(X, y, counts).counted()

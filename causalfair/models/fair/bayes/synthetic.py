@@ -22,8 +22,8 @@ def fair_sample(
     size: int,
     seed: int,
 ) -> pd.DataFrame:
-    """The group and the ``given`` features come from the model as fitted. The outcome is then drawn from those
-    features alone, which makes it independent of the group given them; the other features follow it.
+    """The group and the ``given`` features come from the model as fitted. The outcome is then drawn from
+    those features alone, which makes it independent of the group given them; the other features follow it.
 
     With ``given`` None, nothing is made fair.
     """
