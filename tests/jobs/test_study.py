@@ -127,7 +127,8 @@ def test_results_do_not_depend_on_the_workers(monkeypatch):
 
     alone = run()
     assert not alone.equals(run(seed=1))
-    pd.testing.assert_frame_equal(run(workers=2), alone, check_exact=True)
+    with joblib.parallel_config(backend="threading"):
+        pd.testing.assert_frame_equal(run(workers=3), alone, check_exact=True)
     local = {
         "processes": False,
         "protocol": "tcp://",

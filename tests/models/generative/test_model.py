@@ -65,14 +65,14 @@ def test_counterfactual_worlds_hold_the_same_people():
 
 def test_any_numpyro_distribution_is_a_mechanism():
     changes = {
-        "X": Distribution(lambda S: dist.Poisson(2.0 + 3.0 * (S == "m"))),
-        "Y": Distribution(lambda x, s: dist.Bernoulli(1 - 0.8**x), given=["X", "S"]),
+        "X": Distribution(lambda S: dist.Exponential(1.0 + 3.0 * (S == "m"))),
+        "Y": Distribution(lambda x, s: dist.Bernoulli(1 - 0.5**x), given=["X", "S"]),
     }
     model = GenerativeModel(GRAPH, MECHANISMS | changes)
-    rates = 1 - np.exp(-0.2 * np.array([2, 5]))
-    assert model.sample(1 << 15).groupby("S")["Y"].mean().tolist() == pytest.approx(rates, abs=0.015)
-    score = model.true_indices()["cv_score"]
-    assert abs(score - np.diff(rates)[0]) < 4 * score.error < 0.01
+    rates = np.log(2) / (np.log(2) + np.array([1, 4]))
+    worlds = model.counterfactuals(1 << 14)
+    assert [worlds[group]["Y"].mean() for group in "fm"] == pytest.approx(rates, abs=0.015)
+    assert np.allclose(worlds["f"]["X"], 4 * worlds["m"]["X"])
 
 
 def test_logistic_mechanisms_take_many_levels_and_interactions():
