@@ -130,7 +130,7 @@ class Screen:
         ]
 
     def bends(self, residuals: Residuals, scores: Floats, cores: Terms) -> list[Candidate]:
-        """Curves in each fitted score and steps in it or its cores, for a link that is not the one assumed."""
+        """Curves in the fitted scores and steps in them or their cores, for a link not as assumed."""
         scaled = residuals.values / np.sqrt(residuals.totals[:, None]).astype(np.float32)
         candidates = [Candidate(best_step(index, scaled), 12.0, rough=True) for index in (*cores, *scores)]
         for score in scores:

@@ -59,7 +59,7 @@ class Comparison:
                 f"{weights.sum():,.0f} rows are too few to adjust for {_names(given)}, "
                 f"which take {basis.size:,} terms"
             )
-        heeded = MOST_HEEDED if len(others) == 1 else MOST_HEEDED // 2
+        heeded = _heeded(first, others)
         fit, left_places, right_places = _adjust_sides(first, others, basis, weights, heeded)
         left_own, right_own = len(first.targets), sum(len(other.targets) for other in others)
         whole = Side(fit.residuals, _variances(fit, heeded), weights)
@@ -140,6 +140,13 @@ class Comparison:
 def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Floats:
     """Whether a group with these fitted chances is under ``most_odds`` times as dense as the rest."""
     return np.asarray(chances * (1 - share) < most_odds * share * (1 - chances), dtype=float)
+
+
+def _heeded(first: Response, others: Sequence[Response]) -> int:
+    """Each heeded class costs a logistic fit. Among many features, the first side's fit matters most."""
+    if len(others) == 1:
+        return MOST_HEEDED
+    return 2 if first.single and len(others) > 3 else MOST_HEEDED // 2
 
 
 def _adjust_sides(
