@@ -11,7 +11,7 @@ import pandas as pd
 from causalfair.arithmetic import gaps, information
 from causalfair.arithmetic.arrays import divide, pooled
 from causalfair.arithmetic.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, RATE_INDICES
-from causalfair.data.columns import Categorical, Continuous, Floats
+from causalfair.data.columns import Categorical, Column, Continuous, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
 from causalfair.data.graph import FairnessGraph
@@ -166,6 +166,8 @@ def indices_of(dataset: Dataset, options: Options, priors: Priors, pooling: Pool
         )
         estimates |= dict(zip(GAP_PARTS, (split.explained, split.unexplained, split.unmatched), strict=True))
         overlap = split.overlap
+    elif table is None:
+        estimates |= _associations(dataset, options)
     if table is not None:
         plain = _information_indices(pooled(table), options.draws, rng)
         estimates |= plain
@@ -218,6 +220,21 @@ def _gap_in_means(dataset: Dataset, outcome: Continuous, draws: int, rng: np.ran
     spread = np.sqrt(variances.sum() * freedom / rng.chisquare(freedom, draws))
     gap = means[1] - means[0]
     return Estimate(gap, gap + spread * standard_normal_draws(draws, rng), "difference in means; Student's t")
+
+
+def _associations(dataset: Dataset, options: Options) -> dict[str, Estimate]:
+    """Without two groups there is no gap, so the tests' own effects give the size of the dependence."""
+    from causalfair.inference.mixed import outcome_evidence
+
+    conditions: dict[str, list[Column]] = {"association": []}
+    if explainable := dataset.select(dataset.graph.explainable):
+        conditions["conditional_association"] = explainable
+    estimates = {}
+    for name, given in conditions.items():
+        found = outcome_evidence(dataset.sensitive, dataset.outcome, given, dataset.weights, options)
+        undefined = Estimate(math.nan, np.full(options.draws, math.nan), found.method, found.doubt)
+        estimates[name] = found.effect or undefined
+    return estimates
 
 
 def _gap_parts(table: Floats, cv_score: Estimate, rng: np.random.Generator) -> dict[str, Estimate]:
