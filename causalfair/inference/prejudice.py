@@ -125,7 +125,7 @@ def conclude_kind(
         reason += {
             "detected": f" It remains with {explainable} held fixed.",
             "negligible": " The explainable features account for it: "
-            "it vanishes with {explainable} held fixed.",
+            f"it vanishes with {explainable} held fixed.",
             "inconclusive": f" It is not found with {explainable} held fixed, so that may account for it.",
         }[held_fixed.verdict]
     return replace(test, reason=reason, given_explainable=held_fixed)

@@ -206,7 +206,7 @@ def test_it_says_when_the_explainable_features_account_for_latent_prejudice():
     frame["u"] = rng.random(8_000) < expit(2 * frame["e"] - 1)
     test = cf.prejudice_test(frame, graph(explainable=["e"], unexplainable=["u"]), "explainable_latent")
     assert (test.verdict, test.given_explainable.verdict) == ("detected", "negligible")
-    assert "account for it" in test.reason
+    assert "account for it: it vanishes with e held" in test.reason
 
 
 def test_a_many_class_outcome_needs_no_favourable_value():
