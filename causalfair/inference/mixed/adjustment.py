@@ -108,7 +108,7 @@ def _retained(cause: Floats, fit: Fit, design: Design) -> float:
     """A sharp outcome is uncertain in few rows, and there its fit takes part of an effect for a curve."""
     weighted = cause * fit.root_weights
     absorbed = np.sum(fit.root.forward(design.products(weighted[None]).T) ** 2)
-    return max(1 - float(absorbed / max(weighted @ cause, 1e-12)), LEAST_RETAINED)
+    return max(1 - float(absorbed) / max(float(weighted @ cause), 1e-12), LEAST_RETAINED)
 
 
 def _shapes(residual: Floats, weights: Floats) -> Floats:
@@ -232,6 +232,6 @@ def _scores_of(places: NDArray[np.intp], fit: Fit) -> Floats:
     units = np.zeros((len(fit.root), len(places)))
     units[places, np.arange(len(places))] = 1
     # The triangle of a QR factors the coefficients' covariance without squaring its condition number.
-    triangle = np.linalg.qr(fit.root.forward(units), mode="r")
+    triangle = np.asarray(np.linalg.qr(fit.root.forward(units), mode="r"), dtype=float)
     scores = np.linalg.solve(triangle.T, fit.coefficients[:, places].T).T * np.sign(np.diag(triangle))
     return np.asarray(scores / fit.noise())

@@ -45,6 +45,10 @@ class Residuals:
     totals: Floats
     shape: Terms
 
+    def scaled(self) -> Terms:
+        """Values whose sum over all rows has unit variance."""
+        return np.asarray(self.values / np.sqrt(self.totals[:, None]).astype(np.float32))
+
 
 class Screen:
     def __init__(self, basis: Basis, weights: Floats) -> None:
@@ -131,7 +135,7 @@ class Screen:
 
     def bends(self, residuals: Residuals, scores: Floats, cores: Terms) -> list[Candidate]:
         """Curves in the fitted scores and steps in them or their cores, for a link not as assumed."""
-        scaled = residuals.values / np.sqrt(residuals.totals[:, None]).astype(np.float32)
+        scaled = residuals.scaled()
         candidates = [Candidate(best_step(index, scaled), 12.0, rough=True) for index in (*cores, *scores)]
         for score in scores:
             waves = Ranked.of(score, self.weights).waves(6)[1:]

@@ -87,4 +87,6 @@ def cramers_v(association: Association, widening: float, options: Options) -> Es
     deviates = widening * standard_normal_draws(options.draws, options.rng())
     noncentral = noncentrality(excess, np.asarray(association.null_variance), deviates)
     value, draws = (np.sqrt(np.clip(part / association.ceiling, 0, 1)) for part in (excess, noncentral))
-    return Estimate(value, draws, "canonical correlation less its bias; noncentral chi-squared interval")
+    return Estimate(
+        float(value), draws, "canonical correlation less its bias; noncentral chi-squared interval"
+    )

@@ -53,7 +53,7 @@ def gap_split(
         matched = members * _has_like_cases(fit, basis, given, members)
     if (matched @ weights).min() < LIKE_CASES:
         undefined = Estimate(np.nan, np.full(draws, np.nan), METHOD, "too few people have a like case")
-        return GapSplit(undefined, undefined, *estimates([raw], [raw_influence]), 0.0)
+        return GapSplit(undefined, undefined, estimates([raw], [raw_influence])[0], 0.0)
 
     within, within_influence = _gap(values, matched, weights)
     unexplained, influence = _unexplained(fit, basis, matched)
@@ -132,7 +132,7 @@ def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:
     design = Design(basis.levels[:0], np.vstack([room, factors * room], dtype=np.float32), 0)
     curvature = design.curvature(group_residual**2 * fit.weights, np.array([1e-6] + [10.0] * len(factors)))
     slope = design.products((group_residual * outcome_residual * fit.weights)[None])
-    return design.combine(curvature.solve(slope.T).T)[0]
+    return np.asarray(design.combine(curvature.solve(slope.T).T)[0])
 
 
 def _joint_draws(influences: Floats, weights: Floats, draws: int, rng: np.random.Generator) -> Floats:

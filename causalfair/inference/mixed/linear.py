@@ -114,7 +114,7 @@ class Fit:
         if self.logistic:
             return 1.0
         variance = (self.targets - self.means) ** 2 @ self.weights / self.weights.sum()
-        return np.sqrt(np.maximum(variance, 1e-7))[:, None]
+        return np.asarray(np.sqrt(np.maximum(variance, 1e-7))[:, None])
 
     def penalties(self, design: Design) -> Floats:
         return design.penalties() * (1 if self.logistic else 1e-3)

@@ -1,6 +1,6 @@
 """Whether a column is independent of several taken together, with nothing to adjust for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -43,7 +43,9 @@ class Profile:
 def profile(column: Column, response: Response, features: Sequence[Column], weights: Floats) -> Profile:
     """Compare the column with curves in each feature, with its levels, and with products of features."""
     basis, rows = Basis.of(features, weights), len(weights)
-    shapes = Ranked.of(response.targets[0], weights).waves(OWN_WAVES)[1:] if response.numeric else []
+    shapes: Iterable[Terms] = (
+        Ranked.of(response.targets[0], weights).waves(OWN_WAVES)[1:] if response.numeric else []
+    )
     left = centred(np.array([*response.targets, *shapes], dtype=float), weights)
     own = left.take(slice(len(response.targets)))
     least_size = LEAST_EXPECTED / min(float(left.variances[0, 0]), 1)
@@ -107,7 +109,7 @@ def _sparse_levels_p_value(
     groups = column if isinstance(column, Categorical) and len(column.levels) <= 8 else halves
     p_values = []
     for feature in features:
-        counts = cross_tabulate(feature, groups, [], weights).counts[0]
+        counts = cross_tabulate(feature, groups, [], weights.astype(np.int64)).counts[0]
         cells = Categorical(feature.name, np.arange(len(feature.levels)), feature.levels)
         p_values.append(compare_features(counts, [cells]).p_value)
     return float(smallest_corrected(p_values)) if p_values else np.nan

@@ -29,7 +29,7 @@ class RidgeScreen:
     def ridges(self, residuals: Residuals) -> list[Candidate]:
         if not self.pairs:
             return []
-        scaled = residuals.values[:2] / np.sqrt(residuals.totals[:2, None]).astype(np.float32)
+        scaled = residuals.scaled()[:2]
         grids = np.array(
             [
                 [np.bincount(self.cells[i] * CELLS + self.cells[j], one, CELLS**2) for i, j in self.pairs]
