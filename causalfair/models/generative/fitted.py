@@ -119,12 +119,16 @@ class FittedModel(GenerativeModel):
         rows = {
             node: {
                 "parents": ", ".join(posterior.mean.parents),
+                "rows": self._rows_behind(node),
                 "method": posterior.method,
                 "converged": posterior.diagnostics is None or posterior.diagnostics.converged,
             }
             for node, posterior in self.posteriors.items()
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("node")
+
+    def _rows_behind(self, node: str) -> int:
+        return int(_complete_rows(self._dataset, (*self.network[node].parents, node))[1].sum())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -139,7 +143,11 @@ class FittedModel(GenerativeModel):
         lines = [f"Fitted to {self.rows_used:,} rows; {self.rows_dropped:,} were left out."]
         for node, posterior in self.posteriors.items():
             given = f" given {', '.join(posterior.mean.parents)}" if posterior.mean.parents else ""
-            lines.append(f"{node}{given}: {posterior.method}. {posterior.diagnostics or ''}".rstrip())
+            lacking = self.rows_used - self._rows_behind(node)
+            without = f", without {lacking:,} rows that lack a number" if lacking else ""
+            lines.append(
+                f"{node}{given}: {posterior.method}{without}. {posterior.diagnostics or ''}".rstrip()
+            )
         if not self.causal:
             lines.append("The structure is undeclared or has hidden nodes, so these edges are not causes.")
         return "\n".join(lines)

@@ -88,3 +88,12 @@ def test_a_mixed_model_is_recovered_in_its_own_units():
         draws = next(fitted.posteriors[node].batches(400, 400)).reshape(400, -1)
         assert (np.abs(draws.mean(axis=0) - truth) < 4 * draws.std(axis=0)).all()
         assert (draws.std(axis=0) < 0.06 * np.abs(truth)).all()
+
+
+def test_a_missing_number_costs_only_the_nodes_that_need_it():
+    model = cf.scenarios.latent_prejudice_linear()
+    rows = model.sample(100)
+    rows.loc[:9, "X1"] = np.nan
+    fitted = GenerativeModel.fit(rows, model.graph, draws=100)
+    assert fitted.to_frame()["rows"].to_dict() == {"X1": 90, "X2": 100, "S": 100, "Y": 90}
+    assert "without 10 rows" in str(fitted)
