@@ -25,6 +25,7 @@ from .jobs.audit import Audit as Audit
 from .jobs.audit import audit as audit
 from .jobs.groups import GroupAudits as GroupAudits
 from .jobs.groups import audit_groups as audit_groups
+from .jobs.studies import records_needed as records_needed
 from .jobs.studies import study as study
 from .models.generative import Distribution as Distribution
 from .models.generative import GenerativeModel as GenerativeModel
