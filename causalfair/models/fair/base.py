@@ -21,12 +21,11 @@ from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.people import UNKNOWN, People
 from causalfair.models.fair.report import DecisionReport
 from causalfair.models.fair.target import Strata, resolve
-from causalfair.models.fair.thresholds import Goal, Rule, Scored, fit_rule, offset_for_rate
+from causalfair.models.fair.thresholds import RATE_TOLERANCE, Goal, Rule, Scored, fit_rule, offset_for_rate
 
 T = TypeVar("T")
 
 _NEARLY_CERTAIN = 1e-12
-_RATE_TOLERANCE = 0.02
 _LEAST_USEFUL_SPREAD, _LEAST_SPREAD = 0.1, 0.02
 
 
@@ -121,7 +120,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             self._learn_tilt(people, stratum)
         scored = self._scored(people, stratum, scores)
         report = self._measure(people, self._settle_rule(scored, people, stratum))
-        if isinstance(self.rate, float) and abs(report.favorable_rate - self.rate) > _RATE_TOLERANCE:
+        if isinstance(self.rate, float) and abs(report.favorable_rate - self.rate) > RATE_TOLERANCE:
             self._notes.append(f"Too many people share a score for exactly {self.rate:.1%} to be accepted.")
         self.report_ = replace(report, notes=(*dict.fromkeys(self._notes), *self._remarks(report)))
         return self

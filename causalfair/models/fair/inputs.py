@@ -49,4 +49,4 @@ def one_for_each_row(values: Any, name: str, rows: int) -> Any:
         raise DataError(
             f"{name} must hold one value for each of X's {rows:,} rows; its shape is {column.shape}."
         )
-    return column if column.ndim == 1 else np.ravel(column)
+    return column if column.ndim == 1 else np.asarray(column)[:, 0]

@@ -6,7 +6,7 @@ group. A blind model knows only the expected tilt. The shift is found exactly, b
 always ends.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -18,7 +18,8 @@ from causalfair.models.fair.errors import FitError
 from causalfair.models.fair.knapsack import TIE, Limits, Steps, best_steps
 from causalfair.models.fair.target import rows_of_each
 
-_BISECTIONS = 24
+RATE_TOLERANCE = 0.02
+_BISECTIONS, _SLOW_BISECTIONS = 24, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,25 @@ class Lottery(Rule):
 
 def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: float | None = None) -> Rule:
     """The nearest that each block can come to the goal. Without a ``rate``, the most accurate such rule."""
-    offset = 0.0 if rate is None else offset_for_rate(rows, weights, levers, goal, rate)
+    if rate is None:
+        return _rule_at(0.0, rows, weights, levers, goal, None)
+
+    def rule_at(offset: float) -> Rule:
+        return _rule_at(offset, rows, weights, levers, goal, rate)
+
+    def accepted(rule: Rule) -> float:
+        return float(np.average(rule.chance(rows), weights=weights))
+
+    rule = rule_at(offset_for_rate(rows, weights, levers, goal, rate))
+    if rule.steps and np.ptp(rows.block) and abs(accepted(rule) - rate) > RATE_TOLERANCE:
+        # The quick search knew nothing of the steps, which may decide whole blocks alike.
+        return rule_at(_bisect(lambda offset: accepted(rule_at(offset)), rate, _SLOW_BISECTIONS))
+    return rule
+
+
+def _rule_at(
+    offset: float, rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: float | None
+) -> Rule:
     blocks = rows_of_each(rows.block)
     shifts = []
     steps: dict[tuple[int, int], Steps] = {}
@@ -134,8 +153,12 @@ def offset_for_rate(rows: Scored, weights: Floats, levers: "Floats | None", goal
             total += weights[inside][lead > 0].sum()
         return float(total / weights.sum())
 
+    return _bisect(accepted, rate, _BISECTIONS)
+
+
+def _bisect(accepted: Callable[[float], float], rate: float, steps: int) -> float:
     low, high = -0.5, 0.5
-    for _ in range(_BISECTIONS):
+    for _ in range(steps):
         middle = (low + high) / 2
         low, high = (middle, high) if accepted(middle) > rate else (low, middle)
     # Both ends hug a score, so step clear of it: rounding must not change a decision.

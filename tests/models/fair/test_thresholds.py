@@ -64,6 +64,22 @@ def test_a_target_that_cannot_be_met_is_refused():
         models.PrejudiceRemover(graph, blind=True).fit(frame, counts="n")
 
 
+def test_where_the_most_accurate_rule_rejects_everyone_the_best_stratum_is_accepted():
+    cells = pd.DataFrame(
+        product(["easy", "hard"], "fm", [0, 1], [0, 1]), columns=["course", "s", "score", "y"]
+    )
+    man = cells["s"] == "m"
+    chance = 0.1 + 0.2 * (cells["course"] == "easy") + 0.1 * man + 0.1 * cells["score"]
+    size = np.where(man == cells["score"], 650, 350)
+    cells["n"] = (size * np.where(cells["y"], chance, 1 - chance)).round()
+    graph = cf.FairnessGraph(
+        outcome="y", favorable=1, sensitive="s", protected="f", explainable="course", unexplainable="score"
+    )
+    model = models.TwoNaiveBayes(graph).fit(cells, counts="n")
+    assert np.array_equal(model.predict(cells), cells["course"] == "easy")
+    assert "aims at the observed favourable rate" in str(model.report_)
+
+
 def test_strata_that_never_hold_both_groups_are_refused(lending, loans):
     frame = loans(300)
     with pytest.raises(models.FitError, match="No stratum of grade holds both groups"):
