@@ -51,7 +51,7 @@ class Ranked:
         labels = np.zeros(len(values), dtype=np.intp) if markers is None else markers.astype(np.intp)
         linear, rank = np.zeros(len(values)), np.full(len(values), 0.5)
         numbers, codes = np.unique(values[present], return_inverse=True)
-        mass = np.bincount(codes, weights[present])
+        mass = np.bincount(codes, weights[present]).astype(float)
         if np.count_nonzero(mass) > 1:
             beside = np.convolve(mass, [1, 0, 1])[1:-1]
             heavy = mass > np.maximum(2 * beside, max(POINT_MASS * mass.sum(), 4))
