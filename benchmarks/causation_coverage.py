@@ -79,11 +79,11 @@ def discrete(scenario, effect, runs, rng):
     return adjusted_runs(lambda: scenario.sample(effect, rng), adjusted_truth(share, rates), runs)
 
 
-def continuous(shape, effect, runs, rng):
+def continuous(shape, effect, runs, rng, group_logit=0):
     def people(rows):
         features = mixed_scenarios.standard(rows, rng)
         logit = shape(features)
-        return features, expit(logit), expit(logit[:, None] + [0, effect])
+        return features, expit(logit + group_logit), expit(logit[:, None] + [0, effect])
 
     def sample(rows=2_000):
         features, share, rates = people(rows)
@@ -115,6 +115,8 @@ def designs(runs, rng):
         yield f"{name}, effect {effect:g}", discrete(scenario, effect, runs, rng)
     for shape, effect in product((mixed_scenarios.additive, mixed_scenarios.box_and_ridge), (0, 0.7)):
         yield f"continuous, {shape.__name__}, effect {effect:g}", continuous(shape, effect, runs, rng)
+    for group, logit in ("unprotected", -4), ("protected", 4):
+        yield f"continuous, few {group}, effect 0", continuous(mixed_scenarios.additive, 0, runs, rng, logit)
 
 
 if __name__ == "__main__":

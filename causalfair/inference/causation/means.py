@@ -12,6 +12,7 @@ from causalfair.data.estimate import standard_normal_draws
 from causalfair.inference.causation.rows import Rows
 
 _LEAST_MEAN_STRATUM = 50
+_FEW_PEOPLE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,13 @@ def reweighted_mean(dataset: Dataset, group: int, names: Sequence[str] = ()) -> 
     average, correction = weights @ (target * expected), balance * (outcome - expected)
     value = float(average + weights @ correction)
 
+    spread = np.cov(outcome[member], aweights=weights[member], ddof=0)
     if by_strata:  # A stratum's residuals lack one person's worth of variance.
-        spread = np.cov(outcome[member], aweights=weights[member], ddof=0)
         unseen = spread * (weights @ divide(balance**2, rows.sizes[group]))
-    else:
-        unseen = (rows.widening**2 - 1) * (weights @ correction**2)
+    else:  # Where a few people carry the weight, the fit follows them and their residuals say little.
+        seen, concentration = weights @ correction**2, weights @ balance**2
+        hidden = spread * concentration * min(_FEW_PEOPLE * concentration, 1)
+        unseen = (rows.widening**2 - 1) * seen + hidden
     unseen += dataset.is_binary * balance.max() ** 2  # A rare outcome may not have occurred.
     alone = weights * target * (1 - matched)
     worst, best = (0, 1) if dataset.is_binary else (outcome.min(), outcome.max())
