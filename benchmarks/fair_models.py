@@ -80,6 +80,13 @@ def accuracy(folder):
     row("Model", *(f"{name}{part}" for name in ("Adult", "COMPAS", "German") for part in ("", " gap")))
     for name, decide in deciders.items():
         row(name, *(figure for problem in problems for figure in held_out(decide, *problem)))
+    # German is so small that one split cannot rank the models.
+    graph, splits = problems[-1]
+    german = pd.concat([test for _, test in splits])
+    shuffles = [peers.by_row_number(german.sample(frac=1, random_state=seed)) for seed in range(10)]
+    for name, decide in list(deciders.items())[:4]:
+        figures = np.abs([held_out(decide, graph, splits) for splits in shuffles])
+        row(f"{name}, German, mean accuracy and size of gap over ten shuffles", *figures.mean(axis=0))
 
 
 def speed(folder):
