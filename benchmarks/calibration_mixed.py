@@ -109,10 +109,10 @@ def standard_table(parallel, sizes, peer_replicates):
 
 def further_table(parallel, sizes, scenarios):
     columns = [f"{rows:,} rows, {replicates:,} replicates" for rows, replicates in sizes]
-    header("Further nulls: `detected` / `negligible`", "Scenario", *columns)
+    header("False alarms on further nulls", "Scenario", *columns)
     for name, scenario in scenarios.items():
         found = [shares(parallel, replicates, verdict, scenario, rows) for rows, replicates in sizes]
-        row(name, *(f"{share.detected:.3f} / {share.negligible:.2f}" for share in found))
+        row(name, *(share.detected for share in found))
 
 
 def coverage_table(parallel, sizes):

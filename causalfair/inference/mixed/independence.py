@@ -27,6 +27,7 @@ from causalfair.inference.mixed.threads import one_thread
 CONDITIONAL = "covariance of residuals on a shared adaptive basis, with an allowance for bias"
 MARGINAL = "score tests of curves, levels and their products"
 LEAST_ROWS = 20
+SIGN_OF_VARYING = 0.15  # A p-value too large to accuse on, yet too small to clear on.
 PLAIN_BIAS = 2.0  # In standard errors: an allowance that doubles the interval deserves a mention.
 
 
@@ -106,7 +107,7 @@ def _conditional(
     if doubt and found.own_bias > PLAIN_BIAS:
         doubt += "; the features act in ways too intricate to adjust for fully, which widens the interval"
     doubt = doubt_about_overlap(least_overlap) or doubt
-    if not doubt and found.varying_effect[0] <= options.significance:
+    if not doubt and found.varying_effect[0] <= SIGN_OF_VARYING:
         doubt = effects.doubt_about_hidden_effects(effect, scale, options)
     p_value = found.p_value(signed=first.single and len(others) == 1 and others[0].single)
     return Evidence(p_value, effect, scale, overlap, doubt, CONDITIONAL)
