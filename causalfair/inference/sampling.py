@@ -67,20 +67,23 @@ def run_nuts(
     import jax
     from numpyro.infer import MCMC, NUTS
 
-    with jax.enable_x64(True):
+    @jax.jit  # Compiled as a whole, since NumPyro otherwise compiles its set-up one operation at a time.
+    def sample(key: Any) -> Any:
         sampler = MCMC(
             NUTS(model, target_accept_prob=target_accept),
             num_warmup=warmup,
             num_samples=-(-draws // chains),
             num_chains=chains,
-            chain_method="vectorized",  # Compiles once, and needs no change to JAX's device count.
+            chain_method="vectorized",  # Needs no change to JAX's device count.
             progress_bar=False,
         )
-        sampler.run(jax.random.key(seed), *args, **kwargs)
-        samples = {
-            site: np.asarray(values) for site, values in sampler.get_samples(group_by_chain=True).items()
-        }
-        diverging = np.asarray(sampler.get_extra_fields(group_by_chain=True)["diverging"])
+        sampler.run(key, *args, **kwargs)
+        return sampler.get_samples(group_by_chain=True), sampler.get_extra_fields(group_by_chain=True)[
+            "diverging"
+        ]
+
+    with jax.enable_x64(True):
+        samples, diverging = jax.tree.map(np.asarray, sample(jax.random.key(seed)))
     return Chains(samples, diverging, diagnose(samples, diverging))
 
 
