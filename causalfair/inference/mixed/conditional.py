@@ -95,12 +95,14 @@ class Comparison:
         """``signed`` says that the first pair of targets is the dependence of chief interest."""
         each = two_sided(covariance_scores(self.left, self.right) * self.deflation, self.bias).ravel()
         by_feature, by_two = self.varying_effect
+        # Classes fitted one by one lose more freedom together than their terms' count shows.
+        joint_rows = self.spare_rows * self.deflation**4
         families = {
             "mean": each[0] if signed else np.nan,
             "by feature": by_feature,
             "by two features": by_two,
             "any pair": smallest_of(each[int(signed) :]),
-            "all pairs": omnibus_p_value(self.left, self.right, self.spare_rows, self.bias),
+            "all pairs": omnibus_p_value(self.left, self.right, joint_rows, self.bias),
         }
         shares = [share * (1 if signed or "feature" not in name else 0.25) for name, share in _SHARES.items()]
         return float(smallest_corrected([np.asarray(families[name]) for name in _SHARES], shares))
