@@ -16,6 +16,7 @@ GAP_TOLERANCE = 0.05
 ASSOCIATION_TOLERANCE = 0.1
 RATIO_LIMITS = (0.8, 1.25)
 LEAST_OVERLAP = 0.8
+SMALL_GROUP = 0.1
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,12 @@ def doubt_about_size(effect: Estimate, scale: Scale, options: Options) -> str:
         return ""
     size = np.abs(effect.interval()).max()
     return f"the {scale} could be as large as {size:.3f}, beyond the tolerance of {limit:g}"
+
+
+def association_limit(least_share: Any) -> Any:
+    """An association shrinks with a group's share, so one limit would clear any treatment of a tiny group."""
+    share = np.minimum(least_share, SMALL_GROUP)
+    return ASSOCIATION_TOLERANCE * np.sqrt(share * (1 - share) / (SMALL_GROUP * (1 - SMALL_GROUP)))
 
 
 def doubt_about_ratios(favorable: tuple[Any, Any], unfavorable: tuple[Any, Any]) -> str:

@@ -1,6 +1,7 @@
 """Any conditional independence, tested by the method that its columns call for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -20,17 +21,43 @@ from causalfair.inference.evidence import (
     Evidence,
     LocalGap,
     Options,
+    association_limit,
     doubt_about_overlap,
     doubt_about_ratios,
     doubt_about_size,
+    inside,
 )
 
 _V_METHOD = "Cramér's V less its bias; noncentral chi-squared interval"
+_MAY_CANCEL = "sizeable gaps of opposite sign in different parts of the data could cancel in the average"
 _NO_OVERLAP = "there is no overlap: no two people from different groups are alike in {columns}"
 
 
 def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
     """The evidence against an independence among the dataset's columns."""
+    evidence = _evidence(dataset, claim, options)
+    return replace(evidence, doubt=evidence.doubt or _doubt_about_rare_values(dataset, claim, evidence))
+
+
+def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Evidence) -> str:
+    """A small group, or a rare decision, gives a small association however unequal the treatment."""
+    if evidence.scale == "gap" or evidence.effect is None:
+        return ""
+    for column in dataset.select([claim.first, *claim.others]):
+        if isinstance(column, Categorical) and (column.sided or column is dataset.sensitive):
+            shares = np.bincount(column.codes, dataset.weights) / dataset.rows_used
+            rarest = np.where(shares > 0, shares, 2).argmin()
+            limit = association_limit(shares[rarest])
+            if not inside(evidence.effect.interval(), (-limit, limit)):
+                return (
+                    f"only {100 * shares[rarest]:.2g}% of the rows have "
+                    f"{column.name} = {column.levels[rarest]}, "
+                    f"so the {evidence.scale} must be shown to be within {limit:.3f}"
+                )
+    return ""
+
+
+def _evidence(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
     if dataset.is_discrete([claim.first, *claim.others, *claim.given]):
         first, *others = dataset.categorical([claim.first, *claim.others])
         given = dataset.categorical(claim.given)
@@ -68,6 +95,7 @@ def _gap_evidence(
         doubt_about_overlap(float(found.least_overlap))
         or doubt_about_size(effect, "gap", options)
         or doubt_about_ratios(found.favorable_ratio, found.unfavorable_ratio)
+        or _MAY_CANCEL * bool(found.may_cancel)
     )
     local_gaps = _local_gaps(table, found, options.significance)
     return Evidence(float(found.p_value), effect, "gap", float(found.overlap), doubt, method, local_gaps)

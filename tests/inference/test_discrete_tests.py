@@ -157,6 +157,32 @@ def test_a_group_mostly_without_like_cases_is_not_cleared():
     )
 
 
+@pytest.mark.parametrize(("gap", "rows", "least", "most"), [(0.11, 4_000, 0, 0.05), (0, 30_000, 0.9, 1)])
+def test_opposite_gaps_in_many_strata_are_not_cleared(gap, rows, least, most):
+    rates = 0.5 + np.outer((-1) ** np.arange(200), [gap / 2, -gap / 2])
+    cells = np.stack([1 - rates, rates], axis=-1) / 400
+    counts = np.random.default_rng(0).multinomial(rows, cells.ravel(), 200).reshape(-1, 200, 2, 2)
+    found = compare_outcomes(counts, [Categorical("z", np.arange(200), ("",) * 200)])
+    assert least <= np.mean(verdicts(found.p_value, found.shown_small, 0.05) == "negligible") <= most
+
+
+@pytest.mark.parametrize(
+    ("counts", "roles"),
+    [
+        ([[3, 1, 1], [2_000, 2_000, 2_000]], {"favorable": None}),
+        ([[4, 1], [1_500, 1_500], [1_500, 1_500]], {"protected": None}),
+        ([[990, 10], [980, 20], [980, 20]], {"protected": None}),
+    ],
+    ids=["tiny group, many classes", "tiny group among many", "rare benefit, many groups"],
+)
+def test_a_small_association_does_not_clear_a_tiny_group_or_a_rare_benefit(counts, roles):
+    cells = pd.DataFrame(counts).rename_axis(index="s", columns="y").stack().reset_index(name="n")
+    test = cf.prejudice_test(cells, graph(**roles), "indirect", counts="n")
+    assert test.effect.interval()[1] < 0.1
+    assert test.verdict == "inconclusive"
+    assert "% of the rows have" in test.reason
+
+
 def test_latent_prejudice_is_joint():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(2, size=(3_000, 13)), columns=[*"abcdefghijkl", "y"])

@@ -1,6 +1,7 @@
 """Sampling error of gaps and ratios averaged over strata, however small the strata."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from causalfair.arithmetic import gaps
 from causalfair.arithmetic.arrays import divide
@@ -39,10 +40,32 @@ def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
 
     # Few events understate their own variance, so the interval reaches 0 whenever equal rates could
     # give the gap.
-    if_equal = divide(table.sum(axis=-2).prod(axis=-1), (sizes.sum(axis=-1) - 1) * sizes.prod(axis=-1))
-    by_chance = gap**2 <= Z_95**2 * (weights**2 * if_equal).sum(axis=-1)
+    by_chance = gap**2 <= Z_95**2 * (weights**2 * _variance_if_equal(table)).sum(axis=-1)
     widened: Floats = np.maximum(error, by_chance * np.abs(gap) / (Z_95 - 0.05))
     return widened
+
+
+def gaps_could_reach(table: Floats, size: "Floats | float") -> np.ndarray:
+    """Whether the root mean square of the strata's gaps could be this large, by a one-sided test at 5%.
+
+    Only a stratum with two people of each group tells its own gap from noise.
+    """
+    sizes, rates = table.sum(axis=-1), gaps.stratum_rates(table)
+    weights = gaps.mantel_haenszel_weights(table) * (sizes > 1).all(axis=-1)
+    weights = divide(weights, weights.sum(axis=-1, keepdims=True))
+    squares = gaps.stratum_gaps(table) ** 2 - divide(rates * (1 - rates), sizes - 1).sum(axis=-1)
+    noise = _variance_if_equal(table)
+    squared_size = np.asarray(size) ** 2
+    variance = (weights**2 * (2 * noise**2 + 4 * squared_size[..., None] * noise)).sum(axis=-1)
+    return np.asarray((weights * squares).sum(axis=-1) + ndtri(0.95) * np.sqrt(variance) > squared_size)
+
+
+def _variance_if_equal(table: Floats) -> Floats:
+    sizes = table.sum(axis=-1)
+    variance: Floats = divide(
+        table.sum(axis=-2).prod(axis=-1), (sizes.sum(axis=-1) - 1) * sizes.prod(axis=-1)
+    )
+    return variance
 
 
 def rate_ratio_interval(table: Floats, outcome: int) -> tuple[Floats, Floats]:

@@ -22,7 +22,7 @@ from causalfair.inference.discrete.null_law import (
     overdispersion_p_values,
 )
 from causalfair.inference.discrete.saddlepoint import normal_scores, two_sided
-from causalfair.inference.evidence import ASSOCIATION_TOLERANCE, LEAST_OVERLAP
+from causalfair.inference.evidence import LEAST_OVERLAP, association_limit
 
 _SHARES = (0.65, 0.15, 0.2)  # Of the significance level: single columns, pairs, and all columns together.
 _MOST_COLUMNS_FOR_PAIRS = 20
@@ -36,6 +36,7 @@ class FeatureComparison:
     p_value: Floats
     overlap: Floats
     least_overlap: Floats
+    least_share: Floats
     excess: Floats
     null_variance: Floats
     information: Floats
@@ -56,7 +57,8 @@ class FeatureComparison:
 
     @property
     def shown_small(self) -> np.ndarray:
-        return (self.least_overlap >= LEAST_OVERLAP) & (self.interval[1] <= ASSOCIATION_TOLERANCE)
+        small: np.ndarray = self.interval[1] <= association_limit(self.least_share)
+        return (self.least_overlap >= LEAST_OVERLAP) & small
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +154,10 @@ def compare_features(
     compared = (joint.counts * (mixed & (joint.counts.sum(axis=-1) > 1))[..., None]).sum(axis=-2)
     sizes = counts.sum(axis=-2)
     overlaps = divide(compared.sum(axis=-1), sizes.sum(axis=-1)), divide(compared, sizes, 1.0).min(axis=-1)
+    least_share = divide(np.where(sizes > 0, sizes, np.inf).min(axis=-1), sizes.sum(axis=-1))
     kinds_of_cell = len(strata_of(feature_columns, cells)[1])
     size = _association(joint, mixed, max(min(groups, kinds_of_cell) - 1, 1))
-    return FeatureComparison(*(part.reshape(batch) for part in (p_values, *overlaps, *size)))
+    return FeatureComparison(*(part.reshape(batch) for part in (p_values, *overlaps, least_share, *size)))
 
 
 def _merged(counts: Floats, cell: Codes) -> Floats:

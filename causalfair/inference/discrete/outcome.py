@@ -11,7 +11,11 @@ from causalfair.arithmetic.arrays import divide
 from causalfair.data.columns import Categorical, Floats
 from causalfair.data.estimate import Z_95
 from causalfair.inference.corrections import smallest_corrected
-from causalfair.inference.discrete.gap_errors import mantel_haenszel_error, rate_ratio_interval
+from causalfair.inference.discrete.gap_errors import (
+    gaps_could_reach,
+    mantel_haenszel_error,
+    rate_ratio_interval,
+)
 from causalfair.inference.discrete.null_law import (
     excess_spread,
     hypergeometric,
@@ -25,6 +29,9 @@ from causalfair.inference.evidence import GAP_TOLERANCE, LEAST_OVERLAP, RATIO_LI
 # a gap at one value of a column, and gaps scattered over the strata.
 _SHARES = (0.74, 0.16, 0.04, 0.06)
 _LEAST_LEVEL_VARIANCE = 0.5  # A level with less would add a degree of freedom and no evidence.
+_SIGN_OF_VARYING = 0.05
+# Gaps stratum by stratum are far less sure than their average, so without that sign they get more room.
+_ROOM_FOR_STRATA = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +39,7 @@ class OutcomeComparison:
     """One entry for each table of the batch. ``p_value`` is NaN where no stratum holds both groups.
 
     ``level_scores`` has, for each column, the normal score ``(table, level)`` of the gap at each of
-    its values.
+    its values. ``may_cancel`` says that sizeable gaps of opposite sign are not ruled out.
     """
 
     p_value: Floats
@@ -42,6 +49,7 @@ class OutcomeComparison:
     least_overlap: Floats
     favorable_ratio: tuple[Floats, Floats]
     unfavorable_ratio: tuple[Floats, Floats]
+    may_cancel: np.ndarray
     tolerance: float
     level_scores: tuple[Floats, ...]
 
@@ -56,6 +64,7 @@ class OutcomeComparison:
             & inside(self.interval, (-self.tolerance, self.tolerance))
             & inside(self.favorable_ratio, RATIO_LIMITS)
             & inside(self.unfavorable_ratio, RATIO_LIMITS)
+            & ~self.may_cancel
         )
         return small
 
@@ -66,8 +75,9 @@ def compare_outcomes(
     """Test tables ``(..., stratum, group, outcome)``. Each column has one row for each stratum."""
     counts = np.asarray(counts, dtype=float)
     overlap = divide(gaps.matched(counts).sum(axis=(-3, -2, -1)), counts.sum(axis=(-3, -2, -1)))
-    p_values, level_scores = _p_values(counts.reshape(-1, *counts.shape[-3:]), strata_columns)
+    p_values, varying, level_scores = _p_values(counts.reshape(-1, *counts.shape[-3:]), strata_columns)
     p_values = p_values.reshape(counts.shape[:-3])
+    room = np.where(varying <= _SIGN_OF_VARYING, 1, _ROOM_FOR_STRATA).reshape(p_values.shape)
     return OutcomeComparison(
         np.where(overlap > 0, np.nan_to_num(p_values, nan=1.0), np.nan),
         gaps.mantel_haenszel_gap(counts),
@@ -76,12 +86,14 @@ def compare_outcomes(
         gaps.overlap(counts).min(axis=-1),
         rate_ratio_interval(counts, 1),
         rate_ratio_interval(counts, 0),
+        gaps_could_reach(counts, room * tolerance),
         tolerance,
         tuple(level_scores),
     )
 
 
-def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, list[Floats]]:
+def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, Floats, list[Floats]]:
+    """The test's p-values, those of the gap varying between strata, and the levels' scores."""
     tables = len(counts)
     row, column, total = (
         counts[..., 0, :].sum(axis=-1),
@@ -108,7 +120,7 @@ def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, l
     scattered = overdispersion_p_values(excess_spread(law), law, 1.0, table, tables)
     scattered[np.bincount(table, minlength=tables) < 2] = np.nan
     families = [common, smallest_corrected(changing), smallest_corrected(extreme), scattered]
-    return smallest_corrected(families, _SHARES), level_scores
+    return smallest_corrected(families, _SHARES), smallest_corrected([families[1], scattered]), level_scores
 
 
 def _heterogeneity(scores: Floats, information: Floats) -> Floats:
