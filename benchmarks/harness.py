@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +25,11 @@ def seconds(work, repeats=5, warm=True):
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def in_new_process(work, *args):
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as process:
+        return process.submit(work, *args).result()
 
 
 def report(work, ours, peer="", theirs=None):

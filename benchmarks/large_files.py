@@ -2,14 +2,13 @@
 
 import argparse
 import resource
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
 import causalfair as cf
-from benchmarks.harness import report, seconds
+from benchmarks.harness import in_new_process, report, seconds
 
 GRAPH = cf.FairnessGraph(
     outcome="loan",
@@ -41,11 +40,6 @@ def timed_group_by(path):
     return seconds(
         lambda: duckdb.read_parquet(path).aggregate("loan, sex, grade, region, count(*)").fetchall(), 3
     )
-
-
-def in_new_process(work, *args):
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as process:
-        return process.submit(work, *args).result()
 
 
 if __name__ == "__main__":

@@ -8,8 +8,10 @@ from .errors import DataError as DataError
 from .errors import GraphError as GraphError
 from .errors import LimitError as LimitError
 from .inference.causation import ContradictionError as ContradictionError
+from .inference.causation import counterfactual_bounds as counterfactual_bounds
 from .inference.causation import decompose as decompose
 from .inference.causation import probabilities_of_causation as probabilities_of_causation
+from .inference.causation import sensitivity as sensitivity
 from .inference.discovery import discriminatory_rules as discriminatory_rules
 from .inference.discovery import indirect_rules as indirect_rules
 from .inference.discovery import repair_rules as repair_rules
