@@ -75,7 +75,10 @@ class Dataset:
         """These columns, for a method that cannot take a continuous one."""
         columns = self.select(names)
         if numbers := [column.name for column in columns if isinstance(column, Continuous)]:
-            raise DataError(f"This needs categories, but {listing(numbers)} is continuous. Give it bins=.")
+            raise DataError(
+                f"This needs categories, but {listing(numbers)} is continuous. "
+                "Give it bins=, or declare it categorical if its numbers are codes."
+            )
         return [column for column in columns if isinstance(column, Categorical)]
 
     def binary(self, purpose: str) -> tuple[Categorical, Categorical]:

@@ -86,17 +86,12 @@ def _given_explainable(graph: FairnessGraph) -> Independence:
     return Independence(graph.sensitive, graph.unexplainable, graph.explainable)
 
 
-def gather_evidence(
-    dataset: Dataset,
-    kinds: Sequence[str],
-    options: Options,
-    settled: Mapping[Independence, Evidence] | None = None,
-) -> dict[Independence, Evidence]:
-    """The evidence on each distinct independence that these kinds need, beyond those already settled."""
+def gather_evidence(dataset: Dataset, kinds: Sequence[str], options: Options) -> dict[Independence, Evidence]:
+    """The evidence on each distinct independence that these kinds need."""
     claims = [dataset.graph.independence(kind) for kind in kinds]
     if "explainable_latent" in kinds:
         claims.append(_given_explainable(dataset.graph))
-    evidence = dict(settled or {})
+    evidence = {}
     for claim in claims:
         if claim.others and claim not in evidence:
             evidence[claim] = weigh(dataset, claim, options)

@@ -1,5 +1,6 @@
 """Settling direct prejudice in a model that can be called, by changing S and calling it again."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.data.labels import find_label
 from causalfair.data.limits import MAX_GROUPS, refuse_past
 from causalfair.data.sources import find_column, read_frame, source_path
-from causalfair.errors import CausalFairError
+from causalfair.errors import CausalFairError, listing
 from causalfair.inference.evidence import Evidence, Options
 
 _QUANTILES_TRIED = 21
@@ -34,6 +35,11 @@ def probe_model(
     )
     columns = [people.columns[find_column(name, list(people.columns))[0]] for name in graph.sensitive_columns]
     taken = list(getattr(model, "feature_names_in_", people.columns))
+    if absent := [name for name in taken if name not in people.columns]:
+        raise CausalFairError(
+            f"The model was fitted on {listing(absent)}, which the data do not hold as features. "
+            "Pass a pipeline or a function that takes the data's own columns."
+        )
 
     def decide(inputs: pd.DataFrame) -> np.ndarray:
         decisions = np.asarray(predict(inputs[taken].copy())).squeeze()
@@ -55,7 +61,22 @@ def probe_model(
         decisions = decide(altered)
         changed |= _differ(actual, decisions)
         gain += share * _worth(decisions, dataset)
-    return _evidence(changed, gain * changed, dataset, options)
+    evidence = _evidence(changed, gain * changed, dataset, options)
+    return replace(evidence, method=evidence.method + _disagreement(actual, dataset))
+
+
+def _disagreement(decisions: np.ndarray, dataset: Dataset) -> str:
+    """A model that did not make the recorded decisions can neither clear nor accuse them."""
+    if dataset.outcomes is None or np.isnan(worth := _worth(decisions, dataset)).any():
+        return ""
+    (outcome,) = dataset.categorical([dataset.graph.outcome])
+    differing = int(dataset.weights[worth != outcome.codes].sum())
+    if not differing:
+        return ""
+    return (
+        f"; {differing:,} of its decisions differ from the recorded {outcome.name}, "
+        "so this finding is about the model and not about that column"
+    )
 
 
 def _inputs(frame: pd.DataFrame, dataset: Dataset, counts: str | None, from_file: bool) -> pd.DataFrame:

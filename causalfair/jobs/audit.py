@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _MOST_CONTINUOUS_GRAPH_TESTS = 15
+_DIRECT_KINDS = ("direct", "explainable_direct")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,9 +233,12 @@ def audit(
     check_pooling(dataset, pooling)
     settled = {}
     if model is not None:
-        settled[graph.independence("direct")] = probe_model(model, data, graph, counts, options)
-    evidence = gather_evidence(dataset, KINDS, options, settled)
-    (prejudice,) = conclude_together([(dataset, evidence)], options)
+        # Another kind can be the same independence, but the model may read columns that the graph leaves
+        # out, so only the data can clear that kind.
+        probed = {graph.independence("direct"): probe_model(model, data, graph, counts, options)}
+        settled = {kind: conclude_kind(dataset, kind, probed, {}, options) for kind in _DIRECT_KINDS}
+    evidence = gather_evidence(dataset, [kind for kind in KINDS if kind not in settled], options)
+    prejudice = conclude_together([(dataset, evidence)], options)[0] | settled
     result = Audit(dataset, options, prejudice, indices_of(dataset, options, priors or Priors(), pooling))
     if rules or situations:
         from causalfair.inference.discovery import discriminatory_rules, situation_test

@@ -80,6 +80,13 @@ def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
         return f"the data rule out that {link} to any sizeable degree"
     if test.verdict != "detected":
         return f"the data cannot tell whether {link}"
+    if (
+        dataset.groups
+        and test.scale == "partial correlation"
+        and test.effect
+        and not _spans_zero(test.effect)
+    ):
+        return f"{link}, and is {_side(test.effect.value)} on average in the protected group"
     if test.direction not in _FARES or test.effect is None or dataset.groups is None:
         return link + ", and which group fares better varies" * (test.direction == "mixed")
     who = f"{dataset.graph.sensitive} = {names(dataset.groups.named, 3)}"
@@ -142,7 +149,7 @@ def findings(result: Audit) -> list[Finding]:
         "explainable_latent",
     ):
         test = result.prejudice[kind]
-        same_test.setdefault(test.independence, []).append(test)
+        same_test.setdefault((test.independence, test.exact), []).append(test)
     return [_finding(tests, result.dataset) for tests in same_test.values()]
 
 
@@ -165,6 +172,8 @@ def _question(test: PrejudiceTest) -> str:
     claim = test.independence
     if not claim.others:
         return ""
+    if test.exact:
+        return f"Does the model decide differently when only {claim.first} is changed?"
     among = f" among people alike in {names(claim.given)}" if claim.given else ""
     if "latent" in test.kind:
         return f"Is anything about {claim.first} revealed by {names(claim.others)}{among}?"

@@ -125,6 +125,38 @@ def test_one_changed_decision_is_enough_and_a_random_model_is_refused(tmp_path):
         cf.audit(frame, GRAPH, model=lambda rows: rng.integers(2, size=len(rows)))
 
 
+def test_a_model_that_reads_a_proxy_outside_the_graph_clears_direct_prejudice_only():
+    frame = fair(0).assign(proxy=lambda rows: rows["s"], y=lambda rows: rows["s"])
+    result = cf.audit(
+        frame, GRAPH.replace(explainable=[], unexplainable=[]), model=lambda rows: rows["proxy"]
+    )
+    found = [result.prejudice[kind].verdict for kind in ("direct", "indirect", "explainable_indirect")]
+    assert found == ["negligible", "detected", "detected"]
+    assert "Direct = explainable direct prejudice: NEGLIGIBLE" in str(result)
+    assert "differ from the recorded" not in str(result)
+
+
+def test_a_model_that_does_not_match_the_data_is_called_out():
+    frame = fair(0)
+    reason = cf.audit(frame, GRAPH, model=lambda rows: rows["e"] > 9).prejudice["direct"].reason
+    assert f"{frame['y'].sum()} of its decisions differ from the recorded y" in reason
+    model = LogisticRegression().fit(frame[["e"]].add_suffix("_scaled"), frame["y"])
+    with pytest.raises(cf.CausalFairError, match="fitted on 'e_scaled'"):
+        cf.audit(frame, GRAPH, model=model)
+
+
+@pytest.mark.parametrize(("shift", "side"), [(1, "lower"), (-1, "higher")])
+def test_the_page_says_which_way_a_continuous_outcome_differs(shift, side):
+    frame = fair(0).assign(y=lambda rows: shift * rows["s"] + np.random.default_rng(0).normal(size=600))
+    page = str(cf.audit(frame, GRAPH.replace(favorable=None)))
+    assert f"Overall, y depends on s, and is {side} on average in the protected group." in page
+
+
+def test_counts_too_large_to_add_exactly_are_refused():
+    with pytest.raises(cf.CausalFairError, match="people are past the limit"):
+        cf.audit(fair(0).assign(n=2**52), GRAPH, counts="n")
+
+
 def test_discovery_can_be_added(applicants, admissions):
     written = json.loads(cf.audit(applicants, admissions, rules=True, situations=True).to_json())
     assert {"rules", "situations", "proxies", "decomposition"} <= set(written)

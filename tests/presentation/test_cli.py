@@ -36,6 +36,12 @@ def test_options_and_a_graph_file_give_the_same_json(source, admissions, tmp_pat
     assert outputs[0]["indices"]["unexplained_gap"]["value"] == pytest.approx(-0.036028, abs=1e-6)
 
 
+def test_groups_take_a_reference_without_a_protected_value(source, capsys):
+    roles = [*ROLES[:2], "--sensitive", "Dept", "--unprotected", "C"]
+    assert main(["audit", source, *roles, "--groups", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["reference"] == ["C"]
+
+
 def test_values_pool(source, capsys):
     main(
         [

@@ -46,6 +46,9 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    reference = None
+    if args.groups:  # The graph takes unprotected values only beside protected ones.
+        reference, args.unprotected = args.unprotected, None
     graph = options.graph_from(args)
     for path in filter(None, (args.report, args.csv)):
         options.refuse_writing_over_inputs(path, args)
@@ -57,7 +60,6 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.rules or args.situations:
         raise CausalFairError("--rules and --situations need one protected group. Leave out --groups.")
-    reference = list(graph.unprotected) or None
     return present(audit_groups(args.file, graph, reference=reference, **settings), args)
 
 
