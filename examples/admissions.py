@@ -1,7 +1,6 @@
 """Declare how admissions arise, learn the truth, audit a sample, and make the model fair."""
 
 import causalfair as cf
-from causalfair.models.generative import GenerativeModel, LinearGaussian, Logistic
 
 graph = cf.FairnessGraph(
     "Gender -> Program -> Admit; Score -> Admit; Gender -> Admit",
@@ -11,13 +10,13 @@ graph = cf.FairnessGraph(
     protected="female",
     explainable=["Program"],
 )
-model = GenerativeModel(
+model = cf.GenerativeModel(
     graph,
     {
         "Gender": {"female": 0.5, "male": 0.5},
         "Program": {"female": {"medicine": 0.8, "cs": 0.2}, "male": {"medicine": 0.2, "cs": 0.8}},
-        "Score": LinearGaussian(),
-        "Admit": Logistic(
+        "Score": cf.LinearGaussian(),
+        "Admit": cf.Logistic(
             {"Score": 1, "Program": {"cs": 1}, "Gender": {"male": 0.6}}, intercept=-2, levels=["no", "yes"]
         ),
     },

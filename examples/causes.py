@@ -1,10 +1,8 @@
 """From Berkeley's gap in admission rates to a sentence about causes, one assumption at a time."""
 
 import causalfair as cf
-from causalfair.data.berkeley import berkeley
-from causalfair.inference.causation import sensitivity
 
-applicants = berkeley()
+applicants = cf.berkeley()
 roles = cf.FairnessGraph(
     outcome="Admit", favorable="Admitted", sensitive="Gender", protected="Female", explainable=["Dept"]
 )
@@ -19,6 +17,6 @@ show("1. The gap, men minus women", cf.fairness_indices(applicants, roles, count
 show("2. With no edges, nothing is assumed", cf.probabilities_of_causation(applicants, roles, counts="Freq"))
 show("3. What the graph licenses", cf.probabilities_of_causation(applicants, graph, counts="Freq"))
 show("4. Which paths carry the gap", cf.decompose(applicants, graph, counts="Freq"))
-show("5. If the graph misses a common cause", sensitivity(applicants, graph, counts="Freq"))
+show("5. If the graph misses a common cause", cf.sensitivity(applicants, graph, counts="Freq"))
 one_woman = cf.probabilities_of_causation(applicants, graph, counts="Freq", where={"Dept": "F"})
 show("6. One woman whom department F rejected", one_woman.sentence)

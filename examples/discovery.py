@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 import causalfair as cf
-from causalfair.inference.discovery import repair_rules
 
 rng = np.random.default_rng(0)
 size = 6_000
@@ -35,4 +34,4 @@ print(situations, end="\n\n")
 clearest = situations.to_frame().nlargest(1, "difference_low")["row"].item()
 print(situations.comparables(clearest).groupby("sex").head(3).to_string(), end="\n\n")
 
-print(repair_rules(loans, graph, "grant"))
+print(cf.repair_rules(loans, graph, "grant"))
