@@ -1,6 +1,7 @@
 """Kamishima, Akaho, Asoh and Sakuma's logistic regression with a penalty on prejudice."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
 from typing import Any
 
 import jax
@@ -21,6 +22,11 @@ from causalfair.models.fair.report import DecisionReport
 
 MAX_ETA = 1e6
 _ETA_BEFORE_THRESHOLDS = 1.0
+# The table is so small that optimising its code would take longer than the whole fit.
+_QUICK_COMPILATION: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -99,10 +105,15 @@ class PrejudiceRemover(FairClassifier):
         return pd.DataFrame(columns, index=list(self.logistic_.design.names))
 
 
-@jax.jit
-@jax.value_and_grad
-def _prejudice(table: Any) -> Any:
-    return table.sum() * mutual_information(table)
+@cache
+def _prejudice(strata: int) -> Any:
+    """The penalty and its gradient, compiled for a table of this many strata."""
+    with_gradient = jax.value_and_grad(lambda table: table.sum() * mutual_information(table))
+    lowered = jax.jit(with_gradient).lower(np.empty((strata, 2, 2)))
+    try:
+        return lowered.compile(_QUICK_COMPILATION)
+    except jax.errors.JaxRuntimeError:  # XLA's options differ between its versions.
+        return lowered.compile()
 
 
 class PrejudicePenalty:
@@ -116,9 +127,9 @@ class PrejudicePenalty:
         self.cell = 2 * stratum + people.group
 
     def value_and_gradient(self, chance: Floats) -> tuple[float, Floats]:
-        table = decision_table(self.stratum, self.people, chance)
+        table = padded(decision_table(self.stratum, self.people, chance))
         with jax.enable_x64(True):
-            value, by_table = jax.device_get(_prejudice(padded(table)))
+            value, by_table = jax.device_get(_prejudice(len(table))(table))
         by_cell = (by_table[..., 1] - by_table[..., 0]).ravel()
         return self.eta * float(value), self.eta * self.people.weights * by_cell[self.cell]
 

@@ -73,10 +73,10 @@ def test_raising_eta_lowers_the_dependence(lending, loans, blind):
 
 def test_folds_and_values_of_eta_share_one_compilation(lending, loans):
     models.PrejudiceRemover(lending, eta=1).fit(loans(400))
-    compiled = _prejudice._cache_size()
+    compiled = _prejudice.cache_info().misses
     for size, eta in (401, 2), (650, 30):
         models.PrejudiceRemover(lending, eta=eta).fit(loans(size))
-    assert _prejudice._cache_size() == compiled
+    assert _prejudice.cache_info().misses == compiled
 
 
 def test_an_unconverged_fit_is_refused(lending, loans, monkeypatch):
