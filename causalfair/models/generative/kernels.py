@@ -7,7 +7,8 @@ turns one uniform number into a value, so worlds that share those numbers are co
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -145,7 +146,8 @@ class LinearKernel(Kernel):
 
     def predictor(self, inputs: Inputs, xp: Any = np) -> Array:
         total = xp.asarray(self.intercept)
-        for term in self.terms:
+        # Small inputs first, so that few sums have the largest shape.
+        for term in sorted(self.terms, key=lambda term: np.ndim(inputs[term.places[0]])):
             read, weights = (
                 tuple(xp.asarray(inputs[place]) for place in term.places),
                 xp.asarray(term.weights),
@@ -195,6 +197,25 @@ class LogisticKernel(LinearKernel, DiscreteKernel):
         if len(self.levels) == 2:  # The common case, without slow reductions along an axis of two.
             return expit(self.predictor(inputs) * np.array([-1.0, 1.0]))
         return softmax(self.logits(inputs), axis=-1)
+
+    def draw(self, inputs: Inputs, noise: Floats) -> Array:
+        # Level by level, since reductions along a short last axis are slow.
+        logits = [0.0, *(level.predictor(inputs)[..., 0] for level in self._later_levels)]
+        greatest = reduce(np.maximum, logits)
+        *sums, total = accumulate(np.exp(logit - greatest) for logit in logits)
+        return sum((part / total <= noise for part in sums), np.zeros(noise.shape, np.intp))
+
+    @cached_property
+    def _later_levels(self) -> list[Self]:
+        """For each level after the first, a kernel that holds its log-odds alone."""
+        return [
+            replace(
+                self,
+                intercept=self.intercept[[level]],
+                terms=tuple(replace(term, weights=term.weights[..., [level]]) for term in self.terms),
+            )
+            for level in range(len(self.levels) - 1)
+        ]
 
     def to_numpyro(self, inputs: Inputs) -> Any:
         import jax.numpy as jnp

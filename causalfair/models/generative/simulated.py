@@ -77,19 +77,23 @@ class Batch:
                     f"{node!r} has no noise, so it has no density to simulate with. Give it an sd."
                 )
             total = total + kernel.log_density([values[parent] for parent in kernel.parents], observed)
-        return np.asarray(logsumexp(total, axis=0) - np.log(len(total)))
+        return np.asarray(logsumexp(total, axis=-2) - np.log(total.shape[-2]))
 
     def strata(self, network: Network, targets: Sequence[str], given: Sequence[str]) -> Floats:
         """Shares ``(stratum, *target levels)``. With a continuous node given, each case is a stratum."""
         cases = self.cases(network.ancestral(given)) if given else {}
         evidence = {node: cases[node] for node in given}
         shape = network.shape(targets)
-        logs = np.column_stack(
+        choices: list[Iterable[Any]] = [range(size) for size in shape]
+        if not network.ancestral([*given, *targets]).dag.out_degree(targets[-1]):
+            # Nothing reads the last target, so one filling of the open nodes serves all its levels.
+            choices[-1] = [np.arange(shape[-1])[:, None, None]]
+        logs = np.vstack(
             [
                 self.log_density(network, evidence | dict(zip(targets, map(np.array, cell), strict=True)))
-                for cell in product(*map(range, shape))
+                for cell in product(*choices)
             ]
-        )
+        ).T
         chances = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
         table = divide(chances, chances.sum(axis=1, keepdims=True)) / self.rows
         if all(sizes := network.shape(given)):
