@@ -53,7 +53,7 @@ def interpret(name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph) -
         return _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
     _check_stray_text(name, numbers, texts)
     column = _continuous(name, raw.codes, numbers, texts)
-    return _binned(column, graph.bins[name], weights) if name in graph.bins else column
+    return binned(column, graph.bins[name], weights) if name in graph.bins else column
 
 
 def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
@@ -143,7 +143,7 @@ def _continuous(name: str, codes: Codes, numbers: Floats, texts: dict[int, str])
     return Continuous(name, numbers[codes], markers, labels, "continuous" + apart)
 
 
-def _binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
+def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     known = column.markers == 0
     if isinstance(bins, int):
         shares = np.arange(1, bins) / bins

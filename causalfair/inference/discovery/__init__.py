@@ -2,7 +2,7 @@
 
 from causalfair.inference.discovery.indirect import IndirectRules, indirect_rules
 from causalfair.inference.discovery.records import Edited
-from causalfair.inference.discovery.repair import Repair, repair_rules
+from causalfair.inference.discovery.repair import RuleRepair, repair_rules
 from causalfair.inference.discovery.rules import DiscriminatoryRules, Rule, discriminatory_rules
 from causalfair.inference.discovery.situation import SituationTest, situation_test
 
@@ -10,8 +10,8 @@ __all__ = [
     "DiscriminatoryRules",
     "Edited",
     "IndirectRules",
-    "Repair",
     "Rule",
+    "RuleRepair",
     "SituationTest",
     "discriminatory_rules",
     "indirect_rules",

@@ -7,7 +7,7 @@ import pandas as pd
 
 from causalfair.data.columns import Categorical, Codes, Column, Floats
 from causalfair.data.dataset import Dataset
-from causalfair.data.interpretation import _binned
+from causalfair.data.interpretation import binned
 
 CONTEXT_RANGES = 4
 
@@ -19,7 +19,7 @@ def in_ranges(column: Column, weights: Codes, count: int = CONTEXT_RANGES) -> Ca
     known = column.markers == 0
     if not known.any():
         return Categorical(column.name, column.markers - 1, column.marker_labels)
-    return _binned(column, _round_cuts(column.values[known], weights[known], count), weights)
+    return binned(column, _round_cuts(column.values[known], weights[known], count), weights)
 
 
 def with_ranges(dataset: Dataset) -> Dataset:

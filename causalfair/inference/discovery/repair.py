@@ -31,7 +31,7 @@ _WORDING = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Repair:
+class RuleRepair:
     """The new ``data``, its ``changes``, and the rules mined ``before`` and ``after``."""
 
     data: pd.DataFrame
@@ -81,7 +81,7 @@ def repair_rules(
     strength: float = 0.8,
     counts: str | None = None,
     seed: int = 0,
-) -> Repair:
+) -> RuleRepair:
     """Change records until every significant rule's elift is below ``min_elift``.
 
     Args:
@@ -119,7 +119,7 @@ def repair_rules(
         method=[edit.method for edit in causes], rule=[edit.rule for edit in causes]
     )
     after = find_rules(encode(edited.data, graph, counts), thresholds, significance)
-    return Repair(edited.data, changes, before, after)
+    return RuleRepair(edited.data, changes, before, after)
 
 
 def _check(method: str, thresholds: Thresholds, strength: float) -> None:

@@ -20,8 +20,8 @@ from causalfair.inference.evidence import Options, verdicts
 from causalfair.jobs.studies.findings import SCALES, Questions
 from causalfair.jobs.studies.samplers import RowSampler, TableSampler, table_sampler
 from causalfair.jobs.studies.tally import Tally
+from causalfair.models.arguments import check_count
 from causalfair.models.generative import GenerativeModel
-from causalfair.models.generative.model import check_count
 from causalfair.models.generative.truth import TruePrejudice
 
 MAX_REPLICATES = 100_000_000

@@ -14,8 +14,8 @@ from causalfair.jobs.studies.experiment import Experiment, check_effort, run
 from causalfair.jobs.studies.power import check_power, search
 from causalfair.jobs.studies.result import COLUMNS, Study
 from causalfair.jobs.studies.tally import Tally, share, with_error
+from causalfair.models.arguments import check_count
 from causalfair.models.generative import GenerativeModel
-from causalfair.models.generative.model import check_count
 from causalfair.models.generative.scenarios import dialled, scenario_named
 
 Source: TypeAlias = GenerativeModel | Callable[..., GenerativeModel] | str

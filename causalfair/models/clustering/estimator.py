@@ -1,6 +1,6 @@
 """Non-redundant clustering after Gondek and Hofmann, as a scikit-learn clusterer."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import jax
@@ -14,6 +14,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.limits import refuse_past
 from causalfair.data.progress import progress
 from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.models.arguments import check_count
 from causalfair.models.clustering.bottleneck import COOLING, Run, anneal, assign
 from causalfair.models.clustering.inputs import MAX_WORKING_CELLS, known_groups, row_weights, suited_to
 from causalfair.models.clustering.readings import FEATURES, Reading, read_features
@@ -154,8 +155,7 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         if self.features not in FEATURES:
             raise CausalFairError(f"features must be one of {listing(FEATURES)}; got {self.features!r}.")
         for name in ("n_clusters", "n_init", "max_iter"):
-            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= 1):
-                raise CausalFairError(f"{name} must be a whole number, 1 or more; got {value!r}.")
+            check_count(name, getattr(self, name))
         for name in ("coordination", "tol"):
             if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) < np.inf):
                 raise CausalFairError(f"{name} must be a finite number, 0 or more; got {value!r}.")

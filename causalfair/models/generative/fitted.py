@@ -18,10 +18,11 @@ from causalfair.data.labels import label
 from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.errors import CausalFairError, DataError, GraphError, listing, suggestion
 from causalfair.inference.arviz_bridge import as_chains, to_arviz
+from causalfair.models.arguments import check_count, check_seed
 from causalfair.models.generative.checks import PredictiveCheck, predictive_check
 from causalfair.models.generative.index_draws import index_draws, posterior_networks
 from causalfair.models.generative.kernels import Levels
-from causalfair.models.generative.model import GenerativeModel, check_count, check_seed
+from causalfair.models.generative.model import GenerativeModel
 from causalfair.models.generative.posteriors import Observations, Posterior
 from causalfair.models.generative.roles import without_sides
 from causalfair.models.generative.structure import fitted_parents, posterior_of

@@ -6,7 +6,6 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from causalfair.data.estimate import DRAWS
@@ -14,6 +13,7 @@ from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.kinds import KINDS
 from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError, GraphError, listing
+from causalfair.models.arguments import check_count, check_seed
 from causalfair.models.generative import exact, exchange, truth
 from causalfair.models.generative.counterfactuals import TrueCausation, true_causation
 from causalfair.models.generative.kernels import Kernel, Levels, constant
@@ -205,16 +205,6 @@ class GenerativeModel:
             return f"{node} ({self.graph.role(node)}): {values}{given}"
 
         return "\n".join(line(node, kernel) for node, kernel in self.network.items())
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
-        raise CausalFairError(f"{name} must be a whole number, {least} or more; got {value!r}.")
-    return int(value)
-
-
-def check_seed(seed: Any) -> int:
-    return check_count("seed", seed, least=0)
 
 
 def _bound(graph: FairnessGraph, mechanisms: Mechanisms) -> Network:

@@ -13,8 +13,9 @@ import numpy as np
 
 from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError, listing, suggestion
+from causalfair.models.arguments import check_count
 from causalfair.models.generative.mechanisms import LinearGaussian, Table
-from causalfair.models.generative.model import GenerativeModel, check_count
+from causalfair.models.generative.model import GenerativeModel
 
 _HALF = np.array([-0.5, 0.5])  # A binary parent's two levels, a whole unit apart and centred.
 

@@ -1,7 +1,7 @@
 """The information-neutral recommender of Kamishima et al., as a scikit-learn regressor."""
 
 from collections.abc import Iterator
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from causalfair.data.labels import folded, label
 from causalfair.data.limits import refuse_past
 from causalfair.data.sources import read_frame
 from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.models.arguments import check_count
 from causalfair.models.recommender.factorization import Belief, Side, factorize
 from causalfair.models.recommender.neutrality import TERMS, Neutrality, measure, neutralize
 from causalfair.models.recommender.ratings import column, encode_ratings, find_identifiers, find_viewpoints
@@ -130,7 +131,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         ``users`` is one identifier, several, or a frame with the user column and perhaps the viewpoint.
         """
         check_is_fitted(self)
-        _check_whole("n", n, 1)
+        check_count("n", n, 1)
         if not hasattr(users, "columns"):
             users = pd.DataFrame({self.user: list(users) if pd.api.types.is_list_like(users) else [users]})
         frame = read_frame(users)
@@ -199,8 +200,8 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
             raise CausalFairError(f"eta must be a number, 0 or more; got {self.eta!r}.")
         if self.term not in TERMS:
             raise CausalFairError(f"term must be one of {listing(TERMS)}; got {self.term!r}.")
-        _check_whole("n_factors", self.n_factors, 0)
-        _check_whole("max_iter", self.max_iter, 1)
+        check_count("n_factors", self.n_factors, 0)
+        check_count("max_iter", self.max_iter, 1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_adjustment")
@@ -214,8 +215,3 @@ def _members(ids: "pd.Index[Any]", side: Side, belief: Belief) -> _Members:
 def _chunks(rows: int, width: int) -> Iterator[slice]:
     step = max(_CELLS_AT_ONCE // width, 1)
     return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def _check_whole(name: str, value: Any, least: int) -> None:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise CausalFairError(f"{name} must be a whole number, {least} or more; got {value!r}.")

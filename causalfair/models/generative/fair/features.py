@@ -8,12 +8,12 @@ import networkx as nx
 from causalfair.data.kinds import Independence
 from causalfair.errors import LimitError
 from causalfair.models.generative import exact
-from causalfair.models.generative.fair.repair import Repair, reading, stand_in_names
+from causalfair.models.generative.fair.repair import FairNetwork, reading, stand_in_names
 from causalfair.models.generative.kernels import Kernel
 from causalfair.models.generative.network import Network
 
 
-def free_features(network: Network, claim: Independence, everything: bool) -> Repair:
+def free_features(network: Network, claim: Independence, everything: bool) -> FairNetwork:
     """``everything`` frees the hidden nodes too, since no observed node is left for them to join to S."""
     sensitive = claim.first
     freed = [node for node in network if node != sensitive and (everything or node in claim.others)]
@@ -25,11 +25,11 @@ def free_features(network: Network, claim: Independence, everything: bool) -> Re
                 | exact.factorised(network, freed)
                 | exact.factorised(network, rest, [sensitive, *freed])
             )
-            return Repair(Network(kernels), "closed form")
+            return FairNetwork(Network(kernels), "closed form")
     return _with_stand_ins(network, sensitive, set(freed))
 
 
-def _with_stand_ins(network: Network, sensitive: str, freed: Collection[str]) -> Repair:
+def _with_stand_ins(network: Network, sensitive: str, freed: Collection[str]) -> FairNetwork:
     """The freed nodes respond to a hidden copy of S, and of whatever carries S to them, in its place."""
     carriers = {sensitive}
     for node, kernel in network.items():
@@ -38,7 +38,7 @@ def _with_stand_ins(network: Network, sensitive: str, freed: Collection[str]) ->
     names = stand_in_names(network, carriers.intersection(network.ancestral(freed)))
     kernels = {names.get(node, node): reading(network[node], names) for node in (*names, *freed)}
     self_contained = set(network.ancestral([sensitive, *freed])) == {sensitive, *freed}
-    return Repair(
+    return FairNetwork(
         network.with_kernels(kernels | _detached(network, sensitive)),
         "a hidden stand-in takes the place of S",
         optimal=self_contained,

@@ -9,7 +9,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence
 from causalfair.models.generative.fair.features import free_features
 from causalfair.models.generative.fair.outcome import free_outcome
-from causalfair.models.generative.fair.repair import Repair
+from causalfair.models.generative.fair.repair import FairNetwork
 from causalfair.models.generative.model import GenerativeModel
 from causalfair.models.generative.network import Network
 from causalfair.models.generative.roles import graph_of, without_sides
@@ -25,7 +25,12 @@ class FairModel(GenerativeModel):
     """
 
     def __init__(
-        self, original: GenerativeModel, kind: str, independence: Independence, repair: Repair, cost: Quantity
+        self,
+        original: GenerativeModel,
+        kind: str,
+        independence: Independence,
+        repair: FairNetwork,
+        cost: Quantity,
     ) -> None:
         super().__init__(graph_of(repair.network, original.graph), repair.network)
         self._causal = original.causal
@@ -63,7 +68,7 @@ def fairize(model: GenerativeModel, kind: str, seed: int) -> FairModel:
     if kind == "latent":
         claim = replace(claim, others=(*claim.others, graph.outcome))
     if is_implied(network, claim):
-        repair = Repair(network, "it was already so", cost=0.0)
+        repair = FairNetwork(network, "it was already so", cost=0.0)
     elif kind.endswith("latent"):
         repair = free_features(network, claim, everything=kind == "latent")
     else:
@@ -71,7 +76,9 @@ def fairize(model: GenerativeModel, kind: str, seed: int) -> FairModel:
     return FairModel(model, kind, claim, repair, _cost(graph, network, claim, repair, seed))
 
 
-def _cost(graph: FairnessGraph, network: Network, claim: Independence, repair: Repair, seed: int) -> Quantity:
+def _cost(
+    graph: FairnessGraph, network: Network, claim: Independence, repair: FairNetwork, seed: int
+) -> Quantity:
     if repair.cost is not None:
         return Quantity(max(repair.cost, 0))
     if repair.optimal:  # The closed forms cost just the information that they remove.

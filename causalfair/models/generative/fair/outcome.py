@@ -15,7 +15,7 @@ from causalfair.errors import LimitError
 from causalfair.models.generative import exact
 from causalfair.models.generative.fair.parity import equalised
 from causalfair.models.generative.fair.regression import fair_regression
-from causalfair.models.generative.fair.repair import Repair, reading, stand_in_names
+from causalfair.models.generative.fair.repair import FairNetwork, reading, stand_in_names
 from causalfair.models.generative.kernels import Kernel, TableKernel
 from causalfair.models.generative.network import Network
 
@@ -37,7 +37,7 @@ class _Problem:
         return (*self.strata, self.sensitive, *self.proxies)
 
 
-def free_outcome(network: Network, claim: Independence, features: Sequence[str], seed: int) -> Repair:
+def free_outcome(network: Network, claim: Independence, features: Sequence[str], seed: int) -> FairNetwork:
     sensitive, (outcome,) = claim.first, claim.others
     proxies = network.boundary(
         [outcome], [node for node in features if node not in claim.given], [sensitive, *claim.given]
@@ -51,14 +51,16 @@ def free_outcome(network: Network, claim: Independence, features: Sequence[str],
     if exact.is_exact(network, [outcome, *problem.parents]):
         with suppress(LimitError):
             if not proxies:
-                return Repair(with_outcome(exact.conditional(network, outcome, strata)), "closed form")
+                return FairNetwork(with_outcome(exact.conditional(network, outcome, strata)), "closed form")
             if network[outcome].levels:
                 kernel, cost = _equal_rates(problem)
-                return Repair(with_outcome(kernel), "convex optimisation", cost=cost)
+                return FairNetwork(with_outcome(kernel), "convex optimisation", cost=cost)
             kernel, cost = _cancelled_slope(problem)
-            return Repair(with_outcome(kernel), "linear-Gaussian, in closed form", optimal=False, cost=cost)
+            return FairNetwork(
+                with_outcome(kernel), "linear-Gaussian, in closed form", optimal=False, cost=cost
+            )
     kernel, method = fair_regression(network, claim, features, strata, proxies, seed)
-    return Repair(with_outcome(kernel), method, optimal=False)
+    return FairNetwork(with_outcome(kernel), method, optimal=False)
 
 
 def _without_outcome(network: Network, outcome: str) -> dict[str, Kernel]:

@@ -8,7 +8,7 @@ from causalfair.models.generative.network import Network
 
 
 @dataclass(frozen=True)
-class Repair:
+class FairNetwork:
     """A fair network. ``optimal`` says that no fair model is nearer; ``cost`` is None unless known."""
 
     network: Network
