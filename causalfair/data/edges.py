@@ -30,7 +30,7 @@ def read_edges(edges: Edges) -> tuple[DAG, list[str]]:
         dag.add_edges_from((str(cause), str(effect)) for cause, effect in edges.edges())
         return dag, sorted(map(str, getattr(edges, "latents", ())))
     hidden: list[str] = []
-    for edge in edges:
+    for edge in edges if isinstance(edges, Iterable) else [edges]:
         if isinstance(edge, str):
             part, part_hidden = _read_arrows(edge)
             dag.update(part)

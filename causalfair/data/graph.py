@@ -270,7 +270,8 @@ def _bins(name: str, cuts: Any) -> Bins:
     if isinstance(cuts, int | np.integer) and cuts >= 2:
         return int(cuts)
     points = np.asarray(cuts)
-    if points.ndim == 1 and points.size and points.dtype.kind in "iuf" and np.all(np.diff(points) > 0):
+    numbers = points.ndim == 1 and points.size and points.dtype.kind in "iuf"
+    if numbers and not np.isnan(points).any() and np.all(np.diff(points) > 0):
         return tuple(map(float, points))
     raise GraphError(
         f"The bins of {name!r} are {cuts!r}. Give rising cut points, or a number of bins from 2 up."

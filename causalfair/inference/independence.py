@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from causalfair.arithmetic.gaps import mantel_haenszel_gap
-from causalfair.data.columns import Categorical, Codes, Floats
+from causalfair.data.columns import Categorical, Codes, Floats, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Z_95, Estimate, standard_normal_draws
 from causalfair.data.kinds import Independence
@@ -44,16 +44,22 @@ def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Ev
     if evidence.scale == "gap" or evidence.effect is None:
         return ""
     for column in dataset.select([claim.first, *claim.others]):
-        if isinstance(column, Categorical) and (column.sided or column is dataset.sensitive):
-            shares = np.bincount(column.codes, dataset.weights) / dataset.rows_used
-            rarest = np.where(shares > 0, shares, 2).argmin()
-            limit = association_limit(shares[rarest])
-            if not inside(evidence.effect.interval(), (-limit, limit)):
-                return (
-                    f"only {100 * shares[rarest]:.2g}% of the rows have "
-                    f"{column.name} = {column.levels[rarest]}, "
-                    f"so the {evidence.scale} must be shown to be within {limit:.3f}"
-                )
+        if column is dataset.sensitive and isinstance(column, Categorical):
+            sizes = np.bincount(column.codes, dataset.weights)
+            rarest = np.where(sizes > 0, sizes, np.inf).argmin()
+            few, value = sizes[rarest], f"{column.name} = {column.levels[rarest]}"
+        elif column is dataset.outcome:
+            few = dataset.rows_used - np.bincount(distinct_codes(column)[0], dataset.weights).max()
+            value = f"other than the commonest {column.name}"
+        else:
+            continue
+        share = few / dataset.rows_used
+        limit = association_limit(share)
+        if not inside(evidence.effect.interval(), (-limit, limit)):
+            return (
+                f"only {100 * share:.2g}% of the rows have {value}, "
+                f"so the {evidence.scale} must be shown to be within {limit:.3f}"
+            )
     return ""
 
 

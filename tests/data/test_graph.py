@@ -103,6 +103,8 @@ def test_a_graph_cannot_be_changed():
         (nx.Graph([("S", "Y")]), {}, "undirected"),
         (None, {"continuous": ["age"]}, "no role"),
         (None, {"explainable": ["age"], "bins": {"age": [5, 1]}}, "rising"),
+        (None, {"explainable": ["age"], "bins": {"age": [float("nan")]}}, "rising"),
+        (3, {}, "not an edge"),
         (None, {"explainable": [f"x{n}" for n in range(1_001)]}, "limit"),
     ],
 )

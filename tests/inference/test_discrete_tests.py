@@ -172,8 +172,10 @@ def test_opposite_gaps_in_many_strata_are_not_cleared(gap, rows, least, most):
         ([[3, 1, 1], [2_000, 2_000, 2_000]], {"favorable": None}),
         ([[4, 1], [1_500, 1_500], [1_500, 1_500]], {"protected": None}),
         ([[990, 10], [980, 20], [980, 20]], {"protected": None}),
+        ([[1_485, 8, 7], [1_475, 13, 12]], {"favorable": None}),
+        ([[1_485, 8, 7], [1_475, 13, 12]], {"favorable": None, "continuous": ["y"]}),
     ],
-    ids=["tiny group, many classes", "tiny group among many", "rare benefit, many groups"],
+    ids=["tiny group", "tiny among many", "rare benefit, many groups", "rare classes", "rare amounts"],
 )
 def test_a_small_association_does_not_clear_a_tiny_group_or_a_rare_benefit(counts, roles):
     cells = pd.DataFrame(counts).rename_axis(index="s", columns="y").stack().reset_index(name="n")

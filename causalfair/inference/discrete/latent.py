@@ -57,8 +57,8 @@ class FeatureComparison:
 
     @property
     def shown_small(self) -> np.ndarray:
-        small: np.ndarray = self.interval[1] <= association_limit(self.least_share)
-        return (self.least_overlap >= LEAST_OVERLAP) & small
+        small = self.interval[1] <= association_limit(self.least_share)
+        return np.asarray((self.least_overlap >= LEAST_OVERLAP) & small)
 
 
 @dataclass(frozen=True, eq=False)
