@@ -71,7 +71,9 @@ def unfair_edges(
     """
     rest = dag.copy()
     rest.remove_nodes_from(explainable)
-    upstream: nx.DiGraph[object] = nx.DiGraph(rest.reverse())
+    upstream: nx.DiGraph[object] = nx.DiGraph()
+    upstream.add_nodes_from(rest)
+    upstream.add_edges_from(rest.reverse().edges)
     ends = object()
     upstream.add_edges_from([(ends, sensitive), (ends, outcome)])
     dominator = nx.immediate_dominators(upstream, ends)

@@ -42,6 +42,13 @@ def test_groups_take_a_reference_without_a_protected_value(source, capsys):
     assert json.loads(capsys.readouterr().out)["reference"] == ["C"]
 
 
+def test_a_reader_that_leaves_early_causes_no_traceback():
+    command = [sys.executable, "-m", "causalfair", "demo"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        run.stdout.close()
+        assert (run.stderr.read(), run.wait()) == (b"", 141)
+
+
 def test_values_pool(source, capsys):
     main(
         [

@@ -51,7 +51,7 @@ def normal_scores(law: NullLaw, pool: Codes, pools: int) -> Floats:
     scores = root + divide(np.log(divide(wald, root * away, 1.0)), root)
     lowest = ndtri_exp(total(np.log1p(-law.chances)) - np.log(2))
     highest = -ndtri_exp(total(np.log(law.chances)) - np.log(2))
-    return np.select([interior, at_least], [scores, lowest], highest)
+    return np.asarray(np.select([interior, at_least], [scores, lowest], highest))
 
 
 def two_sided(scores: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The ``causalfair`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -10,6 +11,7 @@ from causalfair.errors import CausalFairError
 from causalfair.presentation.terminal import printable
 
 BAD_INPUT = 2
+_READER_LEFT = 141  # What a shell reports for a program ended by SIGPIPE.
 _COMMANDS = {
     "demo": "audit the Berkeley admissions data that ship with the package",
     "audit": "test a file of decisions for prejudice",
@@ -34,7 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             subparser.set_defaults(run=command.run)
     args = parser.parse_args(words)
     try:
-        return int(args.run(args))
+        code = int(args.run(args))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _READER_LEFT
     except CausalFairError as error:
         print(f"causalfair: {printable(str(error), sys.stderr)}", file=sys.stderr)
         return BAD_INPUT
+    return code
