@@ -41,7 +41,11 @@ def batch(scenario, effect, seed, runs, peer_runs):
         frame = scenario.sample(effect, rng)
         test = cf.prejudice_test(frame, graph, "explainable_indirect", draws=1_000)
         indices = cf.fairness_indices(frame, graph, draws=1_000, seed=run)
-        row = {"causalfair": test.verdict == "detected", "effect": covers(test.effect, true_effect)}
+        row = {
+            "causalfair": test.verdict == "detected",
+            "cleared": test.verdict == "negligible",
+            "effect": covers(test.effect, true_effect),
+        }
         # Where strata hold one group only, the explained and unmatched gaps have no one population value.
         names = [name for name in indices if name not in ("explained_gap", "unmatched_gap")]
         row |= {name: covers(indices[name], true[name]) for name in names}
@@ -65,7 +69,7 @@ def scenario_row(name, args, parallel):
     )
     tests = [
         f"{null.get(tool, np.nan):.3f} / {real.get(tool, np.nan):.2f}"
-        for tool in ("causalfair", "pgmpy", "causal-learn")
+        for tool in ("causalfair", "pgmpy", "causal-learn", "cleared")
     ]
     both = pd.concat([null, real])
     families = ("^effect", "cv_score|ratio|lift", "unexplained_gap", "information|npi|unfairness|privacy")
@@ -106,10 +110,10 @@ def main():
     args = arguments.parse_args()
     parallel = Parallel(args.workers)
     print(
-        "| Scenario | causalfair | pgmpy χ² | causal-learn G | Test's effect | Rate indices | Unexplained "
-        "gap | Information indices |"
+        "| Scenario | causalfair | pgmpy χ² | causal-learn G | Cleared | Test's effect | Rate indices | "
+        "Unexplained gap | Information indices |"
     )
-    print("|---" * 8 + "|")
+    print("|---" * 9 + "|")
     for name in args.only:
         print(scenario_row(name, args, parallel), flush=True)
     accused = parallel(delayed(fair_audit)(seed) for seed in range(args.runs))

@@ -15,7 +15,7 @@ from causalfair.data.columns import Codes, joint_codes
 from causalfair.data.engines import FEWER_ROWS, grouped_by_engine, open_frame, open_parquet
 from causalfair.data.files import PARQUET_SUFFIXES, read_table
 from causalfair.data.labels import folded, label
-from causalfair.data.limits import MAX_DISTINCT_ROWS, MAX_PEOPLE, refuse_past
+from causalfair.data.limits import MAX_DISTINCT_ROWS, MAX_TOTAL_COUNT, refuse_past
 from causalfair.data.numerals import shown_numbers
 from causalfair.errors import DataError, listing, suggestion
 
@@ -133,7 +133,9 @@ def _counts(cells: "pd.Series[Any]") -> Codes:
         )
     if not numbers.any():
         raise DataError(f"The data are empty: every count in column {cells.name!r} is 0.")
-    refuse_past(MAX_PEOPLE, int(numbers.sum()), "people", f"Check that column {cells.name!r} holds counts.")
+    refuse_past(
+        MAX_TOTAL_COUNT, int(numbers.sum()), "people", f"Check that column {cells.name!r} holds counts."
+    )
     return numbers.astype(np.int64)
 
 

@@ -21,7 +21,7 @@ from causalfair.inference.arviz_bridge import as_chains, to_arviz
 from causalfair.inference.evidence import Options
 from causalfair.inference.posterior import gap_part_draws, information_draws, table_draws
 from causalfair.inference.prejudice import require_sides
-from causalfair.inference.priors import Priors
+from causalfair.inference.priors import Priors, check_priors
 from causalfair.inference.rates import group_rates, stratum_rates
 from causalfair.inference.sampling import Chains, Diagnostics
 
@@ -127,7 +127,7 @@ def fairness_indices(
     options = Options(draws=draws, seed=seed)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
-    return indices_of(dataset, options, priors or Priors(), pooling)
+    return indices_of(dataset, options, check_priors(priors), pooling)
 
 
 def check_pooling(dataset: Dataset, pooling: str) -> bool:

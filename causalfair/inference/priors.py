@@ -26,3 +26,9 @@ class Priors:
         for name, value in vars(self).items():
             if not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise CausalFairError(f"The prior's {name} must be a positive number; got {value!r}.")
+
+
+def check_priors(priors: Priors | None) -> Priors:
+    if not isinstance(priors, Priors | None):
+        raise CausalFairError(f"priors= takes a causalfair.Priors, such as Priors(1, 1); got {priors!r}.")
+    return priors or Priors()

@@ -27,7 +27,7 @@ from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options
 from causalfair.inference.graph_fit import GraphFit, graph_fit_of, implied_independences
 from causalfair.inference.indices import Indices, Pooling, check_pooling, indices_of
 from causalfair.inference.prejudice import PrejudiceTest, conclude_kind, gather_evidence, require_sides
-from causalfair.inference.priors import Priors
+from causalfair.inference.priors import Priors, check_priors
 from causalfair.inference.probing import probe_model
 from causalfair.inference.proxies import Proxies, proxies_of
 from causalfair.inference.sampling import Diagnostics
@@ -239,7 +239,7 @@ def audit(
         settled = {kind: conclude_kind(dataset, kind, probed, {}, options) for kind in _DIRECT_KINDS}
     evidence = gather_evidence(dataset, [kind for kind in KINDS if kind not in settled], options)
     prejudice = conclude_together([(dataset, evidence)], options)[0] | settled
-    result = Audit(dataset, options, prejudice, indices_of(dataset, options, priors or Priors(), pooling))
+    result = Audit(dataset, options, prejudice, indices_of(dataset, options, check_priors(priors), pooling))
     if rules or situations:
         from causalfair.inference.discovery import discriminatory_rules, situation_test
 

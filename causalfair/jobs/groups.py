@@ -21,7 +21,7 @@ from causalfair.inference.evidence import GAP_TOLERANCE, Options
 from causalfair.inference.hierarchical import pool_gaps
 from causalfair.inference.indices import Pooling, check_pooling, indices_of, with_pooled_gap
 from causalfair.inference.prejudice import gather_evidence, require_sides
-from causalfair.inference.priors import Priors
+from causalfair.inference.priors import Priors, check_priors
 from causalfair.jobs.audit import Audit, conclude_together
 from causalfair.jobs.reporting import Reportable
 
@@ -101,7 +101,7 @@ def audit_groups(
     pools values
     into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
     """
-    options, priors = Options(significance, tolerance, draws, seed), priors or Priors()
+    options, priors = Options(significance, tolerance, draws, seed), check_priors(priors)
     dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed)
     (sensitive,) = dataset.categorical([graph.sensitive])
     refuse_past(

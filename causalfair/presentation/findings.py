@@ -207,7 +207,8 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
         sentences.append("It runs against the protected group in some places, and in its favour in others.")
     if test.p_adjusted is not None and not test.exact:
         p_value = "below 0.0001" if test.p_adjusted < 1e-4 else f"{test.p_adjusted:.2g}"
-        sentences.append(f"Adjusted p-value {p_value}; {percent(test.overlap)} of rows could be compared.")
+        name = "P-value" if dataset is None and test.p_adjusted == test.p_value else "Adjusted p-value"
+        sentences.append(f"{name} {p_value}; {percent(test.overlap)} of rows could be compared.")
     return sentences
 
 

@@ -94,7 +94,9 @@ def test_the_seed_decides_the_draws_and_global_state_is_left_alone(applicants, a
     assert (np.random.get_bit_generator().state["state"]["key"] == before).all()
 
 
-@pytest.mark.parametrize("options", [{"draws": 10**9}, {"draws": 3}, {"seed": -1}, {"pooling": "full"}])
+@pytest.mark.parametrize(
+    "options", [{"draws": 10**9}, {"draws": 3}, {"seed": -1}, {"pooling": "full"}, {"priors": 1}]
+)
 def test_a_bad_option_is_named(applicants, admissions, options):
     with pytest.raises(cf.CausalFairError, match=next(iter(options))):
         cf.fairness_indices(applicants, admissions, **options)

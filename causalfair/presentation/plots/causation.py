@@ -27,7 +27,7 @@ def plot_bounds(causation: Causation) -> Figure:
     _label_rows(axes, list(_QUANTITIES.values()))
     axes.set(xlim=(-0.01, 1.01), xlabel="bar: what the data cannot settle; line: with sampling error (95%)")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    if causation.held_fixed:
+    if causation.held_fixed and axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
