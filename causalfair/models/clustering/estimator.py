@@ -7,14 +7,13 @@ import jax
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.limits import refuse_past
 from causalfair.data.progress import progress
 from causalfair.errors import CausalFairError, DataError, listing
-from causalfair.models.arguments import check_count
+from causalfair.models.arguments import check_count, random_source
 from causalfair.models.clustering.bottleneck import COOLING, Run, anneal, assign
 from causalfair.models.clustering.inputs import MAX_WORKING_CELLS, known_groups, row_weights, suited_to
 from causalfair.models.clustering.readings import FEATURES, Reading, read_features
@@ -77,7 +76,7 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         groups, self._groups = known_groups(known, X.shape[0])
         weights = row_weights(sample_weight, X.shape[0])
         self._check_sizes(X, weights, known is not None)
-        rng = check_random_state(self.random_state)
+        rng = random_source(self.random_state)
         with jax.enable_x64(True):
             reading = read_features(X, groups, weights, self.features, self.n_clusters, self.n_init, rng)
             run = self._best_run(reading)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair.data.columns import Codes, Floats
@@ -16,7 +15,7 @@ from causalfair.data.labels import folded, label
 from causalfair.data.limits import refuse_past
 from causalfair.data.sources import read_frame
 from causalfair.errors import CausalFairError, DataError, listing
-from causalfair.models.arguments import check_count
+from causalfair.models.arguments import check_count, random_source
 from causalfair.models.recommender.factorization import Belief, Side, factorize
 from causalfair.models.recommender.neutrality import TERMS, Neutrality, measure, neutralize
 from causalfair.models.recommender.ratings import column, encode_ratings, find_identifiers, find_viewpoints
@@ -95,7 +94,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         self.rating_range_ = float(ratings.values.min()), float(ratings.values.max())
         self._mean, self._scale = ratings.values.mean(), ratings.values.std()
         standardized = (ratings.values - self._mean) / (self._scale or 1.0)
-        rng = check_random_state(self.random_state)
+        rng = random_source(self.random_state)
         of_users, of_items = factorize(users, items, standardized, self.n_factors, self.max_iter, rng)
         self._users = _members(ratings.user_ids, users, of_users)
         self._items = _members(ratings.item_ids, items, of_items)
