@@ -20,7 +20,6 @@ from causalfair.models.generative.truth import (
     INFORMATION_KINDS,
     defined_indices,
     information_in_batch,
-    simulated_strata,
     true_indices,
 )
 
@@ -46,7 +45,8 @@ def index_draws(
 ) -> dict[str, Floats]:
     """``values`` are the indices of ``network``, the model at the posterior mean."""
     pair = (graph.sensitive, graph.outcome)
-    nodes = [*network.boundary(pair, graph.explainable), *pair]
+    given = network.boundary(pair, graph.explainable)
+    nodes = [*given, *pair]
     if exact.is_discrete(network, nodes):
         with suppress(LimitError):
             return _by_elimination(graph, network, posteriors, nodes, draws)
@@ -54,12 +54,12 @@ def index_draws(
 
     def measure(drawn: Network) -> Mapping[str, Any]:
         if all(network.shape(pair)):
-            table = simulated_strata(graph, drawn, pair, graph.explainable, batch)
+            table = pooled_sides(graph, drawn, batch.strata(drawn, pair, given), pair)
             return {name: index(table) for name, index in defined_indices(graph).items()}
         if exact.is_gaussian(network, nodes):
             return true_indices(graph, drawn, seed)
         return {
-            name: information_in_batch(drawn, graph.independence(kind), batch)
+            name: information_in_batch(graph, drawn, graph.independence(kind), batch)
             for name, kind in INFORMATION_KINDS.items()
         }
 

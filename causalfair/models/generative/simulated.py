@@ -68,7 +68,7 @@ class Batch:
         points = self.noise(free, self.particles, stream=1) if free else {}
         rng = np.random.default_rng([2, *self.seed])
         # A shift for each case makes the cases' errors independent.
-        values = needed.run(lambda node: (points[node][:, None] + rng.random(self.rows)) % 1, evidence)
+        values = needed.run(lambda node: _wrapped(points[node][:, None] + rng.random(self.rows)), evidence)
         total = np.zeros((1, self.rows))
         for node, observed in evidence.items():
             kernel = needed[node]
@@ -79,13 +79,11 @@ class Batch:
             total = total + kernel.log_density([values[parent] for parent in kernel.parents], observed)
         return np.asarray(logsumexp(total, axis=-2) - np.log(total.shape[-2]))
 
-    def strata(self, network: Network, targets: Sequence[str], given: Sequence[str]) -> Floats:
-        """Shares ``(stratum, *target levels)``. With a continuous node given, each case is a stratum."""
-        cases = self.cases(network.ancestral(given)) if given else {}
-        evidence = {node: cases[node] for node in given}
+    def chances(self, network: Network, targets: Sequence[str], evidence: Values) -> Floats:
+        """For each case, the chance of each cell of the targets given its evidence."""
         shape = network.shape(targets)
         choices: list[Iterable[Any]] = [range(size) for size in shape]
-        if not network.ancestral([*given, *targets]).dag.out_degree(targets[-1]):
+        if not network.ancestral([*evidence, *targets]).dag.out_degree(targets[-1]):
             # Nothing reads the last target, so one filling of the open nodes serves all its levels.
             choices[-1] = [np.arange(shape[-1])[:, None, None]]
         logs = np.vstack(
@@ -95,11 +93,22 @@ class Batch:
             ]
         ).T
         chances = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
-        table = divide(chances, chances.sum(axis=1, keepdims=True)) / self.rows
+        return np.asarray(divide(chances, chances.sum(axis=1, keepdims=True)))
+
+    def strata(self, network: Network, targets: Sequence[str], given: Sequence[str]) -> Floats:
+        """Shares ``(stratum, *target levels)``. With a continuous node given, each case is a stratum."""
+        cases = self.cases(network.ancestral(given)) if given else {}
+        evidence = {node: cases[node] for node in given}
+        table = self.chances(network, targets, evidence) / self.rows
         if all(sizes := network.shape(given)):
             stratum, _ = joint_codes(list(zip(evidence.values(), sizes, strict=True)), self.rows)
             table = np.column_stack([np.bincount(stratum, column) for column in table.T])
-        return np.asarray(table.reshape(-1, *shape))
+        return table.reshape(-1, *network.shape(targets))
+
+
+def _wrapped(sums: Floats) -> Floats:
+    """``sums % 1`` for numbers below 2, several times faster."""
+    return sums - (sums >= 1)
 
 
 def simulate(

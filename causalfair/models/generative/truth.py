@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import rel_entr
 
 from causalfair.arithmetic.arrays import divide, shares
 from causalfair.arithmetic.gaps import mantel_haenszel_gap
@@ -18,7 +19,7 @@ from causalfair.data.kinds import Independence
 from causalfair.errors import LimitError
 from causalfair.inference.evidence import Scale
 from causalfair.models.generative import exact
-from causalfair.models.generative.network import Network
+from causalfair.models.generative.network import Network, Values
 from causalfair.models.generative.roles import is_binary, pooled_sides, sides
 from causalfair.models.generative.simulated import Batch, Quantity, simulate
 
@@ -147,7 +148,7 @@ def measure_dependence(
     elif not on_outcome and network[claim.first].levels:
         found, scale = _of_groups(graph, network, claim, seed), "Cramér's V"
     else:
-        found, scale = _of_numbers(network, claim, seed), "partial correlation"
+        found, scale = _of_numbers(graph, network, claim, seed), "partial correlation"
     if not found["information"].exact and is_implied(network, claim) and not _selects(graph, network):
         found = dict.fromkeys(found, Quantity(0))
     return found, scale
@@ -180,7 +181,9 @@ def _of_groups(graph: FairnessGraph, network: Network, claim: Independence, seed
     return _of_strata(graph, network, targets, claim.others, statistics, seed)
 
 
-def _of_numbers(network: Network, claim: Independence, seed: int) -> dict[str, Quantity]:
+def _of_numbers(
+    graph: FairnessGraph, network: Network, claim: Independence, seed: int
+) -> dict[str, Quantity]:
     first, others, given = claim.first, claim.others, claim.given
     if exact.is_gaussian(network, [first, *others, *given]):
         before = exact.regression(network, first, given)[2]
@@ -190,11 +193,13 @@ def _of_numbers(network: Network, claim: Independence, seed: int) -> dict[str, Q
         if len(others) == 1:
             found["effect"] = Quantity(math.copysign(math.sqrt(1 - unexplained), slopes[0]))
         return found
-    return simulate(lambda batch: {"information": information_in_batch(network, claim, batch)}, seed)
+    return simulate(lambda batch: {"information": information_in_batch(graph, network, claim, batch)}, seed)
 
 
-def information_in_batch(network: Network, claim: Independence, batch: Batch) -> float:
+def information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
     cases = batch.cases(network)
+    if sides(graph, network, claim.first) is not None:
+        return _information_of_groups(graph, network, claim, batch, cases)
 
     def log_density(*nodes: str) -> Floats:
         return batch.log_density(network, {node: cases[node] for node in (*nodes, *claim.given)})
@@ -203,3 +208,18 @@ def information_in_batch(network: Network, claim: Independence, batch: Batch) ->
         together = log_density(claim.first, *claim.others) + log_density()
         ratios = together - log_density(claim.first) - log_density(*claim.others)
     return float(ratios[np.isfinite(ratios)].mean())
+
+
+def _information_of_groups(
+    graph: FairnessGraph, network: Network, claim: Independence, batch: Batch, cases: Values
+) -> float:
+    """With the levels of S pooled into the two groups and the rest left out, as in an audit."""
+
+    def chances(*nodes: str) -> Floats:
+        by_level = batch.chances(network, [claim.first], {node: cases[node] for node in nodes})
+        return pooled_sides(graph, network, by_level, [claim.first])
+
+    informed, uninformed = chances(*claim.others, *claim.given), chances(*claim.given)
+    expected = divide(uninformed, uninformed.sum(axis=1, keepdims=True)) * informed.sum(axis=1, keepdims=True)
+    terms = rel_entr(informed, expected)
+    return float(terms[np.isfinite(terms)].sum() / informed.sum())

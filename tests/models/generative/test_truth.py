@@ -145,3 +145,18 @@ def test_probabilities_of_causation_follow_the_monotone_coupling():
     for quantity, expected in (found.pns, 0.22), (found.pn, 0.22 / 0.41), (found.ps, 0.22 / 0.81):
         assert abs(quantity - expected) < 4 * quantity.error < 0.005
     assert cf.scenarios.hidden_confounder().true_causation().pns == 0
+
+
+def test_a_continuous_outcome_is_measured_between_the_two_groups_alone():
+    graph = cf.FairnessGraph("S -> Y", outcome="Y", sensitive="S", protected="a", unprotected="b")
+
+    def indirect(shift):
+        shares, outcome = {"a": 0.25, "b": 0.25, "c": 0.5}, LinearGaussian({"S": {"b": shift, "c": 5}})
+        return GenerativeModel(graph, {"S": shares, "Y": outcome}).true_prejudice()["indirect"]
+
+    def integrand(y):
+        first, second = stats.norm.pdf([y, y - 1])
+        return first * np.log(2 * first / (first + second))
+
+    assert not indirect(0).present
+    assert indirect(1).information == pytest.approx(integrate.quad(integrand, -9, 9)[0], abs=1e-3)
