@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SURPRISING = 0.01
+_INFORMATION, _CONDITIONAL_INFORMATION = "information between", "conditional_mutual_information"
 _MOST_ROWS = 50_000
 _MOST_NODES_FOR_ALL_PAIRS = 10
 
@@ -37,11 +38,14 @@ class PredictiveCheck:
 
     @property
     def p_values(self) -> Floats:
-        """Twice the share of replicates on the rarer side of the data. NaN counts on both sides."""
-        tails = np.minimum(
-            (~(self.replicated > self.observed)).sum(axis=0), (~(self.replicated < self.observed)).sum(axis=0)
-        )
-        return np.asarray(np.minimum(2 * tails / len(self.replicated), 1))
+        """Twice the share of replicates on the rarer side of the data. NaN counts on both sides.
+
+        Information is checked on one side: the posterior's noise adds to that of even the true model.
+        """
+        below = (~(self.replicated > self.observed)).mean(axis=0)
+        above = (~(self.replicated < self.observed)).mean(axis=0)
+        one_sided = [name.startswith((_INFORMATION, _CONDITIONAL_INFORMATION)) for name in self.statistics]
+        return np.where(one_sided, above, np.minimum(2 * np.minimum(below, above), 1))
 
     @property
     def surprising(self) -> tuple[str, ...]:
@@ -112,7 +116,7 @@ def _statistics(graph: FairnessGraph, network: Network, values: Mapping[str, Arr
         found["cv_score"] = gaps.cv_score(pooled_sides(graph, network, table((), *pair), pair))
     if graph.explainable and all(network.shape([*pair, *graph.explainable])):
         strata = pooled_sides(graph, network, table(graph.explainable, *pair), pair)
-        found["conditional_mutual_information"] = mutual_information(strata)
+        found[_CONDITIONAL_INFORMATION] = mutual_information(strata)
         if is_binary(graph):
             found["unexplained_gap"] = gaps.unexplained_gap(strata)
     for nodes in combinations(network, 2):
@@ -120,7 +124,7 @@ def _statistics(graph: FairnessGraph, network: Network, values: Mapping[str, Arr
             continue
         first, second = sorted(nodes, key=lambda node: not network[node].levels)
         if network[second].levels:
-            found[f"information between {first} and {second}"] = mutual_information(table((), first, second))
+            found[f"{_INFORMATION} {first} and {second}"] = mutual_information(table((), first, second))
             continue
         number = _standardised(values[second])
         spread = _standardised(number**2)

@@ -15,6 +15,8 @@ from causalfair.errors import GraphError
 from causalfair.models.generative.kernels import Levels
 from causalfair.models.generative.network import Network
 
+_NEGLIGIBLE = 1e-100  # Products of smaller chances underflow, and an index that divides by them overflows.
+
 
 def sides(graph: FairnessGraph, network: Network, node: str) -> "Codes | None":
     """For each level of S or Y its index in a table, or -1 when on neither side. None if no side is named."""
@@ -55,7 +57,7 @@ def pooled_sides(graph: FairnessGraph, network: Network, table: Floats, nodes: S
     for axis, node in enumerate(nodes, start=-len(nodes)):
         if (side := sides(graph, network, node)) is not None:
             table = np.moveaxis(np.moveaxis(table, axis, -1) @ (side[:, None] == [0, 1]), -1, axis)
-    return table
+    return np.where(table < _NEGLIGIBLE, 0, table)
 
 
 def to_frame(graph: FairnessGraph, network: Network, values: Mapping[str, Array]) -> pd.DataFrame:

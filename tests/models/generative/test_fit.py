@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -97,3 +98,20 @@ def test_a_missing_number_costs_only_the_nodes_that_need_it():
     fitted = GenerativeModel.fit(rows, model.graph, draws=100)
     assert fitted.to_frame()["rows"].to_dict() == {"X1": 90, "X2": 100, "S": 100, "Y": 90}
     assert "without 10 rows" in str(fitted)
+
+
+def test_a_check_passes_the_true_model_of_a_table_with_many_cells():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers([6, 15, 2], size=(2_000, 3)), columns=["s", "x", "y"])
+    graph = cf.FairnessGraph(outcome="y", sensitive="s", explainable=["x"])
+    assert not GenerativeModel.fit(data, graph, draws=200).check(100).surprising
+
+
+def test_the_vanishing_chances_of_a_sparse_table_leave_the_indices_finite():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers([2, 12, 12, 2], size=(2_000, 4)), columns=[*"saby"])
+    edges = "s -> a -> b; s -> b; a -> c; b -> c; s -> c; s -> y"
+    graph = cf.FairnessGraph(edges, outcome="y", sensitive="s", explainable=[*"abc"])
+    with np.errstate(over="raise", divide="raise"):
+        indices = GenerativeModel.fit(data.assign(b=data["a"], c=data["a"]), graph, draws=100).indices
+    assert np.isfinite(indices["conditional_npi"].draws).all()
