@@ -2,7 +2,8 @@
 
 Nearest is not the same as near. Where the groups' features differ, a person's unprotected neighbours lean
 towards their own group's, and a fair decision looks like discrimination. So unlike neighbourhoods are not
-tested, and a finding must survive taking away the difference that the features predict.
+tested, and a finding must survive taking away the difference that the features predict. If the nearest
+neighbours show that the prediction has missed a pattern, the findings that rest on it are withheld.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from causalfair.inference.discovery.fisher import log_p_values
 from causalfair.inference.discovery.neighbours import Pairs, Space
 
 _BACKGROUND_POINTS = 3_000
+# A missed pattern must be both sure and large enough to matter.
+_MISSED_Z, _MISSED_SLOPE = 3.0, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,8 @@ class Comparison:
     """For each query: its neighbours by group and outcome, each group's mean distance, and the test.
 
     The p-values are NaN where the neighbourhoods are unlike. ``expected_difference`` is what the features
-    predict; it is NaN where the test would not reject even without it.
+    predict; it is NaN where the test would not reject even without it. ``withheld`` marks the tests that
+    would have rested on a prediction that misses a pattern; they are not ``comparable``.
     """
 
     tables: Floats
@@ -35,6 +39,7 @@ class Comparison:
     expected_difference: Floats
     p_value: Floats
     p_adjusted: Floats
+    withheld: NDArray[np.bool_]
 
 
 def compare(
@@ -48,11 +53,14 @@ def compare(
     # The allowance can only raise a p-value, so only the tests that would reject need it.
     expected = np.where((distances == 0).all(axis=1), 0, np.nan)
     suspect = (benjamini_hochberg(p_value, refused) <= significance) & np.isnan(expected)
-    allowing = p_value.copy()
+    allowing, withheld = p_value.copy(), np.zeros(len(queries), dtype=bool)
     if suspect.any():
-        expected[suspect] = _expected_difference(space, features, counts, queries[suspect])
+        expected[suspect], missed = _expected_difference(space, features, counts, queries[suspect])
         allowing[suspect] = np.exp(log_p_values(_net_of(tables[suspect], expected[suspect])))
-    return Comparison(tables, distances, comparable, expected, p_value, benjamini_hochberg(allowing, refused))
+        withheld = suspect & missed
+        p_value[withheld] = allowing[withheld] = np.nan
+    p_adjusted = benjamini_hochberg(allowing, refused)
+    return Comparison(tables, distances, comparable & ~withheld, expected, p_value, p_adjusted, withheld)
 
 
 def benjamini_hochberg(p_values: Floats, people: Floats) -> Floats:
@@ -86,16 +94,31 @@ def _neighbourhoods(space: Space, counts: Floats, queries: Codes) -> tuple[Float
     return tables, divide(distances, sizes, np.nan), alike(trait_sums, sizes)
 
 
-def _expected_difference(space: Space, features: Sequence[Column], counts: Floats, queries: Codes) -> Floats:
-    """The neighbourhoods' difference in the chance of denial, by a regression on the features alone."""
+def _expected_difference(
+    space: Space, features: Sequence[Column], counts: Floats, queries: Codes
+) -> tuple[Floats, bool]:
+    """The neighbourhoods' difference in the chance of denial, by a regression on the features alone.
+
+    Also whether the regression misses a pattern, which shows where nobody is discriminated against: of the
+    unprotected neighbours, the nearer ones are then denied more than it predicts.
+    """
     needed = np.zeros(len(counts), dtype=bool)
-    for _, _, pairs in _neighbours(space, queries):
+    nearness, squares = np.zeros(len(counts)), 0.0
+    for _, group, pairs in _neighbours(space, queries):
         needed[pairs.points] = True
+        if group:
+            usual = pairs.total(pairs.people * pairs.distances) / pairs.total(pairs.people)
+            nearer = 1 - divide(pairs.distances, usual[pairs.owner], 1)
+            np.add.at(nearness, pairs.points, nearer)
+            squares += float(pairs.people @ nearer**2)
     chance = _chance_of_denial(features, counts.sum(axis=1), needed)
     rates = np.zeros((len(queries), 2))
     for places, group, pairs in _neighbours(space, queries):
         rates[places, group] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
-    return np.round(rates[:, 0] - rates[:, 1], 9)
+    # One term for each point, since neighbourhoods overlap.
+    terms = (nearness * (counts[:, 1, 0] - counts[:, 1].sum(axis=1) * chance))[needed]
+    missed = terms.sum() > max(_MISSED_Z * float(np.linalg.norm(terms)), _MISSED_SLOPE * squares, 1e-9)
+    return np.round(rates[:, 0] - rates[:, 1], 9), bool(missed)
 
 
 def _chance_of_denial(features: Sequence[Column], decisions: Floats, needed: NDArray[np.bool_]) -> Floats:

@@ -204,9 +204,14 @@ class SituationTest:
             for case in flagged.head(SHOWN).to_dict("records")
         ]
         lines += rest_note(len(flagged))
-        if self.people_not_comparable:
+        withheld = int(self._people[self._comparison.withheld[self._test_of]].sum())
+        if unlike := self.people_not_comparable - withheld:
+            lines.append(f"{unlike:,} could not be tested: their two neighbourhoods are unlike.")
+        if withheld:
             lines.append(
-                f"{self.people_not_comparable:,} could not be tested: their two neighbourhoods are unlike."
+                f"{withheld:,} could not be tested: their neighbours' rates differ, but decisions follow a "
+                "pattern in the features that is too fine to allow for. Give the score that decisions use "
+                "as an explainable feature."
             )
         lines.append(
             "A person without a flag is not shown to have been treated fairly: "

@@ -72,7 +72,7 @@ def plot_situations(result: SituationTest) -> Figure:
     kinds = {
         "flagged": (people["flagged"], RED),
         "not flagged": (people["comparable"] & ~people["flagged"], SKY),
-        "not tested: unlike neighbours": (~people["comparable"], GREY),
+        "not tested": (~people["comparable"], GREY),
     }
     below = np.zeros(len(_DIFFERENCE_EDGES) - 1)
     for label, (chosen, colour) in kinds.items():

@@ -190,3 +190,16 @@ def test_other_bad_input(mixed, declare, monkeypatch):
     monkeypatch.setattr(situation, "MAX_COMPARISONS", 1000)
     with pytest.raises(cf.LimitError, match="Round or bin"):
         cf.situation_test(data, graph)
+
+
+def test_findings_are_withheld_where_fair_decisions_follow_a_pattern_too_fine_to_learn():
+    rng = np.random.default_rng(10)
+    people = pd.DataFrame(rng.normal(size=(3_000, 4)), columns=[*"abcd"])
+    high = people.prod(axis=1) > 0
+    people = people.assign(s=high ^ (rng.random(3_000) > 0.12), y=high ^ (rng.random(3_000) < 0.12))
+    graph = cf.FairnessGraph(
+        outcome="y", favorable=True, sensitive="s", protected=True, explainable=[*"abcd"]
+    )
+    result = cf.situation_test(people, graph)
+    assert result.people_flagged == 0
+    assert "too fine to allow for" in str(result)
