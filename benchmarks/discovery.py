@@ -163,6 +163,7 @@ FAIR = {
     "Curved, a threshold, almost no overlap": (6, curved, 20, 1e6),
     "The sign of a product of three": (5, lambda x: np.sign(x[:, :3].prod(axis=1)), 2, 2),
     "The sign of a product of four": (5, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2),
+    "The same among ten features": (10, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2),
 }
 
 
