@@ -45,7 +45,7 @@ class PredictiveCheck:
         below = (~(self.replicated > self.observed)).mean(axis=0)
         above = (~(self.replicated < self.observed)).mean(axis=0)
         one_sided = [name.startswith((_INFORMATION, _CONDITIONAL_INFORMATION)) for name in self.statistics]
-        return np.where(one_sided, above, np.minimum(2 * np.minimum(below, above), 1))
+        return np.asarray(np.where(one_sided, above, np.minimum(2 * np.minimum(below, above), 1)))
 
     @property
     def surprising(self) -> tuple[str, ...]:
