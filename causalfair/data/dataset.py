@@ -133,6 +133,20 @@ class Dataset:
         return digest.hexdigest()
 
 
+class FromDataset:
+    """A result that says how many people it rests on."""
+
+    dataset: Dataset
+
+    @property
+    def rows_used(self) -> int:
+        return self.dataset.rows_used
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.dataset.rows_dropped
+
+
 def encode(
     data: Any, graph: FairnessGraph, counts: str | None = None, *, keep_rows: bool = False, seed: int = 0
 ) -> Dataset:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from causalfair.data.arguments import check_count
 from causalfair.data.limits import MAX_DRAWS, refuse_past
 from causalfair.errors import CausalFairError
 
@@ -72,8 +73,7 @@ def _figure(number: float) -> str:
 
 
 def check_draws(draws: int) -> int:
-    if not isinstance(draws, int | np.integer) or draws < 100:
-        raise CausalFairError(f"draws must be a whole number from 100 up; got {draws!r}.")
+    check_count("draws", draws, least=100)
     refuse_past(MAX_DRAWS, draws, "draws", f"{DRAWS:,} serve a 95% interval.")
     return draws
 

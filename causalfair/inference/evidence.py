@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from causalfair.data.arguments import check_seed
 from causalfair.data.estimate import DRAWS, Estimate, check_draws
 from causalfair.errors import CausalFairError
 
@@ -33,8 +34,7 @@ class Options:
             value = getattr(self, name)
             if not (isinstance(value, Real) and 0 < float(value) < 1):
                 raise CausalFairError(f"{name} lies between 0 and 1, such as 0.05; got {value!r}.")
-        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
-            raise CausalFairError(f"seed must be a whole number, 0 or more; got {self.seed!r}.")
+        check_seed(self.seed)
         check_draws(self.draws)
 
     def rng(self) -> np.random.Generator:

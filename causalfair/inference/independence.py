@@ -18,6 +18,7 @@ from causalfair.inference.discrete.outcome import OutcomeComparison, compare_out
 from causalfair.inference.discrete.saddlepoint import two_sided
 from causalfair.inference.evidence import (
     LEAST_OVERLAP,
+    SMALL_GROUP,
     Evidence,
     LocalGap,
     Options,
@@ -36,7 +37,7 @@ _NO_OVERLAP = "there is no overlap: no two people from different groups are alik
 def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
     """The evidence against an independence among the dataset's columns."""
     evidence = _evidence(dataset, claim, options)
-    return replace(evidence, doubt=evidence.doubt or _doubt_about_rare_values(dataset, claim, evidence))
+    return replace(evidence, doubt=_doubt_about_rare_values(dataset, claim, evidence) or evidence.doubt)
 
 
 def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Evidence) -> str:
@@ -55,7 +56,7 @@ def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Ev
             continue
         share = few / dataset.rows_used
         limit = association_limit(share)
-        if not inside(evidence.effect.interval(), (-limit, limit)):
+        if 0 < share < SMALL_GROUP and not inside(evidence.effect.interval(), (-limit, limit)):
             return (
                 f"only {100 * share:.2g}% of the rows have {value}, "
                 f"so the {evidence.scale} must be shown to be within {limit:.3f}"

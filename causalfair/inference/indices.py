@@ -12,7 +12,7 @@ from causalfair.arithmetic import gaps, information
 from causalfair.arithmetic.arrays import divide, pooled
 from causalfair.arithmetic.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, RATE_INDICES
 from causalfair.data.columns import Categorical, Column, Continuous, Floats
-from causalfair.data.dataset import Dataset, encode
+from causalfair.data.dataset import Dataset, FromDataset, encode
 from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
 from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError, listing, suggestion
@@ -37,7 +37,7 @@ _ENTROPIES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Indices(Mapping[str, Estimate]):
+class Indices(FromDataset, Mapping[str, Estimate]):
     """An ``Estimate`` for each index that the columns allow.
 
     ``overlap`` is the share of rows behind the explained and unexplained gaps.
@@ -62,14 +62,6 @@ class Indices(Mapping[str, Estimate]):
 
     def __len__(self) -> int:
         return len(self.estimates)
-
-    @property
-    def rows_used(self) -> int:
-        return self.dataset.rows_used
-
-    @property
-    def rows_dropped(self) -> int:
-        return self.dataset.rows_dropped
 
     @property
     def diagnostics(self) -> Diagnostics | None:

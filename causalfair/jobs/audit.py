@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
@@ -59,14 +58,6 @@ class Audit(Reportable):
     @property
     def graph(self) -> FairnessGraph:
         return self.dataset.graph
-
-    @property
-    def rows_used(self) -> int:
-        return self.dataset.rows_used
-
-    @property
-    def rows_dropped(self) -> int:
-        return self.dataset.rows_dropped
 
     @property
     def unused_columns(self) -> tuple[str, ...]:
@@ -185,9 +176,6 @@ class Audit(Reportable):
         from causalfair.presentation.plots.audit import plot_audit
 
         return plot_audit(self, which)
-
-    def _sources(self) -> "Sequence[str | PathLike[str] | None]":
-        return [self.dataset.source]
 
 
 def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:

@@ -1,8 +1,7 @@
 """Auditing many groups against a reference, with error controlled over them all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,14 +52,6 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
     def __len__(self) -> int:
         return len(self.audits)
 
-    @property
-    def rows_used(self) -> int:
-        return self.dataset.rows_used
-
-    @property
-    def rows_dropped(self) -> int:
-        return self.dataset.rows_dropped
-
     def to_dict(self) -> dict[str, Any]:
         rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped}
         return {
@@ -77,9 +68,6 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
         from causalfair.presentation.plots.audit import plot_groups
 
         return plot_groups(self)
-
-    def _sources(self) -> Sequence[str | PathLike[str] | None]:
-        return [self.dataset.source]
 
 
 def audit_groups(

@@ -1,20 +1,16 @@
 """The forms that an audit's result can take: text, JSON and HTML."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
+from causalfair.data.dataset import FromDataset
 from causalfair.data.writing import refuse_overwriting, write_whole
 
 
-class Reportable(ABC):
+class Reportable(FromDataset, ABC):
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def _sources(self) -> Sequence[str | PathLike[str] | None]:
-        """The files that were read, which must not be written over."""
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """Strict JSON with a format version, also written to ``path`` if one is given."""
@@ -30,7 +26,7 @@ class Reportable(ABC):
 
     def _written(self, text: str, path: str | PathLike[str] | None) -> str:
         if path is not None:
-            refuse_overwriting(path, *self._sources())
+            refuse_overwriting(path, self.dataset.source)
             write_whole(path, text)
         return text
 

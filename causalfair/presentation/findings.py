@@ -250,6 +250,8 @@ def sizes(result: Audit) -> list[str]:
     meanings |= {
         "impact_ratio": "Impact ratio, protected over unprotected",
         "npi": "Normalised prejudice index",
+        "association": "Association (correlation or Cramér's V)",
+        "conditional_association": "  with the accepted grounds held fixed",
     }
     lines += [f"{meaning}: {indices[name]}" for name, meaning in meanings.items() if name in indices]
     return lines + ([str(result.diagnostics)] if result.diagnostics else [])

@@ -50,6 +50,12 @@ def test_a_batch_of_tables_gets_the_answers_of_the_audits_own_tests(seed, size, 
             assert test.verdict == "detected" or found["shown_small"] == (test.verdict == "negligible")
 
 
+def test_a_study_does_not_clear_a_tiny_group_among_many():
+    graph = cf.FairnessGraph("S; Y", outcome="Y", favorable="yes", sensitive="S")
+    model = GenerativeModel(graph, {"S": {"a": 0.5, "b": 0.498, "c": 0.002}, "Y": {"yes": 0.5, "no": 0.5}})
+    assert cf.study(model, 5_000, 30, ["indirect"]).to_frame()["negligible_rate"].item() == 0
+
+
 def test_false_alarms_bias_and_coverage_are_as_they_should_be():
     frame = cf.study(cf.scenarios.red_lining(), 2_000, 10_000, THREE).to_frame().set_index("kind")
     assert frame["present"].tolist() == [False, True, True]

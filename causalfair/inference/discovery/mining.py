@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from causalfair.data.arguments import check_count
 from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError, DataError, LimitError
 from causalfair.inference.discovery.contexts import Contexts, Search
@@ -23,11 +24,6 @@ _SAMPLED_FEATURE_SETS = 24
 _REMEDY = "Raise min_count, lower max_depth, or declare fewer features."
 
 
-def check_whole(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise CausalFairError(f"{name} must be a whole number, {least} or more; got {value!r}.")
-
-
 @dataclass(frozen=True)
 class Thresholds:
     """What counts as a rule. A ``max_depth`` of None is the default depth, or less if that costs too much."""
@@ -41,9 +37,9 @@ class Thresholds:
             raise CausalFairError(
                 f"min_elift must be a number from 0 up, such as 1.2; got {self.min_elift!r}."
             )
-        check_whole("min_count", self.min_count, 1)
+        check_count("min_count", self.min_count, 1)
         if self.max_depth is not None:
-            check_whole("max_depth", self.max_depth, 0)
+            check_count("max_depth", self.max_depth, 0)
 
     @property
     def least_elift(self) -> float:

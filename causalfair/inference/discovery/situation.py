@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from causalfair.data.arguments import check_count
 from causalfair.data.columns import Codes, Floats, distinct_codes, joint_codes
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.limits import refuse_past
@@ -16,7 +17,6 @@ from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.inference.discovery.comparison import Comparison, compare
 from causalfair.inference.discovery.distance import axes_of
 from causalfair.inference.discovery.measures import count_columns, intervals, measure
-from causalfair.inference.discovery.mining import check_whole
 from causalfair.inference.discovery.neighbours import Space
 from causalfair.inference.discovery.records import (
     PROTECTED_DENIED,
@@ -44,7 +44,7 @@ class Settings:
     significance: float
 
     def __post_init__(self) -> None:
-        check_whole("k", self.k, 1)
+        check_count("k", self.k, 1)
         if not (isinstance(self.min_difference, Real) and 0 <= float(self.min_difference) <= 1):
             raise CausalFairError(
                 f"min_difference lies from 0 to 1, such as 0.1; got {self.min_difference!r}."
@@ -126,7 +126,7 @@ class SituationTest:
     def comparables(self, row: int) -> pd.DataFrame:
         """The cases that the record at this position of the source was compared with, nearest first."""
         records, dataset = self._records, self._records.dataset
-        check_whole("row", row, 0)
+        check_count("row", row, 0)
         found = self._refused[records.positions[self._refused] == row]
         if not len(found):
             raise DataError(

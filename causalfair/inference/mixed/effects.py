@@ -8,17 +8,13 @@ from causalfair.data.columns import Floats
 from causalfair.data.estimate import Estimate, standard_normal_draws
 from causalfair.inference.discrete.noncentral import noncentrality
 from causalfair.inference.evidence import (
-    ASSOCIATION_TOLERANCE,
     Options,
     Scale,
     doubt_about_ratios,
     doubt_about_size,
-    inside,
 )
 from causalfair.inference.mixed.adjustment import Adjustment
 from causalfair.inference.mixed.statistics import LEAST_VARIANCE, Association, Side
-
-SMALL_GROUP = 0.1
 
 
 def adjusted_gap(
@@ -55,17 +51,6 @@ def doubt_about_hidden_effects(effect: Estimate, scale: Scale, options: Options)
             "there are signs of opposite effects in different parts of the data, which an average would hide"
         )
     return ""
-
-
-def doubt_about_small_group(effect: Estimate, scale: Scale, share: float) -> str:
-    """A correlation shrinks with a group's share, so a tiny group would be cleared however it was treated."""
-    limit = ASSOCIATION_TOLERANCE * np.sqrt(share * (1 - share) / (SMALL_GROUP * (1 - SMALL_GROUP)))
-    if limit >= ASSOCIATION_TOLERANCE or inside(effect.interval(), (-limit, limit)):
-        return ""
-    return (
-        f"one group holds only {min(share, 1 - share):.1%} of the rows, so the {scale} must be shown to be "
-        f"within {limit:.3f}"
-    )
 
 
 def partial_correlation(left: Side, right: Side, widening: float, options: Options) -> Estimate:

@@ -103,7 +103,6 @@ def _conditional(
     overlap, least_overlap = found.overlaps(first)
     pooled = max(response.pooled for response in (first, *others))
     doubt = _doubt(effect, scale, pooled, options) or ratio_doubt
-    doubt = doubt or _doubt_about_small_groups(effect, scale, first, others, weights)
     if doubt and found.own_bias > PLAIN_BIAS:
         doubt += "; the features act in ways too intricate to adjust for fully, which widens the interval"
     doubt = doubt_about_overlap(least_overlap) or doubt
@@ -131,20 +130,9 @@ def _marginal(
     else:
         effect = effects.partial_correlation(left, right, 1.0, options)
     doubt = _doubt(effect, scale, max(first.pooled, found.unmeasured), options)
-    doubt = doubt or _doubt_about_small_groups(effect, scale, first, responses, weights)
     if scale == "gap":
         doubt = doubt or effects.doubt_about_adjusted_ratios(effect, left, other.targets[0])
     return Evidence(1.0 if np.isnan(found.p_value) else found.p_value, effect, scale, 1.0, doubt, MARGINAL)
-
-
-def _doubt_about_small_groups(
-    effect: Estimate, scale: Scale, first: Response, others: Sequence[Response], weights: Floats
-) -> str:
-    sides = [first, *others] if len(others) == 1 else [first]
-    shares = [side.targets[0] @ weights / weights.sum() for side in sides if side.single and not side.numeric]
-    if scale == "gap" or not shares:
-        return ""
-    return effects.doubt_about_small_group(effect, scale, max(shares, key=lambda share: abs(share - 0.5)))
 
 
 def _doubt(effect: Estimate, scale: Scale, unmeasured: float, options: Options) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from causalfair.data.arguments import check_count
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import KINDS, Independence, check_kind
 from causalfair.data.limits import MAX_DISTINCT_ROWS, refuse_past
@@ -20,7 +21,6 @@ from causalfair.inference.evidence import Options, verdicts
 from causalfair.jobs.studies.findings import SCALES, Questions
 from causalfair.jobs.studies.samplers import RowSampler, TableSampler, table_sampler
 from causalfair.jobs.studies.tally import Tally
-from causalfair.models.arguments import check_count
 from causalfair.models.generative import GenerativeModel
 from causalfair.models.generative.truth import TruePrejudice
 

@@ -15,7 +15,7 @@ from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError
 from causalfair.inference.discrete.latent import FeatureComparison, compare_features
 from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
-from causalfair.inference.evidence import LEAST_OVERLAP, Evidence, Options, Scale
+from causalfair.inference.evidence import LEAST_OVERLAP, SMALL_GROUP, Evidence, Options, Scale
 from causalfair.inference.independence import weigh
 from causalfair.inference.indices import indices_of
 from causalfair.inference.prejudice import require_sides
@@ -69,11 +69,23 @@ class Questions:
             column["value"], column["low"], column["high"] = np.where(tested, figures, np.nan)
             on_gap = isinstance(comparison, OutcomeComparison)
             column["scale"] = SCALES.index("gap" if on_gap else "Cramér's V")
-            # Where few people are alike in all of several features, an audit has another estimate.
-            for table in np.flatnonzero((comparison.least_overlap < LEAST_OVERLAP) & (len(claim.others) > 1)):
+            for table in np.flatnonzero(_needs_more_care(cells, counts, claim, comparison)):
                 dataset = replace(cells, weights=counts[table]).take(counts[table] > 0)
                 column[table] = _finding(weigh(dataset, claim, self.options))
         return found
+
+
+def _needs_more_care(
+    cells: Dataset, counts: Codes, claim: Independence, comparison: OutcomeComparison | FeatureComparison
+) -> np.ndarray:
+    """The tables that an audit treats apart: sparse in several features, or about to clear a rare value."""
+    if len(claim.others) > 1:
+        return comparison.least_overlap < LEAST_OVERLAP
+    if isinstance(comparison, OutcomeComparison):
+        return np.zeros(len(counts), dtype=bool)
+    sides = [name for name in (claim.first, *claim.others) if name not in cells.features]
+    fewest = [tabulated(counts, [], [side])[0].min(axis=(1, 2)) for side in cells.categorical(sides)]
+    return np.asarray(comparison.shown_small & (np.min(fewest, axis=0) < SMALL_GROUP * counts.sum(axis=1)))
 
 
 def _finding(evidence: Evidence) -> tuple[Any, ...]:

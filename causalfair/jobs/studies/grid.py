@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, TypeAlias
 
+from causalfair.data.arguments import check_count
 from causalfair.data.kinds import KINDS
 from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError, listing
@@ -14,7 +15,6 @@ from causalfair.jobs.studies.experiment import Experiment, check_effort, run
 from causalfair.jobs.studies.power import check_power, search
 from causalfair.jobs.studies.result import COLUMNS, Study
 from causalfair.jobs.studies.tally import Tally, share, with_error
-from causalfair.models.arguments import check_count
 from causalfair.models.generative import GenerativeModel
 from causalfair.models.generative.scenarios import dialled, scenario_named
 

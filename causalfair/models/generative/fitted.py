@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arithmetic.arrays import Array
+from causalfair.data.arguments import check_count, check_seed
 from causalfair.data.columns import Categorical, Column, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import Estimate, check_draws
@@ -18,7 +19,6 @@ from causalfair.data.labels import label
 from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.errors import CausalFairError, DataError, GraphError, listing, suggestion
 from causalfair.inference.arviz_bridge import as_chains, to_arviz
-from causalfair.models.arguments import check_count, check_seed
 from causalfair.models.generative.checks import PredictiveCheck, predictive_check
 from causalfair.models.generative.index_draws import index_draws, posterior_networks
 from causalfair.models.generative.kernels import Levels

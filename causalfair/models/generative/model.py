@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import pandas as pd
 
+from causalfair.data.arguments import check_count, check_seed
 from causalfair.data.estimate import DRAWS
 from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.kinds import KINDS
 from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError, GraphError, listing
-from causalfair.models.arguments import check_count, check_seed
 from causalfair.models.generative import exact, exchange, truth
 from causalfair.models.generative.counterfactuals import TrueCausation, true_causation
 from causalfair.models.generative.kernels import Kernel, Levels, constant

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from causalfair.data.arguments import check_count
 from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError, listing, suggestion
-from causalfair.models.arguments import check_count
 from causalfair.models.generative.mechanisms import LinearGaussian, Table
 from causalfair.models.generative.model import GenerativeModel
 

@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from causalfair.data.arguments import check_count
 from causalfair.data.limits import refuse_past
 from causalfair.inference.discovery import DiscriminatoryRules, IndirectRules, SituationTest
-from causalfair.inference.discovery.mining import check_whole
 from causalfair.inference.discovery.reporting import counted
 from causalfair.presentation.plots.style import BLUE, GREY, ORANGE, RED, SKY, add_axes, new_figure, plain
 
@@ -90,7 +90,7 @@ def plot_situations(result: SituationTest) -> Figure:
 
 
 def _first(rules: pd.DataFrame, top: int) -> pd.DataFrame:
-    check_whole("top", top, 1)
+    check_count("top", top, 1)
     refuse_past(_MOST_ROWS, min(top, len(rules)), "rules in one figure", "Lower top.")
     return rules.head(top)
 

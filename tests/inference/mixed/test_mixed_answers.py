@@ -84,7 +84,7 @@ def test_a_tiny_group_is_not_cleared_by_its_small_correlation(rng):
     test = judge(x=x, S=(np.arange(ROWS) >= 6).astype(int), Y=x + noise)
     assert np.abs(test.effect.interval()).max() < 0.1
     assert test.verdict == "inconclusive"
-    assert "one group holds only" in test.reason
+    assert "of the rows have S = 0" in test.reason
 
 
 def test_a_rare_outcome_is_not_cleared_by_its_small_gap(rng):

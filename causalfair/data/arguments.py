@@ -1,4 +1,4 @@
-"""Checks on the counts and seeds that models are given."""
+"""Checks on the counts and seeds that users give."""
 
 from typing import Any
 
