@@ -24,6 +24,8 @@ from causalfair.data.sources import read_rows, source_path
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.errors import DataError, GraphError, listing
 
+_BIN_IT = " and, as the column is continuous, bins="
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -88,7 +90,7 @@ class Dataset:
             (self.outcomes, "favorable", self.outcome),
         ):
             if sides is None:
-                seen = f", among {listing(column.levels)}" if isinstance(column, Categorical) else ""
+                seen = f", among {listing(column.levels)}" if isinstance(column, Categorical) else _BIN_IT
                 raise GraphError(
                     f"{purpose} needs the {role} value of column {column.name!r}. Give {role}={seen}."
                 )

@@ -192,6 +192,7 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
             low, high = test.effect.interval()
             scale = "" if test.scale == "gap" else ", where 0 is none and 1 is complete"
             subject = test.scale if test.scale == "Cramér's V" else f"The {test.scale}"
+            subject = subject if test.independence.given else subject.replace("partial ", "")
             sentences.append(f"{subject} is {test.effect.value:z.3f} ({low:z.3f} to {high:z.3f}){scale}.")
         sentences += [f"Note: {test.effect.note}."] * bool(test.effect.note)
     uneven = test.direction == "mixed" or (test.effect is not None and _spans_zero(test.effect))
@@ -285,7 +286,8 @@ def not_done(result: Audit) -> list[str]:
 
 def group_introduction(result: GroupAudits) -> list[str]:
     return [
-        f"Each group is compared with {names(result.reference)}, and the tests are corrected together: "
+        f"Each group in turn is taken as protected, and compared with {names(result.reference)}. "
+        "The tests are corrected together: "
         "wholly fair "
         f"data would give a finding in at most {result.options.significance:.0%} of such audits.",
         *comparison(result.dataset)[1:],

@@ -54,6 +54,9 @@ def _group_blocks(result: GroupAudits) -> list[str]:
             f"Audit of {graph.outcome} by each value of {graph.sensitive}",
             findings.group_introduction(result),
         ),
-        *(_block(group, [findings.headline(each), *findings.sizes(each)]) for group, each in result.items()),
+        *(
+            _block(group, [*findings.in_short(each), findings.headline(each), *findings.sizes(each)])
+            for group, each in result.items()
+        ),
         _block("Columns", findings.readings(result.dataset)),
     ]
