@@ -115,7 +115,8 @@ def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "prote
     graph, group = dataset.graph, BASELINES.index(baseline)
     if not graph.has_edges:
         raise GraphError(
-            "Splitting the gap by path needs the graph's edges. Declare them, as in 'Gender -> Dept -> Admit'."
+            "Splitting the gap by path needs the graph's edges. Declare them, "
+            "as in 'Gender -> Dept -> Admit'."
         )
     structure = Structure.of(graph)
     plan = routes(structure, graph.explainable)
