@@ -27,6 +27,7 @@ def write(path, rows):
         'grade ' || hash(range) // 200 % 12 as grade,
         'region ' || hash(range) // 2400 % 50 as region
     """
+    duckdb.execute("set enable_progress_bar = false")
     duckdb.sql(f"select {columns} from range({rows:d})").write_parquet(path)
 
 

@@ -37,9 +37,9 @@ def open_parquet(path: Path) -> Any:
 
     pattern = glob.escape(str(path)) + ("/**/*.parquet" if path.is_dir() else "")
     try:
-        return open_frame(
-            duckdb.connect(config={"autoinstall_known_extensions": False}).read_parquet(pattern)
-        )
+        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        connection.execute("set enable_progress_bar = false")  # It would go to standard output.
+        return open_frame(connection.read_parquet(pattern))
     except duckdb.Error as error:
         raise DataError(f"Cannot read {path} as Parquet: {str(error).splitlines()[0]}") from error
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from causalfair.data.columns import Codes, joint_codes
 from causalfair.data.engines import FEWER_ROWS, grouped_by_engine, open_frame, open_parquet
@@ -143,6 +144,11 @@ def _factorize(cells: "pd.Series[Any]", typed: bool) -> RawColumn:
     """Codes as pandas gives them, with -1 for missing."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return RawColumn(cells.array.codes, cells.dtype.categories, "category")
+    if isinstance(cells.array, pd.arrays.ArrowStringArray):
+        # pandas would widen the codes to 64 bits, which costs a seventh of a large test.
+        encoded = pa.chunked_array(cells).dictionary_encode().combine_chunks()
+        labels = pd.Index(encoded.dictionary, dtype=cells.dtype)
+        return RawColumn(encoded.indices.fill_null(-1).to_numpy(), labels, "text" if typed else None)
     try:
         codes, values = pd.factorize(cells)
     except TypeError as error:

@@ -1,6 +1,7 @@
 """Any conditional independence, tested by the method that its columns call for."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -38,6 +39,13 @@ def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
     """The evidence against an independence among the dataset's columns."""
     evidence = _evidence(dataset, claim, options)
     return replace(evidence, doubt=_doubt_about_rare_values(dataset, claim, evidence) or evidence.doubt)
+
+
+def weigh_each(dataset: Dataset, claims: Sequence[Independence], options: Options) -> list[Evidence]:
+    """Regressions take long and release the interpreter's lock, so two run at a time."""
+    with ThreadPoolExecutor(2) as pool:
+        spread = map if dataset.is_discrete(dataset.columns) else pool.map
+        return list(spread(lambda claim: weigh(dataset, claim, options), claims))
 
 
 def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Evidence) -> str:

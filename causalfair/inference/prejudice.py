@@ -12,7 +12,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence, check_kind
 from causalfair.errors import GraphError, listing
 from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, LocalGap, Options, Scale, Verdict, verdicts
-from causalfair.inference.independence import weigh
+from causalfair.inference.independence import weigh_each
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,8 @@ def gather_evidence(dataset: Dataset, kinds: Sequence[str], options: Options) ->
     if "explainable_latent" in kinds:
         claims.append(_given_explainable(dataset.graph))
     evidence = {}
-    for claim in claims:
-        if claim.others and claim not in evidence:
-            evidence[claim] = weigh(dataset, claim, options)
-    return evidence
+    claims = [claim for claim in dict.fromkeys(claims) if claim.others and claim not in evidence]
+    return evidence | dict(zip(claims, weigh_each(dataset, claims, options), strict=True))
 
 
 def conclude_kind(

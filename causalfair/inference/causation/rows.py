@@ -66,7 +66,7 @@ class Rows:
         from causalfair.inference.mixed.adjustment import adjust
         from causalfair.inference.mixed.basis import Basis
         from causalfair.inference.mixed.leftovers import bias_allowance
-        from causalfair.inference.mixed.threads import one_thread
+        from causalfair.inference.threads import one_thread
 
         outcome = self.outcome - self.outcome.min()
         if not np.isin(outcome, (0, 1)).all():

@@ -18,7 +18,7 @@ from causalfair.inference.mixed.leftovers import bias_allowance
 from causalfair.inference.mixed.linear import Design
 from causalfair.inference.mixed.rows import canonical_rows
 from causalfair.inference.mixed.statistics import widening
-from causalfair.inference.mixed.threads import one_thread
+from causalfair.inference.threads import one_thread
 
 METHOD = "doubly robust, with Žliobaitė's weights; normal interval"
 LIKE_CASES = 5  # A row is unmatched where the other group is too thin to be expected to hold this many.

@@ -22,7 +22,7 @@ from causalfair.inference.mixed.marginal import centred, profile
 from causalfair.inference.mixed.responses import Response
 from causalfair.inference.mixed.rows import canonical_rows, is_sided
 from causalfair.inference.mixed.statistics import Association
-from causalfair.inference.mixed.threads import one_thread
+from causalfair.inference.threads import one_thread
 
 CONDITIONAL = "covariance of residuals on a shared adaptive basis, with an allowance for bias"
 MARGINAL = "score tests of curves, levels and their products"

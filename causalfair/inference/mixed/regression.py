@@ -10,7 +10,7 @@ from causalfair.data.columns import Column, Continuous, Floats
 from causalfair.inference.mixed.adjustment import adjust
 from causalfair.inference.mixed.basis import Basis
 from causalfair.inference.mixed.rows import canonical_rows
-from causalfair.inference.mixed.threads import one_thread
+from causalfair.inference.threads import one_thread
 
 
 @one_thread()

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
 from causalfair.data.arguments import check_count
 from causalfair.data.graph import FairnessGraph
@@ -18,6 +17,7 @@ from causalfair.data.progress import progress
 from causalfair.errors import CausalFairError, GraphError, listing, suggestion
 from causalfair.inference.corrections import holm
 from causalfair.inference.evidence import Options, verdicts
+from causalfair.inference.threads import one_thread
 from causalfair.jobs.studies.findings import SCALES, Questions
 from causalfair.jobs.studies.samplers import RowSampler, TableSampler, table_sampler
 from causalfair.jobs.studies.tally import Tally
@@ -118,7 +118,7 @@ def run(points: Sequence[tuple[Experiment, int]], replicates: int, workers: int 
     owners = (place for place, length in enumerate(lengths) for _ in range(length))
     totals = [[Tally()] * len(experiment.questions) for experiment, _ in points]
     # Workers that are threads each set this limit and restore it, so it is held until the last is done.
-    with threadpool_limits(1):
+    with one_thread():
         results = Parallel(workers, return_as="generator")(delayed(Batch.run)(batch) for batch in batches)
         for place, tallies in zip(owners, progress(results, "study", sum(lengths)), strict=True):
             totals[place] = [total + tally for total, tally in zip(totals[place], tallies, strict=True)]

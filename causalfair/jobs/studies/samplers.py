@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.errors import DataError, LimitError
+from causalfair.inference.threads import one_thread
 from causalfair.jobs.studies.findings import Questions, nothing_found, tabulated
 from causalfair.models.generative import exact
 from causalfair.models.generative.network import Network
@@ -36,7 +36,7 @@ class RowSampler:
             return self.questions.of_data(rows, None, seed)
 
         # The order of a threaded sum depends on the number of threads, which depends on that of workers.
-        with threadpool_limits(1):
+        with one_thread():
             return np.stack([one(seed) for seed in rng.integers(2**32, size=replicates).tolist()])
 
 

@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from causalfair.data.columns import Codes, Floats
+from causalfair.inference.threads import one_thread
 from causalfair.models.fair.design import INTERCEPT, KNOTS, Design
 from causalfair.models.fair.errors import FitError
 from causalfair.models.fair.people import People
@@ -66,6 +67,7 @@ class Logistic:
         return left_out
 
 
+@one_thread()
 def fit_logistic(
     people: People,
     labels: Codes,

@@ -13,7 +13,7 @@ from causalfair.inference.mixed.basis import Basis
 from causalfair.inference.mixed.cholesky import Root
 from causalfair.inference.mixed.linear import Design, Fit
 from causalfair.inference.mixed.statistics import two_sided, widening
-from causalfair.inference.mixed.threads import one_thread
+from causalfair.inference.threads import one_thread
 
 
 @pytest.fixture
