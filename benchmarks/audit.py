@@ -3,7 +3,6 @@
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 
 import causalfair as cf
 from benchmarks.harness import adult, parser, report, seconds
@@ -49,10 +48,11 @@ def five_million(frame):
         report(f"`prejudice_test`, 5 million rows, 2 columns, {kind}", ours, "pgmpy `ChiSquare`", theirs)
 
 
-def enlarged(frame, times):
-    """Rows drawn with replacement, and with new sampling weights so that they stay distinct."""
-    rows = pd.concat([frame] * times, ignore_index=True)
-    return rows.assign(fnlwgt=np.random.default_rng(0).permutation(rows["fnlwgt"])) if times > 1 else rows
+def enlarged(adult, times):
+    """Rows drawn with replacement. A jittered weight keeps them distinct, so that none can be merged."""
+    rng = np.random.default_rng(0)
+    rows = adult.iloc[rng.integers(len(adult), size=times * len(adult))]
+    return rows.assign(fnlwgt=rows["fnlwgt"] * rng.uniform(0.9, 1.1, len(rows)))
 
 
 def whole_audits(frame):
@@ -65,7 +65,7 @@ def whole_audits(frame):
     }
     for name, graph in graphs.items():
         for times in (1, 10):
-            rows = enlarged(frame, times)
+            rows = enlarged(frame, times) if times > 1 else frame
             ours = seconds(lambda rows=rows, graph=graph: str(cf.audit(rows, graph)), 1, warm=times == 1)
             report(f"`audit`, printed, {len(rows):,} Adult rows, {name}", ours)
 
