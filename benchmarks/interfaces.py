@@ -33,7 +33,9 @@ CALLS = {
     ),
     "GenerativeModel.fit": lambda file: cf.GenerativeModel.fit(file, GRAPH),
     "models.massage": lambda file: cf.models.massage(file, GRAPH),
-    "models.frontier": lambda file: cf.models.frontier(file, GRAPH),
+    "models.frontier": lambda file: cf.models.frontier(
+        file, GRAPH, cf.models.TwoNaiveBayes(GRAPH), allowed_gaps=[0, None]
+    ),
 }
 COMMANDS = (
     "demo",

@@ -102,6 +102,7 @@ def _solve(
         integrality=np.arange(len(identity)) < cells,
         bounds=Bounds(0, 1),
         constraints=constraints,
-        options={"node_limit": _MOST_NODES},
+        # After presolving, HiGHS sometimes prints a debugging line to standard output.
+        options={"node_limit": _MOST_NODES, "presolve": False},
     )
     return None if solution.x is None else solution.x[:cells] > 0.5
