@@ -91,9 +91,8 @@ def gather_evidence(dataset: Dataset, kinds: Sequence[str], options: Options) ->
     claims = [dataset.graph.independence(kind) for kind in kinds]
     if "explainable_latent" in kinds:
         claims.append(_given_explainable(dataset.graph))
-    evidence = {}
-    claims = [claim for claim in dict.fromkeys(claims) if claim.others and claim not in evidence]
-    return evidence | dict(zip(claims, weigh_each(dataset, claims, options), strict=True))
+    claims = [claim for claim in dict.fromkeys(claims) if claim.others]
+    return dict(zip(claims, weigh_each(dataset, claims, options), strict=True))
 
 
 def conclude_kind(
