@@ -45,6 +45,12 @@ def test_a_version_1_graph_file_opens_whole(tmp_path):
     )
 
 
+def test_an_accent_is_the_same_however_it_was_typed(tmp_path):
+    typed = GRAPH_FILE.replace("loan", "pre\u0302t", 1).replace("loan", "prêt").replace("= 1", '= "1"')
+    (tmp_path / "graph.toml").write_text(typed, encoding="utf-8")
+    assert cf.FairnessGraph.load(tmp_path / "graph.toml").outcome == "prêt"
+
+
 def test_a_later_graph_file_is_refused(tmp_path):
     (tmp_path / "graph.toml").write_text(GRAPH_FILE.replace("version = 1", "version = 2"))
     with pytest.raises(cf.GraphError, match="newer causalfair"):

@@ -1,6 +1,7 @@
 """A graph's declaration as a TOML file."""
 
 import tomllib
+import unicodedata
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,11 @@ _KEYS = (
 
 def read_declaration(path: str | PathLike[str]) -> dict[str, Any]:
     try:
-        declared = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        declared = tomllib.loads(unicodedata.normalize("NFC", Path(path).read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:
         raise GraphError(f"Cannot read {path} as a graph file (TOML, in UTF-8): {error}") from error
     version = declared.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise GraphError(f"{path} has format version {version!r}, which needs a newer causalfair.")
     for key in declared.keys() - _KEYS:
         raise GraphError(
