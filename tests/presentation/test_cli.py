@@ -49,6 +49,13 @@ def test_a_reader_that_leaves_early_causes_no_traceback():
         assert (run.stderr.read(), run.wait()) == (b"", 141)
 
 
+def test_two_outputs_cannot_share_a_file(source, tmp_path, capsys):
+    target = tmp_path / "result"
+    assert main(["audit", source, *ROLES, "--report", str(target), "--csv", str(target)]) == 2
+    assert "two outputs" in capsys.readouterr().err
+    assert not target.exists()
+
+
 def test_values_pool(source, capsys):
     main(
         [

@@ -50,8 +50,7 @@ def run(args: argparse.Namespace) -> int:
     if args.groups:  # The graph takes unprotected values only beside protected ones.
         reference, args.unprotected = args.unprotected, None
     graph = options.graph_from(args)
-    for path in filter(None, (args.report, args.csv)):
-        options.refuse_writing_over_inputs(path, args)
+    options.check_outputs(args, args.report, args.csv)
     names = ("counts", "seed", "significance", "tolerance", "pooling")
     settings: Mapping[str, Any] = {name: getattr(args, name) for name in names}
     if not args.groups:

@@ -4,7 +4,6 @@ import argparse
 import io
 import pickle
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import pandas as pd
 from causalfair import models
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.sources import read_frame
-from causalfair.data.writing import refuse_overwriting, write_whole
+from causalfair.data.writing import write_whole
 from causalfair.errors import CausalFairError
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.held_out import HeldOut, cross_validate
@@ -34,7 +33,6 @@ _MODELS = {
 }
 _DEFAULT_MODEL = "prejudice-remover"
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
-_OUTPUTS = ("csv", "save", "decisions", "plot")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_combination(args)
-    _check_outputs(args)
+    options.check_outputs(args, args.csv, args.save, args.decisions, args.plot)
     graph = options.graph_from(args)
     options.show(_compare(graph, args) if args.frontier else _fit(graph, args), args)
     return 0
@@ -102,15 +100,6 @@ def _check_combination(args: argparse.Namespace) -> None:
     ):
         if wrong:
             raise CausalFairError(message)
-
-
-def _check_outputs(args: argparse.Namespace) -> None:
-    paths = [path for name in _OUTPUTS if (path := getattr(args, name))]
-    for path in paths:
-        refuse_overwriting(path, args.file, args.graph, args.predict)
-    for first, second in combinations(paths, 2):
-        if Path(first).resolve() == Path(second).resolve():
-            raise CausalFairError(f"{first} is named for two outputs. Give each a file of its own.")
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:

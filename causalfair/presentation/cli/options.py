@@ -3,6 +3,8 @@
 import argparse
 import csv
 import sys
+from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,6 +15,7 @@ from causalfair.errors import CausalFairError, GraphError
 from causalfair.presentation.export import csv_text, json_text
 from causalfair.presentation.terminal import printable
 
+_INPUTS = ("file", "graph", "predict", "background")
 _LISTS = {
     "--explainable": "columns accepted as grounds for the decision, X(E)",
     "--unexplainable": "other columns that may bear on it, X(U)",
@@ -99,12 +102,18 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--csv", metavar="FILE", help="also write the result as a table")
 
 
-def refuse_writing_over_inputs(path: str, args: argparse.Namespace) -> None:
-    refuse_overwriting(path, getattr(args, "file", None), getattr(args, "graph", None))
+def check_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
+    """No output may replace an input, or another output."""
+    paths = list(filter(None, outputs))
+    for path in paths:
+        refuse_overwriting(path, *(getattr(args, name, None) for name in _INPUTS))
+    for first, second in combinations(paths, 2):
+        if Path(first).resolve() == Path(second).resolve():
+            raise CausalFairError(f"{first} is named for two outputs. Choose two files.")
 
 
 def write_csv(frame: pd.DataFrame, path: str, args: argparse.Namespace) -> None:
-    refuse_writing_over_inputs(path, args)
+    check_outputs(args, path)
     write_whole(path, csv_text(frame))
 
 

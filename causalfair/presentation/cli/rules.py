@@ -1,10 +1,8 @@
 """``causalfair rules``."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from causalfair.data.writing import refuse_overwriting
 from causalfair.errors import CausalFairError
 from causalfair.inference.discovery import (
     DiscriminatoryRules,
@@ -66,17 +64,7 @@ def _check(args: argparse.Namespace) -> None:
         raise CausalFairError("--background-counts names a column of the background data. Give --background.")
     if args.unfiltered and not (args.repair or args.csv or args.json):
         raise CausalFairError("The unfiltered list is a table. Give --csv FILE or --json with --unfiltered.")
-    check_outputs(args.output, args)
-    if args.csv:
-        refuse_overwriting(args.csv, args.background)
-
-
-def check_outputs(new_data: str | None, args: argparse.Namespace) -> None:
-    """Before any work: neither the new data nor the table may replace an input, or each other."""
-    for path in filter(None, (new_data, args.csv)):
-        options.refuse_writing_over_inputs(path, args)
-    if new_data and args.csv and Path(new_data).resolve() == Path(args.csv).resolve():
-        raise CausalFairError(f"The new data and --csv would both go to {args.csv}. Choose two files.")
+    options.check_outputs(args, args.output, args.csv)
 
 
 def _show(rules: DiscriminatoryRules | IndirectRules, args: argparse.Namespace) -> None:

@@ -63,8 +63,7 @@ def model_from(args: argparse.Namespace) -> Callable[..., GenerativeModel]:
 
 
 def run(args: argparse.Namespace) -> int:
-    for path in filter(None, (args.csv, args.save_graph)):
-        options.refuse_writing_over_inputs(path, args)
+    options.check_outputs(args, args.csv, args.save_graph)
     dials = dials_from(args)
     if any(len(values) > 1 for values in dials.values()):
         raise CausalFairError("Give each dial one value. To compare several, use causalfair study.")

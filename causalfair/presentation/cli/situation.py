@@ -9,7 +9,6 @@ from causalfair.inference.discovery.reporting import plain_records
 from causalfair.inference.discovery.situation import NEIGHBOURS
 from causalfair.inference.evidence import GAP_TOLERANCE
 from causalfair.presentation.cli import options
-from causalfair.presentation.cli.rules import check_outputs
 from causalfair.presentation.export import json_text
 
 
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     graph = options.graph_from(args)
-    check_outputs(args.relabel, args)
+    options.check_outputs(args, args.relabel, args.csv)
     names = ("k", "min_difference", "max_distance", "significance", "counts", "seed")
     settings = {name: getattr(args, name) for name in names}
     result = situation_test(args.file, graph, ordinal=dict(map(_order, args.ordinal or ())), **settings)

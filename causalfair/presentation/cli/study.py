@@ -33,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    for path in filter(None, (args.csv, args.plot)):
-        options.refuse_writing_over_inputs(path, args)
+    options.check_outputs(args, args.csv, args.plot)
     names = (
         "sizes",
         "replicates",
