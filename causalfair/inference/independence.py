@@ -16,7 +16,6 @@ from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.inference.discrete.latent import FeatureComparison, compare_features
 from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
-from causalfair.inference.discrete.saddlepoint import two_sided
 from causalfair.inference.evidence import (
     LEAST_OVERLAP,
     SMALL_GROUP,
@@ -29,6 +28,7 @@ from causalfair.inference.evidence import (
     doubt_about_size,
     inside,
 )
+from causalfair.inference.tails import two_sided
 
 _V_METHOD = "Cramér's V less its bias; noncentral chi-squared interval"
 _MAY_CANCEL = "sizeable gaps of opposite sign in different parts of the data could cancel in the average"

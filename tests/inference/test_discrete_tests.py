@@ -17,8 +17,9 @@ from causalfair.inference.corrections import holm
 from causalfair.inference.discrete.latent import compare_features
 from causalfair.inference.discrete.null_law import excess_spread, excess_spread_cumulants, hypergeometric
 from causalfair.inference.discrete.outcome import compare_outcomes
-from causalfair.inference.discrete.saddlepoint import normal_scores, two_sided
+from causalfair.inference.discrete.saddlepoint import normal_scores
 from causalfair.inference.evidence import verdicts
+from causalfair.inference.tails import two_sided
 
 
 def margins(tables):

@@ -21,8 +21,9 @@ from causalfair.inference.discrete.null_law import (
     null_variance,
     overdispersion_p_values,
 )
-from causalfair.inference.discrete.saddlepoint import normal_scores, two_sided
+from causalfair.inference.discrete.saddlepoint import normal_scores
 from causalfair.inference.evidence import LEAST_OVERLAP, association_limit
+from causalfair.inference.tails import two_sided
 
 _SHARES = (0.65, 0.15, 0.2)  # Of the significance level: single columns, pairs, and all columns together.
 _MOST_COLUMNS_FOR_PAIRS = 20

@@ -22,8 +22,9 @@ from causalfair.inference.discrete.null_law import (
     null_variance,
     overdispersion_p_values,
 )
-from causalfair.inference.discrete.saddlepoint import normal_scores, two_sided
+from causalfair.inference.discrete.saddlepoint import normal_scores
 from causalfair.inference.evidence import GAP_TOLERANCE, LEAST_OVERLAP, RATIO_LIMITS, inside
+from causalfair.inference.tails import two_sided
 
 # How the significance level is spent: on a gap common to all strata, a gap that changes with one column,
 # a gap at one value of a column, and gaps scattered over the strata.

@@ -1,7 +1,7 @@
 """Tail probabilities for sums of 2x2 tables, accurate at small counts, cautious far in the tail."""
 
 import numpy as np
-from scipy.special import logit, ndtr, ndtri_exp
+from scipy.special import logit, ndtri_exp
 
 from causalfair.arithmetic.arrays import divide
 from causalfair.data.columns import Codes, Floats
@@ -52,8 +52,3 @@ def normal_scores(law: NullLaw, pool: Codes, pools: int) -> Floats:
     lowest = ndtri_exp(total(np.log1p(-law.chances)) - np.log(2))
     highest = -ndtri_exp(total(np.log(law.chances)) - np.log(2))
     return np.asarray(np.select([interior, at_least], [scores, lowest], highest))
-
-
-def two_sided(scores: Floats) -> Floats:
-    p_values: Floats = 2 * ndtr(-np.abs(scores))
-    return p_values

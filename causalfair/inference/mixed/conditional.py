@@ -20,9 +20,9 @@ from causalfair.inference.mixed.statistics import (
     covariance_scores,
     omnibus_p_value,
     smallest_of,
-    two_sided,
     widening,
 )
+from causalfair.inference.tails import two_sided
 
 MOST_ODDS = 50.0  # A row has no like case where its own group is this much denser than the rest.
 DETERMINED_CLASSES = 0.12  # Shares of variance left unexplained.

@@ -20,8 +20,8 @@ from causalfair.inference.mixed.statistics import (
     covariance_scores,
     omnibus_p_value,
     smallest_of,
-    two_sided,
 )
+from causalfair.inference.tails import two_sided
 
 MOST_WAVES = 8
 OWN_WAVES = 4

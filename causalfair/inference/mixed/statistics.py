@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import chdtrc, chndtr, chndtrix, ndtr
+from scipy.special import chdtrc, chndtr, chndtrix
 
 from causalfair.data.columns import Floats
 from causalfair.data.estimate import Z_95
@@ -34,11 +34,6 @@ class Side:
         kept = spreads > 0.01
         rotation = (axes[:, kept] * np.sqrt(self.weights.sum() / spreads[kept])).T / scales
         return np.asarray(rotation.astype(np.float32) @ single)
-
-
-def two_sided(scores: Any, bias: Any = 0.0) -> Any:
-    """The chance of so large a score, for a normal variable whose mean may be as far from 0 as ``bias``."""
-    return ndtr(bias - np.abs(scores)) + ndtr(-bias - np.abs(scores))
 
 
 def widening(bias: float) -> float:

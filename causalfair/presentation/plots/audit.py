@@ -15,7 +15,17 @@ from causalfair.inference.proxies import Proxies
 from causalfair.jobs.audit import Audit
 from causalfair.jobs.groups import GroupAudits
 from causalfair.presentation.plots.graph import plot_graph
-from causalfair.presentation.plots.style import BLUE, GREEN, GREY, ORANGE, RED, add_axes, new_figure, plain
+from causalfair.presentation.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    add_axes,
+    label_rows,
+    new_figure,
+    plain,
+)
 
 _VERDICT_COLOURS = {"detected": RED, "negligible": GREEN, "inconclusive": GREY, "not_applicable": GREY}
 _MOST_ROWS = 20
@@ -51,8 +61,7 @@ def _intervals(
         if estimate is not None:
             axes.hlines(row, *estimate.interval(), color=colour, lw=2)
             axes.plot(estimate.value, row, "o", color=colour)
-    axes.set_yticks(range(len(estimates)), [plain(name) for name in estimates])
-    axes.set_ylim(len(estimates) - 0.5, -0.5)
+    label_rows(axes, estimates)
     axes.axvline(0, color="black", lw=0.8)
     if band:
         axes.axvspan(-band, band, color=GREEN, alpha=0.12, lw=0)
@@ -128,8 +137,7 @@ def plot_rates(indices: Indices) -> Figure:
                 color=colour,
                 label=None if row else plain(f"{side}: {group}"),
             )
-    axes.set_yticks(range(len(blocks)), [plain(name) for name in blocks], size=9)
-    axes.set_ylim(len(blocks) - 0.5, -0.5)
+    label_rows(axes, blocks, size=9)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)

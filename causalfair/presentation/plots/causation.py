@@ -9,7 +9,17 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, Per
 
 from causalfair.inference.causation import Bounds, Causation, Decomposition, Sensitivity
 from causalfair.inference.causation.sentences import series
-from causalfair.presentation.plots.style import BLUE, GREY, ORANGE, RED, SKY, add_axes, new_figure, plain
+from causalfair.presentation.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    SKY,
+    add_axes,
+    label_rows,
+    new_figure,
+    plain,
+)
 
 _QUANTITIES = {"ps": "PS: refused protected", "pn": "PN: favoured unprotected", "pns": "PNS: everyone"}
 
@@ -24,7 +34,7 @@ def plot_bounds(causation: Causation) -> Figure:
         for row, name in enumerate(_QUANTITIES):
             height = row + 0.32 * (place - (len(kinds) - 1) / 2)
             _range(axes, kind.bounds[name], height, colour, "" if row else plain(label))
-    _label_rows(axes, list(_QUANTITIES.values()))
+    label_rows(axes, list(_QUANTITIES.values()))
     axes.set(xlim=(-0.01, 1.01), xlabel="bar: what the data cannot settle; line: with sampling error (95%)")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     if causation.held_fixed and axes.get_legend_handles_labels()[0]:
@@ -42,11 +52,6 @@ def _range(axes: Axes, bounds: Bounds, height: float, colour: str, label: str) -
     axes.hlines(height, *bounds.interval(), color="black", lw=1)
 
 
-def _label_rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-
-
 def plot_decomposition(decomposition: Decomposition) -> Figure:
     figure = new_figure(7, 3.2)
     title = f"The gap by path, from the {decomposition.baseline} baseline ({decomposition.baseline_group})"
@@ -58,7 +63,7 @@ def plot_decomposition(decomposition: Decomposition) -> Figure:
             continue
         axes.barh(row, part.value, 0.6, color=GREY if name == "total" else SKY if name in within else BLUE)
         axes.hlines(row, *part.interval(), color="black", lw=1)
-    _label_rows(axes, [f"of which {name}" if name in within else name for name in decomposition.parts])
+    label_rows(axes, [f"of which {name}" if name in within else name for name in decomposition.parts])
     axes.axvline(0, color="black", lw=0.8)
     axes.set_xlabel("unprotected minus protected, with 95% intervals")
     return figure

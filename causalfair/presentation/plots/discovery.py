@@ -10,7 +10,17 @@ from causalfair.data.arguments import check_count
 from causalfair.data.limits import refuse_past
 from causalfair.inference.discovery import DiscriminatoryRules, IndirectRules, SituationTest
 from causalfair.inference.discovery.reporting import counted
-from causalfair.presentation.plots.style import BLUE, GREY, ORANGE, RED, SKY, add_axes, new_figure, plain
+from causalfair.presentation.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    SKY,
+    add_axes,
+    label_rows,
+    new_figure,
+    plain,
+)
 
 _MOST_ROWS = 100
 # Bars centred on the sixteenths, where the differences of the default 16 neighbours fall.
@@ -23,7 +33,7 @@ def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
     if shown.empty:
         return figure
     rates = add_axes(figure, 1, 2, 1, xlabel="share denied")
-    rows = _label_rows(rates, shown["context"])
+    rows = label_rows(rates, shown["context"], size=9)
     shares = {side: shown[f"{side}_denied"] / shown[side] for side in ("protected", "unprotected")}
     rates.hlines(rows, shares["unprotected"], shares["protected"], color=GREY, lw=1)
     for (side, share), colour in zip(shares.items(), (ORANGE, BLUE), strict=True):
@@ -50,7 +60,7 @@ def plot_indirect_rules(rules: IndirectRules, top: int) -> Figure:
     if shown.empty:
         return figure
     axes = add_axes(figure, xlabel="the least that the elift can be")
-    rows = _label_rows(axes, shown["proxy"] + ", among " + shown["context"])
+    rows = label_rows(axes, shown["proxy"] + ", among " + shown["context"], size=9)
     axes.hlines(rows, shown["elift_bound_low"], shown["elift_bound"], color=RED, lw=1)
     axes.plot(shown["elift_bound"], rows, "D", ms=5, color=RED, label="in these data")
     axes.plot(shown["elift_bound_low"], rows, "|", ms=10, color=RED, label="allowing for chance")
@@ -102,13 +112,6 @@ def _titled(title: str, shown: int, found: int) -> Figure:
         message = "None was found. That does not show that the decisions are fair."
         figure.text(0.5, 0.4, message, ha="center", color=GREY)
     return figure
-
-
-def _label_rows(axes: Axes, labels: "pd.Series[str]") -> np.ndarray:
-    rows = np.arange(len(labels))
-    axes.set_yticks(rows, [plain(label) for label in labels], size=9)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    return rows
 
 
 def _mark_thresholds(axes: Axes, min_elift: float) -> None:

@@ -2,14 +2,16 @@
 
 import io
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
-BLUE, RED, GREEN, ORANGE, PURPLE, SKY, _ = PALETTE
+BLUE, RED, GREEN, ORANGE, _, SKY, _ = PALETTE
 GREY = "#666666"
 
 
@@ -32,6 +34,15 @@ def add_axes(figure: Figure, *position: Any, title: str = "", **options: Any) ->
     axes.set_prop_cycle(color=PALETTE)
     axes.set_title(plain(title, 80), loc="left", fontsize=11)
     return axes
+
+
+def label_rows(axes: Axes, labels: Iterable[object], **font: Any) -> np.ndarray:
+    """One row for each label, from the top down. Gives the rows' heights."""
+    texts = [plain(label) for label in labels]
+    rows = np.arange(len(texts))
+    axes.set_yticks(rows, texts, **font)
+    axes.set_ylim(len(texts) - 0.5, -0.5)
+    return rows
 
 
 def plain(text: object, width: int = 40) -> str:

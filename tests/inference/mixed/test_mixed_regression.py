@@ -12,7 +12,8 @@ from causalfair.inference.mixed import conditional_mean
 from causalfair.inference.mixed.basis import Basis
 from causalfair.inference.mixed.cholesky import Root
 from causalfair.inference.mixed.linear import Design, Fit
-from causalfair.inference.mixed.statistics import two_sided, widening
+from causalfair.inference.mixed.statistics import widening
+from causalfair.inference.tails import two_sided
 from causalfair.inference.threads import one_thread
 
 
