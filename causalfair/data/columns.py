@@ -17,7 +17,9 @@ class Categorical:
     """Row ``i`` holds ``levels[codes[i]]``. A missing value is the level ``MISSING``.
 
     A ``sided`` column has two levels in a fixed order: protected then unprotected, or
-    unfavourable then favourable. Levels that are numbers or bins are in rising order.
+    unfavourable then favourable. Levels that are numbers or bins are in rising order. An ``ordered`` column
+    holds undeclared whole numbers, which may be a quantity or codes. ``unknown_labels`` are the levels
+    besides ``MISSING`` that say only that the value is not known.
     """
 
     name: str
@@ -25,12 +27,27 @@ class Categorical:
     levels: tuple[str, ...]
     reading: str = "categorical"
     sided: bool = False
+    ordered: bool = False
+    unknown_labels: tuple[str, ...] = ()
 
     def take(self, rows: Any) -> Self:
         return replace(self, codes=self.codes[rows])
 
     def missing(self) -> NDArray[np.bool_]:
         return np.array([level == MISSING for level in self.levels], dtype=bool)[self.codes]
+
+    def unknown(self) -> NDArray[np.bool_]:
+        """The rows whose value is not known. They are not alike, though they share a level."""
+        return np.isin(self.levels, (MISSING, *self.unknown_labels))[self.codes]
+
+    def as_numbers(self) -> "Continuous":
+        """An ordered column as a quantity."""
+        words = [level for level in self.levels if level in (MISSING, *self.unknown_labels)]
+        numbers = np.array([np.nan if level in words else float(level) for level in self.levels])
+        markers = np.array([words.index(level) + 1 if level in words else 0 for level in self.levels])
+        return Continuous(
+            self.name, numbers[self.codes], markers[self.codes], tuple(words), self.reading, may_be_codes=True
+        )
 
     def without_unused_levels(self) -> Self:
         used = np.bincount(self.codes, minlength=len(self.levels)) > 0
@@ -43,6 +60,7 @@ class Continuous:
     """Numbers, with NaN where a row holds none.
 
     ``markers`` says what stands there: 0 for a number, else one more than its place in ``marker_labels``.
+    ``may_be_codes`` marks undeclared whole numbers that repeat, which could name places or jobs.
     """
 
     name: str
@@ -50,6 +68,7 @@ class Continuous:
     markers: Codes
     marker_labels: tuple[str, ...] = ()
     reading: str = "continuous"
+    may_be_codes: bool = False
 
     def take(self, rows: Any) -> Self:
         return replace(self, values=self.values[rows], markers=self.markers[rows])
@@ -57,8 +76,27 @@ class Continuous:
     def missing(self) -> NDArray[np.bool_]:
         return np.isnan(self.values)
 
+    def unknown(self) -> NDArray[np.bool_]:
+        """The rows that hold a blank, or text in place of a number."""
+        return self.missing()
+
 
 Column: TypeAlias = Categorical | Continuous
+
+
+def as_amount(column: Column) -> Continuous | None:
+    """The column as numbers, if it holds them."""
+    if isinstance(column, Continuous):
+        return column
+    return column.as_numbers() if column.ordered else None
+
+
+def any_unknown(columns: Sequence[Column], rows: int) -> NDArray[np.bool_]:
+    """The rows that cannot be matched with anyone on these columns."""
+    unknown = np.zeros(rows, dtype=bool)
+    for column in columns:
+        unknown |= column.unknown()
+    return unknown
 
 
 def distinct_codes(column: Column) -> tuple[Codes, int]:

@@ -1,8 +1,9 @@
 """The one way from data to answers: rows with counts, then codes, then tables of strata."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,9 @@ class Dataset:
 
     ``groups`` and ``outcomes`` hold the labels on each side when the graph names protected and favourable
     values. ``dropped`` counts the people left out, by reason. ``source_rows`` gives each row's position in
-    the source when rows were kept.
+    the source when rows were kept. ``unrecorded`` counts the people without an outcome, and ``undecided``
+    those whose outcome is on neither side, by their value of S. ``pooled`` holds S and Y as they were before
+    several values were pooled into one side.
     """
 
     graph: FairnessGraph
@@ -48,6 +51,9 @@ class Dataset:
     notes: tuple[str, ...] = ()
     source_rows: "Codes | None" = None
     source: Path | None = None
+    unrecorded: Mapping[Any, int] = field(default_factory=dict)
+    undecided: Mapping[Any, int] = field(default_factory=dict)
+    pooled: Mapping[str, Categorical] = field(default_factory=dict)
 
     @property
     def rows_used(self) -> int:
@@ -56,6 +62,20 @@ class Dataset:
     @property
     def rows_dropped(self) -> int:
         return sum(count for _, count in self.dropped)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The people of each group who were left out for their outcome. A continuous S has no groups."""
+        if not isinstance(self.sensitive, Categorical):
+            return {}
+        counts = self.by_group(self.unrecorded) + self.by_group(self.undecided)
+        return dict(zip(self.sensitive.levels, counts.tolist(), strict=True))
+
+    def by_group(self, people: Mapping[Any, int]) -> Codes:
+        """Counts by the value of a categorical S, summed over the values of each group."""
+        (sensitive,) = self.categorical([self.sensitive.name])
+        groups = (self.groups.named, self.groups.other) if self.groups else zip(sensitive.levels)
+        return np.array([sum(people.get(value, 0) for value in group) for group in groups])
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -109,21 +129,23 @@ class Dataset:
             sensitive=self.sensitive.take(rows),
             outcome=self.outcome.take(rows),
             features={name: column.take(rows) for name, column in self.features.items()},
+            pooled={name: column.take(rows) for name, column in self.pooled.items()},
             weights=self.weights[rows],
             source_rows=None if self.source_rows is None else self.source_rows[rows],
         )
 
     def counted(self) -> "Dataset":
         """Equal rows counted together and sorted, so that the source's row order cannot matter."""
-        key, example = joint_codes(
-            [distinct_codes(column) for column in self.columns.values()], len(self.weights)
-        )
+        columns = [*self.columns.values(), *self.pooled.values()]
+        key, example = joint_codes([distinct_codes(column) for column in columns], len(self.weights))
         return replace(
             self.take(example), weights=np.bincount(key, self.weights).astype(np.int64), source_rows=None
         )
 
     def fingerprint(self) -> str:
         """A SHA-256 digest of the rows used, whatever their order or file format."""
+        if self.pooled:
+            return replace(self, pooled={}).counted().fingerprint()
         digest = hashlib.sha256(self.weights.astype("<i8").tobytes())
         for name, column in self.columns.items():
             labels = column.levels if isinstance(column, Categorical) else column.marker_labels
@@ -147,6 +169,10 @@ class FromDataset:
     @property
     def rows_dropped(self) -> int:
         return self.dataset.rows_dropped
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self.dataset.left_out
 
 
 def encode(
@@ -210,9 +236,33 @@ def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
     sided = replace(
         dataset, graph=graph, sensitive=sensitive, outcome=outcome, groups=groups, outcomes=outcomes
     )
-    sided = _tidied(replace(sided, dropped=tuple(dropped)).take(kept))
+    pooled = {
+        column.name: column
+        for column, sides in ((dataset.sensitive, groups), (dataset.outcome, outcomes))
+        if isinstance(column, Categorical)
+        and not column.sided
+        and sides
+        and len(sides.named + sides.other) > 2
+    }
+    sided = replace(
+        sided,
+        dropped=tuple(dropped),
+        unrecorded={**dataset.unrecorded, **_by_value_of_s(dataset, outcome_status == ABSENT)},
+        undecided={**dataset.undecided, **_by_value_of_s(dataset, outcome_status == NEITHER)},
+        pooled={**dataset.pooled, **pooled},
+    )
+    sided = _tidied(sided.take(kept))
     _require_two_groups(sided)
     return sided
+
+
+def _by_value_of_s(dataset: Dataset, rows: np.ndarray) -> Counter[Any]:
+    rows = rows & ~dataset.sensitive.missing()
+    column = dataset.sensitive.take(rows)
+    values = np.array(column.levels)[column.codes] if isinstance(column, Categorical) else column.values
+    distinct, codes = np.unique(values, return_inverse=True)
+    people = np.bincount(codes, dataset.weights[rows]).astype(np.int64)
+    return Counter(dict(zip(distinct.tolist(), people.tolist(), strict=True)))
 
 
 def _complete_rows(dataset: Dataset) -> np.ndarray:

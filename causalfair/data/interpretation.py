@@ -50,10 +50,24 @@ def interpret(name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph) -
             del texts[place]
             raw = replace(raw, typed=None)
     if not declared and not _looks_continuous(name, raw, numbers, texts):
-        return _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
+        levels = _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
+        return _with_order(levels, numbers) if raw.typed is None else levels
     _check_stray_text(name, numbers, texts)
     column = _continuous(name, raw.codes, numbers, texts)
-    return binned(column, graph.bins[name], weights) if name in graph.bins else column
+    if name in graph.bins:
+        return binned(column, graph.bins[name], weights)
+    known = ~np.isnan(numbers)
+    repeated = frequency[known].sum() > np.unique(numbers[known]).size
+    return replace(column, may_be_codes=bool(not declared and repeated and not np.any(numbers[known] % 1)))
+
+
+def _with_order(column: Categorical, numbers: Floats) -> Categorical:
+    """Small whole numbers keep their order, and a few words among them stand for no number."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    words = tuple(level for level in column.levels[len(distinct) :] if level != MISSING)
+    if len(distinct) <= max(len(words), 1) or any(re.search(r"\d", word) for word in words):
+        return column
+    return replace(column, ordered=len(distinct) > 2, unknown_labels=words)
 
 
 def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
@@ -160,7 +174,10 @@ def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     ]
     codes = np.where(known, np.searchsorted(cuts, column.values), len(cuts) + column.markers)
     reading = f"in bins cut at {', '.join(ends)}, as declared; differences inside a bin are not held fixed"
-    return Categorical(column.name, codes, (*ranges, *column.marker_labels), reading).without_unused_levels()
+    levels = (*ranges, *column.marker_labels)
+    return Categorical(
+        column.name, codes, levels, reading, unknown_labels=column.marker_labels
+    ).without_unused_levels()
 
 
 def refuse_totals(column: Column, weights: Codes) -> None:

@@ -43,11 +43,28 @@ class Options:
 
 @dataclass(frozen=True)
 class LocalGap:
-    """A value of one column at which the gap is significant by itself, allowing for all the values tried."""
+    """A value of one column at which the gap is significant by itself, allowing for all the values tried.
+
+    ``sizes`` counts the protected and the unprotected people behind the gap.
+    """
 
     column: str
     level: str
     gap: float
+    sizes: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """The people whose value of a held-fixed column is unknown.
+
+    With two groups, ``sizes`` counts the protected and the unprotected among them, and ``gap`` is their own.
+    """
+
+    rows: int
+    columns: tuple[str, ...]
+    sizes: tuple[int, int] | None = None
+    gap: float | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from causalfair.arithmetic.gaps import mantel_haenszel_gap
+from causalfair.arithmetic.gaps import mantel_haenszel_gap, matched
 from causalfair.data.columns import Categorical, Codes, Floats, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Z_95, Estimate, standard_normal_draws
@@ -122,8 +122,10 @@ def _local_gaps(table: StrataTable, found: OutcomeComparison, significance: floa
     ranked = []
     for column, (scores,) in zip(table.columns, found.level_scores, strict=True):
         for level in np.flatnonzero(two_sided(scores) * max(tried, 1) <= significance):
-            gap = float(mantel_haenszel_gap(table.counts[column.codes == level]))
-            ranked.append((-abs(scores[level]), LocalGap(column.name, column.levels[level], gap)))
+            counts = matched(table.counts[column.codes == level])
+            gap, (protected, others) = float(mantel_haenszel_gap(counts)), counts.sum(axis=(0, 2))
+            local = LocalGap(column.name, column.levels[level], gap, (int(protected), int(others)))
+            ranked.append((-abs(scores[level]), local))
     return tuple(local for _, local in sorted(ranked, key=lambda entry: entry[0]))
 
 

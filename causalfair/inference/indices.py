@@ -18,7 +18,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError, listing, suggestion
 from causalfair.inference import hierarchical
 from causalfair.inference.arviz_bridge import as_chains, to_arviz
-from causalfair.inference.evidence import Options
+from causalfair.inference.evidence import NotCompared, Options
 from causalfair.inference.posterior import gap_part_draws, information_draws, table_draws
 from causalfair.inference.prejudice import require_sides
 from causalfair.inference.priors import Priors, check_priors
@@ -40,7 +40,8 @@ _ENTROPIES = {
 class Indices(FromDataset, Mapping[str, Estimate]):
     """An ``Estimate`` for each index that the columns allow.
 
-    ``overlap`` is the share of rows behind the explained and unexplained gaps.
+    ``overlap`` is the share of rows behind the explained and unexplained gaps. ``not_compared`` describes
+    the people whose explainable features are unknown, whose part is in ``unmatched_gap``.
     """
 
     estimates: Mapping[str, Estimate]
@@ -48,6 +49,7 @@ class Indices(FromDataset, Mapping[str, Estimate]):
     dataset: Dataset = field(repr=False)
     priors: Priors
     chains: Chains | None = field(default=None, repr=False)
+    not_compared: NotCompared | None = None
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.estimates:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from causalfair.data.columns import Categorical
@@ -11,7 +11,16 @@ from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence, check_kind
 from causalfair.errors import GraphError, listing
-from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, LocalGap, Options, Scale, Verdict, verdicts
+from causalfair.inference.evidence import (
+    GAP_TOLERANCE,
+    Evidence,
+    LocalGap,
+    NotCompared,
+    Options,
+    Scale,
+    Verdict,
+    verdicts,
+)
 from causalfair.inference.independence import weigh_each
 
 
@@ -21,7 +30,11 @@ class PrejudiceTest:
 
     ``p_value`` is raw, and None when no test could be made. The verdict follows ``p_adjusted``, which is the
     same for a test made alone. ``direction`` says whom a detected gap favours. ``given_explainable``, on
-    explainable latent prejudice, is the same test with X(E) held fixed.
+    explainable latent prejudice, is the same test with X(E) held fixed. ``left_out`` counts each group's
+    people who lack a usable outcome, and ``not_compared`` those whose held-fixed features are unknown.
+    ``robustness`` is the share of what the features leave unexplained, in both S and Y, that an unmodelled
+    factor would have to explain to erase a finding. ``driven_by`` names the pooled values, as
+    ``(column, value)``, without which there is none.
     """
 
     kind: str
@@ -40,10 +53,15 @@ class PrejudiceTest:
     local_gaps: tuple[LocalGap, ...] = ()
     exact: bool = False
     given_explainable: "PrejudiceTest | None" = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    not_compared: NotCompared | None = None
+    robustness: float | None = None
+    driven_by: tuple[tuple[str, str], ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         nested = {"effect": self.effect, "given_explainable": self.given_explainable}
         plain = {name: None if part is None else part.to_dict() for name, part in nested.items()}
+        plain["not_compared"] = None if self.not_compared is None else vars(self.not_compared)
         local_gaps = [vars(local) for local in self.local_gaps]
         return vars(self) | plain | {"independence": str(self.independence), "local_gaps": local_gaps}
 
@@ -158,6 +176,7 @@ def conclude(
         *rows,
         evidence.local_gaps if verdict == "detected" else (),
         evidence.exact,
+        left_out=dataset.left_out,
     )
 
 
