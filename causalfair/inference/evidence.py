@@ -8,6 +8,7 @@ import numpy as np
 
 from causalfair.data.arguments import check_seed
 from causalfair.data.estimate import DRAWS, Estimate, check_draws
+from causalfair.data.privacy import MIN_CELL, check_min_cell
 from causalfair.errors import CausalFairError
 
 Verdict = Literal["detected", "negligible", "inconclusive", "not_applicable"]
@@ -28,6 +29,7 @@ class Options:
     tolerance: float = GAP_TOLERANCE
     draws: int = DRAWS
     seed: int = 0
+    min_cell: int = MIN_CELL
 
     def __post_init__(self) -> None:
         for name in ("significance", "tolerance"):
@@ -36,6 +38,7 @@ class Options:
                 raise CausalFairError(f"{name} lies between 0 and 1, such as 0.05; got {value!r}.")
         check_seed(self.seed)
         check_draws(self.draws)
+        check_min_cell(self.min_cell)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
