@@ -141,7 +141,7 @@ def _search(
             *ridge_screen.ridges(residuals),
         ]
         # Rounding can part rows with equal features, and a step between them would fit the target itself.
-        values = stacked([candidate.values[basis.twins] for candidate in candidates], len(weights))
+        values = stacked([candidate.values[basis.duplicates] for candidate in candidates], len(weights))
         # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
         costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
         costs *= _chance_inflation(fits)

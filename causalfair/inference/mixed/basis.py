@@ -34,7 +34,7 @@ MAX_CELLS = 500_000_000  # Distinct rows times terms.
 LEAST_TERMS = 200  # What a search holds in memory besides the curves.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranked:
     """A continuous column by the order of its numbers. Rows without a number stand at the centre."""
 
@@ -85,16 +85,22 @@ class Basis:
     ranked: list[Ranked]
     memberships: Terms  # indicators of the commoner levels
     waves: int
+    crossed: bool  # whether the levels fit every interaction of the categories
     saturated: bool  # whether the levels alone can fit any function of the features
-    twins: Codes  # for each row, the one row that stands for all with the same features
+    duplicates: Codes  # for each row, the one row that stands for all with the same features
 
     @classmethod
     def of(cls, columns: Sequence[Column], weights: Floats) -> "Basis":
         rows = weights.sum()
-        ranked = [Ranked.of(c.values, weights, c.markers) for c in columns if isinstance(c, Continuous)]
-        labels = [c.codes for c in columns if isinstance(c, Categorical)] + [r.labels for r in ranked]
-        ranked = [feature for feature in ranked if feature.distinct > 1]
-        count = _wave_count(rows, len(ranked))
+        categories = [column for column in columns if isinstance(column, Categorical)]
+        numbers = [(c, Ranked.of(c.values, weights, c.markers)) for c in columns if isinstance(c, Continuous)]
+        # A number with a categorical twin needs no curves, but keeps its order for the search.
+        twinned = {column.name for column in categories}
+        smooth = [feature for c, feature in numbers if not (c.may_be_codes and c.name in twinned)]
+        labels = [column.codes for column in categories] + [feature.labels for feature in smooth]
+        ranked = [feature for _, feature in numbers if feature.distinct > 1]
+        smooth = [feature for feature in smooth if feature.distinct > 1]
+        count = _wave_count(rows, len(smooth))
         cells = len(weights) * (len(ranked) * (count + 1) + LEAST_TERMS)
         refuse_past(
             MAX_CELLS, cells, "regression cells", "Use a random sample of the rows, or fewer features."
@@ -103,19 +109,22 @@ class Basis:
         factors: list[tuple[float, Terms]] = []
         for feature in ranked:
             waves = feature.waves(max(count, FACTOR_WAVES))
-            curves += [feature.linear.astype(np.float32), *waves[:count]]
-            fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(waves[:count]) + 1)]
+            if feature in smooth:
+                own = waves[: min(count, feature.distinct - 2)]
+                curves += [feature.linear.astype(np.float32), *own]
+                fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(own) + 1)]
             factors.append((1, feature.linear.clip(-5, 5).astype(np.float32)))
             factors += [(order + 1, wave) for order, wave in enumerate(waves[:FACTOR_WAVES], 1)]
-        if math.comb(len(ranked), 2) <= min(rows / 40, MOST_PAIRS):
+        crossed = sorted(_crossed(labels, rows), key=_level_count, reverse=True)
+        saturated = not smooth and len(crossed) <= 1
+        if not saturated and math.comb(len(ranked), 2) <= min(rows / 40, MOST_PAIRS):
             # Interactions too weak to be found one by one still confound together.
             pairs = list(combinations([feature.coordinate.astype(np.float32) for feature in ranked], 2))
             curves += [first * second for first, second in pairs]
             fine += [False] * len(pairs)
-        memberships = _common_levels(labels, weights)
+        memberships = common_levels(labels, weights)
         factors = sorted(factors + memberships, key=lambda factor: factor[0])[:MOST_FACTORS]
         resolution = np.clip(rows // 16, 128, 8192)
-        crossed = sorted(_crossed(labels, rows), key=_level_count, reverse=True)
         alike, examples = joint_codes([distinct_codes(column) for column in columns], len(weights))
         return cls(
             curves=np.array(curves),
@@ -128,8 +137,9 @@ class Basis:
             ranked=ranked,
             memberships=stacked([members for _, members in memberships], len(weights)),
             waves=count,
-            saturated=not ranked and len(crossed) <= 1,
-            twins=examples[alike],
+            crossed=len(crossed) <= 1,
+            saturated=saturated,
+            duplicates=examples[alike],
         )
 
     @property
@@ -144,7 +154,7 @@ class Basis:
         return [self.ranked[place] for place in np.argsort(bearing)[:count]]
 
 
-def _common_levels(labels: Sequence[Codes], weights: Floats) -> list[tuple[float, Terms]]:
+def common_levels(labels: Sequence[Codes], weights: Floats) -> list[tuple[float, Terms]]:
     """Indicators of each column's commonest levels, taken in turn, each with its order of priority."""
     common = []
     for codes in labels:
@@ -173,7 +183,7 @@ def _crossed(labels: Sequence[Codes], rows: float) -> Sequence[Codes]:
 
 def _wave_count(rows: float, features: int) -> int:
     """More waves than prediction would want: what a test leaves unfitted turns into false alarms."""
-    affordable = min(rows / 6, 600) / max(features, 1) - 1
+    affordable = min(rows / 12, 600) / max(features, 1) - 1
     return int(max(2, min(affordable, 1.25 * rows**0.25 * (1 + 1 / max(features, 1) ** 2), 24)))
 
 

@@ -161,3 +161,8 @@ class Fit:
         while length > 1e-3 and loss(length) > start:
             length /= 2
         return length
+
+
+def additive_residuals(targets: Floats, basis: Basis, weights: Floats) -> Floats:
+    """What least squares on the basis leaves of each target, (target, row), before any search."""
+    return targets - Fit(targets, weights, Design.of(basis), logistic=False).means

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from causalfair.data.columns import Column, Continuous, Floats
 from causalfair.inference.mixed.adjustment import adjust
 from causalfair.inference.mixed.basis import Basis
+from causalfair.inference.mixed.codes import with_level_effects
 from causalfair.inference.mixed.rows import canonical_rows
 from causalfair.inference.threads import one_thread
 
@@ -28,5 +29,7 @@ def conditional_mean(target: NDArray[Any], features: Sequence[Column], weights: 
     if seen.min() == seen.max():
         return np.full(len(values), seen[0])
     centre, spread = (0.0, 1.0) if np.isin(seen, (0, 1)).all() else (seen.min(), np.ptp(seen) / 8)
-    fitted = adjust((targets - centre) / spread, Basis.of(features, merged), merged).means[0]
+    targets = (targets - centre) / spread
+    basis = Basis.of(with_level_effects(features, targets, merged), merged)
+    fitted = adjust(targets, basis, merged).means[0]
     return np.asarray((centre + spread * fitted).clip(seen.min(), seen.max())[place])
