@@ -66,6 +66,20 @@ class Estimate:
         return _figure(self.value) + interval + (f"; {self.note}" if self.note else "")
 
 
+class Withheld(Estimate):
+    """Stands in an output for an estimate that would describe too few people."""
+
+    @classmethod
+    def instead_of(cls, estimate: Estimate) -> "Withheld":
+        return cls(math.nan, np.empty(0), estimate.method, "withheld for privacy")
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | dict.fromkeys(["value", "low", "high"])
+
+    def __str__(self) -> str:
+        return "withheld"
+
+
 def _figure(number: float) -> str:
     if math.isnan(number):
         return "undefined"

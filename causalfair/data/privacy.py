@@ -25,6 +25,13 @@ def any_too_few(people: ArrayLike, min_cell: int) -> bool:
     return bool(too_few(people, min_cell).any())
 
 
+def why_withheld(figures: str, min_cell: int) -> str:
+    return (
+        f"{figures} are withheld for privacy: they would describe fewer than {min_cell} people, "
+        "directly or by subtraction."
+    )
+
+
 def withheld(people: ArrayLike, min_cell: int, unlisted: ArrayLike = False) -> NDArray[np.bool_]:
     """The cells not to show, among those that add up to a total that is shown.
 

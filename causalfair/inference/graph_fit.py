@@ -1,6 +1,6 @@
 """Testing the independences that a declared graph implies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from typing import Any
@@ -14,6 +14,7 @@ from causalfair.data.edges import DAG
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence
 from causalfair.data.limits import MAX_GRAPH_TESTS, refuse_past
+from causalfair.data.privacy import MIN_CELL
 from causalfair.data.progress import progress
 from causalfair.inference.corrections import holm
 from causalfair.inference.evidence import Evidence, Options
@@ -36,7 +37,7 @@ class GraphFit:
         return bool(self.missing_edges)
 
     def to_dict(self) -> dict[str, Any]:
-        kept = ("independence", "verdict", "p_value", "p_adjusted", "overlap")
+        kept = ("independence", "verdict", "p_value", "p_adjusted", "overlap", "withheld")
         tests = [{key: value for key, value in test.to_dict().items() if key in kept} for test in self.tests]
         return {
             "rejected": self.rejected,
@@ -45,7 +46,8 @@ class GraphFit:
         }
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.to_dict()["tests"])
+        whole = replace(self, tests=tuple(replace(test, min_cell=0) for test in self.tests))
+        return pd.DataFrame(whole.to_dict()["tests"]).drop(columns="withheld", errors="ignore")
 
     def __str__(self) -> str:
         if not self.tests:
@@ -62,10 +64,16 @@ class GraphFit:
 
 
 def check_graph(
-    data: Any, graph: FairnessGraph, *, counts: str | None = None, seed: int = 0, significance: float = 0.05
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    significance: float = 0.05,
+    min_cell: int = MIN_CELL,
 ) -> GraphFit:
     """Test whether the data fit the graph's edges, and name the edges that they ask for."""
-    options = Options(significance, seed=seed)
+    options = Options(significance, seed=seed, min_cell=min_cell)
     return graph_fit_of(encode(data, graph, counts, seed=seed), options)
 
 

@@ -15,6 +15,7 @@ from causalfair.data.columns import Categorical, Column, Continuous, Floats
 from causalfair.data.dataset import Dataset, FromDataset, encode
 from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL
 from causalfair.errors import CausalFairError, listing, suggestion
 from causalfair.inference import hierarchical
 from causalfair.inference.arviz_bridge import as_chains, to_arviz
@@ -27,6 +28,8 @@ from causalfair.inference.sampling import Chains, Diagnostics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from causalfair.inference.disclosure import ShownIndices
 
 Pooling = Literal["none", "hierarchical"]
 _ENTROPIES = {
@@ -50,6 +53,7 @@ class Indices(FromDataset, Mapping[str, Estimate]):
     priors: Priors
     chains: Chains | None = field(default=None, repr=False)
     not_compared: NotCompared | None = None
+    min_cell: int = field(default=MIN_CELL, repr=False)
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.estimates:
@@ -80,11 +84,18 @@ class Indices(FromDataset, Mapping[str, Estimate]):
         """The same in each stratum of the explainable features."""
         return stratum_rates(self.dataset, self.priors)
 
+    def shown(self) -> "ShownIndices":
+        """A copy without the figures of fewer than ``min_cell`` people."""
+        from causalfair.inference.disclosure import ShownIndices
+
+        return ShownIndices.of(self)
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: estimate.to_dict() for name, estimate in self.items()}
+        return {name: estimate.to_dict() for name, estimate in self.shown().items()}
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame.from_dict(self.to_dict(), orient="index").rename_axis("index")
+        rows = {name: estimate.to_dict() for name, estimate in self.items()}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("index")
 
     def to_arviz(self) -> Any:
         """The draws as labelled chains, with the hierarchical model's parameters if it was fitted."""
@@ -101,10 +112,12 @@ class Indices(FromDataset, Mapping[str, Estimate]):
     def plot(self) -> "Figure":
         from causalfair.presentation.plots.audit import plot_gap
 
-        return plot_gap(self)
+        return plot_gap(self.shown())
 
     def __str__(self) -> str:
-        return "\n".join(f"{name:31}{estimate}" for name, estimate in self.items())
+        from causalfair.presentation.findings import describe_indices
+
+        return describe_indices(self.shown())
 
 
 def fairness_indices(
@@ -116,9 +129,10 @@ def fairness_indices(
     draws: int = DRAWS,
     priors: Priors | None = None,
     pooling: Pooling = "none",
+    min_cell: int = MIN_CELL,
 ) -> Indices:
     """The indices of an audit, without its tests."""
-    options = Options(draws=draws, seed=seed)
+    options = Options(draws=draws, seed=seed, min_cell=min_cell)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
     return indices_of(dataset, options, check_priors(priors), pooling)
@@ -168,7 +182,7 @@ def indices_of(dataset: Dataset, options: Options, priors: Priors, pooling: Pool
         if stratified:
             conditional = _information_indices(table, options.draws, rng) if len(table) > 1 else plain
             estimates |= {f"conditional_{name}": estimate for name, estimate in conditional.items()}
-    indices = Indices(estimates, overlap, dataset, priors)
+    indices = Indices(estimates, overlap, dataset, priors, min_cell=options.min_cell)
     if pools and table is not None:
         return with_pooled_gap(indices, hierarchical.pool_gaps(table, priors, options.draws, options.seed), 0)
     return indices

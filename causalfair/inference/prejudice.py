@@ -10,6 +10,7 @@ from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence, check_kind
+from causalfair.data.privacy import MIN_CELL
 from causalfair.errors import GraphError, listing
 from causalfair.inference.evidence import (
     GAP_TOLERANCE,
@@ -57,18 +58,29 @@ class PrejudiceTest:
     not_compared: NotCompared | None = None
     robustness: float | None = None
     driven_by: tuple[tuple[str, str], ...] = ()
+    dataset: Dataset | None = field(default=None, repr=False, compare=False)
+    min_cell: int = field(default=MIN_CELL, repr=False)
+    withheld: str = field(default="", repr=False)
+
+    def shown(self) -> "PrejudiceTest":
+        """A copy without the figures of fewer than ``min_cell`` people. Its ``withheld`` says so."""
+        from causalfair.inference.disclosure import shown_test
+
+        return shown_test(self)
 
     def to_dict(self) -> dict[str, Any]:
-        nested = {"effect": self.effect, "given_explainable": self.given_explainable}
+        test = self.shown()
+        nested = {"effect": test.effect, "given_explainable": test.given_explainable}
         plain = {name: None if part is None else part.to_dict() for name, part in nested.items()}
-        plain["not_compared"] = None if self.not_compared is None else vars(self.not_compared)
-        local_gaps = [vars(local) for local in self.local_gaps]
-        return vars(self) | plain | {"independence": str(self.independence), "local_gaps": local_gaps}
+        plain["not_compared"] = None if test.not_compared is None else vars(test.not_compared)
+        local_gaps = [vars(local) for local in test.local_gaps]
+        own = {name: value for name, value in vars(test).items() if name not in ("dataset", "min_cell")}
+        return own | plain | {"independence": str(self.independence), "local_gaps": local_gaps}
 
     def __str__(self) -> str:
         from causalfair.presentation.findings import describe_test
 
-        return describe_test(self)
+        return describe_test(self.shown())
 
 
 def prejudice_test(
@@ -81,10 +93,11 @@ def prejudice_test(
     significance: float = 0.05,
     tolerance: float = GAP_TOLERANCE,
     draws: int = DRAWS,
+    min_cell: int = MIN_CELL,
 ) -> PrejudiceTest:
     """Test one kind of prejudice, with no correction for other tests."""
     check_kind(kind)
-    options = Options(significance, tolerance, draws, seed)
+    options = Options(significance, tolerance, draws, seed, min_cell)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
     evidence = gather_evidence(dataset, [kind], options)
@@ -177,6 +190,8 @@ def conclude(
         evidence.local_gaps if verdict == "detected" else (),
         evidence.exact,
         left_out=dataset.left_out,
+        dataset=dataset,
+        min_cell=options.min_cell,
     )
 
 

@@ -1,7 +1,7 @@
 """Ranking the features that carry the sensitive feature to the outcome."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import Independence
+from causalfair.data.privacy import MIN_CELL
 from causalfair.data.progress import progress
 from causalfair.errors import GraphError
 from causalfair.inference.corrections import holm
@@ -46,9 +47,19 @@ class Proxies:
     """The features, those that carry the most first."""
 
     ranking: tuple[Proxy, ...]
+    dataset: Dataset | None = field(default=None, repr=False, compare=False)
+    min_cell: int = field(default=MIN_CELL, repr=False)
+    withheld: str = field(default="", repr=False)
+
+    def shown(self) -> "Proxies":
+        """A copy with None for the figures of fewer than ``min_cell`` people. Its ``withheld`` says so."""
+        from causalfair.inference.disclosure import shown_proxies
+
+        return shown_proxies(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"ranking": [vars(proxy) for proxy in self.ranking]}
+        shown = self.shown()
+        return {"ranking": [vars(proxy) for proxy in shown.ranking], "withheld": shown.withheld}
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(map(vars, self.ranking), columns=list(Proxy.__annotations__))
@@ -56,26 +67,38 @@ class Proxies:
     def plot(self) -> "Figure":
         from causalfair.presentation.plots.audit import plot_proxies
 
-        return plot_proxies(self)
+        return plot_proxies(self.shown())
 
     def __str__(self) -> str:
+        shown = self.shown()
         carriers = [
-            f"{proxy.feature} ({proxy.role}): {proxy.dependence:.2f} with the group, "
-            f"{proxy.bearing:.2f} with the outcome"
-            for proxy in self.ranking
-            if proxy.carries
+            f"{proxy.feature} ({proxy.role}): {_ties(proxy)}" for proxy in shown.ranking if proxy.carries
         ]
         if not carriers:
             return "No feature is shown to be tied to both the group and the outcome."
-        rest = [f"and {len(carriers) - 5} more"] * (len(carriers) > 5)
+        rest = [f"and {len(carriers) - 5} more"] * (len(carriers) > 5) + [shown.withheld] * bool(
+            shown.withheld
+        )
         return "\n".join(["Features tied to both, from 0 (not at all) to 1 (wholly):", *carriers[:5], *rest])
 
 
+def _ties(proxy: Proxy) -> str:
+    if proxy.dependence is None:
+        return "withheld"
+    return f"{proxy.dependence:.2f} with the group, {proxy.bearing:.2f} with the outcome"
+
+
 def proxies(
-    data: Any, graph: FairnessGraph, *, counts: str | None = None, seed: int = 0, significance: float = 0.05
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    significance: float = 0.05,
+    min_cell: int = MIN_CELL,
 ) -> Proxies:
     """Rank the graph's features by how much of S they could carry to Y."""
-    options = Options(significance, seed=seed)
+    options = Options(significance, seed=seed, min_cell=min_cell)
     return proxies_of(encode(data, graph, counts, seed=seed), options)
 
 
@@ -106,7 +129,9 @@ def proxies_of(dataset: Dataset, options: Options) -> Proxies:
         )
         for feature, size, p_values, p_both in zip(graph.features, sizes, adjusted, both, strict=True)
     ]
-    return Proxies(tuple(sorted(ranking, key=lambda proxy: (not proxy.carries, -proxy.score))))
+    return Proxies(
+        tuple(sorted(ranking, key=lambda proxy: (not proxy.carries, -proxy.score))), dataset, options.min_cell
+    )
 
 
 def _size(evidence: Evidence) -> float:

@@ -11,6 +11,7 @@ from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.kinds import KINDS, Independence
+from causalfair.data.privacy import MIN_CELL
 from causalfair.errors import CausalFairError, LimitError
 from causalfair.inference.causation import (
     Causation,
@@ -124,30 +125,13 @@ class Audit(Reportable):
         done = self.parts
         return {name: self._obstacles[name] for name in sorted(self._obstacles) if name not in done}
 
+    def shown(self) -> "Audit":
+        from causalfair.jobs.shown import ShownAudit
+
+        return ShownAudit.of(self)
+
     def to_dict(self) -> dict[str, Any]:
-        dataset = self.dataset
-        return {
-            "graph": self.graph.to_dict(),
-            "options": vars(self.options) | {"priors": vars(self.indices.priors)},
-            "rows_used": self.rows_used,
-            "rows_dropped": self.rows_dropped,
-            "data": {
-                "fingerprint": dataset.fingerprint(),
-                "dropped": dict(dataset.dropped),
-                "groups": dataset.groups and vars(dataset.groups),
-                "outcomes": dataset.outcomes and vars(dataset.outcomes),
-                "readings": self.readings,
-                "unused_columns": self.unused_columns,
-                "notes": dataset.notes,
-            },
-            "prejudice": {kind: test.to_dict() for kind, test in self.prejudice.items()},
-            "indices": self.indices.to_dict(),
-            "gap_overlap": self.indices.overlap,
-            "rates": self.indices.rates.to_dict("records") if dataset.is_binary else None,
-            "diagnostics": self.diagnostics and self.diagnostics.to_dict(),
-            **{name: part.to_dict() for name, part in self.parts.items()},
-            "not_done": self.not_done,
-        }
+        return self.shown().to_dict()
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each test, index and causal bound."""
@@ -175,7 +159,7 @@ class Audit(Reportable):
         """One of the report's figures: findings, graph, gap, rates, proxies, or the name of a part."""
         from causalfair.presentation.plots.audit import plot_audit
 
-        return plot_audit(self, which)
+        return plot_audit(self.shown(), which)
 
 
 def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:
@@ -202,6 +186,7 @@ def audit(
     model: Any = None,
     rules: bool = False,
     situations: bool = False,
+    min_cell: int = MIN_CELL,
 ) -> Audit:
     """Test decisions for each kind of prejudice, measure the gaps, and bound their causes.
 
@@ -214,8 +199,9 @@ def audit(
         model: The function or estimator that made the decisions. Direct prejudice is then settled
             by calling it.
         rules, situations: Add ``discriminatory_rules`` and ``situation_test`` with their defaults.
+        min_cell: Pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
     """
-    options = Options(significance, tolerance, draws, seed)
+    options = Options(significance, tolerance, draws, seed, min_cell)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
     check_pooling(dataset, pooling)

@@ -1,7 +1,7 @@
 """Auditing many groups against a reference, with error controlled over them all."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.kinds import KINDS
 from causalfair.data.labels import find_label
 from causalfair.data.limits import MAX_GROUPS, refuse_past
+from causalfair.data.privacy import MIN_CELL
 from causalfair.data.progress import progress
 from causalfair.data.sides import split_sides
 from causalfair.errors import DataError, listing
@@ -52,8 +53,11 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
     def __len__(self) -> int:
         return len(self.audits)
 
+    def shown(self) -> "GroupAudits":
+        return replace(self, audits={group: each.shown() for group, each in self.items()})
+
     def to_dict(self) -> dict[str, Any]:
-        rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped}
+        rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped, "left_out": self.left_out}
         return {
             "reference": self.reference,
             **rows,
@@ -67,7 +71,7 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
     def plot(self) -> "Figure":
         from causalfair.presentation.plots.audit import plot_groups
 
-        return plot_groups(self)
+        return plot_groups(self.shown())
 
 
 def audit_groups(
@@ -82,6 +86,7 @@ def audit_groups(
     draws: int = DRAWS,
     priors: Priors | None = None,
     pooling: Pooling = "none",
+    min_cell: int = MIN_CELL,
 ) -> GroupAudits:
     """Audit each value of S, or each intersection of its columns, against a reference group.
 
@@ -89,7 +94,7 @@ def audit_groups(
     pools values
     into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
     """
-    options, priors = Options(significance, tolerance, draws, seed), check_priors(priors)
+    options, priors = Options(significance, tolerance, draws, seed, min_cell), check_priors(priors)
     dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed)
     (sensitive,) = dataset.categorical([graph.sensitive])
     refuse_past(

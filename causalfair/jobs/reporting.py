@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 from causalfair.data.dataset import FromDataset
 from causalfair.data.writing import refuse_overwriting, write_whole
 
 
 class Reportable(FromDataset, ABC):
+    @abstractmethod
+    def shown(self) -> Self:
+        """A copy without the figures of fewer than ``min_cell`` people. Every output is made from it."""
+
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
 
@@ -22,7 +26,7 @@ class Reportable(FromDataset, ABC):
         """A self-contained report, also written to ``path`` if one is given."""
         from causalfair.presentation.report import html_report
 
-        return self._written(html_report(self), path)
+        return self._written(html_report(self.shown()), path)
 
     def _written(self, text: str, path: str | PathLike[str] | None) -> str:
         if path is not None:
@@ -38,4 +42,4 @@ class Reportable(FromDataset, ABC):
     def __repr__(self) -> str:
         from causalfair.presentation.text import text_page
 
-        return text_page(self)
+        return text_page(self.shown())

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from causalfair.data.dataset import Dataset
-from causalfair.data.estimate import Estimate
+from causalfair.data.estimate import Estimate, Withheld
 from causalfair.data.paths import OpenPath
 from causalfair.errors import LimitError
+from causalfair.inference.disclosure import ShownIndices
 from causalfair.inference.evidence import percent
 from causalfair.inference.prejudice import PrejudiceTest
 from causalfair.jobs.audit import Audit
@@ -41,6 +42,10 @@ class Finding:
 def names(items: Iterable[str], most: int = 15) -> str:
     listed = list(items)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def people(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
 
 
 def kind_title(kind: str) -> str:
@@ -84,6 +89,7 @@ def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
         dataset.groups
         and test.scale == "partial correlation"
         and test.effect
+        and not isinstance(test.effect, Withheld)
         and not _spans_zero(test.effect)
     ):
         return f"{link}, and is {_side(test.effect.value)} on average in the protected group"
@@ -91,6 +97,10 @@ def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
         return link + ", and which group fares better varies" * (test.direction == "mixed")
     who = f"{dataset.graph.sensitive} = {names(dataset.groups.named, 3)}"
     fares = f"the protected group ({who}) fares {_FARES[test.direction]}"
+    if isinstance(test.effect, Withheld):
+        return fares
+    if _spans_zero(test.effect) and not test.local_gaps:
+        return f"{fares} in some places, though not clearly on average"
     if _spans_zero(test.effect):
         clearest = test.local_gaps[0]
         return f"{fares} where {clearest.column} is {clearest.level}, though not clearly on average"
@@ -210,7 +220,7 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
         p_value = "below 0.0001" if test.p_adjusted < 1e-4 else f"{test.p_adjusted:.2g}"
         name = "P-value" if dataset is None and test.p_adjusted == test.p_value else "Adjusted p-value"
         sentences.append(f"{name} {p_value}; {percent(test.overlap)} of rows could be compared.")
-    return sentences
+    return sentences + [test.withheld] * bool(test.withheld)
 
 
 def _side(gap: float) -> str:
@@ -231,15 +241,23 @@ def describe_test(test: PrejudiceTest) -> str:
     return " ".join([f"{kind_title(test.kind)}: {test.verdict}.", _question(test), *_sentences(test, None)])
 
 
+def describe_indices(indices: ShownIndices) -> str:
+    lines = [f"{name:31}{estimate}" for name, estimate in indices.items()]
+    return "\n".join(filter(None, [*lines, indices.withheld]))
+
+
 def sizes(result: Audit) -> list[str]:
     """The groups' rates, and how the gap between them splits."""
-    indices, lines = result.indices, []
+    indices, lines = result.indices.shown(), []
     if result.dataset.is_binary:
         for group, rate in indices.rates.iterrows():
-            lines.append(
-                f"{result.graph.sensitive} = {group}: {rate['favorable']:,} of {rate['rows']:,} favourable, "
-                f"{rate['rate']:.1%} ({rate['low']:.1%} to {rate['high']:.1%})."
-            )
+            figures = f"{people(rate['rows'])}, rate withheld"
+            if not math.isnan(rate["rate"]):
+                figures = (
+                    f"{rate['favorable']:,} of {rate['rows']:,} favourable, "
+                    f"{rate['rate']:.1%} ({rate['low']:.1%} to {rate['high']:.1%})"
+                )
+            lines.append(f"{result.graph.sensitive} = {group}: {figures}.")
     meanings = {"cv_score": "Gap, unprotected minus protected (CV score)"}
     if result.graph.explainable:
         meanings |= {
@@ -255,6 +273,7 @@ def sizes(result: Audit) -> list[str]:
         "conditional_association": "  with the accepted grounds held fixed",
     }
     lines += [f"{meaning}: {indices[name]}" for name, meaning in meanings.items() if name in indices]
+    lines += [indices.withheld] * bool(indices.withheld)
     return lines + ([str(result.diagnostics)] if result.diagnostics else [])
 
 

@@ -5,6 +5,7 @@ import html
 import io
 import json
 from functools import cache
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
@@ -18,12 +19,14 @@ from causalfair.presentation.plots.audit import available_plots
 
 def html_report(result: object) -> str:
     assert isinstance(result, Audit | GroupAudits)
+    audits: Any = [result] if isinstance(result, Audit) else result.values()
     settings = vars(result.options) | {"graph": result.dataset.graph.to_dict()}
     context = {
         "result": result,
         "say": findings,
         "graph": result.dataset.graph,
         "version": __version__,
+        "fingerprint": result.dataset.fingerprint() if all(each.fingerprint for each in audits) else None,
         "settings": {
             name: json.dumps(value, ensure_ascii=False, default=str) for name, value in settings.items()
         },

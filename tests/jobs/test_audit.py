@@ -88,7 +88,7 @@ def test_row_order_label_names_and_counts_change_nothing(seed, rows):
 
 
 def test_json_is_strict_and_holds_its_graph(tmp_path):
-    result = cf.audit(fair(0, 12), GRAPH)
+    result = cf.audit(fair(0, 12), GRAPH, min_cell=1)
     result.to_json(tmp_path / "result.json")
     written = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
     assert written["format_version"] == 1

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_result_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_output_arguments(parser)
+    options.add_min_cell_argument(parser)
     parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML report")
     parser.add_argument(
         "--fail-on",
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         reference, args.unprotected = args.unprotected, None
     graph = options.graph_from(args)
     options.check_outputs(args, args.report, args.csv)
-    names = ("counts", "seed", "significance", "tolerance", "pooling")
+    names = ("counts", "seed", "significance", "tolerance", "pooling", "min_cell")
     settings: Mapping[str, Any] = {name: getattr(args, name) for name in names}
     if not args.groups:
         return present(

@@ -13,4 +13,4 @@ add_arguments = add_result_arguments
 def run(args: argparse.Namespace) -> int:
     if not args.json:
         options.say("Graduate admissions at Berkeley in 1973 (Bickel, Hammel and O'Connell, 1975).\n")
-    return present(audit(berkeley(), berkeley_graph(), counts="Freq"), args)
+    return present(audit(berkeley(), berkeley_graph(), counts="Freq", min_cell=args.min_cell), args)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL
 from causalfair.data.writing import refuse_overwriting, write_whole
 from causalfair.errors import CausalFairError, GraphError
 from causalfair.presentation.export import csv_text, json_text
@@ -102,6 +103,11 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--csv", metavar="FILE", help="also write the result as a table")
 
 
+def add_min_cell_argument(parser: argparse.ArgumentParser) -> None:
+    summary = f"withhold the figures of fewer people than this (default: {MIN_CELL}; 1 shows everything)"
+    parser.add_argument("--min-cell", type=int, default=MIN_CELL, metavar="PEOPLE", help=summary)
+
+
 def check_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
     """No output may replace an input, or another output."""
     paths = list(filter(None, outputs))
@@ -124,5 +130,6 @@ def say(text: str) -> None:
 def show(result: Any, args: argparse.Namespace) -> None:
     """Print a result that has ``to_dict``, ``to_frame`` and a text form."""
     if args.csv:
-        write_csv(result.to_frame(), args.csv, args)
+        shown = result.shown() if hasattr(result, "shown") else result
+        write_csv(shown.to_frame(), args.csv, args)
     say(json_text(result.to_dict()) if args.json else str(result))

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from causalfair.data.estimate import Estimate
+from causalfair.data.estimate import Estimate, Withheld
 from causalfair.errors import CausalFairError, listing
+from causalfair.inference.disclosure import MOST_STRATA
 from causalfair.inference.evidence import ASSOCIATION_TOLERANCE
 from causalfair.inference.indices import Indices
 from causalfair.inference.proxies import Proxies
@@ -54,11 +55,20 @@ def plot_audit(result: Audit, which: str) -> Figure:
     return plots[which]()
 
 
+def _mark_withheld(axes: Axes, row: float, colour: str = GREY) -> None:
+    place = axes.get_yaxis_transform()
+    axes.text(
+        0.99, row, "withheld for privacy", transform=place, ha="right", va="center", size=8, color=colour
+    )
+
+
 def _intervals(
     axes: Axes, estimates: Mapping[str, Estimate | None], colours: Sequence[str], band: float = 0
 ) -> None:
     for row, (estimate, colour) in enumerate(zip(estimates.values(), colours, strict=True)):
-        if estimate is not None:
+        if isinstance(estimate, Withheld):
+            _mark_withheld(axes, row)
+        elif estimate is not None:
             axes.hlines(row, *estimate.interval(), color=colour, lw=2)
             axes.plot(estimate.value, row, "o", color=colour)
     label_rows(axes, estimates)
@@ -109,17 +119,17 @@ def plot_gap(indices: Indices) -> Figure:
 
 def plot_rates(indices: Indices) -> Figure:
     """Each group's rate, overall and in the largest strata."""
+    indices = indices.shown()
     graph, overall = indices.dataset.graph, indices.rates
     blocks = {"everyone": overall}
     title = "Favourable rates and 95% intervals"
     if graph.explainable and indices.dataset.is_discrete(graph.explainable):
         rates = indices.stratum_rates
         strata = rates.droplevel(-1).index
-        sizes = rates["rows"].groupby(strata.to_flat_index(), sort=False).sum()
-        shown = sizes.index[sizes.rank(ascending=False, method="first") <= _MOST_ROWS]
-        blocks |= {", ".join(np.atleast_1d(key)): rates[strata.isin([key])] for key in shown}
+        blocks |= {", ".join(np.atleast_1d(key)): rates[strata.isin([key])] for key in strata.unique()}
+        count = len(indices.dataset.table(graph.explainable).counts)
         title += f", by {', '.join(graph.explainable)}"
-        title += f" (the {_MOST_ROWS} largest of {len(sizes):,})" * (len(sizes) > _MOST_ROWS)
+        title += f" (the {MOST_STRATA} largest of {count:,})" * (count > MOST_STRATA)
     figure = new_figure(7, 1.4 + 0.36 * len(blocks))
     figure.suptitle(plain(title, 80), size=11)
     axes = add_axes(figure)
@@ -128,6 +138,8 @@ def plot_rates(indices: Indices) -> Figure:
     ):
         for row, block in enumerate(blocks.values()):
             own = block[block["side"] == side]
+            if own["rate"].isna().any():
+                _mark_withheld(axes, row + offset, colour)
             axes.hlines([row + offset] * len(own), own["low"], own["high"], color=colour, lw=2)
             axes.plot(
                 own["rate"],
@@ -149,16 +161,13 @@ def plot_proxies(proxies: Proxies) -> Figure:
     figure = new_figure(7, 1.3 + 0.34 * len(ranking))
     axes = add_axes(figure, title="How closely each feature is tied to the group and the outcome")
     rows = np.arange(len(ranking))
-    axes.barh(rows - 0.2, [proxy.dependence for proxy in ranking], 0.4, color=ORANGE, label="to the group")
-    axes.barh(
-        rows + 0.2,
-        [proxy.bearing for proxy in ranking],
-        0.4,
-        color=BLUE,
-        label="to the outcome, within groups",
-    )
-    axes.set_yticks(rows, [plain(proxy.feature) for proxy in ranking])
-    axes.invert_yaxis()
+    dependence, bearing = np.array([(proxy.dependence, proxy.bearing) for proxy in ranking], dtype=float).T
+    axes.barh(rows - 0.2, dependence, 0.4, color=ORANGE, label="to the group")
+    axes.barh(rows + 0.2, bearing, 0.4, color=BLUE, label="to the outcome, within groups")
+    for row in rows[[proxy.dependence is None for proxy in ranking]]:
+        _mark_withheld(axes, row)
+    label_rows(axes, [proxy.feature for proxy in ranking])
+    axes.set_xlim(left=0)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
