@@ -54,14 +54,17 @@ class GroupAudits(Reportable, Mapping[str, Audit]):
         return len(self.audits)
 
     def shown(self) -> "GroupAudits":
-        return replace(self, audits={group: each.shown() for group, each in self.items()})
+        from causalfair.jobs.shown import shown_together
+
+        return replace(self, audits=shown_together(self.audits))
 
     def to_dict(self) -> dict[str, Any]:
+        audits = self.shown().audits
         rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped, "left_out": self.left_out}
         return {
             "reference": self.reference,
             **rows,
-            "groups": {group: each.to_dict() for group, each in self.items()},
+            "groups": {group: each.to_dict() for group, each in audits.items()},
         }
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """An audit as its outputs show it, without the figures that would describe too few people."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from causalfair.data.dataset import Dataset
@@ -86,3 +86,19 @@ class ShownAudit(Audit):
             "not_done": self.not_done,
             "withheld": self.indices.withheld,
         }
+
+
+def shown_together(audits: Mapping[str, Audit]) -> dict[str, Audit]:
+    """Unless it is a finding, an adjusted p-value can tell how a tiny group's p-value ranks beside it."""
+    shown = {group: each.shown() for group, each in audits.items()}
+    if all(each.indices.shown().detail > Detail.NOTHING for each in shown.values()):
+        return shown
+    for group, each in shown.items():
+        reason = why_withheld("Adjusted p-values", each.options.min_cell)
+        tests = {
+            kind: replace(test, p_adjusted=None, withheld=test.withheld or reason)
+            for kind, test in each.prejudice.items()
+            if test.verdict != "detected" and test.p_adjusted is not None
+        }
+        shown[group] = replace(each, prejudice={**each.prejudice, **tests})
+    return shown

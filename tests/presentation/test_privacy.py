@@ -115,6 +115,14 @@ def test_a_small_group_among_many_on_the_command_line(tmp_path, capsys):
     assert "0 of 1 favourable" in outputs(0, "--min-cell", "1")[0]
 
 
+def test_another_groups_adjusted_p_value_does_not_rank_a_group_of_three():
+    def written(favoured):
+        data = cells(("a", "F", 11, 100), ("a", "M", 20, 101), ("a", "X", favoured, 3))
+        return cf.audit_groups(data, graph(protected=None), reference="M").to_json()
+
+    assert written(0) == written(2)
+
+
 def test_the_report_does_not_change_with_a_hidden_outcome():
     def report(outcome):
         with matplotlib.rc_context({"svg.hashsalt": "fixed"}):
@@ -182,3 +190,31 @@ def test_large_cells_are_all_shown():
     assert "withheld" not in str(result)
     assert len(plotted_rates(result)) == 12
     pd.testing.assert_frame_equal(result.shown().to_frame(), result.to_frame())
+
+
+def test_a_models_report_on_a_group_of_two():
+    model = cf.models.TwoNaiveBayes(graph(unexplainable=["dept"]), remove=None).fit(cells(*DEPARTMENTS))
+    rows = cells(*STAFF, ("b", "F", 0, 2))
+    report = model.evaluate(rows)
+    assert report.gap == report.to_frame().loc[0, "gap"] != 0
+    assert [report.to_dict()[name] for name in ("gap", "cv_score", "unexplained_gap", "npi")] == [None] * 4
+    assert "gap withheld (CV score withheld, unexplained gap withheld)" in str(report)
+    assert model.set_params(min_cell=2).evaluate(rows).to_dict()["gap"] == report.gap
+
+
+@pytest.mark.parametrize("extra", [[], ["--frontier", "--model", "two-naive-bayes"]])
+def test_the_fit_command_withholds_gaps(tmp_path, capsys, extra):
+    cells(*DEPARTMENTS).to_csv(tmp_path / "in.csv")
+    command = ["fit", str(tmp_path / "in.csv"), "--outcome", "y=1", "--sensitive", "s=F", "--folds", "2"]
+    command += ["--unexplainable", "dept", "--randomize", "--csv", str(tmp_path / "out.csv"), *extra]
+    assert main([*command, "--min-cell", "210"]) == 0
+    assert "fewer than 210 people" in capsys.readouterr().out
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert table[["gap", "gap_low", "cv_score", "npi"]].isna().all(axis=None)
+    assert table["accuracy"].notna().any()
+
+
+def test_a_repair_does_not_tell_a_small_cells_labels():
+    repair = cf.models.massage(cells(*DEPARTMENTS, ("f", "F", 0, 1), ("f", "M", 30, 30)), BY_DEPARTMENT)
+    assert repair.changes["promoted"].iloc[-2] == 1
+    assert repair.to_dict()["changes"][-2]["promoted"] is None

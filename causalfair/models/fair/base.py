@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL, check_min_cell
 from causalfair.models.fair.calibration import Calibration
 from causalfair.models.fair.encoding import Encoding
 from causalfair.models.fair.errors import FitError, NotFittedError, check_choice, check_number, check_seed
@@ -42,6 +43,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         rate: The share to accept, or ``"observed"`` for the training data's. By default, the most accurate.
         randomize: Whether a lottery may split people who share a score. It draws by the rows' index labels.
         random_state: The seed of all that is random.
+        min_cell: Printed and JSON reports withhold the figures of fewer people than this.
 
     Attributes:
         classes_: The outcome's two labels, sorted.
@@ -57,6 +59,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     rate: float | str | None = None
     randomize: bool = False
     random_state: int = 0
+    min_cell: int = MIN_CELL
 
     def _learn(self, people: People, stratum: Codes) -> "Floats | None":
         """Fit the scorer. Return the training rows' scores where ``_log_odds`` would flatter them."""
@@ -101,6 +104,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_number("tolerance", self.tolerance, 0, 1)
         check_choice("randomize", self.randomize, (False, True))
         check_seed("random_state", self.random_state)
+        check_min_cell(self.min_cell)
         if self.rate not in (None, "observed"):
             check_number("rate, unless None or 'observed',", self.rate, 1e-6, 1 - 1e-6)
 
@@ -247,7 +251,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def _remarks(self, report: DecisionReport) -> list[str]:
         if self.target_ != "indirect" or not abs(report.unexplained_gap) > self.allowed_gap + self.tolerance:
             return []
-        if not self.graph.explainable:
+        if not self.graph.explainable or "unexplained_gap" in report.withheld:
             return []
         kind, favoured = ("reverse ", "protected") if report.unexplained_gap < 0 else ("", "unprotected")
         return [
@@ -257,7 +261,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         ]
 
     def _measure(self, people: People, accepted: Floats) -> DecisionReport:
-        return DecisionReport.measure(people, self.explainable_strata_.locate(people), accepted, self.target_)
+        stratum = self.explainable_strata_.locate(people)
+        return DecisionReport.measure(people, stratum, accepted, self.target_, self.min_cell)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "report_")

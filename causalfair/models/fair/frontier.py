@@ -1,7 +1,7 @@
 """The cross-validated frontier of accuracy against unfairness."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,16 @@ class Frontier:
     def gap_name(self) -> str:
         return "CV score" if self.target == "indirect" else f"gap given {', '.join(self.graph.explainable)}"
 
+    def shown(self) -> "Frontier":
+        """A copy without the figures that the points' reports withhold."""
+        points = (replace(point, held_out=point.held_out and point.held_out.shown()) for point in self.points)
+        return replace(self, points=tuple(points))
+
+    @property
+    def why_withheld(self) -> list[str]:
+        reports = [point.held_out.report for point in self.points if point.held_out]
+        return next((report.why_withheld for report in reports if "gap" in report.withheld), [])
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each point. An ``efficient`` one is beaten by none in both accuracy and size of gap."""
         rows = [
@@ -80,15 +90,16 @@ class Frontier:
         return model
 
     def to_dict(self) -> dict[str, Any]:
-        return {"target": self.target, "folds": self.folds, "points": self.to_frame().to_dict("records")}
+        points = self.shown().to_frame().to_dict("records")
+        return {"target": self.target, "folds": self.folds, "points": points, "notes": self.why_withheld}
 
     def plot(self) -> "Figure":
         from causalfair.presentation.plots.frontier import plot_frontier
 
-        return plot_frontier(self)
+        return plot_frontier(self.shown())
 
     def __str__(self) -> str:
-        frame = self.to_frame()
+        frame = self.shown().to_frame()
         shown = frame.loc[
             frame["failure"] == "", ["model", "setting", "accuracy", "gap", "gap_low", "gap_high"]
         ]
@@ -96,7 +107,8 @@ class Frontier:
         return "\n".join(
             [
                 f"Held-out accuracy and {self.gap_name}, with its 95% interval, over {self.folds} folds:",
-                table.to_string(index=False, float_format="{:z.3f}".format),
+                table.to_string(index=False, float_format="{:z.3f}".format, na_rep="-"),
+                *self.why_withheld,
                 *(f"{p.name}, {p.setting}, failed. {p.failure}" for p in self.points if p.failure),
             ]
         )
@@ -112,6 +124,7 @@ def frontier(
     folds: Any = 5,
     counts: Any = None,
     seed: int = 0,
+    min_cell: int | None = None,
 ) -> Frontier:
     """Cross-validate several models, each at several strengths of its constraint.
 
@@ -122,6 +135,7 @@ def frontier(
             model that promises no target is judged once, as it is, and so is every model if this is None.
         remove: The gap to measure, and the target of each model that leaves its own as ``"auto"``.
         folds: How many to deal at random, or a fold's label for each row.
+        min_cell: Replaces each model's own.
     """
     check_choice("remove", remove, ("auto", *REMOVABLE))
     gaps = _checked_gaps(allowed_gaps)
@@ -133,6 +147,8 @@ def frontier(
         for name, model in _named(models, graph).items()
         for variant in _variants(model, gaps, remove)
     ]
+    for trial in trials if min_cell is not None else ():
+        trial.model.set_params(min_cell=min_cell)
     refuse_past(MAX_FITS, len(trials) * len(dealt), "fits", "Give fewer models, allowed gaps or folds.")
     points = tuple(_judged(trial, dealt, target) for trial in progress(trials, "Cross-validating"))
     if all(point.failure for point in points):

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
+from causalfair.data.estimate import DRAWS, Estimate, Withheld, standard_normal_draws
 from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError, DataError
 from causalfair.inference.discrete.gap_errors import mantel_haenszel_error
@@ -33,8 +33,17 @@ class HeldOut:
     report: DecisionReport
     folds: int
 
+    def shown(self) -> "HeldOut":
+        """A copy without the figures that its report withholds."""
+        accuracy, gap = (
+            Withheld.instead_of(getattr(self, name)) if name in self.report.withheld else getattr(self, name)
+            for name in ("accuracy", "gap")
+        )
+        return HeldOut(accuracy, gap, self.report.shown(), self.folds)
+
     def to_dict(self) -> dict[str, Any]:
-        estimates = {"accuracy": self.accuracy.to_dict(), "gap": self.gap.to_dict()}
+        shown = self.shown()
+        estimates = {"accuracy": shown.accuracy.to_dict(), "gap": shown.gap.to_dict()}
         return {"folds": self.folds, **self.report.to_dict(), **estimates}
 
     def to_frame(self) -> pd.DataFrame:
@@ -44,7 +53,9 @@ class HeldOut:
         return frame
 
     def __str__(self) -> str:
-        return f"Held out, over {self.folds} folds: accuracy {self.accuracy}, gap {self.gap}."
+        shown = self.shown()
+        figures = f"Held out, over {self.folds} folds: accuracy {shown.accuracy}, gap {shown.gap}."
+        return "\n".join([figures, *self.report.why_withheld * isinstance(shown.gap, Withheld)])
 
 
 def cross_validate(
@@ -106,10 +117,10 @@ class Folds:
             except FitError as error:
                 raise FitError(f"Without fold {number + 1} of {len(self)}: {error}") from error
             accepted[held] = model.acceptance(people.frame.iloc[people.rows[held]])
-        return self._measure(accepted, target)
+        return self._measure(accepted, target, model.min_cell)
 
-    def _measure(self, accepted: Floats, target: str | None) -> HeldOut:
-        report = DecisionReport.measure(self.people, self.stratum, accepted, target)
+    def _measure(self, accepted: Floats, target: str | None, min_cell: int) -> HeldOut:
+        report = DecisionReport.measure(self.people, self.stratum, accepted, target, min_cell)
         table = decision_table(self.stratum * (target != "indirect"), self.people, accepted)
         rng = np.random.default_rng(self.seed)
         right = report.accuracy * report.people

@@ -14,6 +14,7 @@ from causalfair.arithmetic.gaps import stratum_rates
 from causalfair.arithmetic.information import expected_if_independent
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL, check_min_cell, withheld
 from causalfair.data.sources import find_column
 from causalfair.models.fair.encoding import Encoding
 from causalfair.models.fair.errors import check_choice, check_seed
@@ -33,34 +34,53 @@ class Repair:
     changes: pd.DataFrame
     before: DecisionReport
     after: DecisionReport
+    _small: tuple[int, ...] = ()  # The rows of ``changes`` whose moves would tell a few people's labels.
 
     def to_frame(self) -> pd.DataFrame:
         return self.data
 
     def to_dict(self) -> dict[str, Any]:
         changes = self.changes.to_dict("records")
+        for row in self._small:
+            changes[row] |= dict.fromkeys(["promoted", "demoted"])
         return {"changes": changes, "before": self.before.to_dict(), "after": self.after.to_dict()}
 
     def __str__(self) -> str:
         promoted, demoted = (self.changes[name].sum() for name in ("promoted", "demoted"))
         moved = f"{promoted:,} promotions and {demoted:,} demotions moved the gap"
-        return "\n".join(
-            [f"{moved} from {self.before.gap:+z.3f} to {self.after.gap:+z.3f}.", *self.after.notes]
+        line = f"{moved} from {self.before.figure('gap')} to {self.after.figure('gap')}."
+        lines = (
+            ["The labels were repaired.", *self.after.why_withheld]
+            if "gap" in self.after.withheld
+            else [line]
         )
+        return "\n".join([*lines, *self.after.notes])
 
 
 def massage(
-    data: Any, graph: FairnessGraph, *, remove: str = "auto", counts: str | None = None, seed: int = 0
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    remove: str = "auto",
+    counts: str | None = None,
+    seed: int = 0,
+    min_cell: int = MIN_CELL,
 ) -> Repair:
     """Relabel the people nearest to the boundary. Given explainable features, this is local massaging."""
-    return _repair(data, graph, remove, counts, seed, copies=False)
+    return _repair(data, graph, remove, counts, seed, min_cell, copies=False)
 
 
 def preferential_sample(
-    data: Any, graph: FairnessGraph, *, remove: str = "auto", counts: str | None = None, seed: int = 0
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    remove: str = "auto",
+    counts: str | None = None,
+    seed: int = 0,
+    min_cell: int = MIN_CELL,
 ) -> Repair:
     """Replace the people nearest to the boundary with copies of others. Every stratum keeps its size."""
-    return _repair(data, graph, remove, counts, seed, copies=True)
+    return _repair(data, graph, remove, counts, seed, min_cell, copies=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -130,10 +150,11 @@ def _repaired(people: People, stratum: Codes, seed: int, copies: bool) -> tuple[
 
 
 def _repair(
-    data: Any, graph: FairnessGraph, remove: str, counts: str | None, seed: int, copies: bool
+    data: Any, graph: FairnessGraph, remove: str, counts: str | None, seed: int, min_cell: int, copies: bool
 ) -> Repair:
     check_choice("remove", remove, ("auto", *REMOVABLE))
     check_seed("seed", seed)
+    check_min_cell(min_cell)
     encoding, people = Encoding.learn(graph, data, None, counts)
     target = resolve(remove, graph)
     given = graph.explainable if target == "explainable_indirect" else ()
@@ -143,7 +164,11 @@ def _repair(
     explainable = Strata.learn(people, graph.explainable)[1]
     old = people.take(places)
     after = DecisionReport.measure(
-        replace(old, weights=repaired.weights), explainable[places], repaired.outcome.astype(float), target
+        replace(old, weights=repaired.weights),
+        explainable[places],
+        repaired.outcome.astype(float),
+        target,
+        min_cell,
     )
     frame = _frame(encoding, people, repaired, counts)
     relabelled = int((repaired.outcome != people.outcome[np.searchsorted(people.rows, repaired.rows)]).sum())
@@ -156,8 +181,9 @@ def _repair(
     return Repair(
         frame,
         _changes(strata.labels(people, stratum), moves),
-        DecisionReport.measure(people, explainable, people.outcome.astype(float), target),
+        DecisionReport.measure(people, explainable, people.outcome.astype(float), target, min_cell),
         replace(after, notes=tuple(notes)),
+        tuple(np.flatnonzero(withheld(table.sum(axis=-1), min_cell)).tolist()),
     )
 
 

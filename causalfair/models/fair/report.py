@@ -1,6 +1,7 @@
 """How accurate and how fair a set of hard decisions is."""
 
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from causalfair.arithmetic import gaps
 from causalfair.arithmetic.indices import INDICES
 from causalfair.data.columns import Codes, Floats
+from causalfair.data.privacy import MIN_CELL, any_too_few, why_withheld
+from causalfair.inference.exposure import Cells, Detail
 from causalfair.models.fair.people import People, decision_table
 
 
@@ -17,7 +20,8 @@ class DecisionReport:
     """Gaps are unprotected minus protected.
 
     ``gap`` is the one that the target bounds: the CV score, or given the explainable features, the
-    Mantel-Haenszel gap. ``unexplained_gap`` is given those features whatever the target.
+    Mantel-Haenszel gap. ``unexplained_gap`` is given those features whatever the target. ``withheld``
+    names the figures that outputs leave out, because they would describe fewer than ``min_cell`` people.
     """
 
     target: str | None
@@ -29,14 +33,22 @@ class DecisionReport:
     unexplained_gap: float
     npi: float
     notes: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    min_cell: int = MIN_CELL
 
     @classmethod
     def measure(
-        cls, people: People, stratum: Codes, accepted: Floats, target: str | None
+        cls, people: People, stratum: Codes, accepted: Floats, target: str | None, min_cell: int
     ) -> "DecisionReport":
         """``stratum`` is of the explainable features."""
         table = decision_table(stratum, people, accepted)
         right = np.where(people.outcome, accepted, 1 - accepted)
+        detail = Cells.of_table(table.sum(axis=-1).round(6)).detail(min_cell)
+        needs = dict.fromkeys(["gap", "cv_score", "unexplained_gap", "npi"], Detail.OVERALL)
+        if len(table) > 1:
+            needs["unexplained_gap"] = Detail.UNEXPLAINED
+            needs["gap"] = Detail.OVERALL if target == "indirect" else Detail.EFFECT
+        everyone = ("accuracy", "favorable_rate") * any_too_few(people.weights.sum(), min_cell)
         return cls(
             target,
             round(people.weights.sum()),
@@ -46,19 +58,34 @@ class DecisionReport:
             float(gaps.cv_score(table)),
             float(gaps.unexplained_gap(table)),
             float(INDICES["npi"](table)),
+            withheld=(*everyone, *(name for name in needs if needs[name] > detail)),
+            min_cell=min_cell,
         )
 
+    def shown(self) -> "DecisionReport":
+        """A copy with NaN for each figure that is withheld."""
+        blanks: dict[str, Any] = dict.fromkeys(self.withheld, math.nan)
+        return replace(self, **blanks)
+
+    @property
+    def why_withheld(self) -> list[str]:
+        return [why_withheld("Some figures", self.min_cell)] * bool(self.withheld)
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"notes": list(self.notes)}
+        lists = {"notes": [*self.notes, *self.why_withheld], "withheld": list(self.withheld)}
+        return asdict(self) | dict.fromkeys(self.withheld) | lists
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame([asdict(self)]).drop(columns="notes")
+        return pd.DataFrame([asdict(self)]).drop(columns=["notes", "withheld", "min_cell"])
+
+    def figure(self, name: str, form: str = "+z.3f") -> str:
+        return "withheld" if name in self.withheld else format(getattr(self, name), form)
 
     def __str__(self) -> str:
         aim = f"removing {self.target.replace('_', ' ')} prejudice" if self.target else "with no target"
         figures = (
-            f"{self.people:,} decisions, {aim}: accuracy {self.accuracy:.3f}, {self.favorable_rate:.1%} "
-            f"favourable, gap {self.gap:+z.3f} (CV score {self.cv_score:+z.3f}, unexplained gap "
-            f"{self.unexplained_gap:+z.3f})."
+            f"{self.people:,} decisions, {aim}: accuracy {self.figure('accuracy', '.3f')}, "
+            f"{self.figure('favorable_rate', '.1%')} favourable, gap {self.figure('gap')} "
+            f"(CV score {self.figure('cv_score')}, unexplained gap {self.figure('unexplained_gap')})."
         )
-        return "\n".join([figures, *self.notes])
+        return "\n".join([figures, *self.notes, *self.why_withheld])

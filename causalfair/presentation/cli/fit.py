@@ -73,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--plot", metavar="FILE", help=f"draw the frontier, as {', '.join(_PLOT_FORMATS)}")
     options.add_output_arguments(parser)
+    options.add_min_cell_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -116,7 +117,7 @@ def _model(name: str, graph: FairnessGraph, args: argparse.Namespace) -> FairCla
         raise CausalFairError(
             f"{name} has no --{min(unknown)}. Leave it out, or use --model {_DEFAULT_MODEL}."
         )
-    model.set_params(**settings)
+    model.set_params(**settings, min_cell=args.min_cell)
     return model
 
 
@@ -124,7 +125,14 @@ def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
     names = args.model or [_DEFAULT_MODEL] * bool(_settings(args))
     chosen = {name: _model(name, graph, args) for name in names} or None
     result = models.frontier(
-        args.file, graph, chosen, remove=args.remove, folds=args.folds, counts=args.counts, seed=args.seed
+        args.file,
+        graph,
+        chosen,
+        remove=args.remove,
+        folds=args.folds,
+        counts=args.counts,
+        seed=args.seed,
+        min_cell=args.min_cell,
     )
     if args.plot:
         image = io.BytesIO()
@@ -168,7 +176,10 @@ class _Fitted:
         }
 
     def to_frame(self) -> pd.DataFrame:
-        parts = {"training": self.model.report_.to_frame(), "held out": self.held_out.to_frame()}
+        parts = {
+            "training": self.model.report_.shown().to_frame(),
+            "held out": self.held_out.shown().to_frame(),
+        }
         return pd.concat(parts, names=["rows"]).reset_index("rows")
 
     def __str__(self) -> str:

@@ -20,6 +20,8 @@ def plot_frontier(frontier: Frontier) -> Figure:
     )
     axes.axvspan(-GAP_TOLERANCE, GAP_TOLERANCE, color=GREEN, alpha=0.1, lw=0)
     axes.axvline(0, color="black", lw=0.8)
+    for reason in frontier.why_withheld:
+        axes.text(0.5, 0.5, plain(reason, 50), transform=axes.transAxes, ha="center", backgroundcolor="white")
     lines, labels = [], []
     for (name, points), colour, marker in zip(models, cycle(PALETTE), cycle(_MARKERS)):
         points = points.sort_values("gap")
