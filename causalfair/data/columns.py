@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from causalfair.data.dates import Calendar
+
 Codes: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.float64]
 MISSING = "(missing)"
@@ -19,7 +21,7 @@ class Categorical:
     A ``sided`` column has two levels in a fixed order: protected then unprotected, or
     unfavourable then favourable. Levels that are numbers or bins are in rising order. An ``ordered`` column
     holds undeclared whole numbers, which may be a quantity or codes. ``unknown_labels`` are the levels
-    besides ``MISSING`` that say only that the value is not known.
+    besides ``MISSING`` that say only that the value is not known. Bins of dates have a ``calendar``.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Categorical:
     sided: bool = False
     ordered: bool = False
     unknown_labels: tuple[str, ...] = ()
+    calendar: Calendar | None = None
 
     def take(self, rows: Any) -> Self:
         return replace(self, codes=self.codes[rows])
@@ -60,7 +63,8 @@ class Continuous:
     """Numbers, with NaN where a row holds none.
 
     ``markers`` says what stands there: 0 for a number, else one more than its place in ``marker_labels``.
-    ``may_be_codes`` marks undeclared whole numbers that repeat, which could name places or jobs.
+    ``may_be_codes`` marks undeclared whole numbers that repeat, which could name places or jobs, and dates
+    that many share. With a ``calendar`` the numbers are days.
     """
 
     name: str
@@ -69,6 +73,7 @@ class Continuous:
     marker_labels: tuple[str, ...] = ()
     reading: str = "continuous"
     may_be_codes: bool = False
+    calendar: Calendar | None = None
 
     def take(self, rows: Any) -> Self:
         return replace(self, values=self.values[rows], markers=self.markers[rows])

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,23 @@ from causalfair.data.columns import (
     Codes,
     Column,
     Continuous,
+    any_unknown,
     distinct_codes,
     joint_codes,
 )
 from causalfair.data.graph import INTERSECTION, FairnessGraph
-from causalfair.data.interpretation import interpret, refuse_identifier, refuse_totals
-from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides
+from causalfair.data.interpretation import (
+    ORDER_KEPT,
+    as_compared,
+    interpret,
+    refuse_identifier,
+    refuse_totals,
+)
+from causalfair.data.labels import find_label
+from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
 from causalfair.data.sources import read_rows, source_path
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
+from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, GraphError, listing
 
 _BIN_IT = " and, as the column is continuous, bins="
@@ -176,12 +185,19 @@ class FromDataset:
 
 
 def encode(
-    data: Any, graph: FairnessGraph, counts: str | None = None, *, keep_rows: bool = False, seed: int = 0
+    data: Any,
+    graph: FairnessGraph,
+    counts: str | None = None,
+    *,
+    keep_rows: bool = False,
+    seed: int = 0,
+    listed: Sequence[Any] = (),
 ) -> Dataset:
     """Read and encode the columns that the graph names.
 
-    Rows without a sensitive value or an outcome, or on neither side, are left out and counted. A missing
-    feature value is kept, as a value of its own. ``keep_rows`` keeps the source's rows apart and in order.
+    Rows without a sensitive value or an outcome, or on neither side, are left out and counted. A row with
+    an unknown feature is kept, and marked. ``keep_rows`` keeps the source's rows apart and in order. For a
+    graph whose sides were taken off, ``listed`` are the values on them, kept even if they say "unknown".
     """
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
@@ -189,6 +205,8 @@ def encode(
     by_value = [*graph.sensitive_columns] if graph.protected or len(graph.sensitive_columns) > 1 else []
     reading = _read_by_value(graph, [*by_value, graph.outcome] if graph.favorable else by_value)
     columns = {name: interpret(name, raw, rows.weights, reading) for name, raw in rows.columns.items()}
+    for name in (*graph.sensitive_columns, graph.outcome):
+        columns[name] = as_compared(columns[name], groups=name != graph.outcome)
     unsided = Dataset(
         graph,
         _intersection([columns[name] for name in graph.sensitive_columns]),
@@ -203,29 +221,32 @@ def encode(
     if counts is not None:
         for column in columns.values():
             refuse_totals(column, rows.weights * _complete_rows(unsided))
-    dataset = with_sides(unsided, graph)
+    dataset = with_sides(unsided, graph, listed)
     for name, column in dataset.columns.items():
         if name not in (*graph.categorical, *graph.continuous):
             refuse_identifier(column, dataset.weights)
     return dataset if keep_rows else dataset.counted()
 
 
-def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
+def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = ()) -> Dataset:
     """The rows on either side of the graph's values. The sensitive column must not have sides yet."""
     complete = _complete_rows(dataset)
     sensitive, groups, sensitive_status = _sided(
-        dataset.sensitive, "protected", graph.protected, graph.unprotected, complete
+        dataset.sensitive, "protected", graph.protected, graph.unprotected, complete, listed
     )
     if dataset.outcomes is None:
         outcome, outcomes, outcome_status = _sided(
-            dataset.outcome, "favorable", graph.favorable, graph.unfavorable, complete
+            dataset.outcome, "favorable", graph.favorable, graph.unfavorable, complete, listed
         )
     else:
         outcome, outcomes, outcome_status = dataset.outcome, dataset.outcomes, np.zeros_like(dataset.weights)
     kept = dataset.weights > 0
     dropped = list(dataset.dropped)
+    unknown = groups.unknown if groups else _blank_words(dataset.sensitive, "protected", listed)
+    nameless = _holding(dataset.sensitive, unknown)
     for reason, rejected in (
-        (f"{sensitive.name} is missing", sensitive_status == ABSENT),
+        (f"{sensitive.name} is missing", (sensitive_status == ABSENT) & ~nameless),
+        (f"{sensitive.name} is unknown ({listing(unknown, 5)})", nameless),
         (f"{outcome.name} is missing", outcome_status == ABSENT),
         (f"{sensitive.name} is in neither group", sensitive_status == NEITHER),
         (f"{outcome.name} is neither favourable nor unfavourable", outcome_status == NEITHER),
@@ -247,6 +268,9 @@ def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
     sided = replace(
         sided,
         dropped=tuple(dropped),
+        notes=tuple(
+            dict.fromkeys([*dataset.notes, *_absences(sensitive, groups), *_absences(outcome, outcomes)])
+        ),
         unrecorded={**dataset.unrecorded, **_by_value_of_s(dataset, outcome_status == ABSENT)},
         undecided={**dataset.undecided, **_by_value_of_s(dataset, outcome_status == NEITHER)},
         pooled={**dataset.pooled, **pooled},
@@ -254,6 +278,27 @@ def with_sides(dataset: Dataset, graph: FairnessGraph) -> Dataset:
     sided = _tidied(sided.take(kept))
     _require_two_groups(sided)
     return sided
+
+
+def _absences(column: Column, sides: Sides | None) -> list[str]:
+    if not (sides and sides.absent):
+        return []
+    return [f"No row of column {column.name!r} holds the listed {listing(sides.absent)}."]
+
+
+def _blank_words(column: Column, role: str, listed: Sequence[Any]) -> tuple[str, ...]:
+    """The labels of an S or Y without sides that stand for a blank, and that the user did not list."""
+    if isinstance(column, Continuous):
+        return unknown_among(column.marker_labels, groups=role == "protected")
+    words = unknown_levels(column, groups=role == "protected")
+    places = {find_label(value, words) for value in listed}
+    return tuple(word for place, word in enumerate(words) if place not in places)
+
+
+def _holding(column: Column, labels: Sequence[str]) -> np.ndarray:
+    if isinstance(column, Continuous):
+        return np.isin(["", *column.marker_labels], labels)[column.markers]
+    return np.isin(column.levels, labels)[column.codes]
 
 
 def _by_value_of_s(dataset: Dataset, rows: np.ndarray) -> Counter[Any]:
@@ -287,21 +332,30 @@ def _intersection(columns: list[Column]) -> Column:
     cell, example = strata_of(parts, len(parts[0].codes))
     cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
     levels = tuple(MISSING if MISSING in labels else INTERSECTION.join(labels) for labels in cells)
-    return Categorical(INTERSECTION.join(part.name for part in parts), cell, levels)
+    unknown = any_unknown([part.take(example) for part in parts], len(example))
+    words = tuple(level for level, blank in zip(levels, unknown, strict=True) if blank and level != MISSING)
+    return Categorical(INTERSECTION.join(part.name for part in parts), cell, levels, unknown_labels=words)
 
 
 def _sided(
-    column: Column, role: str, named: tuple[Any, ...], other: tuple[Any, ...], complete: np.ndarray
+    column: Column,
+    role: str,
+    named: tuple[Any, ...],
+    other: tuple[Any, ...],
+    complete: np.ndarray,
+    listed: Sequence[Any],
 ) -> tuple[Column, Sides | None, Codes]:
     """The column as it is compared, its sides, and each row's status."""
     if isinstance(column, Continuous):
-        if stray := [text for text in column.marker_labels if text != MISSING]:
+        blanks = (MISSING, *_blank_words(column, role, ()))
+        if stray := [text for text in column.marker_labels if text not in blanks]:
             raise DataError(
                 f"Column {column.name!r} holds {listing(stray)} among numbers. Mend or blank those cells."
             )
-        return replace(column, marker_labels=(), reading="continuous"), None, ABSENT * column.missing()
+        return replace(column, marker_labels=()), None, ABSENT * column.missing()
     if not named:
-        return column, None, ABSENT * column.missing()
+        blank = _holding(column, (MISSING, *_blank_words(column, role, listed)))
+        return replace(column, unknown_labels=()), None, ABSENT * blank
     sides = split_sides(column, role, named, other)
     if not other:  # A note under the table is no value of the other side.
         occurring = column.take(complete).without_unused_levels().levels
@@ -311,7 +365,7 @@ def _sided(
     codes = status
     if role == "favorable":
         codes, levels = 1 - status, levels[::-1]
-    reading = column.reading.replace("categorical, as declared", "categorical")
+    reading = column.reading.replace("categorical, as declared", "categorical").replace(ORDER_KEPT, "")
     return Categorical(column.name, codes, levels, reading, sided=True), sides, status
 
 

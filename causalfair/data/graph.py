@@ -10,6 +10,7 @@ import networkx as nx
 import numpy as np
 
 from causalfair.data.dagitty import from_dagitty, to_dagitty
+from causalfair.data.dates import date_cuts
 from causalfair.data.edges import DAG, Edges, read_edges
 from causalfair.data.graph_file import read_declaration, write_declaration
 from causalfair.data.kinds import KINDS, Independence, check_kind
@@ -42,7 +43,7 @@ class FairnessGraph:
         unexplainable: X(U), the other features. An observed node without a role is one.
         hidden: Nodes that the data do not hold.
         categorical, continuous: Columns to read so, whatever they look like.
-        bins: For a number column, its cut points or a number of quantile bins.
+        bins: For a column of numbers or dates, its cut points or a number of quantile bins.
     """
 
     outcome: str
@@ -74,7 +75,7 @@ class FairnessGraph:
         hidden: Names = (),
         categorical: Names = (),
         continuous: Names = (),
-        bins: Mapping[str, int | Sequence[float]] | None = None,
+        bins: Mapping[str, int | Sequence[Any]] | None = None,
     ) -> None:
         columns = _names(sensitive)
         if not columns or len(_names(outcome)) != 1:
@@ -270,6 +271,8 @@ def _bins(name: str, cuts: Any) -> Bins:
     if isinstance(cuts, int | np.integer) and cuts >= 2:
         return int(cuts)
     points = np.asarray(cuts)
+    if points.ndim == 1 and (days := date_cuts(points)) is not None:
+        points = days
     numbers = points.ndim == 1 and points.size and points.dtype.kind in "iuf"
     if numbers and not np.isnan(points).any() and np.all(np.diff(points) > 0):
         return tuple(map(float, points))

@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
+from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, written_days
 from causalfair.data.graph import Bins, FairnessGraph
 from causalfair.data.labels import label
 from causalfair.data.limits import MAX_LEVELS, refuse_past
 from causalfair.data.numerals import shown_numbers
 from causalfair.data.sources import RawColumn
+from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing
 
 MOST_INTEGER_LEVELS = 20
+ORDER_KEPT = ", with the order of the numbers kept"
 # Among words these could be categories (NA, North America), so they mean "missing" only among numbers.
 MISSING_AMONG_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "<na>", ".", "-"})
 _ALWAYS_MISSING = frozenset({"", "?"})
@@ -26,39 +29,104 @@ _NUMBER = re.compile(
 _DRESSED_NUMBER = re.compile(
     r"[-+(−]?\s?[$€£¥]?\s?-?[1-9][\d.,' ]*\s?[%$€£¥kK]?\)?|[-−$€£¥]*0[.,]\d+\s?[%$€£¥]?"
 )
+_UNIT = re.compile("[%$€£¥]")
+_END_OF_TIME = 2_932_896  # 9999-12-31 in days, which databases write for no date.
 _TOTAL = re.compile(r"\b((sub)?totals?|all|sum|overall)\b", re.IGNORECASE)
 _ZERO_PADDED = re.compile(r"0\d+")
 
 
-def interpret(name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph) -> Column:
-    """Read one column as the graph declares, or else as its values show."""
-    numbers, texts = _numbers_and_texts(raw)
-    frequency = np.bincount(raw.codes, weights, len(numbers)).astype(float)
-    numbers[frequency == 0] = np.nan
-    texts = {place: text for place, text in texts.items() if frequency[place]}
-    if name in graph.categorical:
-        return _categorical(name, raw.codes, numbers, texts, frequency, "categorical, as declared")
+def interpret(
+    name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph, calendar: Calendar | None = None
+) -> Column:
+    """Read one column as the graph declares, or else as its values show.
+
+    ``calendar`` is how a model's training data wrote the column, if they held dates.
+    """
+    frequency = np.bincount(raw.codes, weights, len(raw.values) + 1).astype(float)
+    declared = name in graph.continuous or name in graph.bins
+    as_labels = name in graph.categorical or (raw.typed == "category" and not declared)
+    if raw.values.dtype.kind in "mM" and not as_labels:
+        numbers, texts, calendar = _typed_days(raw, frequency)
+    else:
+        numbers, texts = _numbers_and_texts(raw)
+        numbers[frequency == 0] = np.nan
+        texts = {place: text for place, text in texts.items() if frequency[place]}
+        if name in graph.categorical:
+            return _categorical(name, raw.codes, numbers, texts, frequency, "categorical, as declared")
+        if calendar or (not as_labels and mostly_dates(texts)):
+            numbers, texts, calendar = _written_days(name, numbers, texts, calendar, declared)
+    if calendar is None:
+        raw = _undressed(name, raw, numbers, texts, declared)
+        if not declared and not _looks_continuous(name, raw, numbers, texts):
+            levels = _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
+            return levels if as_labels else _with_order(levels, numbers)
+        _check_stray_text(name, numbers, texts)
+    may_be_codes = not declared and _may_be_codes(numbers, frequency, calendar)
+    column = _continuous(name, raw.codes, numbers, texts, calendar, may_be_codes)
+    return binned(column, graph.bins[name], weights) if name in graph.bins else column
+
+
+def _typed_days(raw: RawColumn, frequency: Floats) -> tuple[Floats, dict[int, str], Calendar]:
+    days = np.where(frequency > 0, np.append(as_days(raw.values), np.nan), np.nan)
+    endless = np.flatnonzero(days >= _END_OF_TIME).tolist()
+    days[endless] = np.nan
+    texts = {place: label(raw.values[place]) for place in endless}
+    return days, texts, Calendar(durations=raw.values.dtype.kind == "m")
+
+
+def _written_days(
+    name: str, numbers: Floats, texts: dict[int, str], known: Calendar | None, declared: bool
+) -> tuple[Floats, dict[int, str], Calendar | None]:
+    """The column as days, with the words among them; or as it was, if it holds something else."""
+    plain = numbers[~np.isnan(numbers)]
+    if known is None and len(plain) >= len(texts):
+        return numbers, texts, None
+    days, calendar = written_days(name, texts, known)
+    rest = {place: text for place, text in texts.items() if place not in days}
+    if stray := [*(text for text in rest.values() if not is_no_date(text)), *map(label, plain)]:
+        # Labels such as the school years 2011-12 and 2012-13 are dates only in part.
+        if not (known or declared) and (len(texts) <= MOST_INTEGER_LEVELS or len(days) < 9 * len(stray)):
+            return numbers, texts, None
+        raise DataError(
+            f"Column {name!r} should hold {'durations' if calendar.durations else 'dates'}, but holds "
+            f"{listing(stray, 3)}. Mend or blank those cells, or declare the column categorical."
+        )
+    numbers[list(days)] = list(days.values())
+    blanks = MISSING_AMONG_NUMBERS | {"nat"}
+    return numbers, {place: text for place, text in rest.items() if text.casefold() not in blanks}, calendar
+
+
+def _undressed(
+    name: str, raw: RawColumn, numbers: Floats, texts: dict[int, str], declared: bool
+) -> RawColumn:
+    """Move texts such as $1,200 and 35.5% to the numbers."""
     if np.isinf(numbers).any():
         raise DataError(
             f"Column {name!r} holds infinite values. Replace them with a number, or leave them blank."
         )
-    declared = name in graph.continuous or name in graph.bins
-    # A few such texts are more likely to be labels, as "5-" is in a list of age bands.
-    if declared or (raw.typed != "category" and np.count_nonzero(frequency) > MOST_INTEGER_LEVELS):
-        for place, number in shown_numbers(texts).items():
-            numbers[place] = number
-            del texts[place]
-            raw = replace(raw, typed=None)
-    if not declared and not _looks_continuous(name, raw, numbers, texts):
-        levels = _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
-        return _with_order(levels, numbers) if raw.typed is None else levels
-    _check_stray_text(name, numbers, texts)
-    column = _continuous(name, raw.codes, numbers, texts)
-    if name in graph.bins:
-        return binned(column, graph.bins[name], weights)
+    if raw.typed == "category" and not declared:
+        return raw
+    shown = shown_numbers(texts)
+    distinct = len(texts) + np.count_nonzero(~np.isnan(numbers))
+    if shown and not declared and distinct <= MOST_INTEGER_LEVELS:
+        # A few such texts could be labels, as "5-" is in a list of age bands, unless all have a unit.
+        blanks = unknown_among(list(texts.values()))
+        amounts = (
+            place in shown and _UNIT.search(text) for place, text in texts.items() if text not in blanks
+        )
+        if distinct - len(blanks) <= 2 or not all(amounts):
+            return raw
+    for place, number in shown.items():
+        numbers[place] = number
+        del texts[place]
+    return replace(raw, typed=None) if shown else raw
+
+
+def _may_be_codes(numbers: Floats, frequency: Floats, calendar: Calendar | None) -> bool:
+    """Whether each value could have an effect of its own. Dates can when they name cohorts."""
     known = ~np.isnan(numbers)
-    repeated = frequency[known].sum() > np.unique(numbers[known]).size
-    return replace(column, may_be_codes=bool(not declared and repeated and not np.any(numbers[known] % 1)))
+    people, distinct = frequency[known].sum(), np.unique(numbers[known]).size
+    return bool(people >= 2 * distinct if calendar else people > distinct and not np.any(numbers[known] % 1))
 
 
 def _with_order(column: Categorical, numbers: Floats) -> Categorical:
@@ -67,7 +135,31 @@ def _with_order(column: Categorical, numbers: Floats) -> Categorical:
     words = tuple(level for level in column.levels[len(distinct) :] if level != MISSING)
     if len(distinct) <= max(len(words), 1) or any(re.search(r"\d", word) for word in words):
         return column
-    return replace(column, ordered=len(distinct) > 2, unknown_labels=words)
+    reading = column.reading.replace(_unknown_words(column.unknown_labels), "") + _unknown_words(words)
+    if len(distinct) > 2:
+        reading = reading.replace("categorical", "categorical" + ORDER_KEPT, 1)
+    return replace(column, reading=reading, ordered=len(distinct) > 2, unknown_labels=words)
+
+
+def _unknown_words(words: tuple[str, ...]) -> str:
+    return f"; {listing(words, 5)} taken as unknown" if words else ""
+
+
+def as_compared(column: Column, *, groups: bool) -> Column:
+    """A column read as S or Y, which are not held fixed. Only a word for a blank is unknown there."""
+    if isinstance(column, Continuous):
+        return replace(column, reading=column.calendar.reading if column.calendar else "continuous")
+    if not column.reading.startswith("categorical"):
+        return column
+    blanks = unknown_among(column.levels, groups=groups)
+    ordered = column.ordered and set(column.unknown_labels) <= set(blanks)
+    reading = column.reading.replace(_unknown_words(column.unknown_labels), "")
+    return replace(
+        column,
+        reading=reading if ordered else reading.replace(ORDER_KEPT, ""),
+        ordered=ordered,
+        unknown_labels=blanks,
+    )
 
 
 def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
@@ -133,7 +225,10 @@ def _categorical(
     level_of[list(texts)] = len(distinct) + text_codes
     if merged:
         reading += f"; other capitals of {listing(merged, 5)} count as the same"
-    return Categorical(name, level_of[codes], levels, reading).without_unused_levels()
+    unknown = unknown_among(text_levels)
+    return Categorical(
+        name, level_of[codes], levels, reading + _unknown_words(unknown), unknown_labels=unknown
+    ).without_unused_levels()
 
 
 def _merge_spellings(texts: dict[int, str], frequency: Floats) -> tuple[list[str], Codes, list[str]]:
@@ -147,14 +242,24 @@ def _merge_spellings(texts: dict[int, str], frequency: Floats) -> tuple[list[str
     return levels, np.array([order[text.casefold()] for text in texts.values()], dtype=np.intp), merged
 
 
-def _continuous(name: str, codes: Codes, numbers: Floats, texts: dict[int, str]) -> Continuous:
+def _continuous(
+    name: str,
+    codes: Codes,
+    numbers: Floats,
+    texts: dict[int, str],
+    calendar: Calendar | None,
+    may_be_codes: bool,
+) -> Continuous:
     text_levels, text_codes, _ = _merge_spellings(texts, np.ones(len(numbers)))
     marker_of = np.where(np.isnan(numbers), len(text_levels) + 1, 0)
     marker_of[list(texts)] = text_codes + 1
     markers = marker_of[codes]
     labels = (*text_levels, MISSING)[: markers.max(initial=0)]
     apart = f", with {listing(labels, 5)} kept apart from the numbers" if labels else ""
-    return Continuous(name, numbers[codes], markers, labels, "continuous" + apart)
+    reading = calendar.reading if calendar else "continuous"
+    if may_be_codes:
+        reading += f"{'' if calendar else ' or codes'}, so given smooth terms and level effects"
+    return Continuous(name, numbers[codes], markers, labels, reading + apart, may_be_codes, calendar)
 
 
 def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
@@ -166,7 +271,8 @@ def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
         )
     else:
         cuts = np.array(bins)
-    ends = [label(cut) for cut in cuts]
+        _refuse_years_as_cuts(column, cuts)
+    ends = [column.calendar.show(cut) if column.calendar else label(cut) for cut in cuts]
     ranges = [
         f"up to {ends[0]}",
         *(f"over {low} to {high}" for low, high in pairwise(ends)),
@@ -176,8 +282,23 @@ def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     reading = f"in bins cut at {', '.join(ends)}, as declared; differences inside a bin are not held fixed"
     levels = (*ranges, *column.marker_labels)
     return Categorical(
-        column.name, codes, levels, reading, unknown_labels=column.marker_labels
+        column.name, codes, levels, reading, unknown_labels=column.marker_labels, calendar=column.calendar
     ).without_unused_levels()
+
+
+def _refuse_years_as_cuts(column: Continuous, cuts: Floats) -> None:
+    """Taken as days, years would put everyone in one bin and hold nothing fixed."""
+    dates = column.calendar is not None and not column.calendar.durations
+    if (
+        dates
+        and cuts[0] >= 1900
+        and cuts[-1] <= 2100
+        and np.all(column.values[~column.missing()] > 2 * cuts[-1])
+    ):
+        raise DataError(
+            f"Column {column.name!r} holds dates, so its cut points must be dates too, "
+            f"such as '{cuts[0]:.0f}-12-31'."
+        )
 
 
 def refuse_totals(column: Column, weights: Codes) -> None:
@@ -201,7 +322,7 @@ def refuse_identifier(column: Column, weights: Codes) -> None:
         numbers = np.unique(column.values)
         distinct = len(numbers)
         numbering = rows >= 50 and distinct == rows and not np.any(numbers % 1) and np.ptp(numbers) < 2 * rows
-        identifies, declaration = numbering, "continuous"
+        identifies, declaration = numbering and column.calendar is None, "continuous"
     if identifies:
         raise DataError(
             f"Column {column.name!r} has {distinct:,} different values in {rows:,} rows, so it looks like an "

@@ -17,6 +17,7 @@ def label(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     text = " ".join(unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE).split())
+    text = text.removesuffix(" 00:00:00")  # A date is the same with or without its midnight.
     whole = _WHOLE_NUMBER_WITH_POINT.fullmatch(text)
     return whole[1] if whole else text
 

@@ -139,3 +139,56 @@ def test_a_value_matches_however_it_is_typed(values, favorable):
     frame = pd.DataFrame({"s": list("aabb"), "y": [values[0], values[1], values[0], values[0]]})
     graph = cf.FairnessGraph(outcome="y", favorable=favorable, sensitive="s", protected="a")
     assert cf.fairness_indices(frame, graph)["cv_score"].value == 0.5
+
+
+@pytest.mark.parametrize(
+    ("values", "unknown"),
+    [
+        (["Sales", "NA", "N/A", "null", "nan", "#N/A"], {"NA", "N/A", "null", "nan", "#N/A"}),
+        (["Sales", "Unknown", "Not available", "Missing", "None"], {"Unknown", "Not available", "Missing"}),
+        (["A", "B", "NA"], {"NA"}),
+        (["YES", "NO", "NA"], {"NA"}),
+        (["01", "02", "Unknown"], {"Unknown"}),
+        (["1", "2", "3", "Exempt"], {"Exempt"}),
+        (["EU", "APAC", "NA"], set()),
+        (["Provided", "Not provided", "Declined"], set()),
+    ],
+)
+def test_words_for_a_blank_are_unknown(values, unknown):
+    column = with_feature(values * 4)
+    assert set(column.levels) == set(values)
+    assert column.unknown().tolist() == [value in unknown for value in values] * 4
+    assert ("taken as unknown" in column.reading) == bool(unknown)
+
+
+def test_words_among_bins_are_unknown():
+    assert with_feature([1, 2, 3, "Exempt", None], bins={"x": [2]}).unknown().tolist() == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("values", "flag", "reading"),
+    [
+        ([1, 2, 3, np.nan], "ordered", "order"),
+        (["1", "2", "3", "Exempt"], "ordered", "order"),
+        (["$10", "$20", "$50", "NA"], "ordered", "order"),
+        ([*range(100, 130), np.nan], "may_be_codes", "smooth terms and level effects"),
+    ],
+)
+def test_whole_numbers_read_alike_from_every_source(values, flag, reading, tmp_path):
+    frame = pd.DataFrame(
+        [(s, y, x) for s in "FM" for y in (0, 1, 1) for x in values], columns=["s", "y", "x"]
+    )
+    graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected="F", explainable="x")
+    frame.to_csv(tmp_path / "f.csv", index=False)
+    frame.to_parquet(tmp_path / "f.parquet")
+    table = frame.value_counts(dropna=False).reset_index()
+    for source, counts in (
+        (frame, None),
+        (tmp_path / "f.csv", None),
+        (tmp_path / "f.parquet", None),
+        (table, "count"),
+    ):
+        column = encode(source, graph, counts).features["x"]
+        assert getattr(column, flag)
+        assert reading in column.reading
+        assert column.unknown().sum() == 4

@@ -10,8 +10,11 @@ import pandas as pd
 
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous
 from causalfair.data.dataset import Dataset, encode
+from causalfair.data.dates import Calendar
 from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
+from causalfair.data.labels import folded
+from causalfair.data.numerals import shown_numbers
 from causalfair.data.sides import Sides
 from causalfair.data.sources import RawColumn, find_column, read_rows
 from causalfair.data.table import strata_of
@@ -80,7 +83,7 @@ class Encoding:
 
     def read(self, X: Any, *, with_group: bool = True) -> People:
         """Every row of ``X``, in order. A row's reading does not depend on the others."""
-        frame = typed_frame(X, self.graph)
+        frame = typed_frame(X, self.graph, self._calendars)
         names = [*self.features, *(self.graph.sensitive_columns if with_group else ())]
         columns = self._columns(frame, names)
         unknown = np.full(len(frame), UNKNOWN)
@@ -115,14 +118,18 @@ class Encoding:
         stand_ins = {name: cells.iloc[group] for name, cells in self.group_examples.items()}
         return replace(people, group=np.full(len(people), group), stand_ins=stand_ins)
 
+    @property
+    def _calendars(self) -> dict[str, Calendar]:
+        return {name: column.calendar for name, column in self.features.items() if column.calendar}
+
     def _columns(self, frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Column]:
         raw = read_rows(frame, names, None, keep_rows=True).columns
-        return {name: _interpreted(name, raw[name], self.graph) for name in names}
+        return {name: _interpreted(name, raw[name], self.graph, self._calendars.get(name)) for name in names}
 
 
-def _interpreted(name: str, raw: RawColumn, graph: FairnessGraph) -> Column:
-    if name in graph.categorical:
-        return interpret(name, raw, np.ones(len(raw.codes), dtype=np.int64), graph)
+def _interpreted(name: str, raw: RawColumn, graph: FairnessGraph, calendar: Calendar | None) -> Column:
+    if name in graph.categorical or calendar:
+        return interpret(name, raw, np.ones(len(raw.codes), dtype=np.int64), graph, calendar)
     # A leading row that holds a number keeps a batch with none, such as one blank, from being refused.
     padded = RawColumn(np.append(0, raw.codes + 1), raw.values.astype(_holding_zero(raw)).insert(0, 0))
     return interpret(name, padded, np.ones(len(padded.codes), dtype=np.int64), graph).take(slice(1, None))
@@ -162,10 +169,15 @@ def _with_unseen(column: Column) -> Column:
 
 def _places(labels: Sequence[str], known: Sequence[str]) -> Codes:
     """Where each label stands among the known ones; last, when it is not there."""
-    place = {label.casefold(): index for index, label in enumerate(known)}
+    place = {folded(label): index for index, label in enumerate(known)}
     blank = place.get(MISSING, len(known) - 1)
     place = dict.fromkeys(MISSING_AMONG_NUMBERS, blank) | place
-    return np.array([place.get(label.casefold(), len(known) - 1) for label in labels], dtype=np.intp)
+    keys = [label.casefold() for label in labels]
+    # Training may have read $10 or 10% as a number.
+    strange = {index: key for index, key in enumerate(keys) if key not in place}
+    for index, number in shown_numbers(strange, commas_group=True).items():
+        keys[index] = folded(number)
+    return np.array([place.get(key, len(known) - 1) for key in keys], dtype=np.intp)
 
 
 def _recoded(column: Column, known: Column) -> Column:

@@ -1,5 +1,6 @@
 """Bringing scikit-learn's ``X`` and ``y``, in any form, into one frame."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,18 @@ from causalfair.errors import DataError
 _COUNTS = "causalfair_counts"
 
 
-def typed_frame(data: Any, graph: FairnessGraph) -> pd.DataFrame:
-    """Any source as a frame. A file's continuous features become numbers, as in a frame they would be."""
+def typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) -> pd.DataFrame:
+    """Any source as a frame. A file's continuous features become numbers, as in a frame they would be.
+
+    Dates stay as written, and the columns known to be ``dated`` are not read.
+    """
     frame = read_frame(data, graph.columns)
     if source_path(data) is None:
         return frame
     rows = read_rows(data, graph.features, None, keep_rows=True)
     for name, raw in rows.columns.items():
-        column = interpret(name, raw, rows.weights, graph) if name not in graph.bins else None
-        if isinstance(column, Continuous):
+        column = interpret(name, raw, rows.weights, graph) if name not in (*graph.bins, *dated) else None
+        if isinstance(column, Continuous) and column.calendar is None:
             for place in find_column(name, list(frame.columns)):
                 cells = frame.iloc[:, place].to_numpy(dtype=object)
                 frame.isetitem(place, np.where(column.markers, cells, column.values))

@@ -158,7 +158,8 @@ def fit(data: Any, graph: FairnessGraph, counts: str | None, seed: int, draws: i
     check_draws(draws)
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
-    dataset = encode(data, _by_level(graph), counts, seed=seed)
+    listed = (*graph.protected, *graph.unprotected, *graph.favorable, *graph.unfavorable)
+    dataset = encode(data, _by_level(graph), counts, seed=seed, listed=listed)
     levels = {node: _levels(column) for node, column in dataset.columns.items()}
     posteriors = {}
     for node, parents in fitted_parents(graph, levels).items():

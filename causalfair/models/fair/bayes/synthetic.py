@@ -81,5 +81,6 @@ def _frame(encoding: Encoding, layout: Layout, rows: Rows) -> pd.DataFrame:
         examples = encoding.level_examples[name].array[slots[:-1] > 0]
         columns[name] = examples.take(codes - layout.own_slots(name)[0])
     for (name, (mean, spread)), numbers in zip(layout.scales.items(), rows.moments[1], strict=True):
-        columns[name] = mean + spread * numbers
+        values, calendar = mean + spread * numbers, encoding.features[name].calendar
+        columns[name] = calendar.typed(values) if calendar else values
     return pd.DataFrame(columns).reindex(columns=encoding.graph.columns)
