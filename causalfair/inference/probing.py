@@ -1,11 +1,13 @@
 """Settling direct prejudice in a model that can be called, by changing S and calling it again."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from causalfair.data.alignment import same_labels
 from causalfair.data.columns import Categorical, Codes, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import Estimate, standard_normal_draws
@@ -41,11 +43,11 @@ def probe_model(
             "Pass a pipeline or a function that takes the data's own columns."
         )
 
+    if not people.index.is_unique:  # Repeated labels could not say whose decision is whose.
+        people = people.reset_index(drop=True)
+
     def decide(inputs: pd.DataFrame) -> np.ndarray:
-        decisions = np.asarray(predict(inputs[taken].copy())).squeeze()
-        if decisions.shape != (len(inputs),) or pd.isna(decisions).any():
-            raise CausalFairError("The model must give one decision for each row, and none missing.")
-        return decisions
+        return _matched_decisions(lambda rows: predict(rows[taken].copy()), inputs)
 
     actual = decide(people)
     if _differ(actual, decide(people)).any():
@@ -63,6 +65,60 @@ def probe_model(
         gain += share * _worth(decisions, dataset)
     evidence = _evidence(changed, gain * changed, dataset, options)
     return replace(evidence, method=evidence.method + _disagreement(actual, dataset))
+
+
+def _matched_decisions(predict: Callable[[pd.DataFrame], Any], inputs: pd.DataFrame) -> np.ndarray:
+    """The model's decisions in the order of its inputs."""
+    decisions, labels = _called(predict, inputs)
+    if labels is None:
+        return decisions
+    if not _counts_from_zero(labels):
+        return decisions[_places(labels, inputs.index)]
+    # The labels 0, 1, 2... may be the rows' own, or new ones. Other labels and another order tell which.
+    order = np.random.default_rng(0).permutation(len(inputs))
+    shuffled = inputs.iloc[order]
+    if same_labels(labels, inputs.index):
+        moved = _called(predict, shuffled)[1]
+        if moved is not None and not _counts_from_zero(moved):
+            return decisions[_places(labels, inputs.index)]
+    again, moved = _called(predict, shuffled.set_axis(order + 1))
+    if moved is not None and not _counts_from_zero(moved):
+        return decisions[_places(labels, inputs.index)]
+    if _differ(decisions[order], again).any():
+        raise _unmatched()
+    return decisions
+
+
+def _called(
+    predict: Callable[[pd.DataFrame], Any], inputs: pd.DataFrame
+) -> "tuple[np.ndarray, pd.Index[Any] | None]":
+    result = predict(inputs)
+    decisions = np.asarray(result).squeeze()
+    if decisions.shape != (len(inputs),) or pd.isna(decisions).any():
+        raise CausalFairError("The model must give one decision for each row, and none missing.")
+    return decisions, result.index if isinstance(result, pd.Series | pd.DataFrame) else None
+
+
+def _counts_from_zero(labels: "pd.Index[Any]") -> bool:
+    return labels.equals(pd.RangeIndex(len(labels)))
+
+
+def _places(labels: "pd.Index[Any]", wanted: "pd.Index[Any]") -> Codes:
+    """Where each wanted label stands. Levels that a group-by put in front are passed over."""
+    if labels.nlevels > wanted.nlevels:
+        labels = labels.droplevel(list(range(labels.nlevels - wanted.nlevels)))
+    if labels.equals(wanted):
+        return np.arange(len(wanted))
+    if not same_labels(labels, wanted):
+        raise _unmatched()
+    return labels.get_indexer(wanted)
+
+
+def _unmatched() -> CausalFairError:
+    return CausalFairError(
+        "The index of the model's decisions does not say which row each is for. Return them with the index "
+        "of the frame that the model is given, or as an array in that frame's order."
+    )
 
 
 def _disagreement(decisions: np.ndarray, dataset: Dataset) -> str:

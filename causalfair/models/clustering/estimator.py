@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from causalfair.data.alignment import refuse_reordered
 from causalfair.data.arguments import check_count, random_source
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.limits import refuse_past
@@ -72,6 +73,7 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, *, known: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of ``X``. ``known`` holds each row's known label or labels; ``y`` is ignored."""
         self._check_parameters()
+        refuse_reordered(X, known=known, sample_weight=sample_weight)
         X = self._validated(X, reset=True)
         groups, self._groups = known_groups(known, X.shape[0])
         weights = row_weights(sample_weight, X.shape[0])
@@ -95,6 +97,7 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
     def predict(self, X: Any, *, known: Any = None) -> Codes:
         """The clusters of new rows, whose known groups must have been seen in fitting."""
         check_is_fitted(self)
+        refuse_reordered(X, known=known)
         X = self._validated(X, reset=False)
         codes, labels = known_groups(known, X.shape[0])
         fitted = {group: code for code, group in enumerate(self._groups)}

@@ -188,7 +188,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.rule_ = self._fit_rule(scored, people, levers)
         if levers is not None:
             left_out = self._left_out(scored, people, stratum)
-            if honest := honest_scores(self.rule_, scored, left_out, people, stratum, levers, self._goal):
+            alike = self.strata_.like_people(people)
+            if honest := honest_scores(self.rule_, scored, left_out, people, alike, levers, self._goal):
                 scored, self.rule_ = honest, self._fit_rule(honest, people, levers)
                 self._notes.append(MEMORISED)
         accepted = self.rule_.chance(scored)
@@ -261,8 +262,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         ]
 
     def _measure(self, people: People, accepted: Floats) -> DecisionReport:
-        stratum = self.explainable_strata_.locate(people)
-        return DecisionReport.measure(people, stratum, accepted, self.target_, self.min_cell)
+        return DecisionReport.measure(people, self.explainable_strata_, accepted, self.target_, self.min_cell)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "report_")

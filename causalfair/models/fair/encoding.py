@@ -19,6 +19,7 @@ from causalfair.data.sides import Sides
 from causalfair.data.sources import RawColumn, find_column, read_rows
 from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError, listing
+from causalfair.models.codes import with_codes_as_categories
 from causalfair.models.fair.inputs import labelled_frame, typed_frame
 from causalfair.models.fair.people import UNKNOWN, People, quantile_cuts
 
@@ -53,7 +54,7 @@ class Encoding:
         frame = typed_frame(X, graph)
         labelled, counts = labelled_frame(frame, graph, y, counts)
         graph = _with_fixed_bins(graph, labelled, counts)
-        dataset = encode(labelled, graph, counts, keep_rows=True)
+        dataset, coded = with_codes_as_categories(encode(labelled, graph, counts, keep_rows=True))
         group, outcome = dataset.binary("A fair model")
         assert dataset.groups and dataset.outcomes and dataset.source_rows is not None
         if outcome.codes.min() == outcome.codes.max():
@@ -63,7 +64,14 @@ class Encoding:
             )
         features = {name: _with_unseen(column) for name, column in dataset.features.items()}
         people = People(
-            features, group.codes, outcome.codes, dataset.weights.astype(float), frame, dataset.source_rows
+            features,
+            group.codes,
+            outcome.codes,
+            dataset.weights.astype(float),
+            frame,
+            dataset.source_rows,
+            dropped=dataset.rows_dropped,
+            left_out=tuple(dataset.left_out.items()),
         )
         encoding = cls(
             _with_readings(dataset),
@@ -77,7 +85,7 @@ class Encoding:
             },
             _commonest(labelled, graph.sensitive_columns, people, group.codes),
             _commonest(labelled, [graph.outcome], people, outcome.codes).iloc[:, 0],
-            _notes(dataset),
+            _notes(dataset, coded),
         )
         return encoding, people
 
@@ -90,7 +98,7 @@ class Encoding:
         sensitive = [columns[name] for name in names[len(self.features) :]]
         return People(
             {name: _recoded(columns[name], known) for name, known in self.features.items()},
-            _side_codes(sensitive, self.groups) if with_group else unknown,
+            _side_codes(sensitive, self.groups, self.graph.protected) if with_group else unknown,
             unknown,
             np.ones(len(frame)),
             frame,
@@ -102,7 +110,7 @@ class Encoding:
         people = self.read(X)
         labelled, counts = labelled_frame(people.frame, self.graph, y, counts)
         name = self.graph.outcome
-        side = _side_codes([self._columns(labelled, [name])[name]], self.outcomes)
+        side = _side_codes([self._columns(labelled, [name])[name]], self.outcomes, self.graph.favorable)
         weights = read_rows(labelled, [name], counts, keep_rows=True).weights.astype(float)
         known = (side != UNKNOWN) & (people.group != UNKNOWN) & (weights > 0)
         if not known.any():
@@ -111,6 +119,9 @@ class Encoding:
                 f"No row has both an outcome among {outcomes} and a group among {groups}. "
                 "Use the training data's labels."
             )
+        lacking = np.bincount(people.group, weights * (side == UNKNOWN), UNKNOWN).astype(int).tolist()
+        left_out = tuple(zip(map(", ".join, (self.groups.named, self.groups.other)), lacking, strict=False))
+        people = replace(people, dropped=round(weights[~known].sum()), left_out=left_out)
         return replace(people, outcome=1 - side, weights=weights).take(known)
 
     def as_group(self, people: People, group: int) -> People:
@@ -163,7 +174,9 @@ def _with_readings(dataset: Dataset) -> FairnessGraph:
 
 def _with_unseen(column: Column) -> Column:
     if isinstance(column, Categorical):
-        return replace(column, levels=(*column.levels, UNSEEN))
+        return replace(
+            column, levels=(*column.levels, UNSEEN), unknown_labels=(*column.unknown_labels, UNSEEN)
+        )
     return replace(column, marker_labels=(*column.marker_labels, UNSEEN))
 
 
@@ -188,8 +201,11 @@ def _recoded(column: Column, known: Column) -> Column:
     return replace(known, values=column.values, markers=markers[column.markers])
 
 
-def _side_codes(columns: Sequence[Column], sides: Sides) -> Codes:
-    """0 for the named side and 1 for the other. A label that training never saw is put on neither."""
+def _side_codes(columns: Sequence[Column], sides: Sides, named: Sequence[Any]) -> Codes:
+    """0 for the ``named`` side and 1 for the other. A new label that was not listed is put on neither."""
+    first = tuple(text for text in sides.absent if folded(text) in map(folded, named))
+    second = tuple(text for text in sides.absent if text not in first)
+    sides = replace(sides, named=sides.named + first, other=sides.other + second)
     parts = [column for column in columns if isinstance(column, Categorical)]
     cell, example = strata_of(parts, len(parts[0].codes))
     cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
@@ -223,9 +239,12 @@ def _commonest(frame: pd.DataFrame, names: Sequence[str], people: People, side: 
     return cells.iloc[chosen].reset_index(drop=True)
 
 
-def _notes(dataset: Dataset) -> tuple[str, ...]:
+def _notes(dataset: Dataset, coded: Sequence[str]) -> tuple[str, ...]:
     assert dataset.outcomes
     notes = [f"{count:,} rows were left out because {reason}." for reason, count in dataset.dropped]
+    notes += dataset.notes
+    if coded:
+        notes.append(f"Near numbers in {listing(coded)} are not alike, so each number is a category.")
     if dataset.unused_columns:
         notes.append(f"The graph does not name {listing(dataset.unused_columns)}, so they take no part.")
     for side in (dataset.outcomes.named, dataset.outcomes.other):

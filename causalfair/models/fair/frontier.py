@@ -18,6 +18,7 @@ from causalfair.models.fair.bayes.estimators import TwoNaiveBayes
 from causalfair.models.fair.errors import FitError, check_choice, check_number
 from causalfair.models.fair.held_out import Folds, HeldOut, check_model
 from causalfair.models.fair.prejudice_remover import PrejudiceRemover
+from causalfair.models.fair.report import DecisionReport
 from causalfair.models.fair.target import REMOVABLE, resolve
 from causalfair.models.fair.tree import FairTree
 
@@ -62,6 +63,15 @@ class Frontier:
         reports = [point.held_out.report for point in self.points if point.held_out]
         return next((report.why_withheld for report in reports if "gap" in report.withheld), [])
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self._report.left_out
+
+    @property
+    def _report(self) -> DecisionReport:
+        """Any point's, since all are judged on the same people."""
+        return next(point.held_out.report for point in self.points if point.held_out)
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each point. An ``efficient`` one is beaten by none in both accuracy and size of gap."""
         rows = [
@@ -91,7 +101,13 @@ class Frontier:
 
     def to_dict(self) -> dict[str, Any]:
         points = self.shown().to_frame().to_dict("records")
-        return {"target": self.target, "folds": self.folds, "points": points, "notes": self.why_withheld}
+        return {
+            "target": self.target,
+            "folds": self.folds,
+            "left_out": self.left_out,
+            "points": points,
+            "notes": self.why_withheld,
+        }
 
     def plot(self) -> "Figure":
         from causalfair.presentation.plots.frontier import plot_frontier
@@ -110,6 +126,7 @@ class Frontier:
                 table.to_string(index=False, float_format="{:z.3f}".format, na_rep="-"),
                 *self.why_withheld,
                 *(f"{p.name}, {p.setting}, failed. {p.failure}" for p in self.points if p.failure),
+                *self._report.omissions(),
             ]
         )
 

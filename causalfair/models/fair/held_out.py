@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import MISSING, Categorical, Codes, Floats
 from causalfair.data.estimate import DRAWS, Estimate, Withheld, standard_normal_draws
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.unknowns import unknown_among
 from causalfair.errors import CausalFairError, DataError
 from causalfair.inference.discrete.gap_errors import mantel_haenszel_error
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.encoding import Encoding
+from causalfair.models.fair.encoding import UNSEEN, Encoding
 from causalfair.models.fair.errors import FitError, check_number, check_seed
 from causalfair.models.fair.folds import dealt_folds
 from causalfair.models.fair.inputs import one_for_each_row
@@ -32,6 +33,10 @@ class HeldOut:
     gap: Estimate
     report: DecisionReport
     folds: int
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self.report.left_out
 
     def shown(self) -> "HeldOut":
         """A copy without the figures that its report withholds."""
@@ -55,7 +60,8 @@ class HeldOut:
     def __str__(self) -> str:
         shown = self.shown()
         figures = f"Held out, over {self.folds} folds: accuracy {shown.accuracy}, gap {shown.gap}."
-        return "\n".join([figures, *self.report.why_withheld * isinstance(shown.gap, Withheld)])
+        why = self.report.why_withheld * isinstance(shown.gap, Withheld)
+        return "\n".join([figures, *self.report.omissions(), *why])
 
 
 def cross_validate(
@@ -83,7 +89,7 @@ class Folds:
 
     people: People
     fold: Codes
-    stratum: Codes
+    strata: Strata
     graph: FairnessGraph
     seed: int
 
@@ -100,7 +106,9 @@ class Folds:
                     "One fold holds all of a group or of an outcome, so the others cannot learn it. "
                     "Give more rows, or other folds."
                 )
-        return cls(people, fold, Strata.learn(people, graph.explainable)[1], encoding.graph, seed)
+        return cls(
+            people, fold, Strata.learn(people, graph.explainable)[0], _for_folds(graph, encoding), seed
+        )
 
     def __len__(self) -> int:
         return int(self.fold.max()) + 1
@@ -120,8 +128,9 @@ class Folds:
         return self._measure(accepted, target, model.min_cell)
 
     def _measure(self, accepted: Floats, target: str | None, min_cell: int) -> HeldOut:
-        report = DecisionReport.measure(self.people, self.stratum, accepted, target, min_cell)
-        table = decision_table(self.stratum * (target != "indirect"), self.people, accepted)
+        report = DecisionReport.measure(self.people, self.strata, accepted, target, min_cell)
+        stratum = self.strata.like_people(self.people) * (target != "indirect")
+        table = decision_table(stratum, self.people, accepted)
         rng = np.random.default_rng(self.seed)
         right = report.accuracy * report.people
         accuracy = rng.beta(right + 0.5, report.people - right + 0.5, DRAWS)
@@ -134,6 +143,20 @@ class Folds:
         )
 
 
+def _for_folds(declared: FairnessGraph, encoding: Encoding) -> FairnessGraph:
+    """Every reading fixed, unless declaring numbers categorical would make the words among them known."""
+    worded = [
+        name
+        for name, column in encoding.features.items()
+        if isinstance(column, Categorical)
+        and name not in declared.categorical
+        and set(column.unknown_labels) - {UNSEEN, MISSING, *unknown_among(column.levels)}
+    ]
+    return encoding.graph.replace(
+        categorical=[name for name in encoding.graph.categorical if name not in worded]
+    )
+
+
 def _at_random(people: People, folds: int, seed: int) -> tuple[People, Codes]:
     check_number("folds, unless one label for each row,", folds, 2, MAX_FOLDS, whole=True)
     person = people.one_by_one()
@@ -143,7 +166,7 @@ def _at_random(people: People, folds: int, seed: int) -> tuple[People, Codes]:
 
 
 def _as_given(people: People, folds: Any) -> tuple[People, Codes]:
-    fold, labels = pd.factorize(one_for_each_row(folds, "folds", len(people.frame))[people.rows])
+    fold, labels = pd.factorize(one_for_each_row(folds, "folds", people.frame)[people.rows])
     if fold.min() < 0:
         raise DataError("folds has missing labels. Give every row a fold.")
     check_number("The number of different labels in folds", len(labels), 2, MAX_FOLDS)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.data.alignment import refuse_reordered
 from causalfair.data.columns import Continuous
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.interpretation import interpret
@@ -37,13 +38,15 @@ def labelled_frame(
     frame: pd.DataFrame, graph: FairnessGraph, y: Any, counts: Any
 ) -> tuple[pd.DataFrame, str | None]:
     """The frame with ``y`` as its outcome, and the name of its counts. Rows are matched by position."""
-    added = {} if y is None else {graph.outcome: one_for_each_row(y, "y", len(frame))}
+    added = {} if y is None else {graph.outcome: one_for_each_row(y, "y", frame)}
     if counts is not None and not isinstance(counts, str):
-        added[_COUNTS], counts = one_for_each_row(counts, "counts", len(frame)), _COUNTS
+        added[_COUNTS], counts = one_for_each_row(counts, "counts", frame), _COUNTS
     return frame.drop(columns=list(added), errors="ignore").assign(**added) if added else frame, counts
 
 
-def one_for_each_row(values: Any, name: str, rows: int) -> Any:
+def one_for_each_row(values: Any, name: str, frame: pd.DataFrame) -> Any:
+    refuse_reordered(frame, **{name: values})
+    rows = len(frame)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, list | tuple):

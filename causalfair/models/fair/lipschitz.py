@@ -111,7 +111,7 @@ class LipschitzClassifier(FairClassifier):
         people do not share. So the gap that their features predict is bounded too.
         """
         super()._learn_tilt(people, stratum)
-        block, weights = self.strata_.block[stratum], people.weights
+        block, weights = self.strata_.block[stratum], people.weights * ~self.strata_.unknown(people)
         pull = weights * self.strata_.levers(people, stratum)
         tilt = self._left_out_tilt(people, stratum)
         tilt -= (np.bincount(block, weights * tilt) / np.bincount(block, weights))[block]

@@ -19,7 +19,8 @@ class People:
     """Row ``i`` stands for ``weights[i]`` people, and is row ``rows[i]`` of ``frame``.
 
     Groups and outcomes are 0 and 1 as in every table, or ``UNKNOWN``. ``stand_ins`` are values that take the
-    place of the frame's own.
+    place of the frame's own. ``dropped`` counts the people who took no part, and ``left_out`` those of each
+    group who were left out for their outcome.
     """
 
     features: Mapping[str, Column]
@@ -29,6 +30,8 @@ class People:
     frame: pd.DataFrame
     rows: Codes
     stand_ins: Mapping[Any, Any] = field(default_factory=dict)
+    dropped: int = 0
+    left_out: tuple[tuple[str, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)

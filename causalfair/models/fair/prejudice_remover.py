@@ -77,13 +77,14 @@ class PrejudiceRemover(FairClassifier):
     def _learn(self, people: People, stratum: Codes) -> None:
         mild = _ETA_BEFORE_THRESHOLDS if self._corrects and not self.allowed_gap else 0.0
         self.eta_ = mild if self.eta is None or self.target_ is None else float(self.eta)
+        alike = self.strata_.like_people(people)
         self.logistic_ = fit_logistic(
             people,
             people.outcome,
             by_group=not self.blind,
             ridge=self.ridge,
             knots=self.knots,
-            penalty=PrejudicePenalty(self.eta_, people, stratum) if self.eta_ else None,
+            penalty=PrejudicePenalty(self.eta_, people, alike) if self.eta_ else None,
             rounds=self.max_rounds,
         )
 

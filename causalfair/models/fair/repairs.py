@@ -36,6 +36,10 @@ class Repair:
     after: DecisionReport
     _small: tuple[int, ...] = ()  # The rows of ``changes`` whose moves would tell a few people's labels.
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self.before.left_out
+
     def to_frame(self) -> pd.DataFrame:
         return self.data
 
@@ -54,7 +58,7 @@ class Repair:
             if "gap" in self.after.withheld
             else [line]
         )
-        return "\n".join([*lines, *self.after.notes])
+        return "\n".join([*lines, *self.after.omissions(), *self.after.notes])
 
 
 def massage(
@@ -98,7 +102,9 @@ class Massaging(GroupThresholds):
         return True
 
     def _lessons(self, people: People, stratum: Codes) -> People:
-        return _repaired(people, stratum, self.random_state, self._copies)[0] if self._corrects else people
+        if not self._corrects:
+            return people
+        return _repaired(people, self.strata_.like_people(people), self.random_state, self._copies)[0]
 
 
 @dataclass(eq=False, repr=False)
@@ -160,12 +166,12 @@ def _repair(
     given = graph.explainable if target == "explainable_indirect" else ()
     strata, stratum = Strata.learn(people, given)
     strata.levers(people, stratum)  # Refuses data in which nobody can be compared.
-    repaired, places, moves = _repaired(people, stratum, seed, copies)
-    explainable = Strata.learn(people, graph.explainable)[1]
+    repaired, places, moves = _repaired(people, strata.like_people(people), seed, copies)
+    explainable = Strata.learn(people, graph.explainable)[0]
     old = people.take(places)
     after = DecisionReport.measure(
         replace(old, weights=repaired.weights),
-        explainable[places],
+        explainable,
         repaired.outcome.astype(float),
         target,
         min_cell,
@@ -175,12 +181,13 @@ def _repair(
     notes = [*encoding.notes]
     if copies and relabelled:
         notes.append(f"{relabelled:,} people were relabelled, since nobody like them had the other label.")
-    table = decision_table(stratum, people, people.outcome)
+    labels = strata.labels(people, stratum)
+    table = decision_table(stratum, people, people.outcome)[: len(labels)]
     if alone := round(table[table.sum(axis=-1).min(axis=-1) == 0].sum()):
         notes.append(f"{alone:,} people are in strata that hold one group only, and stay as they were.")
     return Repair(
         frame,
-        _changes(strata.labels(people, stratum), moves),
+        _changes(labels, moves[: len(labels)]),
         DecisionReport.measure(people, explainable, people.outcome.astype(float), target, min_cell),
         replace(after, notes=tuple(notes)),
         tuple(np.flatnonzero(withheld(table.sum(axis=-1), min_cell)).tolist()),

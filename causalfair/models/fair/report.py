@@ -1,7 +1,7 @@
 """How accurate and how fair a set of hard decisions is."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import pandas as pd
 
 from causalfair.arithmetic import gaps
 from causalfair.arithmetic.indices import INDICES
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import Floats
 from causalfair.data.privacy import MIN_CELL, any_too_few, why_withheld
 from causalfair.inference.exposure import Cells, Detail
 from causalfair.models.fair.people import People, decision_table
+from causalfair.models.fair.target import Strata
+from causalfair.models.sentences import left_out_sentences
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class DecisionReport:
     ``gap`` is the one that the target bounds: the CV score, or given the explainable features, the
     Mantel-Haenszel gap. ``unexplained_gap`` is given those features whatever the target. ``withheld``
     names the figures that outputs leave out, because they would describe fewer than ``min_cell`` people.
+
+    The ``not_compared`` people have an unknown explainable feature, and count in no gap given those.
+    ``rows_dropped`` people took no part, and ``left_out`` counts those of each group who lack an outcome.
     """
 
     target: str | None
@@ -35,13 +40,19 @@ class DecisionReport:
     notes: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     min_cell: int = MIN_CELL
+    not_compared: int = 0
+    rows_dropped: int = 0
+    left_out: dict[str, int] = field(default_factory=dict, hash=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"left_out": {}} | state)  # Models saved by 0.1.0 have none.
 
     @classmethod
     def measure(
-        cls, people: People, stratum: Codes, accepted: Floats, target: str | None, min_cell: int
+        cls, people: People, strata: Strata, accepted: Floats, target: str | None, min_cell: int
     ) -> "DecisionReport":
-        """``stratum`` is of the explainable features."""
-        table = decision_table(stratum, people, accepted)
+        """``strata`` are of the explainable features."""
+        table = decision_table(strata.like_people(people), people, accepted)
         right = np.where(people.outcome, accepted, 1 - accepted)
         detail = Cells.of_table(table.sum(axis=-1).round(6)).detail(min_cell)
         needs = dict.fromkeys(["gap", "cv_score", "unexplained_gap", "npi"], Detail.OVERALL)
@@ -60,6 +71,9 @@ class DecisionReport:
             float(INDICES["npi"](table)),
             withheld=(*everyone, *(name for name in needs if needs[name] > detail)),
             min_cell=min_cell,
+            not_compared=round(people.weights[strata.unknown(people)].sum()),
+            rows_dropped=people.dropped,
+            left_out=dict(people.left_out),
         )
 
     def shown(self) -> "DecisionReport":
@@ -76,10 +90,20 @@ class DecisionReport:
         return asdict(self) | dict.fromkeys(self.withheld) | lists
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame([asdict(self)]).drop(columns=["notes", "withheld", "min_cell"])
+        return pd.DataFrame([asdict(self)]).drop(
+            columns=["notes", "withheld", "min_cell", "not_compared", "rows_dropped", "left_out"]
+        )
 
     def figure(self, name: str, form: str = "+z.3f") -> str:
         return "withheld" if name in self.withheld else format(getattr(self, name), form)
+
+    def omissions(self) -> list[str]:
+        """Sentences on the people whom the figures do not cover."""
+        unknown = (
+            f"{self.not_compared:,} people have an unknown explainable feature, so they count in no gap "
+            "given those features."
+        )
+        return [*left_out_sentences(self.left_out), *[unknown] * bool(self.not_compared)]
 
     def __str__(self) -> str:
         aim = f"removing {self.target.replace('_', ' ')} prejudice" if self.target else "with no target"
@@ -88,4 +112,4 @@ class DecisionReport:
             f"{self.figure('favorable_rate', '.1%')} favourable, gap {self.figure('gap')} "
             f"(CV score {self.figure('cv_score')}, unexplained gap {self.figure('unexplained_gap')})."
         )
-        return "\n".join([figures, *self.notes, *self.why_withheld])
+        return "\n".join([figures, *self.omissions(), *self.notes, *self.why_withheld])

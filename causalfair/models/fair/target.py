@@ -4,14 +4,15 @@ Parity is measured by the Mantel-Haenszel gap, which in a single stratum is the 
 in the decisions: accepting a person adds their ``lever`` to the gap of their block.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from causalfair.arithmetic.arrays import divide
-from causalfair.data.columns import Codes, Continuous, Floats, joint_codes
+from causalfair.data.columns import Codes, Continuous, Floats, any_unknown, joint_codes
 from causalfair.data.graph import FairnessGraph
 from causalfair.models.fair.errors import FitError, check_choice
 from causalfair.models.fair.people import People, bin_codes, quantile_cuts
@@ -38,7 +39,8 @@ class Strata:
     """The training data's strata of some columns, with continuous ones in quantile bins.
 
     A stratum that can bear its own correction is a block. The rest share the block ``POOL``. ``block`` and
-    ``share``, the unprotected group's, end with an entry for strata that training never saw.
+    ``share``, the unprotected group's, end with an entry for strata that training never saw, and for people
+    with an unknown feature. Those are like nobody, so they count in no gap, and take the pool's correction.
     """
 
     cuts: Mapping[str, "Floats | None"]
@@ -50,10 +52,11 @@ class Strata:
     def learn(cls, people: People, names: Sequence[str]) -> tuple["Strata", Codes]:
         """The strata, and each row's."""
         cuts = _cuts(people, names)
-        stratum, keys = _occurring(people, cuts)
-        sizes = np.bincount(2 * stratum + people.group, people.weights, 2 * stratum.max() + 2).reshape(-1, 2)
-        share = np.append(sizes[:, 1] / sizes.sum(axis=1), sizes[:, 1].sum() / sizes.sum())
-        information = sizes[:, 0] * share[:-1]
+        stratum, keys, count = _of_known(people, cuts)
+        sizes = np.bincount(2 * stratum + people.group, people.weights, 2 * count + 2).reshape(-1, 2)
+        sizes[-1] = sizes.sum(axis=0)
+        share = sizes[:, 1] / sizes.sum(axis=1)
+        information = (sizes[:, 0] * share)[:-1]
         own = information >= LEAST_OWN_INFORMATION
         if own.any() and information[~own].sum() < LEAST_POOL_INFORMATION:
             own[np.where(own, information, np.inf).argmin()] = False
@@ -69,9 +72,17 @@ class Strata:
             return stratum
         return (self.keys.get_indexer(keys) % len(self.block))[stratum]
 
+    def like_people(self, people: People) -> Codes:
+        """Strata in which to compare these rows. Those with an unknown feature are last, each group apart."""
+        stratum, _, count = _of_known(people, self.cuts)
+        return stratum + (stratum == count) * people.group
+
+    def unknown(self, people: People) -> NDArray[np.bool_]:
+        return _unknown(people, self.cuts)
+
     def labels(self, people: People, stratum: Codes) -> pd.DataFrame:
         """The values that define each of the training rows' strata."""
-        examples = people.take(np.unique(stratum, return_index=True)[1])
+        examples = people.take(np.unique(stratum, return_index=True)[1][: len(self.block) - 1])
         values = {}
         for name, cuts in self.cuts.items():
             column = examples.features[name]
@@ -86,6 +97,7 @@ class Strata:
     def levers(self, people: People, stratum: Codes) -> Floats:
         """What accepting one person of each training row adds to the gap of the row's block."""
         excess, block = people.group - self.share[stratum], self.block[stratum]
+        excess[self.unknown(people)] = 0
         information = np.bincount(block, people.weights * excess**2)
         if not information.all():
             raise FitError(
@@ -106,6 +118,22 @@ def _cuts(people: People, names: Sequence[str]) -> dict[str, "Floats | None"]:
         bins = int(np.clip(room, FEWEST_BINS, MOST_BINS))
         cuts |= {name: quantile_cuts(column, people.weights, bins) for name, column in numbers.items()}
     return cuts
+
+
+def _unknown(people: People, names: Iterable[str]) -> NDArray[np.bool_]:
+    return any_unknown([people.features[name] for name in names], len(people))
+
+
+def _of_known(
+    people: People, cuts: Mapping[str, "Floats | None"]
+) -> tuple[Codes, "pd.MultiIndex | None", int]:
+    """Each row's stratum, the strata, and their number, which is the code of rows with an unknown feature."""
+    known = ~_unknown(people, cuts)
+    own, keys = _occurring(people.take(known), cuts)
+    count = 1 if keys is None else len(keys)
+    stratum = np.full(len(people), count)
+    stratum[known] = own
+    return stratum, keys, count
 
 
 def _occurring(people: People, cuts: Mapping[str, "Floats | None"]) -> tuple[Codes, "pd.MultiIndex | None"]:

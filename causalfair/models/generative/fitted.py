@@ -19,6 +19,7 @@ from causalfair.data.labels import label
 from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.errors import CausalFairError, DataError, GraphError, listing, suggestion
 from causalfair.inference.arviz_bridge import as_chains, to_arviz
+from causalfair.models.codes import with_codes_as_categories
 from causalfair.models.generative.checks import PredictiveCheck, predictive_check
 from causalfair.models.generative.index_draws import index_draws, posterior_networks
 from causalfair.models.generative.kernels import Levels
@@ -26,6 +27,7 @@ from causalfair.models.generative.model import GenerativeModel
 from causalfair.models.generative.posteriors import Observations, Posterior
 from causalfair.models.generative.roles import without_sides
 from causalfair.models.generative.structure import fitted_parents, posterior_of
+from causalfair.models.sentences import left_out_sentences
 
 _LEAST_DRAWS = 100
 _METHOD = "posterior of the fitted model; the value is that of its mean parameters"
@@ -61,6 +63,11 @@ class FittedModel(GenerativeModel):
         self.posteriors, self.draws = dict(posteriors), draws
         self.assumed_edges = tuple(sorted(set(edges) - set(declared.edges or ())))
         self.rows_used, self.rows_dropped = dataset.rows_used, dataset.rows_dropped
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The people with each value of S who were left out for their outcome."""
+        return self._dataset.left_out
 
     @cached_property
     def indices(self) -> dict[str, Estimate]:
@@ -137,11 +144,13 @@ class FittedModel(GenerativeModel):
             "causal": self.causal,
             "rows_used": self.rows_used,
             "rows_dropped": self.rows_dropped,
+            "left_out": self.left_out,
             "nodes": self.to_frame().to_dict("index"),
         }
 
     def __str__(self) -> str:
         lines = [f"Fitted to {self.rows_used:,} rows; {self.rows_dropped:,} were left out."]
+        lines += left_out_sentences(self.left_out)
         for node, posterior in self.posteriors.items():
             given = f" given {', '.join(posterior.mean.parents)}" if posterior.mean.parents else ""
             lacking = self.rows_used - self._rows_behind(node)
@@ -159,7 +168,7 @@ def fit(data: Any, graph: FairnessGraph, counts: str | None, seed: int, draws: i
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
     listed = (*graph.protected, *graph.unprotected, *graph.favorable, *graph.unfavorable)
-    dataset = encode(data, _by_level(graph), counts, seed=seed, listed=listed)
+    dataset, _ = with_codes_as_categories(encode(data, _by_level(graph), counts, seed=seed, listed=listed))
     levels = {node: _levels(column) for node, column in dataset.columns.items()}
     posteriors = {}
     for node, parents in fitted_parents(graph, levels).items():

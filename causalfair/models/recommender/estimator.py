@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from causalfair.data.alignment import refuse_reordered
 from causalfair.data.arguments import check_count, random_source
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.labels import folded, label
@@ -81,6 +82,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from a frame with the three columns, and the rating ``y`` of each row."""
         self._check_parameters()
+        refuse_reordered(X, y=y)
         names = self.user, self.item, self.viewpoint
         ratings = encode_ratings(read_frame(X, names), y, *names)
         users, items = ratings.users, ratings.items
@@ -111,6 +113,11 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """The rating of each row. The viewpoint column is optional: it places new users or items."""
         return self._predict(X)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the variance of the ratings ``y`` that the predictions explain."""
+        refuse_reordered(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def neutrality(self, X: Any) -> Neutrality:
         """How the predictions for these rows differ by viewpoint. Held-out rows give the honest figure."""

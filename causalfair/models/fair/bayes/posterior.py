@@ -58,7 +58,7 @@ class ModelPosterior:
         people = people.take(people.group != UNKNOWN)
         if len(np.unique(people.group)) < 2:
             raise DataError("The indices compare the groups, so X must hold rows of both.")
-        stratum = self._model.explainable_strata_.locate(people)
+        stratum = self._model.explainable_strata_.like_people(people)
         fitted = decision_table(stratum, people, self._model._acceptance(people))
         rng = np.random.default_rng(self.seed)
         drawn = [  # Gamma weights on the cells are a Bayesian bootstrap of the rows.
