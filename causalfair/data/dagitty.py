@@ -26,12 +26,16 @@ _ROLE_OF_MARK = {mark: role for role, mark in _MARK_OF_ROLE.items()} | {
     "u": "hidden",
     "explainable": "explainable",
 }
+_SELECTED = {"selected", "s"}
+_NODE_MARKS = _SELECTED | _ROLE_OF_MARK.keys()
 _ARROWS = ("->", "<-", "<->")
 _PUNCTUATION = frozenset("{}[]=,;")
+_GRAPH_TYPES = ("dag", "digraph", "graph", "mag", "pdag", "pag")
+_SETTINGS = ("graph", "node")  # Followed by [name=value], these set how the graph is drawn.
+# Inside quotes, a backslash is itself unless it escapes a quote or joins two lines.
+_ESCAPE = re.compile(r'\\(?:(")|[\r\n]+)')
 # A hyphen is part of a name, as in marital-status, unless it starts an edge.
-_TOKEN = re.compile(
-    r'"(?:[^"\\]|\\.)*"|<->|->|<-|[-@][-@]+|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S', re.DOTALL
-)
+_TOKEN = re.compile(r'"(?:\\"|[^"])*+"|<->|->|<-|[-@][-@]+|(?:[^\s{}\[\]=,;"<>@-]|-(?![->@]))+|\S')
 
 
 def to_dagitty(graph: "FairnessGraph") -> str:
@@ -63,9 +67,11 @@ def from_dagitty(text: str, **declared: Any) -> "FairnessGraph":
 
 
 def _quoted(name: str) -> str:
-    if re.fullmatch(r"[A-Za-z0-9_.]+", name):
+    if re.fullmatch(r"[A-Za-z0-9_.]+", name) and name not in _SETTINGS:
         return name
-    return '"' + re.sub(r'(["\\])', r"\\\1", name) + '"'
+    # A joined line keeps a backslash from escaping the closing quote, or a line break in the name.
+    parts = re.split(r"(?<=\\)(?=[\r\n])", name.replace('"', '\\"'))
+    return " + ".join(f'"{part}\\\n"' if part.endswith("\\") else f'"{part}"' for part in parts)
 
 
 class _Reader:
@@ -74,9 +80,13 @@ class _Reader:
     def __init__(self, text: str) -> None:
         if not isinstance(text, str):
             raise GraphError(f"Expected DAGitty text; got a {type(text).__name__}.")
-        self._tokens = deque(_TOKEN.findall(text))
+        self._tokens = deque(_TOKEN.findall(text.removeprefix("\ufeff")))
         self.dag: DAG = nx.DiGraph()
         self.roles: dict[str, dict[str, None]] = {role: {} for role in _MARK_OF_ROLE}
+        if self._peek().lower() == "strict":
+            self._next()
+        if self._peek().lower() not in _GRAPH_TYPES and any(arrow in self._tokens for arrow in _ARROWS):
+            self._tokens = deque(["dag", "{", *self._tokens, "}"])  # DAGitty takes bare statements too.
         if self._next().lower() not in ("dag", "digraph"):
             raise GraphError("Expected DAGitty text of a directed acyclic graph, as in 'dag { A -> B }'.")
         if self._peek() != "{":
@@ -107,7 +117,7 @@ class _Reader:
     def _name(self) -> str:
         token = self._next()
         if len(token) > 1 and token.startswith('"'):
-            return re.sub(r"\\(.)", r"\1", token[1:-1], flags=re.DOTALL)
+            return _ESCAPE.sub(r"\1", token[1:-1]) + (self._name() if self._accept("+") else "")
         if not token or token in _PUNCTUATION or re.fullmatch('[-<>@"]+', token):
             raise GraphError(
                 f"The DAGitty text has {token or 'its end'!r} where a name belongs. "
@@ -121,11 +131,19 @@ class _Reader:
         while not self._accept("}"):
             if self._accept(";", ","):
                 continue
+            is_setting = self._peek() in _SETTINGS
             left = self._operand()
+            marks = self._marks()
+            if is_setting and self._peek() not in _ARROWS and not marks & _NODE_MARKS:
+                continue
+            self._declare(left, marks)
             named += left
             while (arrow := self._peek()) in _ARROWS:
                 self._next()
                 right = self._operand()
+                marks = self._marks()
+                # Marks that end a chain belong to its edges.
+                self._declare(right, marks if self._peek() in _ARROWS else set())
                 for pair in product(left, right):
                     self._join(arrow, *pair)
                 named += (left := right)
@@ -133,26 +151,29 @@ class _Reader:
 
     def _operand(self) -> list[str]:
         if self._accept("{"):
-            nodes = self._statements()
-        else:
-            nodes = [self._name()]
-            if self._accept("="):
-                self._name()
-                return []
-        self.dag.add_nodes_from(nodes)
-        if self._accept("["):
+            return self._statements()
+        name = self._name()
+        if self._accept("="):
+            self._name()
+            return []
+        return [name]
+
+    def _marks(self) -> set[str]:
+        marks = set()
+        while self._accept("["):
             while not self._accept("]"):
-                mark = self._name().lower()
+                marks.add(self._name().lower())
                 if self._accept("="):
                     self._name()
-                elif mark in ("selected", "s"):
-                    raise GraphError(
-                        f"{listing(nodes)} is marked as selected, which a FairnessGraph cannot hold."
-                    )
-                elif mark in _ROLE_OF_MARK:
-                    self.roles[_ROLE_OF_MARK[mark]].update(dict.fromkeys(nodes))
                 self._accept(",", ";")
-        return nodes
+        return marks
+
+    def _declare(self, nodes: list[str], marks: set[str]) -> None:
+        if marks & _SELECTED:
+            raise GraphError(f"{listing(nodes)} is marked as selected, which a FairnessGraph cannot hold.")
+        self.dag.add_nodes_from(nodes)
+        for mark in marks & _ROLE_OF_MARK.keys():
+            self.roles[_ROLE_OF_MARK[mark]].update(dict.fromkeys(nodes))
 
     def _join(self, arrow: str, left: str, right: str) -> None:
         if arrow == "<->":

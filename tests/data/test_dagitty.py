@@ -74,3 +74,35 @@ def test_bad_text_is_refused(text, message):
 def test_a_missing_role_is_asked_for():
     with pytest.raises(GraphError, match=r"\[exposure\].*sensitive="):
         FairnessGraph.from_dagitty("dag { A -> B }")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'dag { graph [bb="0,0,1,1"] A -> C [adjusted] C -> B [selected] }',
+        'strict DAG "my graph" { node [shape=box]; A -> { C } [latent] [pos="1,2"] C -> B }',
+        "\ufeffA -> C -> B [exposure]",
+    ],
+)
+def test_marks_on_edges_and_settings_give_no_roles(text):
+    assert FairnessGraph.from_dagitty(text, **ROLES) == FairnessGraph("A -> C -> B", **ROLES)
+
+
+@pytest.mark.parametrize(
+    ("quoted", "name"),
+    [
+        (r'"a\b\\c"', r"a\b\\c"),
+        (r'"5\" tall"', '5" tall'),
+        ('"long \\\nname"', "long name"),
+        ('"a" + "b"', "ab"),
+    ],
+)
+def test_a_backslash_escapes_only_a_quote_or_a_line_break(quoted, name):
+    assert FairnessGraph.from_dagitty(f"dag {{ A -> {quoted} -> B }}", **ROLES).unexplainable == (name,)
+
+
+@pytest.mark.parametrize(("name", "quoted"), [(r"a\b", r'"a\b"'), ("graph", '"graph"'), ("a\\", '"a\\\\\n"')])
+def test_names_are_written_as_the_grammar_reads_them(name, quoted):
+    graph = FairnessGraph([("A", "B"), (name,)], **ROLES)
+    assert f"\n{quoted}\n" in graph.to_dagitty()
+    assert FairnessGraph.from_dagitty(graph.to_dagitty()) == graph
