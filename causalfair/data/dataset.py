@@ -19,6 +19,7 @@ from causalfair.data.columns import (
     distinct_codes,
     joint_codes,
 )
+from causalfair.data.content import source_paths
 from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.interpretation import (
     ORDER_KEPT,
@@ -29,7 +30,7 @@ from causalfair.data.interpretation import (
 )
 from causalfair.data.labels import find_label
 from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
-from causalfair.data.sources import read_rows, source_path
+from causalfair.data.sources import read_rows
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, GraphError, listing
@@ -59,7 +60,7 @@ class Dataset:
     unused_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     source_rows: "Codes | None" = None
-    source: Path | None = None
+    files: tuple[Path, ...] = ()
     unrecorded: Mapping[Any, int] = field(default_factory=dict)
     undecided: Mapping[Any, int] = field(default_factory=dict)
     pooled: Mapping[str, Categorical] = field(default_factory=dict)
@@ -216,7 +217,7 @@ def encode(
         unused_columns=rows.unused,
         notes=rows.notes,
         source_rows=np.arange(len(rows.weights)),
-        source=source_path(data),
+        files=source_paths(data),
     )
     if counts is not None:
         for column in columns.values():

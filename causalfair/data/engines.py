@@ -1,19 +1,23 @@
 """Frames of other libraries. A lazy or distributed one is grouped by its own engine."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Codes
 from causalfair.data.limits import MAX_DISTINCT_ROWS, SAMPLED_ROWS
-from causalfair.errors import DataError, LimitError
+from causalfair.errors import CausalFairError, DataError, LimitError
 
 FEWER_ROWS = "Audit a random sample of them, or name fewer columns."
 _REPEATS = "causalfair_repeats"
 _ROWS_LOOKED_AT = 20_000
+
+# Rows, how often each occurs unless all occur once, and notes for the reader.
+Grouped: TypeAlias = "tuple[pd.DataFrame, Codes | None, tuple[str, ...]]"
 
 
 def open_frame(data: Any) -> Any:
@@ -23,59 +27,116 @@ def open_frame(data: Any) -> Any:
         return pd.DataFrame(data) if isinstance(data, Mapping) else nw.from_native(data)
     except (TypeError, ValueError) as error:
         raise DataError(
-            f"Cannot read a {type(data).__name__} as a table. Give a file's path, or a pandas, Polars, "
-            "PyArrow, "
-            "DuckDB or PySpark frame with named columns."
+            f"Cannot read a {type(data).__name__} as a table. Give a file's path, a list of paths, or a "
+            "pandas, Polars, PyArrow, DuckDB or PySpark frame with named columns."
         ) from error
 
 
-def open_parquet(path: Path) -> Any:
-    """One file, or a folder of them."""
-    import glob
-
-    import duckdb
-
-    pattern = glob.escape(str(path)) + ("/**/*.parquet" if path.is_dir() else "")
+@contextmanager
+def engine_errors(failure: str, remedy: str) -> Iterator[None]:
+    """An engine's own message can quote a record, so only its kind is passed on."""
     try:
-        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-        connection.execute("set enable_progress_bar = false")  # It would go to standard output.
-        return open_frame(connection.read_parquet(pattern))
-    except duckdb.Error as error:
-        raise DataError(f"Cannot read {path} as Parquet: {str(error).splitlines()[0]}") from error
+        yield
+    except CausalFairError:
+        raise
+    except Exception as error:
+        kind = type(error).__name__
+        if isinstance(error, MemoryError) or kind == "OutOfMemoryException":
+            raise LimitError(f"There is not enough memory for these rows. {FEWER_ROWS}") from None
+        if kind == "InterruptException" or str(error) == "Query interrupted":  # DuckDB's forms of Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise DataError(f"{failure} ({getattr(error, 'strerror', None) or kind}). {remedy}") from None
 
 
-def grouped_by_engine(
-    frame: Any, places: Sequence[int], seed: int, *, may_sample: bool
-) -> tuple[pd.DataFrame, "Codes | None", tuple[str, ...]]:
-    """Rows of the columns at these places, how often each occurs, and notes for the reader."""
+def frame_errors() -> AbstractContextManager[None]:
+    return engine_errors("The frame's engine cannot give its rows", "Collect it yourself to see why.")
+
+
+def to_pandas(frame: Any) -> pd.DataFrame:
+    """Polars alone would turn a day into its midnight."""
+    frame = frame.lazy().collect()
+    is_polars = frame.implementation.is_polars()
+    rows: pd.DataFrame = frame.to_native().to_pandas(date_as_object=True) if is_polars else frame.to_pandas()
+    return rows
+
+
+def select_places(frame: Any, places: Sequence[int]) -> Any:
+    """Engines read some names as expressions: Spark and DuckDB one with a dot, Polars one like ^a$."""
     import narwhals as nw
 
-    # Engines read some names as expressions: Spark one with a dot, Polars one like ^a$.
+    if frame.implementation.is_duckdb():
+        numbered = ", ".join(f"#{place + 1:d} as column{place:d}" for place in places)
+        return nw.from_native(frame.to_native().project(numbered))
     if frame.implementation.is_spark_like():
         frame = nw.from_native(frame.to_native().toDF(*map(str, range(len(frame.collect_schema())))))
-    names = [f"column{place}" for place in places]
-    frame = frame.select(nw.nth(place).alias(name) for place, name in zip(places, names, strict=True))
-    if isinstance(frame, nw.DataFrame):
-        return frame.to_pandas(), None, ()
-    if may_sample and _holds_measurements(frame):
-        rows = frame.select(nw.len()).collect().item()
+    return frame.select(nw.nth(place).alias(f"column{place}") for place in places)
+
+
+def grouped_by_engine(frame: Any, places: Sequence[int], seed: int, *, may_sample: bool) -> Grouped:
+    """The columns at these places. A lazy frame's equal rows are counted together."""
+    import narwhals as nw
+
+    with frame_errors():
+        frame = select_places(frame, places)
+        if isinstance(frame, nw.DataFrame):
+            return to_pandas(frame), None, ()
+        (part,), repeats, notes = group_frames([frame], seed, may_sample=may_sample)
+        return to_pandas(part), repeats, notes
+
+
+def group_frames(
+    frames: Sequence[Any], seed: int, *, may_sample: bool
+) -> tuple[list[Any], "Codes | None", tuple[str, ...]]:
+    """The distinct rows of each lazy frame and how often they occur, or else one sample of all their rows."""
+    import narwhals as nw
+
+    if may_sample and _hold_measurements(frames):
+        rows = sum(frame.select(nw.len()).collect().item() for frame in frames)
         if rows > MAX_DISTINCT_ROWS:
-            sample = _sample(frame, SAMPLED_ROWS / rows, seed).collect().to_pandas()
-            taken = f"{len(sample):,} of {rows:,} were sampled at random (seed {seed})"
-            return sample, None, (f"Continuous columns need rows, so {taken}.",)
-    grouped = frame.group_by(names).agg(nw.len().alias(_REPEATS)).head(MAX_DISTINCT_ROWS + 1).collect()
-    if len(grouped) > MAX_DISTINCT_ROWS:
-        raise LimitError(f"The data have more than {MAX_DISTINCT_ROWS:,} distinct rows. {FEWER_ROWS}")
-    return grouped.select(names).to_pandas(), grouped[_REPEATS].to_numpy().astype(np.int64), ()
+            share = SAMPLED_ROWS / rows
+            parts = [_sample(frame, share, seed + place).collect() for place, frame in enumerate(frames)]
+            taken = f"{sum(map(len, parts)):,} of {rows:,} were sampled at random (seed {seed})"
+            return parts, None, (f"Continuous columns need rows, so {taken}.",)
+    parts, room = [], MAX_DISTINCT_ROWS
+    for frame in frames:
+        counted = frame.group_by(frame.collect_schema().names()).agg(nw.len().alias(_REPEATS))
+        parts.append(counted.head(room + 1).collect())
+        if (room := room - len(parts[-1])) < 0:
+            raise LimitError(f"The data have more than {MAX_DISTINCT_ROWS:,} distinct rows. {FEWER_ROWS}")
+    repeats = np.concatenate([part[_REPEATS].to_numpy() for part in parts]).astype(np.int64)
+    return [part.drop(_REPEATS) for part in parts], repeats, ()
 
 
-def _holds_measurements(frame: Any) -> bool:
+def stack_frames(frames: Sequence[pd.DataFrame], names: Iterable[Any]) -> pd.DataFrame:
+    """``pandas.concat``, but categories stay categories, and a blank column has no say in the type."""
+    columns = list(names)
+    if len(frames) == 1:
+        return frames[0].reindex(columns=columns)
+    filled = [frame.loc[:, frame.notna().any()] for frame in frames]
+    stacked = pd.concat(filled, ignore_index=True).reindex(columns=columns)
+    for name in columns:
+        types = [frame[name].dtype for frame in filled if name in frame]
+        if types and all(isinstance(dtype, pd.CategoricalDtype) for dtype in types):
+            stacked[name] = stacked[name].astype("category")
+    return stacked
+
+
+def _hold_measurements(frames: Sequence[Any]) -> bool:
     """Whether the first rows show numbers so varied that grouping would not shorten the data."""
-    if not any(dtype.is_numeric() for dtype in frame.collect_schema().values()):
-        return False
-    first = frame.head(_ROWS_LOOKED_AT).collect()
-    varied = any(column.dtype.is_numeric() and column.n_unique() > 1_000 for column in first.iter_columns())
-    return varied and len(first.unique()) > 0.95 * _ROWS_LOOKED_AT
+    seen = distinct = 0
+    numbers: dict[str, set[Any]] = defaultdict(set)
+    for frame in frames:
+        numeric = [
+            name
+            for name, dtype in frame.collect_schema().items()
+            if dtype.is_numeric() or dtype.is_temporal()
+        ]
+        if numeric and seen < _ROWS_LOOKED_AT:
+            first = frame.head(_ROWS_LOOKED_AT - seen).collect()
+            seen, distinct = seen + len(first), distinct + len(first.unique())
+            for name in numeric:
+                numbers[name].update(first[name].unique().to_list())
+    return distinct > 0.95 * _ROWS_LOOKED_AT and any(len(values) > 1_000 for values in numbers.values())
 
 
 def _sample(frame: Any, share: float, seed: int) -> Any:

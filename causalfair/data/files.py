@@ -1,135 +1,156 @@
-"""Reading a table from a file as people save it."""
+"""Reading tables from files as people save them. A file's name chooses its reader."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
 import pandas as pd
 
-from causalfair.data.labels import folded, label
-from causalfair.data.limits import MAX_TEXT_FILE_BYTES
-from causalfair.data.numerals import with_decimal_points
+from causalfair.data.content import (
+    COMPRESSED_SUFFIXES,
+    STANDARD_INPUT,
+    decode,
+    read_content,
+    refuse_repeats,
+    shown_path,
+)
+from causalfair.data.delimited import read_delimited
+from causalfair.data.engines import stack_frames
+from causalfair.data.formats import (
+    JSON_SUFFIXES,
+    STATISTICAL_SUFFIXES,
+    read_arff,
+    read_json,
+    read_statistical,
+)
+from causalfair.data.headers import records_under_header
+from causalfair.data.labels import folded
+from causalfair.data.parquet import PARQUET_SUFFIXES, ParquetFiles, names_parquet
+from causalfair.data.sheets import SHEET_SUFFIXES, read_sheet
 from causalfair.errors import CausalFairError, DataError, LimitError, listing
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
-_EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_DELIMITERS = ",;\t|"
-_HEADER_SEARCH_ROWS = 50
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".jsonl", ".ndjson", ".arff", ".zip"),
+    *(*SHEET_SUFFIXES, *STATISTICAL_SUFFIXES, *COMPRESSED_SUFFIXES),
+)
+# The messages of these give a place in the file, and never quote it.
+_DISCREET_ERRORS = (pd.errors.ParserError, csv.Error, json.JSONDecodeError, ImportError)
 
 
-def read_table(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
-    """A CSV, TSV or spreadsheet with its cells as written. The header is the row that names ``wanted``."""
-    try:
-        table = (
-            _read_sheet(path, wanted) if path.suffix.lower() in _EXCEL_SUFFIXES else _read_text(path, wanted)
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows in memory. Unless ``typed``, a cell's type is no sign of what it means, as in a CSV file."""
+
+    frame: pd.DataFrame
+    typed: bool = True
+    notes: tuple[str, ...] = ()
+
+
+def open_files(paths: Sequence[Path], wanted: Sequence[str]) -> Table | ParquetFiles:
+    """The rows of these files, one after another. The header of each is the row that names ``wanted``."""
+    for path in paths:
+        if "pipe:[" in path.name:
+            raise DataError(
+                "A pipe can be read only as standard input. Pipe the table in, and give - as FILE."
+            )
+        if path != STANDARD_INPUT and not path.exists():
+            raise DataError(f"There is no file {str(path)!r}. Check the path.")
+    refuse_repeats(paths)
+    if all(map(names_parquet, paths)):
+        return _open_parquet(paths)
+    tables = [_read(path, wanted) for path in paths]
+    return tables[0] if len(tables) == 1 else _stacked(tables, paths, wanted)
+
+
+def _open_parquet(paths: Sequence[Path]) -> ParquetFiles:
+    files = ParquetFiles(paths)
+    if tables := [str(file) for file in files.passed_over if file.suffix.lower() in _TABLE_SUFFIXES]:
+        raise DataError(
+            f"A folder is read as Parquet, which would leave out {listing(tables, 5)}. "
+            "Name the files to read, or move the others out of the folder."
         )
+    if not files.names:
+        raise DataError(f"There is no Parquet file in {listing(map(str, paths))}. Name the files to read.")
+    return files
+
+
+def _read(path: Path, wanted: Sequence[str]) -> Table:
+    if names_parquet(path):
+        return Table(_open_parquet([path]).collect())
+    where = shown_path(path)
+    try:
+        return _parsed(*read_content(path), wanted, where)
     except CausalFairError:
         raise
-    except (OSError, EOFError, ValueError, BadZipFile, csv.Error) as error:
-        raise DataError(
-            f"Cannot read {path}: {str(error).strip()}. Mend the file, or save it again."
-        ) from error
-    names = [label(name) for name in table.iloc[0]]
-    body = table.iloc[1:].set_axis(names, axis=1)
-    blank = body.apply(lambda cells: cells.isin([cell for cell in cells.unique() if not label(cell)]))
-    # Files joined end to end repeat their header.
-    repeated = (body == table.iloc[0].to_numpy()).all(axis=1)
-    kept: pd.DataFrame = body.loc[
-        ~(blank.all(axis=1) | repeated), ~blank.all().to_numpy() | (body.columns != "")
-    ]
-    return kept.reset_index(drop=True)
-
-
-def _find_header(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> tuple[tuple[int, int], int]:
-    """How well the best row serves as a header (names matched, then cells filled), and its place."""
-    keys = set(map(folded, wanted))
-    cells = [set(map(folded, row)) - {""} for row in islice(rows, _HEADER_SEARCH_ROWS)]
-    scores = [(len(row & keys), len(row)) for row in cells] or [(0, 0)]
-    return max(scores), scores.index(max(scores))
-
-
-def _read_text(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
-    text = _decode(path)
-
-    top = text[:100_000]
-    headers = {delimiter: _find_header(_rows(top, delimiter), wanted) for delimiter in _DELIMITERS}
-    delimiter = max(headers, key=lambda candidate: headers[candidate][0])
-    (_, filled), header_row = headers[delimiter]
-    if not filled:
-        raise DataError(f"{path} is empty. Give a table with a header row and one row for each decision.")
-    first_rows = list(islice(_rows(top, delimiter), header_row, header_row + 2))
-    # Some programs end every row but the header with a delimiter.
-    trailing = len(first_rows[-1]) == len(first_rows[0]) + 1 and not first_rows[-1][-1].strip()
-    table = pd.read_csv(
-        io.BytesIO(text.encode()),
-        sep=delimiter,
-        names=range(len(first_rows[0]) + trailing),
-        skiprows=header_row,
-        skipinitialspace=True,
-        dtype=str,
-        na_filter=False,
-    )
-    if (table.iloc[:, len(first_rows[0]) - 1] == "").any():
-        _refuse_short_rows(path, _rows(text, delimiter), header_row)
-    return table if delimiter == "," else with_decimal_points(table, wanted, semicolons=delimiter == ";")
-
-
-def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-
-
-def _refuse_short_rows(path: Path, rows: Iterator[list[str]], header_row: int) -> None:
-    """pandas pads a short row at its end, but the cell that it lacks could be any. A lone cell is a note."""
-    header = next(islice(rows, header_row, None))
-    width = max(place for place, name in enumerate(header, 1) if name.strip())
-    for line, row in enumerate(rows, header_row + 2):
-        if len(row) < width and any(map(str.strip, row[1:])):
-            raise DataError(
-                f"In {path}, line {line} has {len(row)} cells and the header has {width}, "
-                "so its values could "
-                "be in the wrong columns. Mend the line, or save the file again."
-            )
-
-
-def _decode(path: Path) -> str:
-    from charset_normalizer import from_bytes
-    from pandas.io.common import get_handle  # type: ignore[import-not-found,unused-ignore]
-
-    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
-        content = (
-            opened.handle.read(MAX_TEXT_FILE_BYTES + 1)
-            if path.stat().st_size <= MAX_TEXT_FILE_BYTES
-            else None
-        )
-    if content is None or len(content) > MAX_TEXT_FILE_BYTES:
+    except MemoryError:
         raise LimitError(
-            f"{path} holds more than 2 GiB of text. Save it as Parquet, or pass a DuckDB relation."
+            f"There is not enough memory to read {where}. Save it as Parquet, or with fewer columns."
+        ) from None
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        reason = getattr(error, "strerror", None) or (
+            str(error).strip().rstrip(".")
+            if isinstance(error, _DISCREET_ERRORS)
+            else f"it is damaged, locked by a password, or not what its name says ({type(error).__name__})"
         )
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None or "\0" in str(decoded):
-        raise DataError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV in UTF-8.")
-    return str(decoded)
+        raise DataError(f"Cannot read {where}: {reason}. Mend the file, or save it again.") from None
 
 
-def _read_sheet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
-    from python_calamine import CalamineError
+def _parsed(suffix: str, content: bytes, wanted: Sequence[str], where: str) -> Table:
+    if suffix in PARQUET_SUFFIXES:
+        return Table(pd.read_parquet(io.BytesIO(content)))
+    if suffix in STATISTICAL_SUFFIXES:
+        return Table(read_statistical(content, suffix))
+    if suffix in JSON_SUFFIXES:
+        return Table(read_json(decode(content, where), wanted, where))
+    if suffix == ".arff":
+        return Table(read_arff(decode(content, where), where))
+    if suffix in SHEET_SUFFIXES:
+        cells = read_sheet(content, suffix, wanted, where)
+    else:
+        text = decode(content, where)
+        del content
+        cells = read_delimited(text, wanted, where)
+    frame, notes = records_under_header(cells, wanted, where)
+    return Table(frame, typed=False, notes=notes)
 
-    try:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
-    except CalamineError as error:
-        raise ValueError(error) from error
-    headers = {name: _find_header(sheet.itertuples(index=False), wanted) for name, sheet in sheets.items()}
-    best = max(headers, key=lambda name: headers[name][0])
-    (matched, filled), header_row = headers[best]
-    if not filled:
-        raise DataError(f"{path} is empty. Give a table with a header row and one row for each decision.")
-    rivals = [name for name, ((count, _), _) in headers.items() if count == matched]
-    if matched and len(rivals) > 1:
-        raise DataError(
-            f"Sheets {listing(rivals)} of {path} all hold the columns. Save the one to use on its own."
-        )
-    return sheets[best].iloc[header_row:]
+
+def _stacked(tables: list[Table], paths: Sequence[Path], wanted: Sequence[str]) -> Table:
+    held = [set(map(folded, table.frame.columns)) for table in tables]
+    for name in wanted:
+        lacking = [
+            shown_path(path) for path, keys in zip(paths, held, strict=True) if folded(name) not in keys
+        ]
+        if 0 < len(lacking) < len(paths):
+            raise DataError(
+                f"Column {name!r} is in some of the files, but not in {listing(lacking, 5)}. "
+                "Give it the same name in every file."
+            )
+    places: dict[tuple[str, int], int] = {}
+    names: list[str] = []
+    frames = []
+    # A name in other capitals is the same column, unless one file has both.
+    twins = {
+        key
+        for table in tables
+        for key, spellings in Counter(map(folded, set(table.frame.columns))).items()
+        if spellings > 1
+    }
+    for table in tables:
+        seen: Counter[str] = Counter()
+        columns = []
+        for name in table.frame.columns:
+            key = str(name) if folded(name) in twins else folded(name)
+            seen[key] += 1
+            columns.append(places.setdefault((key, seen[key]), len(places)))
+            if len(places) > len(names):
+                names.append(name)
+        frames.append(table.frame.set_axis(columns, axis=1))
+    return Table(
+        stack_frames(frames, range(len(names))).set_axis(names, axis=1),
+        all(table.typed for table in tables),
+        tuple(note for table in tables for note in table.notes),
+    )

@@ -3,6 +3,7 @@
 import tomllib
 import unicodedata
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ _KEYS = (
 
 def read_declaration(path: str | PathLike[str]) -> dict[str, Any]:
     try:
-        declared = tomllib.loads(unicodedata.normalize("NFC", Path(path).read_text(encoding="utf-8-sig")))
+        text = Path(expanduser(path)).read_text(encoding="utf-8-sig")
+        declared = tomllib.loads(unicodedata.normalize("NFC", text))
     except (OSError, ValueError) as error:
         raise GraphError(f"Cannot read {path} as a graph file (TOML, in UTF-8): {error}") from error
     version = declared.pop("format_version", FORMAT_VERSION)

@@ -166,7 +166,8 @@ def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
     """Each distinct value as a number or as text. One that is neither is missing."""
     values = raw.values
     if values.dtype.kind in "iuf" and not np.any(np.abs(values.to_numpy(float, na_value=np.nan)) >= 2**53):
-        exact = values.astype(str) if values.dtype == np.float32 and len(values) < 1_000 else values
+        short = values.dtype == np.float32 and len(values) < 1_000
+        exact = pd.Index(values.to_numpy().astype(str).astype(float)) if short else values
         return np.append(exact.to_numpy(dtype=float, na_value=np.nan), np.nan), {}
     numbers = np.full(len(values) + 1, np.nan)
     texts = {}

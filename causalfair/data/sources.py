@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +11,21 @@ import pandas as pd
 import pyarrow as pa
 
 from causalfair.data.columns import Codes, joint_codes
-from causalfair.data.engines import FEWER_ROWS, grouped_by_engine, open_frame, open_parquet
-from causalfair.data.files import PARQUET_SUFFIXES, read_table
+from causalfair.data.content import source_paths
+from causalfair.data.engines import (
+    FEWER_ROWS,
+    Grouped,
+    frame_errors,
+    grouped_by_engine,
+    open_frame,
+    select_places,
+    to_pandas,
+)
+from causalfair.data.files import Table, open_files
 from causalfair.data.labels import folded, label
 from causalfair.data.limits import MAX_DISTINCT_ROWS, MAX_TOTAL_COUNT, refuse_past
 from causalfair.data.numerals import shown_numbers
+from causalfair.data.parquet import ParquetFiles
 from causalfair.errors import DataError, listing, suggestion
 
 _CHUNK_ROWS = 1 << 16  # Small enough to stay in the processor's cache.
@@ -43,14 +51,26 @@ class Rows:
     notes: tuple[str, ...] = ()
 
 
-def source_path(data: Any) -> Path | None:
-    return Path(data).expanduser().resolve() if isinstance(data, str | PathLike) else None
+def read_table(data: Any, wanted: Sequence[str] = ()) -> Table:
+    """Every row and column of a source, in a pandas frame that may be the caller's own.
+
+    The table is a source too, which reads as the original does.
+    """
+    source = _open(data, wanted)
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, ParquetFiles):
+        return Table(source.collect(), notes=source.notes(()))
+    with frame_errors():
+        return Table(to_pandas(source))
 
 
 def read_frame(data: Any, wanted: Sequence[str] = ()) -> pd.DataFrame:
-    """Every row and column of a source, as a pandas frame that may be the caller's own."""
-    source = _open(data, wanted)
-    return source if isinstance(source, pd.DataFrame) else source.lazy().collect().to_pandas()
+    return read_table(data, wanted).frame
+
+
+def column_names(data: Any, wanted: Sequence[str] = ()) -> list[Any]:
+    return _names(_open(data, wanted))
 
 
 def read_rows(
@@ -60,44 +80,60 @@ def read_rows(
     if counts is not None and counts in wanted:
         raise DataError(f"Column {counts!r} cannot hold the counts and have a role in the graph too.")
     names = [*wanted] if counts is None else [*wanted, str(counts)]
-    source = read_frame(data, names) if keep_rows else _open(data, names)
-    available = list(source.columns) if isinstance(source, pd.DataFrame) else source.collect_schema().names()
+    source = _open(data, names)
+    available = _names(source)
     places = {name: find_column(name, available) for name in names}
-    used = {place for found in places.values() for place in found}
+    used = sorted({place for found in places.values() for place in found})
     unused = tuple(dict.fromkeys(str(name) for place, name in enumerate(available) if place not in used))
-    repeats = None
-    notes: tuple[str, ...] = ()
-    if not isinstance(source, pd.DataFrame):
-        kept = sorted(used)
-        source, repeats, notes = grouped_by_engine(source, kept, seed, may_sample=counts is None)
-        places = {name: [kept.index(place) for place in found] for name, found in places.items()}
-    if source.empty:
+    if isinstance(source, Table):
+        frame, repeats, notes, typed = source.frame, None, source.notes, source.typed
+    else:
+        frame, repeats, notes = _fetch(source, used, seed, keep_rows=keep_rows, may_sample=counts is None)
+        places, typed = {name: list(map(used.index, found)) for name, found in places.items()}, True
+    if frame.empty:
         raise DataError("The data are empty: they have a header but no rows.")
-    series = {name: _one_column(source, name, found) for name, found in places.items()}
+    series = {name: _one_column(frame, name, found) for name, found in places.items()}
     weights = (
         repeats if counts is None else _counts(series.pop(str(counts))) * (1 if repeats is None else repeats)
     )
-    path = source_path(data)
-    typed = path is None or path.suffix.lower() in PARQUET_SUFFIXES
     with ThreadPoolExecutor() as pool:
-        spread = pool.map if len(source) > 4 * _CHUNK_ROWS else map
+        spread = pool.map if len(frame) > 4 * _CHUNK_ROWS else map
         factorized = list(spread(_factorize, series.values(), [typed] * len(series)))
     if keep_rows:
-        weights = np.ones(len(source), dtype=np.int64) if weights is None else weights
+        weights = np.ones(len(frame), dtype=np.int64) if weights is None else weights
     else:
         factorized, weights = _count_equal_rows(factorized, weights)
     return Rows(dict(zip(series, map(_missing_last, factorized), strict=True)), weights, unused, notes)
 
 
 def _open(data: Any, wanted: Sequence[str]) -> Any:
-    path = source_path(data)
-    if path is None:
-        return data if isinstance(data, pd.DataFrame) else open_frame(data)
-    if not path.exists():
-        raise DataError(f"There is no file {str(data)!r}. Check the path.")
-    if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
-        return open_parquet(path)
-    return read_table(path, wanted)
+    """A ``Table``, ``ParquetFiles``, or a narwhals frame."""
+    if isinstance(data, Table):
+        return data
+    if paths := source_paths(data):
+        return open_files(paths, wanted)
+    source = data if isinstance(data, pd.DataFrame) else open_frame(data)
+    return Table(source) if isinstance(source, pd.DataFrame) else source
+
+
+def _names(source: Any) -> list[Any]:
+    if isinstance(source, Table):
+        return list(source.frame.columns)
+    with frame_errors():
+        return source.names if isinstance(source, ParquetFiles) else list(source.collect_schema().names())
+
+
+def _fetch(source: Any, places: list[int], seed: int, *, keep_rows: bool, may_sample: bool) -> Grouped:
+    """Only these columns leave a source that is not yet a pandas frame."""
+    if isinstance(source, ParquetFiles):
+        if keep_rows:
+            return source.collect(places), None, source.notes(places)
+        frame, repeats, notes = source.grouped(places, seed, may_sample=may_sample)
+        return frame, repeats, source.notes(places) + notes
+    if keep_rows:
+        with frame_errors():
+            return to_pandas(select_places(source, places)), None, ()
+    return grouped_by_engine(source, places, seed, may_sample=may_sample)
 
 
 def find_column(name: str, available: Sequence[Any]) -> list[int]:
@@ -123,7 +159,8 @@ def _one_column(frame: pd.DataFrame, name: str, places: list[int]) -> "pd.Series
 def _counts(cells: "pd.Series[Any]") -> Codes:
     numbers = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
     unread = np.flatnonzero(np.isnan(numbers))
-    shown = shown_numbers(dict(zip(unread, map(label, cells.iloc[unread]), strict=True)), commas_group=True)
+    texts = zip(unread.tolist(), map(label, cells.iloc[unread]), strict=True)
+    shown = shown_numbers({place: text for place, text in texts if "%" not in text}, commas_group=True)
     numbers[list(shown)] = list(shown.values())
     good = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
     if not good.all():

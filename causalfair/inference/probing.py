@@ -14,7 +14,7 @@ from causalfair.data.estimate import Estimate, standard_normal_draws
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.labels import find_label
 from causalfair.data.limits import MAX_GROUPS, refuse_past
-from causalfair.data.sources import find_column, read_frame, source_path
+from causalfair.data.sources import find_column, read_table
 from causalfair.errors import CausalFairError, listing
 from causalfair.inference.evidence import Evidence, Options
 
@@ -30,11 +30,9 @@ def probe_model(
         raise CausalFairError(
             f"model= takes a function of a frame, or an object with predict; got {model!r}."
         )
-    frame = read_frame(data, graph.columns)
-    dataset = encode(frame if source_path(data) is None else data, graph, counts, keep_rows=True)
-    people = _inputs(
-        frame.iloc[np.asarray(dataset.source_rows)], dataset, counts, source_path(data) is not None
-    )
+    table = read_table(data, graph.columns)
+    dataset = encode(table, graph, counts, keep_rows=True)
+    people = _inputs(table.frame.iloc[np.asarray(dataset.source_rows)], dataset, counts, not table.typed)
     columns = [people.columns[find_column(name, list(people.columns))[0]] for name in graph.sensitive_columns]
     taken = list(getattr(model, "feature_names_in_", people.columns))
     if absent := [name for name in taken if name not in people.columns]:

@@ -30,7 +30,7 @@ class Reportable(FromDataset, ABC):
 
     def _written(self, text: str, path: str | PathLike[str] | None) -> str:
         if path is not None:
-            refuse_overwriting(path, self.dataset.source)
+            refuse_overwriting(path, *self.dataset.files)
             write_whole(path, text)
         return text
 

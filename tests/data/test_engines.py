@@ -83,3 +83,11 @@ def test_spark_with_two_executors(frame, monkeypatch):
         monkeypatch.setattr(engines, "SAMPLED_ROWS", 4_000)
         sampled = encode(distributed.crossJoin(spark.range(50)).withColumn("n", rand(0)), GRAPH)
         assert sampled.rows_used + sampled.rows_dropped == pytest.approx(4_000, rel=0.06)
+
+
+def test_an_engines_error_quotes_no_record(frame):
+    failing = duckdb.connect().from_df(frame.assign(n="Kim Doe")).project("* replace (n::int as n)")
+    with pytest.raises(cf.DataError, match="ConversionException") as caught:
+        encode(failing, GRAPH)
+    assert "Kim Doe" not in str(caught.value)
+    assert caught.value.__suppress_context__

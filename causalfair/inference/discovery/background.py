@@ -12,7 +12,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.data.interpretation import interpret
 from causalfair.data.labels import folded, label
 from causalfair.data.sides import NEITHER, split_sides
-from causalfair.data.sources import RawColumn, Rows, read_frame, read_rows
+from causalfair.data.sources import RawColumn, Rows, column_names, read_rows
 from causalfair.data.table import StrataTable, cross_tabulate
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.inference.discovery.ranges import in_ranges
@@ -61,7 +61,7 @@ def stack(
 
 
 def _shared_features(background: Any, graph: FairnessGraph) -> list[str]:
-    held = set(map(folded, read_frame(background, graph.columns).columns))
+    held = set(map(folded, column_names(background, graph.columns)))
     if shared := [name for name in graph.features if folded(name) in held]:
         return shared
     raise DataError(

@@ -10,7 +10,7 @@ import pandas as pd
 from causalfair.data.columns import Codes, Continuous
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.graph import FairnessGraph
-from causalfair.data.sources import find_column, read_frame, source_path
+from causalfair.data.sources import find_column, read_table
 from causalfair.errors import DataError
 
 # The cells of a flattened table of group by outcome.
@@ -40,14 +40,10 @@ class Records:
 
     @classmethod
     def read(cls, data: Any, graph: FairnessGraph, counts: str | None, seed: int) -> Self:
-        # A file is encoded from its path: a frame of its text would pass whole numbers off as codes.
-        if source_path(data) is None:
-            data = read_frame(data)
-        dataset = encode(data, graph, counts, keep_rows=True, seed=seed)
-        frame = read_frame(data, [*graph.columns, *([] if counts is None else [str(counts)])]).copy(
-            deep=False
-        )
-        if dataset.source is not None:
+        table = read_table(data, [*graph.columns, *([] if counts is None else [str(counts)])])
+        dataset = encode(table, graph, counts, keep_rows=True, seed=seed)
+        frame = table.frame.copy(deep=False)
+        if not table.typed:
             _restore_numbers(frame, dataset)
         return cls(frame, dataset, counts)
 

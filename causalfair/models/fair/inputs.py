@@ -10,7 +10,7 @@ from causalfair.data.alignment import refuse_reordered
 from causalfair.data.columns import Continuous
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.interpretation import interpret
-from causalfair.data.sources import find_column, read_frame, read_rows, source_path
+from causalfair.data.sources import find_column, read_rows, read_table
 from causalfair.errors import DataError
 
 _COUNTS = "causalfair_counts"
@@ -21,10 +21,10 @@ def typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) ->
 
     Dates stay as written, and the columns known to be ``dated`` are not read.
     """
-    frame = read_frame(data, graph.columns)
-    if source_path(data) is None:
-        return frame
-    rows = read_rows(data, graph.features, None, keep_rows=True)
+    table = read_table(data, graph.columns)
+    if table.typed:
+        return table.frame
+    frame, rows = table.frame, read_rows(table, graph.features, None, keep_rows=True)
     for name, raw in rows.columns.items():
         column = interpret(name, raw, rows.weights, graph) if name not in (*graph.bins, *dated) else None
         if isinstance(column, Continuous) and column.calendar is None:

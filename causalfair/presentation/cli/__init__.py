@@ -1,6 +1,7 @@
 """The ``causalfair`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
 
 import argparse
+import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -10,7 +11,9 @@ from causalfair import __version__
 from causalfair.errors import CausalFairError
 from causalfair.presentation.terminal import printable
 
+_EXHAUSTED = 1
 BAD_INPUT = 2
+_INTERRUPTED = 130
 _READER_LEFT = 141  # What a shell reports for a program ended by SIGPIPE.
 _COMMANDS = {
     "demo": "audit the Berkeley admissions data that ship with the package",
@@ -24,7 +27,29 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        code = _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
+        return _READER_LEFT
+    except KeyboardInterrupt:
+        return _stop("Interrupted.", _INTERRUPTED)
+    except CausalFairError as error:
+        return _stop(str(error), BAD_INPUT)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        _discard_output()
+        return _stop("There is no space left on the disk.", _EXHAUSTED)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # As JAX words it.
+            raise
+        return _stop("There is not enough memory. Name fewer columns, or use fewer rows.", _EXHAUSTED)
+    return code
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="causalfair", description="Test decisions for discrimination.")
     parser.add_argument("--version", action="version", version=f"causalfair {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -35,14 +60,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
             subparser.set_defaults(run=command.run)
     args = parser.parse_args(words)
-    try:
-        code = int(args.run(args))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes once more as it exits, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _READER_LEFT
-    except CausalFairError as error:
-        print(f"causalfair: {printable(str(error), sys.stderr)}", file=sys.stderr)
-        return BAD_INPUT
+    return int(args.run(args))
+
+
+def _stop(message: str, code: int) -> int:
+    print(f"causalfair: {printable(message, sys.stderr)}", file=sys.stderr)
     return code
+
+
+def _discard_output() -> None:
+    """Python flushes once more as it exits, which would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

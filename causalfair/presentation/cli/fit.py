@@ -64,7 +64,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--decisions", metavar="CSV", help="write the rows with a column of the model's decisions"
     )
     group.add_argument(
-        "--predict", metavar="FILE", help="the rows for --decisions (default: the fitted ones)"
+        "--predict",
+        action=options.Files,
+        metavar="FILE",
+        help="the rows for --decisions (default: the fitted ones); repeat it for several files",
     )
     group.add_argument("--save", metavar="FILE", help="write the fitted model as a Python pickle")
     group = parser.add_argument_group("choosing a model")
@@ -153,11 +156,11 @@ def _fit(graph: FairnessGraph, args: argparse.Namespace) -> "_Fitted":
     return _Fitted(model, held_out)
 
 
-def _with_decisions(model: FairClassifier, path: str) -> pd.DataFrame:
-    frame, name = read_frame(path, model.graph.columns), "decision"
+def _with_decisions(model: FairClassifier, paths: list[str]) -> pd.DataFrame:
+    frame, name = read_frame(paths, model.graph.columns), "decision"
     while name in frame:
         name = f"fair_{name}"
-    return frame.assign(**{name: model.predict(path)})
+    return frame.assign(**{name: model.predict(paths)})
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,12 @@
 
 import argparse
 import csv
+import glob
+import os
+import re
 import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,13 +15,16 @@ from typing import Any
 import pandas as pd
 
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.labels import folded
 from causalfair.data.privacy import MIN_CELL
+from causalfair.data.sources import column_names
 from causalfair.data.writing import refuse_overwriting, write_whole
-from causalfair.errors import CausalFairError, GraphError
+from causalfair.errors import CausalFairError, GraphError, listing
 from causalfair.presentation.export import csv_text, json_text
 from causalfair.presentation.terminal import printable
 
-_INPUTS = ("file", "graph", "predict", "background")
+_DATA = ("file", "predict", "background")
+_QUOTED_NAME = re.compile(r'"((?:[^"]|"")+)"(?:=(.*))?', re.DOTALL)
 _LISTS = {
     "--explainable": "columns accepted as grounds for the decision, X(E)",
     "--unexplainable": "other columns that may bear on it, X(U)",
@@ -30,9 +38,26 @@ _VALUES = {
 }
 
 
+class Files(argparse.Action):
+    """Gathers paths into a list, and expands ``*`` where the shell has not, as on Windows."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: Any = None) -> None:
+        paths = list(getattr(namespace, self.dest) or ())
+        for text in [values] if isinstance(values, str) else values:
+            is_pattern = "*" in text and not os.path.exists(text)
+            paths += (is_pattern and sorted(glob.glob(os.path.expanduser(text)))) or [text]
+        setattr(namespace, self.dest, paths)
+
+
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     """The file, its graph, ``--counts`` and ``--seed``."""
-    parser.add_argument("file", help="CSV (also compressed), TSV, Parquet or Excel")
+    parser.add_argument(
+        "file",
+        nargs="+",
+        action=Files,
+        metavar="FILE",
+        help="CSV, Excel, Parquet, Stata, SPSS, SAS, ARFF or JSON, one or several; - is standard input",
+    )
     parser.add_argument(
         "--counts", metavar="COLUMN", help="a column that says how many people each row stands for"
     )
@@ -57,11 +82,13 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 def graph_from(args: argparse.Namespace) -> FairnessGraph:
     declared = FairnessGraph.load(args.graph).to_dict() if args.graph else {}
+    texts = [*(args.outcome or ()), *(args.sensitive or ())]
+    header = cache(lambda: column_names(args.file, [name for text in texts for name, _ in _readings(text)]))
     for role, side in ("outcome", "favorable"), ("sensitive", "protected"):
         if given := getattr(args, role):
-            parts = [text.partition("=") for text in given]
-            columns = list(dict.fromkeys(column for column, _, _ in parts))
-            values = [value for _, equals, value in parts if equals]
+            parts = [column_and_value(text, header) for text in given]
+            columns = list(dict.fromkeys(column for column, _ in parts))
+            values = [value for _, value in parts if value is not None]
             declared |= {role: columns, side: tuple(values) or None}
         elif role not in declared:
             raise GraphError(
@@ -80,9 +107,41 @@ def graph_from(args: argparse.Namespace) -> FairnessGraph:
     return FairnessGraph(**declared)
 
 
+def column_and_value(text: str, header: Callable[[], Iterable[Any]]) -> tuple[str, str | None]:
+    """``COLUMN=VALUE`` or ``COLUMN``. Where either holds ``=``, the columns' names settle the split."""
+    if quoted := _QUOTED_NAME.fullmatch(text):
+        return quoted[1].replace('""', '"'), quoted[2]
+    readings = _readings(text)
+    first = readings[0][0]
+    if len(readings) == 1 or (len(readings) == 2 and _closed(first) and not first.endswith(("<", ">", "!"))):
+        return readings[0]
+    names = set(map(folded, header()))
+    found = [(name, value) for name, value in readings if folded(name) in names]
+    if len(found) > 1:
+        raise CausalFairError(
+            f"{text!r} could name any of the columns {listing(name for name, _ in found)}. "
+            "Put the column's name in double quotes, as in '\"a=b\"=value'."
+        )
+    return (found or [reading for reading in readings if _closed(reading[0])] or readings)[0]
+
+
+def _readings(text: str) -> Sequence[tuple[str, str | None]]:
+    return [*((text[: at.start()], text[at.end() :]) for at in re.finditer("=", text)), (text, None)]
+
+
+def _closed(text: str) -> bool:
+    return sum(map(text.count, "([")) <= sum(map(text.count, ")]"))
+
+
 def _split_names(text: str) -> list[str]:
-    """Commas part names, except inside double quotes."""
-    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name.strip()]
+    """Commas part names, except inside double quotes or brackets."""
+    names: list[str] = []
+    for part in next(csv.reader([text], skipinitialspace='"' in text)):
+        if names and not _closed(names[-1]) and _closed(text):
+            names[-1] += f",{part}"
+        else:
+            names.append(part)
+    return [name.strip() for name in names if name.strip()]
 
 
 def _cut_points(text: str) -> tuple[str, list[float]]:
@@ -111,10 +170,14 @@ def add_min_cell_argument(parser: argparse.ArgumentParser) -> None:
 def check_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
     """No output may replace an input, or another output."""
     paths = list(filter(None, outputs))
+    inputs = [
+        getattr(args, "graph", None),
+        *(one for name in _DATA for one in getattr(args, name, None) or ()),
+    ]
     for path in paths:
-        refuse_overwriting(path, *(getattr(args, name, None) for name in _INPUTS))
+        refuse_overwriting(path, *inputs)
     for first, second in combinations(paths, 2):
-        if Path(first).resolve() == Path(second).resolve():
+        if Path(os.path.expanduser(first)).resolve() == Path(os.path.expanduser(second)).resolve():
             raise CausalFairError(f"{first} is named for two outputs. Choose two files.")
 
 
@@ -125,6 +188,17 @@ def write_csv(frame: pd.DataFrame, path: str, args: argparse.Namespace) -> None:
 
 def say(text: str) -> None:
     print(printable(text, sys.stdout))
+
+
+def write_records(text: str) -> None:
+    """Records are data for another program, so they are UTF-8 whatever the console's encoding."""
+    if sys.stdout.isatty():
+        text = printable(text.replace("\r\n", "\n"))
+    if not hasattr(sys.stdout, "buffer"):
+        sys.stdout.write(text)
+        return
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
 
 
 def show(result: Any, args: argparse.Namespace) -> None:

@@ -28,7 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_output_arguments(parser)
 
     add = parser.add_argument_group("when the decisions lack the sensitive column").add_argument
-    add("--background", metavar="FILE", help="data with the sensitive column and some of the features")
+    add(
+        "--background",
+        action=options.Files,
+        metavar="FILE",
+        help="data with the sensitive column and some of the features; repeat it for several files",
+    )
     add("--background-counts", metavar="COLUMN", help="the background's column of counts")
 
     add = parser.add_argument_group("repair", "--csv then writes the list of changed records.").add_argument

@@ -15,7 +15,11 @@ from causalfair.presentation.export import csv_text
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """A scenario and its dials, or a file to fit a model to."""
     parser.add_argument(
-        "file", metavar="SOURCE", help=f"one of {', '.join(SCENARIOS)}; or, with --graph, a file of records"
+        "file",
+        nargs="+",
+        action=options.Files,
+        metavar="SOURCE",
+        help=f"one of {', '.join(SCENARIOS)}; or, with --graph, files of records",
     )
     parser.add_argument("--dial", action="append", metavar="NAME=VALUE", help="set a dial of the scenario")
     parser.add_argument("--graph", metavar="TOML", help="fit a model with this graph to the file")
@@ -50,13 +54,15 @@ def model_from(args: argparse.Namespace) -> Callable[..., GenerativeModel]:
     """A function from the dials' values to the model."""
     if args.graph and args.dial:
         raise CausalFairError("A model fitted to a file has no dials. Leave out --dial, or name a scenario.")
+    if not args.graph and len(args.file) > 1:
+        raise CausalFairError("Name one scenario, or give --graph to fit a model to files.")
 
     def build(**dials: float) -> GenerativeModel:
         model: GenerativeModel
         if args.graph:
             model = GenerativeModel.fit(args.file, FairnessGraph.load(args.graph), args.counts, args.seed)
         else:
-            model = dialled(scenario_named(args.file.replace("-", "_")), dials)
+            model = dialled(scenario_named(args.file[0].replace("-", "_")), dials)
         return model.fairize(args.fairize, args.seed) if args.fairize else model
 
     return build
@@ -74,5 +80,5 @@ def run(args: argparse.Namespace) -> int:
     if args.csv:
         options.write_csv(records, args.csv, args)
     else:
-        options.say("\n".join(csv_text(records).splitlines()))
+        options.write_records(csv_text(records))
     return 0

@@ -3,6 +3,7 @@
 import argparse
 import csv
 
+from causalfair.data.graph import FairnessGraph
 from causalfair.errors import CausalFairError
 from causalfair.inference.discovery import situation_test
 from causalfair.inference.discovery.reporting import plain_records
@@ -10,6 +11,7 @@ from causalfair.inference.discovery.situation import NEIGHBOURS
 from causalfair.inference.evidence import GAP_TOLERANCE
 from causalfair.presentation.cli import options
 from causalfair.presentation.export import json_text
+from causalfair.presentation.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +32,9 @@ def run(args: argparse.Namespace) -> int:
     options.check_outputs(args, args.relabel, args.csv)
     names = ("k", "min_difference", "max_distance", "significance", "counts", "seed")
     settings = {name: getattr(args, name) for name in names}
-    result = situation_test(args.file, graph, ordinal=dict(map(_order, args.ordinal or ())), **settings)
+    result = situation_test(
+        args.file, graph, ordinal=dict(_order(text, graph) for text in args.ordinal or ()), **settings
+    )
     cases = None if args.comparables is None else result.comparables(args.comparables)
     if args.relabel:
         options.write_csv(result.relabel().data, args.relabel, args)
@@ -40,12 +44,14 @@ def run(args: argparse.Namespace) -> int:
     if args.csv:
         options.write_csv(cases, args.csv, args)
     evidence = {"row": args.comparables, "comparables": plain_records(cases)}
-    options.say(json_text(evidence) if args.json else cases.to_string(index=False))
+    options.write_records(
+        f"{json_text(evidence) if args.json else printable(cases.to_string(index=False))}\n"
+    )
     return 0
 
 
-def _order(text: str) -> tuple[str, list[str]]:
-    column, _, values = text.partition("=")
+def _order(text: str, graph: FairnessGraph) -> tuple[str, list[str]]:
+    column, values = options.column_and_value(text, lambda: graph.columns)
     if not values:
         raise CausalFairError(
             f"--ordinal {text} is not a column and its values, such as grade=low,middle,high."

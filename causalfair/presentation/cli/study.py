@@ -46,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
         "workers",
     )
     result = study(
-        {args.file: model_from(args)}, dials=dials_from(args), **{name: getattr(args, name) for name in names}
+        {", ".join(args.file): model_from(args)},
+        dials=dials_from(args),
+        **{name: getattr(args, name) for name in names},
     )
     if args.plot:
         image = io.BytesIO()

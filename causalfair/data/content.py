@@ -1,0 +1,118 @@
+"""Where a source's files are, and their bytes and text."""
+
+import sys
+import tarfile
+import zipfile
+from collections.abc import Sequence
+from functools import lru_cache
+from os import PathLike, fspath
+from os.path import expanduser
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from causalfair.data.limits import MAX_TEXT_FILE_BYTES
+from causalfair.errors import DataError, LimitError, listing
+
+STANDARD_INPUT = Path("-")
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+
+
+def source_paths(data: Any) -> tuple[Path, ...]:
+    """The paths that a source names. A frame names none."""
+    given = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(one, str | PathLike) for one in given):
+        return ()
+    return tuple(
+        STANDARD_INPUT if fspath(one) in ("-", "/dev/stdin") else Path(expanduser(one)).resolve()
+        for one in given
+    )
+
+
+def shown_path(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path)
+
+
+def refuse_repeats(files: Sequence[Path]) -> None:
+    seen: set[Path] = set()
+    for file in files:
+        if (real := file.resolve()) in seen:
+            raise DataError(f"The rows of {shown_path(file)} would count twice. Give each file once.")
+        seen.add(real)
+
+
+def read_content(path: Path) -> tuple[str, bytes]:
+    """The suffix that names a file's format, and its bytes, both from inside any archive or compression."""
+    from pandas.io.common import get_handle  # type: ignore[import-not-found,unused-ignore]
+
+    name = path.name.lower()
+    if path == STANDARD_INPUT:
+        return "", _standard_input(sys.stdin)
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(path) as archive:
+            member = _only_member(path, [info.filename for info in archive.infolist() if not info.is_dir()])
+            return _suffix(member), _bounded(archive.open(member), path)
+    if name.endswith(_TAR_ENDINGS):
+        with tarfile.open(path) as tar:
+            member = _only_member(path, [info.name for info in tar if info.isfile()])
+            opened = tar.extractfile(member)
+            assert opened is not None
+            return _suffix(member), _bounded(opened, path)
+    _refuse_large(path.stat().st_size, path)
+    with get_handle(path, "rb", compression="infer", is_text=False) as handles:
+        inner = path.stem if name.endswith(COMPRESSED_SUFFIXES) else name
+        return _suffix(inner), _bounded(handles.handle, path)
+
+
+def decode(content: bytes, where: str) -> str:
+    from charset_normalizer import from_bytes
+
+    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None or "\0" in str(decoded):
+        raise DataError(
+            f"The content of {where} is not text in UTF-8, UTF-16 or cp1252. "
+            "Save it as CSV in UTF-8, or give a file whose name ends as its format's do."
+        )
+    return str(decoded)
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+@lru_cache(maxsize=1)
+def _standard_input(stream: Any) -> bytes:
+    """Kept, because a pipe can be read once only and some methods go through their data twice."""
+    if stream is None or stream.isatty():
+        raise DataError("Nothing is piped to standard input. Pipe a table in, or give a file's path.")
+    if not hasattr(stream, "buffer"):
+        return str(stream.read()).encode()
+    return _bounded(stream.buffer, STANDARD_INPUT)
+
+
+def _only_member(path: Path, names: list[str]) -> str:
+    # A Mac adds __MACOSX/._name, ._name and .DS_Store.
+    members = [name for name in names if not PurePosixPath(name).name.startswith(".")]
+    if len(members) != 1:
+        raise DataError(
+            f"The archive {path} holds {listing(members) or 'no file'}, and should hold one table. "
+            "Unpack it, and name the files to read."
+        )
+    return members[0]
+
+
+def _bounded(stream: IO[bytes], path: Path) -> bytes:
+    # One read of the whole limit would reserve that much memory for the smallest file.
+    chunks, size = [], 0
+    while chunk := stream.read(1 << 24):
+        chunks.append(chunk)
+        size += len(chunk)
+        _refuse_large(size, path)
+    return b"".join(chunks)
+
+
+def _refuse_large(size: int, path: Path) -> None:
+    if size > MAX_TEXT_FILE_BYTES:
+        raise LimitError(
+            f"There is more than 2 GiB in {shown_path(path)}. Save it as Parquet, or pass a DuckDB relation."
+        )

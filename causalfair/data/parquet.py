@@ -1,0 +1,221 @@
+"""Parquet files and folders, which give what ``pandas.concat`` of their files gives.
+
+DuckDB would cast unlike files to common types by rules of its own, and takes ``X`` and ``x`` for one name.
+So it is only given files of one schema at a time, and its columns are taken by place.
+"""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+
+from causalfair.data.content import refuse_repeats
+from causalfair.data.engines import (
+    Grouped,
+    engine_errors,
+    group_frames,
+    open_frame,
+    select_places,
+    stack_frames,
+)
+from causalfair.errors import DataError, listing
+
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq", ".pqt")
+_CODEC_SUFFIXES = (".gzip", ".snappy", ".zstd")  # These name the compression inside, as in df.parquet.gzip.
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+
+
+def names_parquet(path: Path) -> bool:
+    name = Path(path.stem) if path.suffix.lower() in _CODEC_SUFFIXES else path
+    return name.suffix.lower() in PARQUET_SUFFIXES or (path.is_absolute() and path.is_dir())
+
+
+def is_parquet(file: Path) -> bool:
+    """Hive and Athena give their files no suffix."""
+    if file.suffix.lower() in PARQUET_SUFFIXES:
+        return True
+    with file.open("rb") as opened:
+        return opened.read(4) == b"PAR1"
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Without the leftovers of writers, whose names start with ``_`` or ``.``."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or (path.name.startswith("_") and "=" not in path.name):
+            if path.name == "_delta_log":
+                raise DataError(
+                    f"{folder} is a Delta table, whose files can hold deleted rows. "
+                    "Read it with a Delta reader, and pass the frame."
+                )
+        elif path.is_dir():
+            yield from files_under(path)
+        else:
+            yield path
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A file's columns, and which of them pandas held as categories."""
+
+    names: tuple[str, ...]
+    types: tuple[Any, ...]
+    categorical: frozenset[str]
+
+    def restored(self, name: str, cells: Any) -> "pd.Series[Any]":
+        """A column from DuckDB or from the file, with the type that it was saved from."""
+        saved = self.types[self.names.index(name)]
+        if pa.types.is_timestamp(saved) and saved.tz:
+            cells = cells.cast(pa.timestamp(cells.type.unit, saved.tz))
+        elif pa.types.is_duration(saved) or isinstance(saved, pa.ExtensionType):
+            cells = cells.cast(saved)
+        series: pd.Series[Any] = pa.table([cells], ["cells"]).to_pandas()["cells"]
+        return (
+            series.astype("category") if name in self.categorical or pa.types.is_dictionary(saved) else series
+        )
+
+
+class ParquetFiles:
+    """The files under these paths. A folder named ``key=value`` gives its files a column."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        import pandas.core.arrays.arrow.extension_types  # type: ignore[import-not-found,unused-ignore] # noqa: F401
+        import pyarrow.parquet as pq
+
+        self._where = listing(map(str, paths), 3)
+        self.passed_over: list[Path] = []
+        self._layouts: dict[Path, _Layout] = {}
+        self._saved_as: dict[str, str] = {}
+        files: list[Path] = []
+        for path in paths:
+            with _reading(path):
+                for file in files_under(path) if path.is_dir() else [path]:
+                    (files if file == path or is_parquet(file) else self.passed_over).append(file)
+        refuse_repeats(files)
+        for file in files:
+            with _reading(file):
+                schema = pq.read_schema(file)
+                columns = (schema.pandas_metadata or {}).get("columns", ())
+                saved_as = {column.get("field_name"): column["pandas_type"] for column in columns}
+            categorical = frozenset(name for name, kind in saved_as.items() if kind == "categorical")
+            self._layouts[file] = _Layout(tuple(schema.names), tuple(schema.types), categorical)
+            self._saved_as |= saved_as
+            if len(set(schema.names)) < len(schema.names):
+                raise DataError(f"Two columns of {file} have the same name. Rename one, and save it again.")
+        self._partitions = self._read_partitions(paths)
+        names = (name for file in files for name in (*self._layouts[file].names, *self._partitions[file]))
+        self.names = [name for name in dict.fromkeys(names) if not _UNNAMED_INDEX.fullmatch(name)]
+
+    def collect(self, places: Sequence[int] | None = None) -> pd.DataFrame:
+        """Every row, of all columns or of those at these places."""
+        import pyarrow.parquet as pq
+
+        names = self.names if places is None else [self.names[place] for place in places]
+        frames = []
+        for file, layout in self._layouts.items():
+            with _reading(file), pq.ParquetFile(file) as opened:
+                table = opened.read([name for name in names if name in layout.names])
+                frames.append(self._frame(file, table, opened.metadata.num_rows, names))
+        return stack_frames(frames, names)
+
+    def grouped(self, places: Sequence[int], seed: int, *, may_sample: bool) -> Grouped:
+        """The columns at these places, with equal rows counted by DuckDB."""
+        import duckdb
+
+        names = [self.names[place] for place in places]
+        alike = defaultdict(list)
+        for file, layout in self._layouts.items():
+            alike[layout, tuple(map(self._partitions[file].get, names))].append(file)
+        firsts = [files[0] for files in alike.values()]
+        stored = [[name for name in names if name in self._layouts[file].names] for file in firsts]
+        with (
+            _reading(self._where),
+            duckdb.connect(config={"autoinstall_known_extensions": False}) as connection,
+        ):
+            connection.execute("set enable_progress_bar = false")  # It would go to standard output.
+            frames = []
+            for ((layout, _), files), held in zip(alike.items(), stored, strict=True):
+                relation = connection.read_parquet(
+                    [glob.escape(str(file)) for file in files], hive_partitioning=False
+                )
+                # Rows can be counted only with a column, so a constant stands in where the files have none.
+                frame = open_frame(relation if held else relation.project("true"))
+                frames.append(select_places(frame, list(map(layout.names.index, held)) or [0]))
+            parts, repeats, notes = group_frames(frames, seed, may_sample=may_sample)
+            rows = [
+                self._frame(
+                    file, part.to_arrow().select(range(len(held))).rename_columns(held), len(part), names
+                )
+                for file, part, held in zip(firsts, parts, stored, strict=True)
+            ]
+        return stack_frames(rows, names), repeats, notes
+
+    def notes(self, places: Sequence[int]) -> tuple[str, ...]:
+        notes = []
+        if self.passed_over:
+            others = listing((file.name for file in self.passed_over), 5)
+            notes.append(f"Files that are not Parquet were passed over: {others}.")
+        for name in (self.names[place] for place in places):
+            if lacking := [
+                file.name
+                for file, layout in self._layouts.items()
+                if name not in layout.names and name not in self._partitions[file]
+            ]:
+                notes.append(
+                    f"Column {name!r} is not in {listing(lacking, 5)}, so it is missing in their rows."
+                )
+        return tuple(notes)
+
+    def _frame(self, file: Path, table: Any, rows: int, names: Sequence[str]) -> pd.DataFrame:
+        columns = {name: self._layouts[file].restored(name, table[name]) for name in table.column_names}
+        for name, value in self._partitions[file].items():
+            if name in names and value is not None:
+                cells = pd.Series(
+                    [value], dtype="category" if self._saved_as.get(name) == "categorical" else None
+                )
+                columns[name] = cells.repeat(rows).reset_index(drop=True)
+        return pd.DataFrame(columns, index=pd.RangeIndex(rows))
+
+    def _read_partitions(self, paths: Sequence[Path]) -> dict[Path, dict[str, Any]]:
+        """The columns that each file has from its folders alone."""
+        folders = [(path if path.is_dir() else path.parent).parts for path in paths]
+        shared = list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False)))
+        partitions: dict[Path, dict[str, Any]] = {}
+        texts = defaultdict(set)
+        for file, layout in self._layouts.items():
+            partitions[file] = {}
+            for key, equals, text in (part.partition("=") for part in file.parent.parts[len(shared) :]):
+                if equals and (name := unquote(key)) not in layout.names:
+                    partitions[file][name] = None if text == _NULL_PARTITION else unquote(text)
+                    texts[name].add(partitions[file][name])
+        values = {
+            name: _partition_values(found - {None}, self._saved_as.get(name)) for name, found in texts.items()
+        }
+        return {
+            file: {name: values[name].get(text) for name, text in held.items()}
+            for file, held in partitions.items()
+        }
+
+
+def _partition_values(texts: set[str], saved_as: str | None) -> dict[str, Any]:
+    """What folders' names stand for. Digits that pandas held as text, or with a leading zero, stay codes."""
+    if saved_as not in ("unicode", "object"):
+        if texts <= {"true", "false"}:
+            return {text: text == "true" for text in texts}
+        if all(map(_NUMBER.fullmatch, texts)):
+            return {text: float(text) if "." in text else int(text) for text in texts}
+    return {text: text for text in texts}
+
+
+def _reading(path: Path | str) -> AbstractContextManager[None]:
+    return engine_errors(f"Cannot read {path} as Parquet", "Check that it is whole, or save it again.")
