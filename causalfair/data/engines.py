@@ -52,14 +52,6 @@ def frame_errors() -> AbstractContextManager[None]:
     return engine_errors("The frame's engine cannot give its rows", "Collect it yourself to see why.")
 
 
-def to_pandas(frame: Any) -> pd.DataFrame:
-    """Polars alone would turn a day into its midnight."""
-    frame = frame.lazy().collect()
-    is_polars = frame.implementation.is_polars()
-    rows: pd.DataFrame = frame.to_native().to_pandas(date_as_object=True) if is_polars else frame.to_pandas()
-    return rows
-
-
 def select_places(frame: Any, places: Sequence[int]) -> Any:
     """Engines read some names as expressions: Spark and DuckDB one with a dot, Polars one like ^a$."""
     import narwhals as nw
@@ -79,9 +71,9 @@ def grouped_by_engine(frame: Any, places: Sequence[int], seed: int, *, may_sampl
     with frame_errors():
         frame = select_places(frame, places)
         if isinstance(frame, nw.DataFrame):
-            return to_pandas(frame), None, ()
+            return frame.to_pandas(), None, ()
         (part,), repeats, notes = group_frames([frame], seed, may_sample=may_sample)
-        return to_pandas(part), repeats, notes
+        return part.to_pandas(), repeats, notes
 
 
 def group_frames(

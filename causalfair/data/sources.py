@@ -19,7 +19,6 @@ from causalfair.data.engines import (
     grouped_by_engine,
     open_frame,
     select_places,
-    to_pandas,
 )
 from causalfair.data.files import Table, open_files
 from causalfair.data.labels import folded, label
@@ -62,7 +61,7 @@ def read_table(data: Any, wanted: Sequence[str] = ()) -> Table:
     if isinstance(source, ParquetFiles):
         return Table(source.collect(), notes=source.notes(()))
     with frame_errors():
-        return Table(to_pandas(source))
+        return Table(source.lazy().collect().to_pandas())
 
 
 def read_frame(data: Any, wanted: Sequence[str] = ()) -> pd.DataFrame:
@@ -132,7 +131,7 @@ def _fetch(source: Any, places: list[int], seed: int, *, keep_rows: bool, may_sa
         return frame, repeats, source.notes(places) + notes
     if keep_rows:
         with frame_errors():
-            return to_pandas(select_places(source, places)), None, ()
+            return select_places(source, places).lazy().collect().to_pandas(), None, ()
     return grouped_by_engine(source, places, seed, may_sample=may_sample)
 
 
