@@ -133,12 +133,15 @@ def _with_order(column: Categorical, numbers: Floats) -> Categorical:
     """Small whole numbers keep their order, and a few words among them stand for no number."""
     distinct = np.unique(numbers[~np.isnan(numbers)])
     words = tuple(level for level in column.levels[len(distinct) :] if level != MISSING)
-    if len(distinct) <= max(len(words), 1) or any(re.search(r"\d", word) for word in words):
+    if len(distinct) <= max(len(words), 1):
         return column
+    # A range such as 50-60 is a known value, though it has no place among the numbers.
+    ranges = [word for word in words if re.search(r"\d", word) and word not in column.unknown_labels]
+    words, ordered = tuple(word for word in words if word not in ranges), len(distinct) > 2 and not ranges
     reading = column.reading.replace(_unknown_words(column.unknown_labels), "") + _unknown_words(words)
-    if len(distinct) > 2:
+    if ordered:
         reading = reading.replace("categorical", "categorical" + ORDER_KEPT, 1)
-    return replace(column, reading=reading, ordered=len(distinct) > 2, unknown_labels=words)
+    return replace(column, reading=reading, ordered=ordered, unknown_labels=words)
 
 
 def _unknown_words(words: tuple[str, ...]) -> str:

@@ -150,6 +150,7 @@ def test_a_value_matches_however_it_is_typed(values, favorable):
         (["YES", "NO", "NA"], {"NA"}),
         (["01", "02", "Unknown"], {"Unknown"}),
         (["1", "2", "3", "Exempt"], {"Exempt"}),
+        (["36", "37", "38", "50%-60%", "Exempt"], {"Exempt"}),
         (["EU", "APAC", "NA"], set()),
         (["Provided", "Not provided", "Declined"], set()),
     ],
@@ -192,3 +193,8 @@ def test_whole_numbers_read_alike_from_every_source(values, flag, reading, tmp_p
         assert getattr(column, flag)
         assert reading in column.reading
         assert column.unknown().sum() == 4
+
+
+def test_a_few_per_cent_cells_are_numbers():
+    assert with_feature(["35.5%", "7.25%", "60%", "NA"] * 2).values[:3].tolist() == [35.5, 7.25, 60]
+    assert with_feature(["<20%", "36%", "37%", "38%"] * 2).levels == ("36%", "37%", "38%", "<20%")

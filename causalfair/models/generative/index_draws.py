@@ -11,6 +11,7 @@ from causalfair.data.graph import FairnessGraph
 from causalfair.data.progress import progress
 from causalfair.errors import LimitError
 from causalfair.models.generative import exact
+from causalfair.models.generative.blanks import blank_cells, set_apart
 from causalfair.models.generative.kernels import DiscreteKernel
 from causalfair.models.generative.network import Network
 from causalfair.models.generative.posteriors import Posterior, TablePosterior
@@ -54,7 +55,7 @@ def index_draws(
 
     def measure(drawn: Network) -> Mapping[str, Any]:
         if all(network.shape(pair)):
-            table = pooled_sides(graph, drawn, batch.strata(drawn, pair, given), pair)
+            table = pooled_sides(graph, drawn, batch.strata(drawn, pair, given, apart=True), pair)
             return {name: index(table) for name, index in defined_indices(graph).items()}
         if exact.is_gaussian(network, nodes):
             return true_indices(graph, drawn, seed)
@@ -89,6 +90,7 @@ def _by_elimination(
     indices, found = defined_indices(graph), []
     for batch in progress(zip(*map(tables, plan.nodes), strict=True), "posterior", -(-draws // size)):
         joint = plan(dict(zip(plan.nodes, batch, strict=True)))
-        table = pooled_sides(graph, network, joint.reshape(len(joint), -1, *joint.shape[-2:]), nodes[-2:])
+        strata = set_apart(joint.reshape(len(joint), -1, *joint.shape[-2:]), blank_cells(network, nodes[:-2]))
+        table = pooled_sides(graph, network, strata, nodes[-2:])
         found.append([index(table) for index in indices.values()])
     return dict(zip(indices, np.concatenate(found, axis=1), strict=True))

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import Floats, joint_codes
 from causalfair.errors import GraphError
+from causalfair.models.generative.blanks import blank_cases, set_apart
 from causalfair.models.generative.kernels import GaussianKernel
 from causalfair.models.generative.network import Network, Values
 
@@ -95,15 +96,23 @@ class Batch:
         chances = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
         return np.asarray(divide(chances, chances.sum(axis=1, keepdims=True)))
 
-    def strata(self, network: Network, targets: Sequence[str], given: Sequence[str]) -> Floats:
-        """Shares ``(stratum, *target levels)``. With a continuous node given, each case is a stratum."""
+    def strata(
+        self, network: Network, targets: Sequence[str], given: Sequence[str], apart: bool = False
+    ) -> Floats:
+        """Shares ``(stratum, *target levels)``. With a continuous node given, each case is a stratum.
+
+        With S and Y as the targets, ``apart`` leaves the cases with a blank uncompared.
+        """
         cases = self.cases(network.ancestral(given)) if given else {}
         evidence = {node: cases[node] for node in given}
         table = self.chances(network, targets, evidence) / self.rows
+        blank = blank_cases(network, evidence, self.rows)
         if all(sizes := network.shape(given)):
-            stratum, _ = joint_codes(list(zip(evidence.values(), sizes, strict=True)), self.rows)
+            stratum, example = joint_codes(list(zip(evidence.values(), sizes, strict=True)), self.rows)
             table = np.column_stack([np.bincount(stratum, column) for column in table.T])
-        return table.reshape(-1, *network.shape(targets))
+            blank = blank[example]
+        table = table.reshape(-1, *network.shape(targets))
+        return set_apart(table, blank) if apart else table
 
 
 def _wrapped(sums: Floats) -> Floats:

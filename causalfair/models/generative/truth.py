@@ -19,6 +19,7 @@ from causalfair.data.kinds import Independence
 from causalfair.errors import LimitError
 from causalfair.inference.evidence import Scale
 from causalfair.models.generative import exact
+from causalfair.models.generative.blanks import blank_cells, set_apart
 from causalfair.models.generative.network import Network, Values
 from causalfair.models.generative.roles import is_binary, pooled_sides, sides
 from causalfair.models.generative.simulated import Batch, Quantity, simulate
@@ -66,7 +67,7 @@ class TruePrejudice:
 
 
 def exact_strata(
-    graph: FairnessGraph, network: Network, targets: Sequence[str], given: Sequence[str]
+    graph: FairnessGraph, network: Network, targets: Sequence[str], given: Sequence[str], apart: bool
 ) -> "Floats | None":
     """Probabilities ``(stratum, *targets)`` with sides pooled, or None if exact inference is out of reach.
 
@@ -76,14 +77,21 @@ def exact_strata(
     if exact.is_discrete(network, nodes):
         with suppress(LimitError):
             table = exact.marginal(network, nodes).reshape(-1, *network.shape(targets))
+            if apart:
+                table = set_apart(table, blank_cells(network, nodes[:-2]))
             return pooled_sides(graph, network, table, targets)
     return None
 
 
 def simulated_strata(
-    graph: FairnessGraph, network: Network, targets: Sequence[str], given: Sequence[str], batch: Batch
+    graph: FairnessGraph,
+    network: Network,
+    targets: Sequence[str],
+    given: Sequence[str],
+    batch: Batch,
+    apart: bool,
 ) -> Floats:
-    table = batch.strata(network, targets, network.boundary(targets, given))
+    table = batch.strata(network, targets, network.boundary(targets, given), apart)
     return pooled_sides(graph, network, table, targets)
 
 
@@ -94,13 +102,16 @@ def _of_strata(
     given: Sequence[str],
     statistics: Mapping[str, Callable[[Floats], Any]],
     seed: int,
+    apart: bool = False,
 ) -> dict[str, Quantity]:
     def measure(table: Floats) -> dict[str, Any]:
         return {name: statistic(table) for name, statistic in statistics.items()}
 
-    if (table := exact_strata(graph, network, targets, given)) is not None:
+    if (table := exact_strata(graph, network, targets, given, apart)) is not None:
         return {name: Quantity(value) for name, value in measure(table).items()}
-    return simulate(lambda batch: measure(simulated_strata(graph, network, targets, given, batch)), seed)
+    return simulate(
+        lambda batch: measure(simulated_strata(graph, network, targets, given, batch, apart)), seed
+    )
 
 
 def defined_indices(graph: FairnessGraph) -> dict[str, Callable[[Floats], Any]]:
@@ -115,7 +126,7 @@ def defined_indices(graph: FairnessGraph) -> dict[str, Callable[[Floats], Any]]:
 def true_indices(graph: FairnessGraph, network: Network, seed: int) -> dict[str, Quantity]:
     pair = (graph.sensitive, graph.outcome)
     if all(network.shape(pair)):
-        return _of_strata(graph, network, pair, graph.explainable, defined_indices(graph), seed)
+        return _of_strata(graph, network, pair, graph.explainable, defined_indices(graph), seed, apart=True)
     return {
         name: true_prejudice(graph, network, kind, seed).information
         for name, kind in INFORMATION_KINDS.items()

@@ -145,3 +145,11 @@ def test_rows_in_another_order_are_refused(staff):
         with pytest.raises(cf.DataError, match=f"^{name} has the index of X in another order"):
             call()
     assert model.fit(staff, staff["y"].set_axis(staff.index + 1_000)).report_.people == 400
+
+
+def test_a_fitted_model_compares_nobody_with_a_blank():
+    gap = cf.GenerativeModel.fit(with_blanks(None), GRAPH.replace(unexplainable=())).indices[
+        "unexplained_gap"
+    ]
+    low, high = gap.interval()
+    assert -0.02 < low < gap.value < high < 0.02
