@@ -104,7 +104,8 @@ def _counts_from_zero(labels: "pd.Index[Any]") -> bool:
 def _places(labels: "pd.Index[Any]", wanted: "pd.Index[Any]") -> Codes:
     """Where each wanted label stands. Levels that a group-by put in front are passed over."""
     if labels.nlevels > wanted.nlevels:
-        labels = labels.droplevel(list(range(labels.nlevels - wanted.nlevels)))
+        keys: Any = list(range(labels.nlevels - wanted.nlevels))
+        labels = labels.droplevel(keys)
     if labels.equals(wanted):
         return np.arange(len(wanted))
     if not same_labels(labels, wanted):

@@ -75,7 +75,7 @@ class Strata:
     def like_people(self, people: People) -> Codes:
         """Strata in which to compare these rows. Those with an unknown feature are last, each group apart."""
         stratum, _, count = _of_known(people, self.cuts)
-        return stratum + (stratum == count) * people.group
+        return np.where(stratum == count, count + people.group, stratum)
 
     def unknown(self, people: People) -> NDArray[np.bool_]:
         return _unknown(people, self.cuts)
