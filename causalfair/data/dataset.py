@@ -46,7 +46,7 @@ class Dataset:
     values. ``dropped`` counts the people left out, by reason. ``source_rows`` gives each row's position in
     the source when rows were kept. ``unrecorded`` counts the people without an outcome, and ``undecided``
     those whose outcome is on neither side, by their value of S. ``pooled`` holds S and Y as they were before
-    several values were pooled into one side.
+    several values were pooled into one side. ``unrecorded_rows`` are the groups' rows without an outcome.
     """
 
     graph: FairnessGraph
@@ -64,6 +64,7 @@ class Dataset:
     unrecorded: Mapping[Any, int] = field(default_factory=dict)
     undecided: Mapping[Any, int] = field(default_factory=dict)
     pooled: Mapping[str, Categorical] = field(default_factory=dict)
+    unrecorded_rows: "Dataset | None" = None
 
     @property
     def rows_used(self) -> int:
@@ -276,6 +277,8 @@ def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = (
         undecided={**dataset.undecided, **_by_value_of_s(dataset, outcome_status == NEITHER)},
         pooled={**dataset.pooled, **pooled},
     )
+    absent = (outcome_status == ABSENT) & (sensitive_status < NEITHER) & (dataset.weights > 0)
+    sided = replace(sided, unrecorded_rows=sided.take(absent) if absent.any() else None)
     sided = _tidied(sided.take(kept))
     _require_two_groups(sided)
     return sided

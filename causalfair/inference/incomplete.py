@@ -51,12 +51,15 @@ def outcome_values(dataset: Dataset) -> Floats | None:
     return None if amount is None else amount.values
 
 
-def reweighted_cases(dataset: Dataset, names: Iterable[str], pair: Sequence[str] = ()) -> Dataset:
+def reweighted_cases(
+    dataset: Dataset, names: Iterable[str], pair: Sequence[str] = (), *, keep_rates: bool = False
+) -> Dataset:
     """The complete rows, weighted by the inverse of their chance of being complete given S and Y.
 
     A factor that depends on S alone or on Y alone cannot make the two dependent, so such factors scale the
     weights to just under 1. Rounding to whole people then leaves a sample on which the exact tests hold.
-    ``pair`` names two columns to take the place of S and Y.
+    ``pair`` names two columns to take the place of S and Y. ``keep_rates`` scales by one factor alone, so
+    that S and Y keep their joint law, as the size of an effect needs.
     """
     unknown = any_unknown(dataset.select(names), len(dataset.weights))
     if not unknown.any() or unknown.all():
@@ -72,7 +75,7 @@ def reweighted_cases(dataset: Dataset, names: Iterable[str], pair: Sequence[str]
     )
     chance = (complete + _PRIOR_ROWS * complete.sum() / everyone.sum()) / (everyone + _PRIOR_ROWS)
     kept = (complete > 0) / chance
-    for axis in (0, 1):
+    for axis in (None,) if keep_rates else (0, 1):
         kept = divide(kept, kept.max(axis=axis, keepdims=True))
     return _thinned(dataset, kept[first, second] * ~unknown)
 

@@ -35,7 +35,7 @@ class MissedPattern:
 
 
 def missed_pattern(
-    first: Floats, second: Floats, columns: Sequence[Column], weights: Floats
+    first: Floats, second: Floats, columns: Sequence[Column], weights: Floats, block: int = BLOCK
 ) -> MissedPattern:
     """Pair each person's first residual with the second residuals of the people nearest in the columns."""
     point, example = joint_codes([distinct_codes(column) for column in columns], len(weights))
@@ -43,7 +43,7 @@ def missed_pattern(
     if len(sizes) < 2 or sizes.sum() <= 2 * NEIGHBOURS:
         return MissedPattern()
     coordinates = _coordinates([column.take(example) for column in columns], sizes)
-    averaging, likeness = _averaging(coordinates, sizes)
+    averaging, likeness = _averaging(coordinates, sizes, block)
     own = first * second @ weights
     covariance, error = _with_neighbours(first, second, weights, point, averaging)
     if covariance * own < 0:
@@ -66,19 +66,19 @@ def _coordinates(columns: Sequence[Column], sizes: Floats) -> Terms:
     return stacked([*numbers, *levels, np.zeros(len(sizes))], len(sizes)).T.copy()
 
 
-def _blocks(coordinates: Terms, points: Codes) -> list[Codes]:
-    if len(points) <= BLOCK:
+def _blocks(coordinates: Terms, points: Codes, most: int) -> list[Codes]:
+    if len(points) <= most:
         return [points]
     widest = coordinates[points[:: len(points) // 256]].var(axis=0).argmax()
     halves = np.array_split(points[np.argsort(coordinates[points, widest], kind="stable")], 2)
-    return [block for half in halves for block in _blocks(coordinates, half)]
+    return [block for half in halves for block in _blocks(coordinates, half, most)]
 
 
-def _averaging(coordinates: Terms, sizes: Floats) -> tuple[sparse.csr_array, float]:
+def _averaging(coordinates: Terms, sizes: Floats, most: int) -> tuple[sparse.csr_array, float]:
     """The weight that a person at each point gives to one at each other, and neighbours' correlation."""
     count = min(NEIGHBOURS + 1, len(sizes))
     nearest, distances = np.empty((len(sizes), count), dtype=np.intp), np.empty((len(sizes), count))
-    for block in _blocks(coordinates, np.arange(len(sizes))):
+    for block in _blocks(coordinates, np.arange(len(sizes)), most):
         own = coordinates[block]
         lengths = np.einsum("pa,pa->p", own, own)
         squares = -2 * own @ own.T
