@@ -144,10 +144,10 @@ def decisions(features, protected, granted):
     return data.assign(s=protected, y=granted), graph
 
 
-def fair_decisions(rng, columns, score, segregation, sharpness):
+def fair_decisions(rng, columns, score, segregation, sharpness, numbers=5):
     """The group and the decision both follow one score of the features, and nothing else links them."""
     features = rng.normal(size=(3000, columns))
-    features[:, 5:] = features[:, 5:] > 0
+    features[:, numbers:] = features[:, numbers:] > 0
     level, chance = score(features), rng.random((2, len(features)))
     return decisions(features, chance[0] < expit(-segregation * level), chance[1] < expit(sharpness * level))
 
@@ -164,6 +164,7 @@ FAIR = {
     "The sign of a product of three": (5, lambda x: np.sign(x[:, :3].prod(axis=1)), 2, 2),
     "The sign of a product of four": (5, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2),
     "The same among ten features": (10, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2),
+    "The same among ten numbers": (10, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2, 10),
 }
 
 
@@ -182,7 +183,7 @@ def errors_of_situations():
         flagged, hit = frame["flagged"].to_numpy(), hit[frame["row"]]
         return flagged[hit].mean(), (flagged & ~hit).sum() / max(1, flagged.sum())
 
-    for k, replicates in (K, 100), (64, 20):
+    for k, replicates in (K, 50), (64, 10):
         for name, scenario in FAIR.items():
             what = f"{name}, k = {k}: any flag, share flagged, share not tested"
             rate(what, partial(fair, scenario=scenario, k=k), replicates)

@@ -218,6 +218,7 @@ def audit(
         from causalfair.inference.discovery import discriminatory_rules, situation_test
 
         settings: dict[str, Any] = {"counts": counts, "seed": seed, "significance": significance}
+        settings["min_cell"] = min_cell
         result = replace(
             result,
             rules=discriminatory_rules(data, graph, **settings) if rules else None,

@@ -15,13 +15,14 @@ from causalfair.data.sides import NEITHER, split_sides
 from causalfair.data.sources import RawColumn, Rows, column_names, read_rows
 from causalfair.data.table import StrataTable, cross_tabulate
 from causalfair.errors import DataError, GraphError, listing
+from causalfair.inference.discovery.codes import are_codes, as_codes
 from causalfair.inference.discovery.ranges import in_ranges
 
 
 def stack(
     data: Any, counts: str | None, background: Any, background_counts: str | None, graph: FairnessGraph
-) -> tuple[StrataTable, str]:
-    """A table over the features that both sources hold, and the protected group's name.
+) -> tuple[StrataTable, str, int]:
+    """A table over the features of both sources, the protected group's name, and the decisions left out.
 
     Group 0 counts the decisions, denied then granted. Group 1 counts the background, protected then not.
     """
@@ -49,6 +50,8 @@ def stack(
     features = []
     for name in shared:
         column = interpret(name, _joined(decisions.columns[name], census.columns[name]), weights, graph)
+        if are_codes(column.take(usable), (2 * sources + sides)[usable], weights[usable]):
+            column = as_codes(column)
         features.append(in_ranges(column, weights).take(usable))
         _refuse_unrelated_codes(features[-1], sources[usable])
     table = cross_tabulate(
@@ -57,7 +60,11 @@ def stack(
         features,
         weights[usable],
     )
-    return table, f"{sensitive.name} = {', '.join(groups.named)}"
+    return (
+        table,
+        f"{sensitive.name} = {', '.join(groups.named)}",
+        int(decisions.weights[outcomes >= NEITHER].sum()),
+    )
 
 
 def _shared_features(background: Any, graph: FairnessGraph) -> list[str]:

@@ -15,23 +15,15 @@ _MOST_IMBALANCE_Z = 3.0
 _SLIGHT, _GROSS = 0.2, 0.7
 
 
-def trait_count(axes: Sequence[Axis]) -> int:
-    """One trait for each axis, and one more for being missing on an ordered axis."""
-    return len(axes) + sum(axis.missing is not None and not axis.nominal for axis in axes)
-
-
 def traits(axes: Sequence[Axis], queries: Codes, pairs: Pairs) -> Floats:
     """The sums and sums of squares ``(query, 2, trait)`` of how the neighbours differ from each query."""
     origin = queries[pairs.owner]
     sums = []
     for axis in axes:
         offset = axis.values[pairs.points] - axis.values[origin]
-        columns = [offset != 0] if axis.nominal else [offset]
-        if axis.missing is not None and not axis.nominal:
-            columns = [offset * ~axis.missing[pairs.points], axis.missing[pairs.points]]
-        for column in columns:
-            weighted = pairs.people * column
-            sums.append([pairs.total(weighted), pairs.total(weighted * column)])
+        column = offset != 0 if axis.nominal else offset
+        weighted = pairs.people * column
+        sums.append([pairs.total(weighted), pairs.total(weighted * column)])
     return np.transpose(sums)
 
 

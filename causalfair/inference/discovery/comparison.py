@@ -7,7 +7,7 @@ neighbours show that the prediction has missed a pattern, the findings that rest
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,16 @@ from numpy.typing import NDArray
 from causalfair.arithmetic.arrays import divide
 from causalfair.data.columns import Codes, Column, Floats
 from causalfair.data.progress import progress
-from causalfair.inference.discovery.balance import alike, trait_count, traits
+from causalfair.inference.discovery.balance import alike, traits
+from causalfair.inference.discovery.doubts import Recording, readings, trimmed
 from causalfair.inference.discovery.fisher import log_p_values
 from causalfair.inference.discovery.neighbours import Pairs, Space
 
 _BACKGROUND_POINTS = 3_000
-# A missed pattern must be both sure and large enough to matter.
-_MISSED_Z, _MISSED_SLOPE = 3.0, 0.03
+# Only a pattern against the protected group can accuse, so the test is one-sided, at about 2%.
+_MISSED_Z = 2.0
+# A pattern in many features shows in the very nearest rows only, so small samples are searched whole.
+_PAIRS_MEASURED, _BLOCKS = 2**25, (1024, 4096)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,24 +44,44 @@ class Comparison:
     p_adjusted: Floats
     withheld: NDArray[np.bool_]
 
+    def with_untested(self) -> "Comparison":
+        """With a last query that has no neighbours, for the people whose features are unknown."""
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        for name, values in parts.items():
+            blank = np.nan if values.dtype == float and name != "tables" else 0
+            parts[name] = np.concatenate([values, np.full((1, *values.shape[1:]), blank, values.dtype)])
+        return Comparison(**parts)
+
 
 def compare(
-    space: Space, features: Sequence[Column], counts: Floats, queries: Codes, significance: float
+    space: Space,
+    features: Sequence[Column],
+    counts: Floats,
+    queries: Codes,
+    significance: float,
+    weights: Floats,
+    recording: Recording | None,
+    absent: Floats,
 ) -> Comparison:
-    """``counts[point, group, outcome]`` are the people; ``queries``, rising, the points with a refusal."""
-    tables, distances, comparable = _neighbourhoods(space, counts, queries)
+    """``counts[point, group, outcome]`` are the people; ``queries``, rising, the points with a refusal.
+
+    ``weights`` make up for blank features, and ``absent[point, group]`` are the people without an outcome.
+    """
+    tables, unseen, distances, comparable = _neighbourhoods(space, counts, absent, queries)
     refused = counts[queries, 0, 0]
     p_value = np.where(comparable, np.exp(log_p_values(tables)), np.nan)
 
     # The allowance can only raise a p-value, so only the tests that would reject need it.
     expected = np.where((distances == 0).all(axis=1), 0, np.nan)
     suspect = (benjamini_hochberg(p_value, refused) <= significance) & np.isnan(expected)
-    allowing, withheld = p_value.copy(), np.zeros(len(queries), dtype=bool)
+    withheld = np.zeros(len(queries), dtype=bool)
     if suspect.any():
         expected[suspect], missed = _expected_difference(space, features, counts, queries[suspect])
-        allowing[suspect] = np.exp(log_p_values(_net_of(tables[suspect], expected[suspect])))
         withheld = suspect & missed
-        p_value[withheld] = allowing[withheld] = np.nan
+        p_value[withheld] = np.nan
+    shares = recording.shares(tables, unseen) if recording else np.zeros(2)
+    net = (_net_of(trimmed(each, shares), np.nan_to_num(expected)) for each in readings(tables, weights))
+    allowing = np.maximum(p_value, np.exp(np.max([log_p_values(each) for each in net], axis=0)))
     p_adjusted = benjamini_hochberg(allowing, refused)
     return Comparison(tables, distances, comparable & ~withheld, expected, p_value, p_adjusted, withheld)
 
@@ -81,17 +104,20 @@ def _neighbours(space: Space, queries: Codes) -> Iterator[tuple[Codes, int, Pair
                 yield places[part], group, pairs
 
 
-def _neighbourhoods(space: Space, counts: Floats, queries: Codes) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+def _neighbourhoods(
+    space: Space, counts: Floats, absent: Floats, queries: Codes
+) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
     tables = np.zeros((len(queries), 2, 2))
-    distances = np.zeros((len(queries), 2))
-    trait_sums = np.zeros((len(queries), 2, 2, trait_count(space.axes)))
+    unseen, distances = np.zeros((2, len(queries), 2))
+    trait_sums = np.zeros((len(queries), 2, 2, len(space.axes)))
     for places, group, pairs in _neighbours(space, queries):
         granted = counts[pairs.points, group, 1]
         tables[places, group] = np.transpose([pairs.total(pairs.people - granted), pairs.total(granted)])
         distances[places, group] = pairs.total(pairs.people * pairs.distances)
+        unseen[places, group] = pairs.total(absent[pairs.points, group])
         trait_sums[places, group] = traits(space.axes, queries[places], pairs)
     sizes = tables.sum(axis=2)
-    return tables, divide(distances, sizes, np.nan), alike(trait_sums, sizes)
+    return tables, unseen, divide(distances, sizes, np.nan), alike(trait_sums, sizes)
 
 
 def _expected_difference(
@@ -99,47 +125,34 @@ def _expected_difference(
 ) -> tuple[Floats, bool]:
     """The neighbourhoods' difference in the chance of denial, by a regression on the features alone.
 
-    Also whether the regression misses a pattern, which shows where nobody is discriminated against: of the
-    unprotected neighbours, the nearer ones are then denied more than it predicts.
+    Also whether the group and the decision share a pattern that the regression misses.
     """
-    needed = np.zeros(len(counts), dtype=bool)
-    nearness, squares = np.zeros(len(counts)), 0.0
-    for _, group, pairs in _neighbours(space, queries):
-        needed[pairs.points] = True
-        if group:
-            usual = pairs.total(pairs.people * pairs.distances) / pairs.total(pairs.people)
-            nearer = 1 - divide(pairs.distances, usual[pairs.owner], 1)
-            np.add.at(nearness, pairs.points, nearer)
-            squares += float(pairs.people @ nearer**2)
-    chance = _chance_of_denial(features, counts.sum(axis=1), needed)
-    rates = np.zeros((len(queries), 2))
-    for places, group, pairs in _neighbours(space, queries):
-        rates[places, group] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
-    # One term for each point, since neighbourhoods overlap.
-    terms = (nearness * (counts[:, 1, 0] - counts[:, 1].sum(axis=1) * chance))[needed]
-    missed = terms.sum() > max(_MISSED_Z * float(np.linalg.norm(terms)), _MISSED_SLOPE * squares, 1e-9)
-    return np.round(rates[:, 0] - rates[:, 1], 9), bool(missed)
-
-
-def _chance_of_denial(features: Sequence[Column], decisions: Floats, needed: NDArray[np.bool_]) -> Floats:
-    """Fitted on the needed points and an even sample of the rest; NaN elsewhere."""
+    from causalfair.inference.mixed.neighbours import missed_pattern
     from causalfair.inference.mixed.regression import conditional_mean
     from causalfair.inference.mixed.rows import canonical_rows
 
-    *_, rank = canonical_rows(features, decisions.sum(axis=1))
-    used = needed | (rank % max(1, len(rank) // _BACKGROUND_POINTS) == 0)
-    point, outcome = np.nonzero(decisions * used[:, None])
+    # The fits use the neighbours and an even sample of the other points.
+    *_, rank = canonical_rows(features, counts.sum(axis=(1, 2)))
+    used = rank % max(1, len(rank) // _BACKGROUND_POINTS) == 0
+    for _, _, pairs in _neighbours(space, queries):
+        used[pairs.points] = True
+    point, group, outcome = np.nonzero(counts * used[:, None, None])
+    columns, people = [column.take(point) for column in features], counts[point, group, outcome]
+    group_left, outcome_left = (each - conditional_mean(each, columns, people) for each in (group, outcome))
     chance = np.full(len(rank), np.nan)
-    chance[point] = conditional_mean(
-        outcome == 0, [column.take(point) for column in features], decisions[point, outcome]
-    )
-    return chance
+    chance[point] = 1 - outcome + outcome_left
+    rates = np.zeros((len(queries), 2))
+    for places, side, pairs in _neighbours(space, queries):
+        rates[places, side] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
+    block = int(np.clip(_PAIRS_MEASURED // used.sum(), *_BLOCKS))
+    missed = missed_pattern(group_left, outcome_left, columns, people, block).score > _MISSED_Z
+    return np.round(rates[:, 0] - rates[:, 1], 9), bool(missed)
 
 
 def _net_of(tables: Floats, difference: Floats) -> Floats:
     """The tables with their margins kept and this much less difference in denial rates, if it is positive."""
     sizes = tables.sum(axis=2)
-    predicted = np.maximum(difference, 0) * sizes.prod(axis=1) / sizes.sum(axis=1)
+    predicted = np.maximum(difference, 0) * divide(sizes.prod(axis=1), sizes.sum(axis=1))
     shift = np.minimum(predicted, np.minimum(tables[:, 0, 0], tables[:, 1, 1]))
     net: Floats = tables + shift[:, None, None] * np.array([[-1, 1], [1, -1]])
     return net

@@ -36,7 +36,8 @@ class Level:
 class Search:
     """A table's occupied cells as rows. A context is frequent when it holds ``min_count`` people of group 0.
 
-    An item, one value of one feature, is numbered by its place in ``vocabulary``.
+    An item, one value of one feature, is numbered by its place in ``vocabulary``. An unknown value is no
+    item, since the people who lack a value are not alike in it.
     """
 
     def __init__(self, table: StrataTable, min_count: int) -> None:
@@ -49,7 +50,7 @@ class Search:
         self._codes: list[Codes] = []
         support = table.counts[:, 0].sum(axis=1)
         for column in table.columns:
-            frequent = np.flatnonzero(np.bincount(column.codes, support) >= min_count)
+            frequent = np.flatnonzero(np.bincount(column.codes, support * ~column.unknown()) >= min_count)
             if not len(frequent):
                 continue
             # The rare values share one last code, which never makes a context.

@@ -101,18 +101,21 @@ class Planner:
     def _outside_ground(self, inside: Codes, column: Categorical, grants: int) -> "Codes | None":
         """The strata without the usual value, if so many grants there let that value excuse the rule."""
         codes, cells = column.codes[inside], self._cells[inside]
-        holds = codes == np.bincount(codes, cells[:, :2].sum(axis=1)).argmax()
+        known = ~column.unknown()[inside]
+        holds = known & (codes == np.bincount(codes, cells[:, :2].sum(axis=1) * known).argmax())
+        if not holds.any():
+            return None
         context, ground = cells.sum(axis=0), cells[holds].sum(axis=0)
         coverage, purity = ground[:2].sum() / context[:2].sum(), ground[:2].sum() / ground.sum()
         ground_rate = ground[::2].sum() / ground.sum()
         context_rate = (context[::2].sum() - grants) / context.sum()
         excuses = (
-            context[PROTECTED_DENIED] - ground[PROTECTED_DENIED] >= grants
+            cells[known & ~holds, PROTECTED_DENIED].sum() >= grants
             and coverage >= self._strength
             and ground_rate >= self._strength * (context[PROTECTED_DENIED] - grants) / context[:2].sum()
             and not self._thresholds.reached_by(redlining_bound(coverage, purity, ground_rate, context_rate))
         )
-        return inside[~holds] if excuses else None
+        return inside[known & ~holds] if excuses else None
 
     def _move(self, pool: Codes, impact: Codes, people: int, method: str, rule: str) -> Edit:
         """Take people in rising order of impact, and evenly from the strata that tie for the last places."""

@@ -8,14 +8,19 @@ import pandas as pd
 
 from causalfair.arithmetic.arrays import divide
 from causalfair.arithmetic.rules import redlining_bound
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import Codes, Floats, any_unknown
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL
+from causalfair.data.table import StrataTable
 from causalfair.inference.discovery.background import stack
 from causalfair.inference.discovery.contexts import Contexts, Search, describe, multiplicity
+from causalfair.inference.discovery.disclosure import withheld_contexts, without_figures
+from causalfair.inference.discovery.doubts import context_weights
 from causalfair.inference.discovery.measures import greatest_rate, least_rate
 from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, mine, refuse_unmet_support
 from causalfair.inference.discovery.reporting import SHOWN, counted, plain_records, rest_note
-from causalfair.inference.evidence import Options
+from causalfair.inference.evidence import NotCompared, Options
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +29,7 @@ _RATES_IN_A_BOUND = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IndirectRules:
+class IndirectRules(WithOmissions):
     """Proxies whose denials must, by arithmetic alone, fall on the protected group."""
 
     protected: str
@@ -34,14 +39,30 @@ class IndirectRules:
     features_without_background: tuple[str, ...]
     pairs_searched: int
     candidates: pd.DataFrame
+    rows_dropped: int
+    omissions: Omissions
+    min_cell: int
+    _table: StrataTable
+    _contexts: Contexts
+    _pairs: Codes  # Each candidate's context and proxy, as places among the contexts.
 
     def __len__(self) -> int:
         return len(self.to_frame())
 
     def to_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
         """The reported rules; ``unfiltered`` adds the covered and the unproven that reach ``min_elift``."""
-        reported = self.candidates["significant"] & ~self.candidates["covered"]
-        return self.candidates[reported | unfiltered].reset_index(drop=True)
+        return self.candidates[self._listed(unfiltered)].reset_index(drop=True)
+
+    def shown_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
+        """``to_frame`` without the figures that would describe fewer than ``min_cell`` people."""
+        place, used = pd.factorize(self._pairs[self._listed(unfiltered)].ravel())
+        hidden = withheld_contexts(self._contexts.take(used), self._table, self.min_cell)[place]
+        return without_figures(
+            self.to_frame(unfiltered=unfiltered), hidden[::2] | hidden[1::2], ["decisions"]
+        )
+
+    def _listed(self, unfiltered: bool) -> np.ndarray:
+        return np.asarray((self.candidates["significant"] & ~self.candidates["covered"]) | unfiltered)
 
     def to_dict(self, *, unfiltered: bool = False) -> dict[str, Any]:
         return {
@@ -52,7 +73,9 @@ class IndirectRules:
             "features": list(self.features),
             "features_without_background": list(self.features_without_background),
             "pairs_searched": self.pairs_searched,
-            "rules": plain_records(self.to_frame(unfiltered=unfiltered)),
+            "rows_dropped": self.rows_dropped,
+            **self.omissions.to_dict(),
+            "rules": plain_records(self.shown_frame(unfiltered=unfiltered)),
         }
 
     def plot(self, top: int = 12) -> "Figure":
@@ -66,11 +89,14 @@ class IndirectRules:
             f"{counted(len(self), 'indirect rule')} against {self.protected}, in "
             f"{counted(self.pairs_searched, 'pair')} of a proxy and a context."
         ]
-        for rank, rule in enumerate(self.to_frame().head(SHOWN).to_dict("records"), 1):
-            lines.append(
-                f"{rank:>3}. Among {rule['context']}, through {rule['proxy']}: elift at least "
-                f"{rule['elift_bound']:.2f} ({rule['elift_bound_low']:.2f} allowing for chance)"
+        for rank, rule in enumerate(self.shown_frame().head(SHOWN).to_dict("records"), 1):
+            figures = (
+                "figures withheld, as they would describe too few people"
+                if np.isnan(rule["elift_bound"])
+                else f"elift at least {rule['elift_bound']:.2f} "
+                f"({rule['elift_bound_low']:.2f} allowing for chance)"
             )
+            lines.append(f"{rank:>3}. Among {rule['context']}, through {rule['proxy']}: {figures}")
         lines += rest_note(len(self))
         if self.features_without_background:
             lines.append(f"Not in the background data: {', '.join(self.features_without_background)}.")
@@ -78,7 +104,11 @@ class IndirectRules:
             "The bounds assume that the background data describe the people who were decided on. "
             "A low bound does not show that the decisions are fair."
         )
-        return "\n".join(lines)
+        if self.rows_dropped:
+            lines.append(
+                f"Left out {counted(self.rows_dropped, 'decision')}, of unknown group, for their outcome."
+            )
+        return "\n".join([*lines, *self.omissions.lines()])
 
     __repr__ = __str__
 
@@ -95,6 +125,7 @@ def indirect_rules(
     counts: str | None = None,
     background_counts: str | None = None,
     seed: int = 0,
+    min_cell: int = MIN_CELL,
 ) -> IndirectRules:
     """Bound the protected group's elift from below, with decisions that do not say who is protected.
 
@@ -108,8 +139,8 @@ def indirect_rules(
     The other arguments are those of ``discriminatory_rules``.
     """
     thresholds = Thresholds(min_elift, min_count, max_depth)
-    Options(significance=significance, seed=seed)
-    table, protected = stack(data, counts, background, background_counts, graph)
+    Options(significance=significance, seed=seed, min_cell=min_cell)
+    table, protected, dropped = stack(data, counts, background, background_counts, graph)
     refuse_unmet_support(table.counts[:, 0].sum(), "decisions", min_count)
     contexts = mine(Search(table, min_count), max_depth)
     narrow, wide = _nested_pairs(contexts)
@@ -117,6 +148,9 @@ def indirect_rules(
     tail = significance / multiplicity(contexts.depths[narrow]) / _RATES_IN_A_BOUND
     lifted = thresholds.reached_by(bound)
     features = tuple(column.name for column in table.columns)
+    candidates = _tabulate(
+        contexts, context_weights(contexts, table), narrow[lifted], wide[lifted], tail[lifted]
+    )
     return IndirectRules(
         protected,
         thresholds,
@@ -124,8 +158,22 @@ def indirect_rules(
         features,
         tuple(name for name in graph.features if name not in features),
         len(narrow),
-        _tabulate(contexts, narrow[lifted], wide[lifted], tail[lifted]),
+        candidates.reset_index(drop=True),
+        dropped,
+        Omissions(not_compared=_not_compared(table)),
+        min_cell,
+        table,
+        contexts,
+        np.column_stack([wide, narrow])[lifted][candidates.index],
     )
+
+
+def _not_compared(table: StrataTable) -> NotCompared | None:
+    """The decisions with an unknown feature."""
+    people = table.counts[:, 0].sum(axis=1)
+    blank = [column for column in table.columns if people @ column.unknown()]
+    rows = int(people @ any_unknown(blank, len(people)))
+    return NotCompared(rows, tuple(column.name for column in blank)) if rows else None
 
 
 def elift_bound(narrow: Floats, wide: Floats, outcome: int = 0) -> Floats:
@@ -155,11 +203,19 @@ def _nested_pairs(contexts: Contexts) -> tuple[Codes, Codes]:
     return narrow, wide
 
 
-def _tabulate(contexts: Contexts, narrow: Codes, wide: Codes, tail: Floats) -> pd.DataFrame:
-    inside, around = contexts.tables[narrow], contexts.tables[wide]
-    *rising, falling = rate_counts = _rate_counts(inside, around)
+def _lower_limit(inside: Floats, around: Floats, tail: Floats) -> Floats:
+    *rising, falling = _rate_counts(inside, around)
     coverage, purity, proxy_rate = (least_rate(*pair, tail) for pair in rising)
-    low = redlining_bound(coverage, purity, proxy_rate, greatest_rate(*falling, tail))
+    return np.asarray(redlining_bound(coverage, purity, proxy_rate, greatest_rate(*falling, tail)))
+
+
+def _tabulate(contexts: Contexts, weights: Floats, narrow: Codes, wide: Codes, tail: Floats) -> pd.DataFrame:
+    inside, around = contexts.tables[narrow], contexts.tables[wide]
+    rate_counts, low = _rate_counts(inside, around), _lower_limit(inside, around, tail)
+    if (weights != 1).any():  # Blanks that follow the decision, or the group, distort the proxy's rates.
+        scale = weights[narrow].max(axis=-1, keepdims=True)
+        part, whole = (contexts.tables[each] * weights[each] / scale for each in (narrow, wide))
+        low = np.minimum(low, _lower_limit(part, np.maximum(whole, part), tail))
     bound = elift_bound(inside, around)
     conditions = [contexts.conditions(index) for index in wide]
     proxies = [
@@ -184,7 +240,7 @@ def _tabulate(contexts: Contexts, narrow: Codes, wide: Codes, tail: Floats) -> p
             "proxy_conditions": proxies,
         }
     )
-    return frame.iloc[np.lexsort((-bound, -low, frame["covered"]))].reset_index(drop=True)
+    return frame.iloc[np.lexsort((-bound, -low, frame["covered"]))]
 
 
 def _best_simpler_limit(contexts: Contexts, narrow: Codes, low: Floats) -> Floats:

@@ -58,7 +58,7 @@ class Space:
         sample = queries[:: len(queries) // 64]
         partners = np.roll(sample, len(sample) // 2)
         widest = max(self.axes, key=lambda axis: axis.take(sample).to(axis.take(partners)).mean())
-        keys = widest.take(queries).keys
+        keys = widest.take(queries).values
         order = np.argsort(keys, kind="stable")
         # Cutting where the value changes, unless that is near an end, keeps equal values together.
         middle = len(order) // 2
@@ -98,8 +98,8 @@ class Space:
         queries = _take(self._coarse, block[pending])
         axes = list(zip(queries, _take(self._coarse_members[group], near), strict=True))
         # An axis on which the queries agree is measured once for all of them.
-        varying = [pair for pair in axes if np.ptp(pair[0].keys)]
-        rows = (ours.take(np.array([0])).to(theirs) for ours, theirs in axes if not np.ptp(ours.keys))
+        varying = [pair for pair in axes if np.ptp(pair[0].values)]
+        rows = (ours.take(np.array([0])).to(theirs) for ours, theirs in axes if not np.ptp(ours.values))
         shared = _add(rows, self._steps, np.zeros(len(near), radius.dtype))
         parts = min(len(pending), 1 + len(pending) * len(near) // _PAIRS_AT_ONCE)
         found: list[Codes] = []

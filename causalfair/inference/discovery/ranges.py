@@ -10,15 +10,19 @@ from causalfair.data.dataset import Dataset
 from causalfair.data.interpretation import binned
 
 CONTEXT_RANGES = 4
+FEW_VALUES = 8  # So few whole numbers make better contexts one by one than in ranges.
 
 
 def in_ranges(column: Column, weights: Codes, count: int = CONTEXT_RANGES) -> Categorical:
-    """A continuous column in at most ``count`` ranges of about equal size. Categories stay as they are."""
+    """Numbers in at most ``count`` ranges of about equal size. Categories stay as they are."""
     if isinstance(column, Categorical):
-        return column
+        if not column.ordered or len(column.levels) <= max(count, FEW_VALUES):
+            return column
+        column = column.as_numbers()
     known = column.markers == 0
     if not known.any():
-        return Categorical(column.name, column.markers - 1, column.marker_labels)
+        words = column.marker_labels
+        return Categorical(column.name, column.markers - 1, words, unknown_labels=words)
     return binned(column, _round_cuts(column.values[known], weights[known], count), weights)
 
 

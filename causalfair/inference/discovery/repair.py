@@ -10,11 +10,13 @@ import pandas as pd
 from causalfair.data.columns import Codes, distinct_codes, joint_codes
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL
 from causalfair.data.table import strata_of
 from causalfair.errors import CausalFairError, listing, suggestion
-from causalfair.inference.discovery.contexts import Search
+from causalfair.inference.discovery.codes import code_names, with_codes
+from causalfair.inference.discovery.doubts import Recording
 from causalfair.inference.discovery.edits import MOVES, Edit, Planner
-from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, mine
+from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds
 from causalfair.inference.discovery.ranges import with_ranges
 from causalfair.inference.discovery.records import Records, cells_of
 from causalfair.inference.discovery.reporting import counted, plain_records
@@ -47,10 +49,12 @@ class RuleRepair:
         """The changed records. ``row`` is a record's position in the source."""
         return self.changes.copy()
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, people: bool = False) -> dict[str, Any]:
+        """The totals and the rules; ``people`` adds the list of changed records."""
         return {
             "people_changed": self.people_changed,
-            "changes": plain_records(self.changes),
+            "changes": plain_records(self.changes) if people else None,
+            **self.before.omissions.to_dict(),
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
         }
@@ -62,6 +66,7 @@ class RuleRepair:
                 f"Changed {self.people_changed:,} of {counted(self.before.rows_used, 'record')}.",
                 *(f"  {people:,} {_WORDING[str(method)]}" for method, people in by_method.items()),
                 f"Discriminatory rules: {len(self.before):,} before, {len(self.after):,} on mining again.",
+                *self.before.omissions.lines(),
             ]
         )
 
@@ -81,6 +86,7 @@ def repair_rules(
     strength: float = 0.8,
     counts: str | None = None,
     seed: int = 0,
+    min_cell: int = MIN_CELL,
 ) -> RuleRepair:
     """Change records until every significant rule's elift is below ``min_elift``.
 
@@ -96,20 +102,22 @@ def repair_rules(
     """
     thresholds = Thresholds(min_elift, min_count, max_depth)
     _check(method, thresholds, strength)
-    rng = Options(significance=significance, seed=seed).rng()
+    options = Options(significance=significance, seed=seed, min_cell=min_cell)
     records = Records.read(data, graph, counts, seed)
-    before = find_rules(records.dataset, thresholds, significance)
+    # A repair changes the outcomes by which codes are told from quantities, so that is settled once.
+    rng, codes = options.rng(), code_names(records.dataset)
+    before = find_rules(records.dataset, thresholds, options, codes)
     thresholds = replace(thresholds, max_depth=before.depth)
 
-    ranged = with_ranges(records.dataset)
+    ranged = with_ranges(with_codes(records.dataset, codes))
     table = ranged.table(ranged.features)
     planner = Planner(table, graph.explainable, thresholds, strength)
     edits: list[Edit] = []
-    candidates = before.candidates
+    candidates, recording = before.candidates, Recording.of(records.dataset, ranged.features)
     # Changing groups can make new contexts frequent, so the search is repeated until it finds nothing.
     while more := planner.remove(candidates.contexts.take(candidates.significant | unfiltered), method, rng):
         edits += more
-        tested = screen(mine(Search(table, min_count), before.depth), thresholds, significance)
+        tested = screen(table, ranged, recording, thresholds, significance)
         candidates = tested.take(tested.lifted)
 
     rows, people, made_by = _choose_records(records.dataset, ranged, edits, rng)
@@ -118,7 +126,7 @@ def repair_rules(
     changes = edited.changes.assign(
         method=[edit.method for edit in causes], rule=[edit.rule for edit in causes]
     )
-    after = find_rules(encode(edited.data, graph, counts), thresholds, significance)
+    after = find_rules(encode(edited.data, graph, counts), thresholds, options, codes)
     return RuleRepair(edited.data, changes, before, after)
 
 

@@ -1,25 +1,32 @@
 """The contexts in which the protected group is denied far more often than the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import Estimate
 from causalfair.data.graph import FairnessGraph
-from causalfair.inference.discovery.contexts import Search, describe
+from causalfair.data.privacy import MIN_CELL
+from causalfair.data.table import StrataTable
+from causalfair.inference.discovery.codes import code_names, with_codes
+from causalfair.inference.discovery.contexts import describe
+from causalfair.inference.discovery.disclosure import withheld_contexts, without_figures
+from causalfair.inference.discovery.doubts import Recording
 from causalfair.inference.discovery.explaining import Explainer, Explanation
 from causalfair.inference.discovery.measures import count_columns, estimates, intervals, measure
-from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, mine, refuse_unmet_support
+from causalfair.inference.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, refuse_unmet_support
 from causalfair.inference.discovery.ranges import with_ranges
 from causalfair.inference.discovery.reporting import SHOWN, counted, left_out_notes, plain_records, rest_note
 from causalfair.inference.discovery.screening import UNCOVERED, Tested, covering, ranking, screen
 from causalfair.inference.evidence import Options
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,13 +34,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """One reported context. ``table`` is group (protected first) by outcome (denied first)."""
+    """One reported context. ``table`` is group (protected first) by outcome (denied first).
+
+    The text of a ``withheld`` rule gives head counts only.
+    """
 
     conditions: dict[str, str]
     table: Floats
     p_value: float
     p_adjusted: float
     explained_by: tuple[str, ...]
+    withheld: bool = False
 
     @cached_property
     def measures(self) -> dict[str, Estimate]:
@@ -47,6 +58,12 @@ class Rule:
         (denied, granted), (others_denied, others_granted) = self.table.astype(np.int64)
         low, high = intervals(self.table[None])["elift"]
         explained = f"; explained by {', '.join(self.explained_by)}" if self.explained_by else ""
+        if self.withheld:
+            return (
+                f"{describe(self.conditions)}: {denied + granted:,} protected people and "
+                f"{others_denied + others_granted:,} others; figures withheld, as they would describe "
+                f"too few people{explained}"
+            )
         return (
             f"{describe(self.conditions)}: {denied:,} of {denied + granted:,} denied, "
             f"against {others_denied:,} of {others_denied + others_granted:,} others; "
@@ -56,7 +73,7 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DiscriminatoryRules:
+class DiscriminatoryRules(WithOmissions):
     """The reported rules, best first. Index or iterate for each ``Rule``.
 
     ``below_min_elift`` counts the contexts whose gap is significant although their elift is too low to list.
@@ -72,11 +89,24 @@ class DiscriminatoryRules:
     covered_by: Codes
     explanations: dict[int, Explanation]
     reported: Codes
+    omissions: Omissions
+    min_cell: int
+    _table: StrataTable
 
     @property
     def depth(self) -> int:
         """The most features that a context could fix."""
         return int(self.candidates.contexts.items.shape[1])
+
+    @cached_property
+    def _withheld(self) -> NDArray[np.bool_]:
+        return withheld_contexts(self.candidates.contexts.take(self.reported), self._table, self.min_cell)
+
+    def _order(self, unfiltered: bool) -> Codes:
+        if not unfiltered:
+            return self.reported
+        ranked = ranking(self.candidates)
+        return np.concatenate([self.reported, ranked[~np.isin(ranked, self.reported)]])
 
     def __len__(self) -> int:
         return len(self.reported)
@@ -90,6 +120,7 @@ class DiscriminatoryRules:
             float(np.exp(rule.log_p[0])),
             float(np.exp(rule.log_p_adjusted[0])),
             self.explanations[index].features if index in self.explanations else (),
+            bool(self._withheld[rank]),
         )
 
     def __iter__(self) -> Iterator[Rule]:
@@ -97,10 +128,7 @@ class DiscriminatoryRules:
 
     def to_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
         """The reported rules; ``unfiltered`` adds the covered and the unproven that reach ``min_elift``."""
-        order = self.reported
-        if unfiltered:
-            ranked = ranking(self.candidates)
-            order = np.concatenate([order, ranked[~np.isin(ranked, order)]])
+        order = self._order(unfiltered)
         rules = self.candidates.take(order)
         contexts, conditions = rules.contexts, self.candidates.contexts.conditions
         columns: dict[str, Any] = {"context": contexts.labels(), **count_columns(contexts.tables)}
@@ -121,6 +149,13 @@ class DiscriminatoryRules:
             conditions=np.array([conditions(index) for index in order], dtype=object),
         )
 
+    def shown_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
+        """``to_frame`` without the figures that would describe fewer than ``min_cell`` people."""
+        contexts = self.candidates.contexts.take(self._order(unfiltered))
+        hidden = withheld_contexts(contexts, self._table, self.min_cell)
+        counts = ["protected", "unprotected", "people", "depth"]
+        return without_figures(self.to_frame(unfiltered=unfiltered), hidden, counts)
+
     def to_dict(self, *, unfiltered: bool = False) -> dict[str, Any]:
         return {
             "protected": self.protected,
@@ -130,9 +165,10 @@ class DiscriminatoryRules:
             "significance": float(self.candidates.significance),
             "rows_used": self.rows_used,
             "rows_dropped": sum(count for _, count in self.dropped),
+            **self.omissions.to_dict(),
             "contexts_searched": self.contexts_searched,
             "below_min_elift": self.below_min_elift,
-            "rules": plain_records(self.to_frame(unfiltered=unfiltered)),
+            "rules": plain_records(self.shown_frame(unfiltered=unfiltered)),
         }
 
     def plot(self, top: int = 12) -> "Figure":
@@ -160,7 +196,7 @@ class DiscriminatoryRules:
             )
         elif not len(self):
             lines.append("That none is found does not show that the decisions are fair.")
-        return "\n".join([*lines, *left_out_notes(self.dropped)])
+        return "\n".join([*lines, *left_out_notes(self.dropped), *self.omissions.lines()])
 
     __repr__ = __str__
 
@@ -175,6 +211,7 @@ def discriminatory_rules(
     significance: float = 0.05,
     counts: str | None = None,
     seed: int = 0,
+    min_cell: int = MIN_CELL,
 ) -> DiscriminatoryRules:
     """Search the graph's features for contexts in which the protected group is denied more often.
 
@@ -185,22 +222,29 @@ def discriminatory_rules(
         significance: The most that the chance of reporting any context without a gap may be.
         counts: A column of frequencies.
         seed: Used only when a very large lazy frame is sampled. The search itself draws nothing.
+        min_cell: The fewest people whose rate is printed, plotted or exported.
     """
     thresholds = Thresholds(min_elift, min_count, max_depth)
-    Options(significance=significance, seed=seed)
-    return find_rules(encode(data, graph, counts, seed=seed), thresholds, significance)
+    options = Options(significance=significance, seed=seed, min_cell=min_cell)
+    dataset = encode(data, graph, counts, seed=seed)
+    dataset.binary("Mining rules")
+    return find_rules(dataset, thresholds, options, code_names(dataset))
 
 
-def find_rules(dataset: Dataset, thresholds: Thresholds, significance: float) -> DiscriminatoryRules:
+def find_rules(
+    dataset: Dataset, thresholds: Thresholds, options: Options, codes: Collection[str]
+) -> DiscriminatoryRules:
+    """``codes`` names the features whose whole numbers are no quantity."""
     sensitive, _ = dataset.binary("Mining rules")
+    dataset, recording = with_codes(dataset, codes), Recording.of(dataset, dataset.features)
     ranged = with_ranges(dataset)
     table = ranged.table(ranged.features)
     refuse_unmet_support(table.counts[:, 0].sum(), "protected people", thresholds.min_count)
-    tested = screen(mine(Search(table, thresholds.min_count), thresholds.max_depth), thresholds, significance)
+    tested = screen(table, ranged, recording, thresholds, options.significance)
 
     candidates = tested.take(tested.lifted)
     proven = np.flatnonzero(candidates.significant)
-    cover, explanations = covering(candidates.take(proven), Explainer(dataset, ranged))
+    cover, explanations = covering(candidates.take(proven), Explainer(dataset, ranged, recording))
     covered_by = np.full(len(candidates.contexts), UNCOVERED)
     covered_by[proven] = np.where(cover == UNCOVERED, UNCOVERED, proven[cover])
     uncovered = proven[cover == UNCOVERED]
@@ -215,4 +259,7 @@ def find_rules(dataset: Dataset, thresholds: Thresholds, significance: float) ->
         covered_by,
         {int(proven[index]): explanation for index, explanation in explanations.items()},
         uncovered[ranking(candidates.take(uncovered))],
+        Omissions.of(dataset, dataset.features, options.min_cell),
+        options.min_cell,
+        table,
     )

@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.inference.discovery.contexts import Contexts, multiplicity
+from causalfair.data.dataset import Dataset
+from causalfair.data.table import StrataTable
+from causalfair.inference.discovery.contexts import Contexts, Search, members, multiplicity
+from causalfair.inference.discovery.doubts import Recording, context_weights, readings, trimmed
 from causalfair.inference.discovery.explaining import Explainer, Explanation
 from causalfair.inference.discovery.fisher import log_p_values
 from causalfair.inference.discovery.measures import least_difference, measure, surely_worse
-from causalfair.inference.discovery.mining import Thresholds
+from causalfair.inference.discovery.mining import Thresholds, mine
 
 UNCOVERED = -1
 
@@ -45,11 +48,30 @@ class Tested:
         )
 
 
-def screen(contexts: Contexts, thresholds: Thresholds, significance: float) -> Tested:
-    lifted = thresholds.reached_by(measure("elift", contexts.tables))
-    return Tested(
-        contexts, log_p_values(contexts.tables), multiplicity(contexts.depths), significance, lifted
+def screen(
+    table: StrataTable,
+    ranged: Dataset,
+    recording: Recording | None,
+    thresholds: Thresholds,
+    significance: float,
+) -> Tested:
+    """Each frequent context of the data's table, with its largest p-value over what may be missing."""
+    contexts = mine(Search(table, thresholds.min_count), thresholds.max_depth)
+    factor, tables = (
+        multiplicity(contexts.depths),
+        [*readings(contexts.tables, context_weights(contexts, table))],
     )
+    if recording:
+        sensitive, *features = ranged.categorical([ranged.sensitive.name, *ranged.features])
+        absent = np.zeros((len(contexts), 2))
+        # Trimming can only raise a p-value, so only the tests that would reject need their own share.
+        for index in np.flatnonzero(log_p_values(contexts.tables) <= np.log(significance / factor)):
+            rows = members(features, contexts.conditions(int(index)), len(recording.absent))
+            absent[index] = np.bincount(sensitive.codes[rows], recording.absent[rows], 2)
+        tables = [trimmed(each, recording.shares(contexts.tables, absent)) for each in tables]
+    log_p = np.max([log_p_values(each) for each in tables], axis=0)
+    lifted = thresholds.reached_by(measure("elift", contexts.tables))
+    return Tested(contexts, log_p, factor, significance, lifted)
 
 
 def covering(rules: Tested, explainer: Explainer) -> tuple[Codes, dict[int, Explanation]]:

@@ -10,12 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from causalfair.data.arguments import check_count
-from causalfair.data.columns import Codes, Floats, distinct_codes, joint_codes
+from causalfair.data.columns import Codes, Floats, any_unknown, distinct_codes, joint_codes
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.limits import refuse_past
+from causalfair.data.privacy import MIN_CELL, too_few
 from causalfair.errors import CausalFairError, DataError, GraphError
+from causalfair.inference.discovery.codes import code_names, with_codes
 from causalfair.inference.discovery.comparison import Comparison, compare
+from causalfair.inference.discovery.disclosure import without_figures
 from causalfair.inference.discovery.distance import axes_of
+from causalfair.inference.discovery.doubts import Recording, inverse_chances
 from causalfair.inference.discovery.measures import count_columns, intervals, measure
 from causalfair.inference.discovery.neighbours import Space
 from causalfair.inference.discovery.records import (
@@ -25,13 +29,15 @@ from causalfair.inference.discovery.records import (
     Records,
     cells_of,
 )
-from causalfair.inference.discovery.reporting import SHOWN, counted, left_out_notes, plain_records, rest_note
+from causalfair.inference.discovery.reporting import counted, left_out_notes, plain_records
 from causalfair.inference.evidence import GAP_TOLERANCE, Options
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NEIGHBOURS = 16
+_NOWHERE = -1
 MAX_COMPARISONS = 5_000_000_000_000
 MAX_NEIGHBOURS = 2_000_000_000
 
@@ -42,6 +48,7 @@ class Settings:
     min_difference: float
     max_distance: float | None
     significance: float
+    min_cell: int = MIN_CELL
 
     def __post_init__(self) -> None:
         check_count("k", self.k, 1)
@@ -58,10 +65,11 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SituationTest:
+class SituationTest(WithOmissions):
     """The findings for each protected person who was refused.
 
     People with equal explainable features share one test: row ``_refused[i]`` has test ``_test_of[i]``.
+    A row with an unknown feature has the point and the test ``_NOWHERE``, which has no neighbours.
     """
 
     settings: Settings
@@ -71,6 +79,7 @@ class SituationTest:
     _refused: Codes
     _test_of: Codes
     _comparison: Comparison
+    omissions: Omissions
 
     @property
     def protected(self) -> str:
@@ -123,6 +132,12 @@ class SituationTest:
             }
         )
 
+    def shown_frame(self) -> pd.DataFrame:
+        """``to_frame`` without the figures of neighbourhoods of fewer than ``min_cell`` people."""
+        frame = self.to_frame()
+        hidden = too_few(frame[["protected", "unprotected"]], self.settings.min_cell).any(axis=1)
+        return without_figures(frame, np.asarray(hidden), ["row", "people", "protected", "unprotected"])
+
     def comparables(self, row: int) -> pd.DataFrame:
         """The cases that the record at this position of the source was compared with, nearest first."""
         records, dataset = self._records, self._records.dataset
@@ -132,8 +147,10 @@ class SituationTest:
             raise DataError(
                 f"Row {row} is not a protected person who was refused. Choose from to_frame()['row']."
             )
+        if self._point_of[found[0]] == _NOWHERE:
+            raise DataError(f"Row {row} has an unknown feature, so it was compared with nobody. Fill it in.")
         cells = cells_of(dataset)
-        distances = np.full((2, self._point_of.max() + 1), np.nan)
+        distances = np.full((2, self._point_of.max() + 2), np.nan)
         for group in (0, 1):
             for _, pairs in self._space.nearest(self._point_of[found], group):
                 distances[group, pairs.points] = pairs.distances
@@ -159,8 +176,8 @@ class SituationTest:
         rows = self._refused[self._flagged]
         return self._records.edit(rows, self._people[self._flagged], np.full(len(rows), PROTECTED_GRANTED))
 
-    def to_dict(self) -> dict[str, Any]:
-        """The settings, the totals and the flagged records."""
+    def to_dict(self, *, people: bool = False) -> dict[str, Any]:
+        """The settings and the totals; ``people`` adds the list of flagged records."""
         settings, dataset = self.settings, self._records.dataset
         return {
             "protected": self.protected,
@@ -174,7 +191,8 @@ class SituationTest:
             "people_refused": self.people_refused,
             "people_flagged": self.people_flagged,
             "people_not_comparable": self.people_not_comparable,
-            "flagged": plain_records(self._strongest_first()),
+            **self.omissions.to_dict(),
+            "flagged": plain_records(self._strongest_first()) if people else None,
         }
 
     def plot(self) -> "Figure":
@@ -184,11 +202,11 @@ class SituationTest:
         return plot_situations(self)
 
     def _strongest_first(self) -> pd.DataFrame:
-        frame = self.to_frame()
+        frame = self.shown_frame()
         return frame[frame["flagged"]].sort_values("difference_low", ascending=False, kind="stable")
 
     def __str__(self) -> str:
-        dataset, flagged = self._records.dataset, self._strongest_first()
+        dataset = self._records.dataset
         lines = [
             f"Situation testing flags {self.people_flagged:,} of the "
             f"{counted(self.people_refused, 'refused person', 'refused people')} with {self.protected}, at a "
@@ -196,16 +214,12 @@ class SituationTest:
             f"Each is compared with the {self.settings.k:,} nearest of either group, ties included, on "
             f"{', '.join(dataset.graph.explainable)}.",
         ]
-        lines += [
-            f"  row {case['row']}: {case['protected_denied']:,} of {case['protected']:,} like protected "
-            f"people denied, against {case['unprotected_denied']:,} of {case['unprotected']:,} others; "
-            f"difference {case['difference']:.2f} "
-            f"(95% interval {case['difference_low']:.2f} to {case['difference_high']:.2f})"
-            for case in flagged.head(SHOWN).to_dict("records")
-        ]
-        lines += rest_note(len(flagged))
+        if self.people_flagged:
+            lines.append("For the list of people, call to_frame(), or give the command --csv FILE.")
+        if unknown := int(self._people[self._test_of == _NOWHERE].sum()):
+            lines.append(f"{unknown:,} could not be tested: one of their features is unknown.")
         withheld = int(self._people[self._comparison.withheld[self._test_of]].sum())
-        if unlike := self.people_not_comparable - withheld:
+        if unlike := self.people_not_comparable - withheld - unknown:
             lines.append(f"{unlike:,} could not be tested: their two neighbourhoods are unlike.")
         if withheld:
             lines.append(
@@ -219,7 +233,7 @@ class SituationTest:
         )
         if self.settings.k > NEIGHBOURS:
             lines.append(f"More than {NEIGHBOURS} neighbours are less alike, so check a flag's comparables.")
-        return "\n".join([*lines, *left_out_notes(dataset.dropped)])
+        return "\n".join([*lines, *left_out_notes(dataset.dropped), *self.omissions.lines()])
 
     __repr__ = __str__
 
@@ -235,6 +249,7 @@ def situation_test(
     significance: float = 0.05,
     counts: str | None = None,
     seed: int = 0,
+    min_cell: int = MIN_CELL,
 ) -> SituationTest:
     """Compare the denial rates of each refused protected person's nearest neighbours in the two groups.
 
@@ -246,28 +261,41 @@ def situation_test(
         significance: The false discovery rate among the flagged people.
         counts: A column of frequencies.
         seed: Unused by the test, which draws nothing.
+        min_cell: The fewest neighbours whose rate is plotted or exported.
     """
-    settings = Settings(k, min_difference, max_distance, significance)
-    Options(significance=significance, seed=seed)
+    settings = Settings(k, min_difference, max_distance, significance, min_cell)
+    Options(significance=significance, seed=seed, min_cell=min_cell)
     records = Records.read(data, graph, counts, seed)
     dataset = records.dataset
     dataset.binary("Situation testing")
     if not graph.explainable:
         raise GraphError("Situation testing compares people on the explainable features. Give explainable=.")
     cells = cells_of(dataset)
-    features = dataset.select(graph.explainable)
-    point_of, example = joint_codes([distinct_codes(column) for column in features], len(cells))
-    people = (
-        np.bincount(4 * point_of + cells, dataset.weights, 4 * len(example)).reshape(-1, 2, 2).astype(float)
+    known = ~any_unknown(dataset.select(graph.explainable), len(cells))
+    complete, point_of = dataset.take(known), np.full(len(cells), _NOWHERE)
+    point_of[known], example = joint_codes(
+        [distinct_codes(column) for column in complete.select(graph.explainable)], known.sum()
     )
-    refused = np.flatnonzero(cells == PROTECTED_DENIED)
-    queries, test_of = np.unique(point_of[refused], return_inverse=True)
-    _check_size(people, len(queries), len(features), k)
+    tallies = np.bincount((4 * point_of + cells)[known], complete.weights, 4 * len(example))
+    people = tallies.reshape(-1, 2, 2).astype(float)
+    refused, queries = np.flatnonzero(cells == PROTECTED_DENIED), np.flatnonzero(people[:, 0, 0])
+    test_of = np.where(known[refused], np.searchsorted(queries, point_of[refused]), _NOWHERE)
+    _check_size(people, len(queries), len(graph.explainable), k)
 
-    axes = [axis.take(example) for axis in axes_of(dataset, ordinal or {})]
+    codes = [name for name in code_names(complete) if name not in (ordinal or ())]
+    axes = [axis.take(example) for axis in axes_of(complete, ordinal or {}, codes)]
     space = Space(axes, people.sum(axis=2), k, settings.reach)
-    comparison = compare(space, [column.take(example) for column in features], people, queries, significance)
-    return SituationTest(settings, records, space, point_of, refused, test_of, comparison)
+    features = [column.take(example) for column in with_codes(complete, codes).select(graph.explainable)]
+    weights = inverse_chances(dataset.table().counts[0], people.sum(axis=0))
+    recording = Recording.of(dataset, graph.explainable)
+    absent = (
+        recording.absent_by(point_of, cells // 2, len(people)) if recording else np.zeros((len(people), 2))
+    )
+    comparison = compare(space, features, people, queries, significance, weights, recording, absent)
+    omissions = Omissions.of(dataset, graph.explainable, min_cell)
+    return SituationTest(
+        settings, records, space, point_of, refused, test_of, comparison.with_untested(), omissions
+    )
 
 
 def _check_size(people: Floats, queries: int, features: int, k: int) -> None:
@@ -275,7 +303,7 @@ def _check_size(people: Floats, queries: int, features: int, k: int) -> None:
     if k > min(protected - 1, unprotected):
         raise DataError(
             f"k={k:,} needs that many neighbours in each group, but the data hold {protected:,} protected "
-            f"and {unprotected:,} unprotected people. Lower k."
+            f"and {unprotected:,} unprotected people whose features are known. Lower k."
         )
     remedy = "Round or bin the numbers, so that more people share their features, or test a sample."
     refuse_past(MAX_COMPARISONS, queries * len(people) * features, "comparisons of a feature", remedy)

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--significance", type=float, default=0.05, help="the level of the whole search")
     add("--unfiltered", action="store_true", help="keep the covered rules and those that could be chance")
     options.add_output_arguments(parser)
+    options.add_min_cell_argument(parser)
 
     add = parser.add_argument_group("when the decisions lack the sensitive column").add_argument
     add(
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check(args)
     graph = options.graph_from(args)
-    names = ("min_elift", "min_count", "max_depth", "significance", "counts", "seed")
+    names = ("min_elift", "min_count", "max_depth", "significance", "counts", "seed", "min_cell")
     settings: dict[str, Any] = {name: getattr(args, name) for name in names}
     if args.repair:
         repair = repair_rules(args.file, graph, args.repair, unfiltered=args.unfiltered, **settings)
@@ -74,5 +75,5 @@ def _check(args: argparse.Namespace) -> None:
 
 def _show(rules: DiscriminatoryRules | IndirectRules, args: argparse.Namespace) -> None:
     if args.csv:
-        options.write_csv(rules.to_frame(unfiltered=args.unfiltered), args.csv, args)
+        options.write_csv(rules.shown_frame(unfiltered=args.unfiltered), args.csv, args)
     options.say(json_text(rules.to_dict(unfiltered=args.unfiltered)) if args.json else str(rules))

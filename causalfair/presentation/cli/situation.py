@@ -24,13 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--significance", type=float, default=0.05, help="the false discovery rate")
     add("--comparables", type=int, metavar="ROW", help="show the cases that this row was compared with")
     add("--relabel", metavar="FILE", help="also write the data, as CSV, with the flagged people granted")
+    add("--people", action="store_true", help="list the flagged people in the JSON")
     options.add_output_arguments(parser)
+    options.add_min_cell_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     graph = options.graph_from(args)
     options.check_outputs(args, args.relabel, args.csv)
-    names = ("k", "min_difference", "max_distance", "significance", "counts", "seed")
+    names = ("k", "min_difference", "max_distance", "significance", "counts", "seed", "min_cell")
     settings = {name: getattr(args, name) for name in names}
     result = situation_test(
         args.file, graph, ordinal=dict(_order(text, graph) for text in args.ordinal or ()), **settings
@@ -39,7 +41,9 @@ def run(args: argparse.Namespace) -> int:
     if args.relabel:
         options.write_csv(result.relabel().data, args.relabel, args)
     if cases is None:
-        options.show(result, args)
+        if args.csv:
+            options.write_csv(result.shown_frame(), args.csv, args)
+        options.say(json_text(result.to_dict(people=args.people)) if args.json else str(result))
         return 0
     if args.csv:
         options.write_csv(cases, args.csv, args)

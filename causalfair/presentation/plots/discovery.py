@@ -28,7 +28,7 @@ _DIFFERENCE_EDGES = (np.arange(-16, 18) - 0.5) / 16
 
 
 def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
-    shown = _first(rules.to_frame(), top)
+    shown = _first(rules.shown_frame().dropna(subset="elift"), top)
     figure = _titled(f"Contexts with worse treatment of {rules.protected}", len(shown), len(rules))
     if shown.empty:
         return figure
@@ -55,7 +55,7 @@ def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
 
 
 def plot_indirect_rules(rules: IndirectRules, top: int) -> Figure:
-    shown = _first(rules.to_frame(), top)
+    shown = _first(rules.shown_frame().dropna(subset="elift_bound"), top)
     figure = _titled(f"Proxies whose denials fall on {rules.protected}", len(shown), len(rules))
     if shown.empty:
         return figure
@@ -70,7 +70,7 @@ def plot_indirect_rules(rules: IndirectRules, top: int) -> Figure:
 
 
 def plot_situations(result: SituationTest) -> Figure:
-    people = result.to_frame().dropna(subset="difference")
+    people = result.shown_frame().dropna(subset="difference")
     figure = new_figure(7, 3.8)
     refused = counted(result.people_refused, "refused person", "refused people")
     axes = add_axes(
@@ -107,7 +107,7 @@ def _first(rules: pd.DataFrame, top: int) -> pd.DataFrame:
 
 def _titled(title: str, shown: int, found: int) -> Figure:
     figure = new_figure(8, 1.5 + 0.45 * shown)
-    figure.suptitle(plain(title + f" (the first {shown} of {found:,})" * (shown < found), 90), size=11)
+    figure.suptitle(plain(title + f" ({shown} of {found:,} shown)" * (shown < found), 90), size=11)
     if not found:
         message = "None was found. That does not show that the decisions are fair."
         figure.text(0.5, 0.4, message, ha="center", color=GREY)

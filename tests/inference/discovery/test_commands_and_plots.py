@@ -50,7 +50,9 @@ def test_background(command):
 
 
 def test_situations(command):
-    found = json.loads(command("situation", "--json", "--ordinal", "grade=b,a", "--relabel", "new.csv")[1])
+    assert json.loads(command("situation", "--json")[1])["flagged"] is None
+    arguments = ["--json", "--people", "--ordinal", "grade=b,a", "--relabel", "new.csv"]
+    found = json.loads(command("situation", *arguments)[1])
     assert (pd.read_csv("new.csv") != pd.read_csv("loans.csv")).sum().sum() == found["people_flagged"] > 0
     first = found["flagged"][0]
     cases = json.loads(command("situation", "--json", "--comparables", str(first["row"]))[1])["comparables"]

@@ -86,7 +86,8 @@ def test_fair_data_come_back_as_they_were(loans):
     data, graph = loans(harm=0)
     repair = repair_rules(data, graph)
     pd.testing.assert_frame_equal(repair.data, data)
-    assert repair.to_dict()["changes"] == []
+    assert repair.to_dict(people=True)["changes"] == []
+    assert repair.to_dict()["changes"] is None
 
 
 def test_the_same_records_change_in_any_row_order(loans):

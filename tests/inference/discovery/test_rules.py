@@ -38,7 +38,8 @@ def test_mining_equals_enumeration(seed, features, min_count, depth):
     mined = dict(
         zip(map(frozenset, map(dict.items, frame["conditions"])), frame[COUNTS].values.tolist(), strict=True)
     )
-    assert mined == enumerated(data.fillna("(missing)"), names, min_count, depth)
+    found = enumerated(data.fillna("blank"), names, min_count, depth)
+    assert mined == {items: table for items, table in found.items() if "blank" not in dict(items).values()}
     assert len(frame) == len(mined) == rules.contexts_searched
 
 

@@ -45,17 +45,12 @@ def unfair(decide, declare):
 
 
 def luong_distances(data):
-    total = np.zeros((len(data), len(data)))
-    for name in ("pay", "years"):
-        scaled = (data[name] / data[name].std()).to_numpy()
-        total += np.nan_to_num(abs(scaled[:, None] - scaled), nan=3)
-    job = data["job"].map(dict(zip("abcd", range(4), strict=True))).to_numpy(dtype=float)
-    total += job[:, None] != job
-    rank = data["grade"].map(dict(zip(ORDER, (0, 0.5, 1), strict=True))).to_numpy(dtype=float)
-    farthest, gap = np.maximum(rank, 1 - rank), abs(rank[:, None] - rank)
-    return (
-        total + np.where(np.isnan(gap), np.nan_to_num(np.fmax(farthest[:, None], farthest), nan=1), gap)
-    ) / 4
+    known = data.notna().all(axis=1).to_numpy()
+    rank = data["grade"].map(dict(zip(ORDER, (0, 0.5, 1), strict=True)))
+    scaled = [rank, *(data[name] / data[name][known].std() for name in ("pay", "years"))]
+    job = pd.factorize(data["job"])[0]
+    total = sum(abs(each[:, None] - each) for each in np.array(scaled, dtype=float)) + (job[:, None] != job)
+    return np.where(known[:, None] & known, total / 4, np.nan)
 
 
 @pytest.mark.parametrize(
@@ -66,20 +61,21 @@ def test_neighbours_equal_brute_force(mixed, rows, missing, k, max_distance):
     data, graph = mixed(rows + k, rows, missing)
     result = cf.situation_test(data, graph, k=k, max_distance=max_distance, ordinal={"grade": ORDER})
     frame, distances = result.to_frame(), luong_distances(data)
-    np.fill_diagonal(distances, np.inf)
+    np.fill_diagonal(distances, np.nan)
+    first = data.notna().all(axis=1)[frame["row"]].argmax()
     protected, denied = (data["s"] == "f").to_numpy(), (data["y"] == "no").to_numpy()
     assert frame["row"].tolist() == np.flatnonzero(protected & denied).tolist()
 
     expected, neighbours = [], []
     for group in (protected, ~protected):
-        apart = np.where(group, distances[frame["row"]], np.inf)
+        apart = np.where(group, distances[frame["row"]], np.nan)
         near = apart <= np.minimum(np.sort(apart)[:, [k - 1]], max_distance or np.inf) + 1e-9
         expected += [(near & denied).sum(axis=1), near.sum(axis=1)]
-        neighbours += np.flatnonzero(near[0]).tolist()
+        neighbours += np.flatnonzero(near[first]).tolist()
     np.testing.assert_array_equal(frame[COUNTS].to_numpy().T, expected)
-    cases = result.comparables(frame["row"][0])
+    cases = result.comparables(frame["row"][first])
     assert sorted(cases["row"]) == sorted(neighbours)
-    np.testing.assert_allclose(cases["distance"], distances[frame["row"][0], cases["row"]], atol=1e-12)
+    np.testing.assert_allclose(cases["distance"], distances[frame["row"][first], cases["row"]], atol=1e-12)
     assert cases["y"].tolist() == data["y"][cases["row"]].tolist()
 
 
@@ -115,7 +111,10 @@ def test_the_victims_are_flagged_and_relabelled(unfair):
     victim = data["score"].to_numpy()[frame["row"]] > 0.5
     assert frame["flagged"][victim].mean() > 0.8
     assert victim[frame["flagged"]].mean() > 0.9
-    assert len(json.loads(json.dumps(result.to_dict(), allow_nan=False))["flagged"]) == result.people_flagged
+    assert (
+        len(json.loads(json.dumps(result.to_dict(people=True), allow_nan=False))["flagged"])
+        == result.people_flagged
+    )
 
     relabelled, flagged = result.relabel(), frame["row"][frame["flagged"]]
     assert relabelled.changes["row"].tolist() == flagged.tolist()
@@ -192,13 +191,14 @@ def test_other_bad_input(mixed, declare, monkeypatch):
         cf.situation_test(data, graph)
 
 
-def test_findings_are_withheld_where_fair_decisions_follow_a_pattern_too_fine_to_learn():
+@pytest.mark.parametrize("columns", ["abcd", "abcdefghij"])
+def test_findings_are_withheld_where_fair_decisions_follow_a_pattern_too_fine_to_learn(columns):
     rng = np.random.default_rng(10)
-    people = pd.DataFrame(rng.normal(size=(3_000, 4)), columns=[*"abcd"])
-    high = people.prod(axis=1) > 0
+    people = pd.DataFrame(rng.normal(size=(3_000, len(columns))), columns=[*columns])
+    high = people[[*"abcd"]].prod(axis=1) > 0
     people = people.assign(s=high ^ (rng.random(3_000) > 0.12), y=high ^ (rng.random(3_000) < 0.12))
     graph = cf.FairnessGraph(
-        outcome="y", favorable=True, sensitive="s", protected=True, explainable=[*"abcd"]
+        outcome="y", favorable=True, sensitive="s", protected=True, explainable=[*columns]
     )
     result = cf.situation_test(people, graph)
     assert result.people_flagged == 0
