@@ -8,6 +8,7 @@ from causalfair.arithmetic import bounds
 from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset
 from causalfair.inference.causation import sentences
+from causalfair.inference.causation.partial import benefit_populations, despite_blanks, has_unknown
 from causalfair.inference.causation.result import Finding
 from causalfair.inference.causation.sparse import sparse_ends
 from causalfair.inference.causation.swapped import SwappedScores
@@ -33,7 +34,7 @@ def is_well_filled(sizes: Floats) -> bool:
 
 def filled_table(dataset: Dataset, covariates: Sequence[str]) -> Floats | None:
     """The table of these covariates, if each stratum holds enough of both groups."""
-    if not dataset.is_discrete(covariates):
+    if not dataset.is_discrete(covariates) or has_unknown(dataset, covariates):
         return None
     counts = dataset.table(covariates).counts
     sizes = counts.sum(axis=-1)
@@ -53,6 +54,16 @@ def standardised_formula(*, monotone: bool = False) -> Formula:
 def adjusted(
     dataset: Dataset, covariates: Sequence[str], options: Options, *, monotone: bool = False
 ) -> Finding:
+    finding = despite_blanks(
+        lambda rows: _adjusted(rows, covariates, options, monotone),
+        dataset,
+        covariates,
+        benefit_populations(),
+    )
+    return finding or assumption_free(dataset, options).sharp_if(False)
+
+
+def _adjusted(dataset: Dataset, covariates: Sequence[str], options: Options, monotone: bool) -> Finding:
     assumptions = (sentences.exogeneity(dataset.sensitive.name, dataset.outcome.name, covariates),)
     counts = filled_table(dataset, covariates)
     if counts is None:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 
 from causalfair.data.columns import Categorical
 from causalfair.data.dataset import Dataset
+from causalfair.inference.causation import sentences
+from causalfair.inference.causation.partial import benefit_populations, despite_unrecorded, unrecorded_shares
+from causalfair.inference.causation.result import Finding
 from causalfair.inference.causation.structure import Structure
 from causalfair.inference.evidence import Options
 
@@ -32,6 +35,23 @@ class Case:
     @property
     def has_both_groups(self) -> bool:
         return bool(self.dataset.table().counts.sum(axis=-1).all())
+
+    @property
+    def used_features(self) -> list[str]:
+        """Those that some method may hold fixed."""
+        structure, graph = self.structure, self.dataset.graph
+        used = {*structure.covariates, *structure.mediators, *structure.instruments, *structure.controls}
+        return [name for name in self.dataset.features if name in used and graph.has_edges]
+
+    def for_everyone(self, finding: Finding, *, error: float | None = None, pooled: bool = False) -> Finding:
+        """The finding widened for the missing outcomes.
+
+        By default ``error`` is the larger share missing, by which one group's rate can be off the other's.
+        """
+        missing = unrecorded_shares(self.dataset)
+        if error is None:
+            error = 0.0 if sentences.NO_ASSUMPTION in finding.assumptions else missing.max()
+        return despite_unrecorded(finding, self.dataset, missing, error, benefit_populations(), pooled=pooled)
 
     def reversed(self) -> "Case":
         """The case with the outcomes swapped, so that PNS is the share who fare better when protected."""

@@ -17,13 +17,23 @@ import pandas as pd
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
-from causalfair.errors import CausalFairError, GraphError
+from causalfair.data.privacy import MIN_CELL
+from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.inference.causation import sentences
+from causalfair.inference.causation.partial import (
+    benefit_populations,
+    despite_unrecorded,
+    joined,
+    readings,
+    unrecorded_shares,
+)
 from causalfair.inference.causation.rates import SwappedRates
-from causalfair.inference.causation.result import Causation, Finding
+from causalfair.inference.causation.result import Causation, Finding, shown
 from causalfair.inference.causation.sentences import People
 from causalfair.inference.causation.structure import Structure, explainable_mediators
+from causalfair.inference.causation.uncertainty import spanning
 from causalfair.inference.evidence import Options
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +42,7 @@ _POINTS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Sensitivity:
+class Sensitivity(WithOmissions):
     """The bounds as a hidden confounder's strength grows from 1 (exogeneity) to infinity (no assumption).
 
     ``breaking_point`` is the strength at which the lower bound on PS reaches 0. It is 1 when the adjusted gap
@@ -44,7 +54,12 @@ class Sensitivity:
     includes: tuple[str, ...]
     people: People = field(repr=False)
     _granted: tuple[str, ...] = field(repr=False)
-    _rates: SwappedRates = field(repr=False)
+    _dataset: Dataset = field(repr=False)
+    _rates: list[SwappedRates] = field(repr=False)
+
+    @property
+    def omissions(self) -> Omissions:
+        return self.people.omissions
 
     def at(self, strength: float) -> Causation:
         """The bounds under a confounder of at most this strength."""
@@ -55,8 +70,12 @@ class Sensitivity:
             f"{self._among}."
         )
         assumptions = (limit if strength < math.inf else sentences.NO_ASSUMPTION, *self._granted)
-        finding = Finding(
-            self._rates.ends(strength), assumptions, sharp=not self.covariates and strength == 1
+        sharp = not self.covariates and strength == 1
+        dataset, populations = self._dataset, benefit_populations()
+        findings = [Finding(rates.ends(strength), assumptions, sharp) for rates in self._rates]
+        finding = joined(findings, dataset, self.covariates, populations)
+        finding = despite_unrecorded(
+            finding, dataset, unrecorded_shares(dataset), 0, populations, pooled=False
         )
         return replace(Causation.of(finding, self.people), includes=self.includes)
 
@@ -74,6 +93,8 @@ class Sensitivity:
     @property
     def sentence(self) -> str:
         value, low = self.breaking_point.value, self.breaking_point.interval()[0]
+        if self.people.withheld:
+            return self.people.head_counts
         if value == 1:
             return (
                 f"There is no finding to erase: the gap{self._among} is not shown to run against the "
@@ -95,7 +116,8 @@ class Sensitivity:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "breaking_point": self.breaking_point.to_dict(),
+            "breaking_point": shown(self.breaking_point, self.people.withheld),
+            **self.omissions.to_dict(),
             "sentence": self.sentence,
             "covariates": list(self.covariates),
             "includes": list(self.includes),
@@ -103,6 +125,7 @@ class Sensitivity:
                 {"strength": strength}
                 | {name: [ends.lower.value, ends.upper.value] for name, ends in causation.bounds.items()}
                 for strength, causation in self.curve.items()
+                if not self.people.withheld
             ],
         }
 
@@ -113,29 +136,39 @@ class Sensitivity:
 
     def __str__(self) -> str:
         total = [sentences.total_effect(self.includes)] if self.includes else []
-        return "\n".join(
-            [self.sentence, *total, *(sentences.assumed(self._granted) if self._granted else [])]
-        )
+        granted = sentences.assumed(self._granted) if self._granted else []
+        return "\n".join([self.sentence, *total, *granted, *self.omissions.lines()])
 
 
 def sensitivity(
-    data: Any, graph: FairnessGraph, *, counts: str | None = None, seed: int = 0, draws: int = DRAWS
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    draws: int = DRAWS,
+    min_cell: int = MIN_CELL,
 ) -> Sensitivity:
     """Bound PN, PS and PNS under a hidden confounder of any strength, beyond the graph's observed ones."""
-    options = Options(draws=draws, seed=seed)
+    options = Options(draws=draws, seed=seed, min_cell=min_cell)
     return sensitivity_of(encode(data, graph, counts, seed=seed), options)
 
 
 def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
-    people, graph = People.of(dataset), dataset.graph
+    graph = dataset.graph
     structure = Structure.of(graph)
+    people = People.of(dataset, options.min_cell, structure.covariates)
     if not structure.has_effect:
         raise GraphError(
             f"{sentences.no_path(graph.sensitive, graph.outcome)} Add one to ask what could erase an effect."
         )
     covariates = structure.covariates
-    rates = SwappedRates.of(dataset, covariates, options)
+    missing = unrecorded_shares(dataset)
+    samples = readings(dataset, covariates)
+    rates = [replace(SwappedRates.of(rows, covariates, options), missing=missing) for rows in samples]
+    if not rates:
+        raise DataError(sentences.nobody_known(covariates))
+    points = [each.breaking_point() for each in rates]
+    breaking = replace(min(points, key=float), draws=spanning([point.draws for point in points]))
     granted = sentences.taken_for_granted(dataset, covariates)
-    return Sensitivity(
-        rates.breaking_point(), covariates, explainable_mediators(graph), people, granted, rates
-    )
+    return Sensitivity(breaking, covariates, explainable_mediators(graph), people, granted, dataset, rates)

@@ -1,27 +1,36 @@
 """The gap between the groups, split by the paths that carry it."""
 
 import math
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Continuous
+from causalfair.data.columns import Continuous, Floats, as_amount, distinct_codes
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL, any_too_few
 from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.means import Mean, joint_draws, reweighted_mean
+from causalfair.inference.causation.partial import readings
+from causalfair.inference.causation.result import shown
 from causalfair.inference.causation.routes import routes
 from causalfair.inference.causation.sentences import series
 from causalfair.inference.causation.structure import Structure
-from causalfair.inference.causation.uncertainty import CONTRADICTION_LEVEL
+from causalfair.inference.causation.uncertainty import CONTRADICTION_LEVEL, spanning
 from causalfair.inference.evidence import Options
+from causalfair.inference.incomplete import excess_recorded, trimmed
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# The columns over which the other group's mean is reweighted. None stands for the baseline group's own mean.
+Step: TypeAlias = tuple[str, ...] | None
 
 BASELINES = ("protected", "unprotected")
 _MOST_UNMATCHED = 0.9
@@ -32,15 +41,28 @@ _MEANINGS = {
     "explainable": "Indirect, through explainable features",
     "unexplainable": "Indirect, through other features only",
     "spurious": "Spurious, through common causes",
+    "unmatched": "Not split, as some people's features are unknown",
+}
+# The steps between which each part lies.
+_SPANS = {
+    "total": (0, 4),
+    "direct": (0, 1),
+    "indirect": (1, 3),
+    "explainable": (2, 3),
+    "unexplainable": (1, 2),
+    "spurious": (3, 4),
 }
 
 
 @dataclass(frozen=True)
-class Decomposition:
+class Decomposition(WithOmissions):
     """``direct + indirect + spurious = total`` and ``explainable + unexplainable = indirect``, draw by draw.
 
     Each part is signed as the CV score is, unprotected minus protected, whichever the ``baseline``. The last
     two are undefined, with a ``note`` that says why, when the graph does not identify them.
+
+    Where features are unknown, ``unmatched`` is what the other parts leave of the total. With blank features
+    or outcomes each interval is widened by itself, so the values add up but the draws do not.
     """
 
     total: Estimate
@@ -53,10 +75,22 @@ class Decomposition:
     baseline_group: str
     assumptions: tuple[str, ...] = field(repr=False)
     notes: tuple[str, ...] = ()
+    unmatched: Estimate | None = None
+    omissions: Omissions = field(default_factory=Omissions)
+    withheld: bool = False
 
     @property
     def parts(self) -> dict[str, Estimate]:
-        return {name: getattr(self, name) for name in _MEANINGS}
+        return {name: getattr(self, name) for name in _MEANINGS if getattr(self, name)}
+
+    @property
+    def shown_parts(self) -> dict[str, Estimate]:
+        """If few people's features are unknown, the total omits them, or it would give them away."""
+        if not (self.unmatched and self.omissions.few):
+            return self.parts
+        total, rest = self.total, self.unmatched.value
+        compared = Estimate(total.value - rest, total.draws - rest, total.method, "of the people compared")
+        return replace(self, total=compared, unmatched=None).parts
 
     def to_frame(self) -> pd.DataFrame:
         rows = [{"part": name, **part.to_dict()} for name, part in self.parts.items()]
@@ -64,7 +98,8 @@ class Decomposition:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **{name: part.to_dict() for name, part in self.parts.items()},
+            **{name: shown(part, self.withheld) for name, part in self.shown_parts.items()},
+            **self.omissions.to_dict(),
             "baseline": self.baseline,
             "baseline_group": self.baseline_group,
             "assumptions": list(self.assumptions),
@@ -77,13 +112,15 @@ class Decomposition:
         return plot_decomposition(self)
 
     def __str__(self) -> str:
+        parts = [f"{_MEANINGS[name]}: {part}" for name, part in self.shown_parts.items()]
         return "\n".join(
             [
                 f"Baseline: the {self.baseline} group ({self.baseline_group}). The parts can differ widely "
                 "from the other baseline.",
-                *(f"{_MEANINGS[name]}: {part}" for name, part in self.parts.items()),
+                *([sentences.WITHHELD] if self.withheld else parts),
                 *sentences.assumed(self.assumptions),
                 *self.notes,
+                *self.omissions.lines(),
             ]
         )
 
@@ -96,6 +133,7 @@ def decompose(
     counts: str | None = None,
     seed: int = 0,
     draws: int = DRAWS,
+    min_cell: int = MIN_CELL,
 ) -> Decomposition:
     """Split the gap in favourable rates, or in a numeric outcome's mean, by path.
 
@@ -103,15 +141,17 @@ def decompose(
     then those through unexplainable features only, then those through explainable ones. What is left of the
     gap is spurious.
     """
-    options = Options(draws=draws, seed=seed)
+    options = Options(draws=draws, seed=seed, min_cell=min_cell)
     return decompose_dataset(encode(data, graph, counts, seed=seed), options, baseline)
 
 
 def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "protected") -> Decomposition:
     if baseline not in BASELINES:
         raise CausalFairError(f"baseline is 'protected' or 'unprotected'; got {baseline!r}.")
-    if not (dataset.groups and isinstance(dataset.outcome, Continuous)):
+    if not (dataset.groups and (amount := as_amount(dataset.outcome))):
         dataset.binary("Splitting the gap by path")
+    elif amount is not dataset.outcome:
+        dataset = replace(dataset, outcome=amount)
     graph, group = dataset.graph, BASELINES.index(baseline)
     if not graph.has_edges:
         raise GraphError(
@@ -120,9 +160,57 @@ def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "prote
         )
     structure = Structure.of(graph)
     plan = routes(structure, graph.explainable)
-    # None stands for the baseline group's own mean; the other steps reweight the other group's.
-    steps = [None, plan.direct, plan.unexplainable, plan.causal, ()]
-    steps = [None if names is None else tuple(sorted(names)) for names in steps]
+    nested = [None, plan.direct, plan.unexplainable, plan.causal, ()]
+    steps = [None if names is None else tuple(sorted(names)) for names in nested]
+    held = sorted({name for names in steps for name in names or ()})
+    if not (samples := readings(dataset, held)):
+        raise DataError(sentences.nobody_known(held))
+    excess = excess_recorded(dataset)
+    splits = [_split(sample, steps, baseline, excess, options) for sample in samples]
+    # Where the two readings of the blanks disagree, the one that accuses less gives the figures.
+    parts, notes = min(splits, key=lambda split: abs(split[0]["direct"].value))
+    omissions, assumptions = Omissions.of(dataset, held, options.min_cell), plan.assumptions
+    if omissions.not_compared:
+        parts = {
+            name: replace(part, draws=spanning([each[name].draws for each, _ in splits]))
+            for name, part in parts.items()
+        }
+        total = _split(dataset, [None, None, None, None, ()], baseline, excess, options)[0]["total"]
+        rest = total.value - parts["total"].value
+        parts |= {"total": total, "unmatched": Estimate(rest, np.full(options.draws, np.nan), "remainder")}
+        assumptions += (sentences.blanks(omissions.not_compared.columns),)
+    if excess.any():
+        notes.append(
+            "One group lacks more outcomes than the other, so the intervals allow for the worst case."
+        )
+
+    low, high = parts["direct"].interval(1 - CONTRADICTION_LEVEL)
+    if not structure.has_direct_edge and not low <= 0 <= high:
+        notes.append(
+            f"The data contradict the graph: it has no arrow from {graph.sensitive} to {graph.outcome}, yet "
+            "the direct part is not zero. An arrow, a mediator or a common cause is missing."
+        )
+    if plan.entangled:
+        unknown = Estimate(math.nan, np.full(options.draws, np.nan), "not identified", plan.entangled)
+        parts |= {"explainable": unknown, "unexplainable": unknown}
+    (sensitive,) = dataset.categorical([graph.sensitive])
+    sizes = [np.bincount(distinct_codes(each.sensitive)[0], each.weights) for each in (dataset, samples[0])]
+    return Decomposition(
+        **parts,
+        baseline=baseline,
+        baseline_group=f"{sensitive.name} = {sensitive.levels[group]}",
+        assumptions=(*assumptions, *sentences.taken_for_granted(dataset, plan.direct or plan.causal or ())),
+        notes=tuple(filter(None, notes)),
+        omissions=omissions,
+        withheld=any_too_few(sizes, options.min_cell),
+    )
+
+
+def _split(
+    dataset: Dataset, steps: Sequence[Step], baseline: str, excess: Floats, options: Options
+) -> tuple[dict[str, Estimate], list[str]]:
+    """The parts of complete rows, and notes on their overlap."""
+    group = BASELINES.index(baseline)
     means = {
         names: reweighted_mean(dataset, group)
         if names is None
@@ -135,38 +223,31 @@ def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "prote
     draws += [rng.choice(mean.slack, options.draws) for mean in means.values()]
     drawn, sign = dict(zip(means, draws, strict=True)), 1 - 2 * group
 
-    def part(start: int, end: int) -> Estimate:
-        first, last = steps[start], steps[end]
+    def part(first: Step, last: Step) -> Estimate:
+        value, draws = sign * (means[last].value - means[first].value), sign * (drawn[last] - drawn[first])
+        if excess.any():
+            influence = sign * (means[last].influence - means[first].influence)
+            scatter = (draws - value) / np.sqrt(1 - excess.max())
+            draws = spanning(
+                [value + shift + scatter for shift in _trimming_shifts(influence, dataset, excess)]
+            )
         fitted = means[first].by_regression or means[last].by_regression
         method = f"{'doubly robust regression' if fitted else 'means by stratum'}; normal interval"
-        return Estimate(
-            sign * (means[last].value - means[first].value) + 0.0,
-            sign * (drawn[last] - drawn[first]) + 0.0,
-            "zero by the graph" if first == last else method,
-        )
+        return Estimate(value + 0.0, draws + 0.0, "zero by the graph" if first == last else method)
 
-    direct = part(0, 1)
-    low, high = direct.interval(1 - CONTRADICTION_LEVEL)
-    if not structure.has_direct_edge and not low <= 0 <= high:
-        notes.append(
-            f"The data contradict the graph: it has no arrow from {graph.sensitive} to {graph.outcome}, yet "
-            "the direct part is not zero. An arrow, a mediator or a common cause is missing."
-        )
-    unknown = Estimate(math.nan, np.full(options.draws, np.nan), "not identified", plan.entangled)
-    explainable, unexplainable = (unknown, unknown) if plan.entangled else (part(2, 3), part(1, 2))
-    (sensitive,) = dataset.categorical([graph.sensitive])
-    return Decomposition(
-        part(0, 4),
-        direct,
-        part(1, 3),
-        part(3, 4),
-        explainable,
-        unexplainable,
-        baseline,
-        f"{sensitive.name} = {sensitive.levels[group]}",
-        (*plan.assumptions, *sentences.taken_for_granted(dataset, plan.direct or plan.causal or ())),
-        tuple(filter(None, notes)),
-    )
+    return {name: part(steps[start], steps[end]) for name, (start, end) in _SPANS.items()}, notes
+
+
+def _trimming_shifts(influence: Floats, dataset: Dataset, excess: Floats) -> list[float]:
+    """Lee's bounds to first order: the moves when each group loses its excess of most or least influence."""
+    scored = replace(dataset, outcome=Continuous("influence", influence, np.zeros(len(influence), np.intp)))
+    shifts = []
+    for direction in (1, -1):
+        kept = trimmed(scored, excess, direction * influence)
+        assert isinstance(kept.outcome, Continuous)
+        scale = 1 / (1 - excess[distinct_codes(kept.sensitive)[0]])
+        shifts.append(float(kept.weights * scale @ kept.outcome.values - dataset.weights @ influence))
+    return shifts
 
 
 def _overlap_note(mean: Mean, names: tuple[str, ...], baseline: str) -> str:

@@ -17,6 +17,7 @@ from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import adjusted, filled_table, is_well_filled
 from causalfair.inference.causation.case import Case
 from causalfair.inference.causation.licensed import licensed
+from causalfair.inference.causation.partial import has_unknown, unrecorded_shares
 from causalfair.inference.causation.programmes import benefit_queries, by_programme
 from causalfair.inference.causation.rates import SwappedRates
 from causalfair.inference.causation.result import ContradictionError, Finding
@@ -73,14 +74,17 @@ def experiment_alone(case: Case) -> Finding:
     finding = adjusted(case.dataset, covariates, case.options, monotone=case.monotone)
     ends = replace(finding.ends, value=finding.ends.value * [[np.nan], [np.nan], [1]])
     assumptions = (sentences.RANDOMISED, *_unaffected(case, covariates))
-    return Finding(ends, assumptions, sharp=case.monotone or not (case.structure.mediators or covariates))
+    sharp = case.monotone or not (case.structure.mediators or covariates)
+    return case.for_everyone(Finding(ends, assumptions, sharp))
 
 
 def with_experiment(case: Case) -> Finding:
     """The bounds from both sources, tightened by the graph's unless the experiment contradicts those."""
     if case.experiment is None:
         return licensed(case)
-    ours, graphs = _both_sources(case, case.experiment), licensed(case)
+    error = unrecorded_shares(case.dataset).max() + unrecorded_shares(case.experiment).max()
+    ours = case.for_everyone(_both_sources(case, case.experiment), error=error, pooled=True)
+    graphs = licensed(case)
     if sentences.NO_ASSUMPTION in graphs.assumptions:
         return replace(ours.sharp_if(graphs.sharp or case.monotone), contradiction=graphs.contradiction)
     if _disagree(case, case.experiment) or ours.ends.is_apart_from(graphs.ends):
@@ -149,6 +153,8 @@ def _aligned(dataset: Dataset, experiment: Dataset, covariates: Sequence[str]) -
     """``(stratum, source, group, outcome)``, if the experiment has enough people in each stratum and arm."""
     if not (covariates and dataset.is_discrete(covariates) and experiment.is_discrete(covariates)):
         return None
+    if has_unknown(dataset, covariates) or has_unknown(experiment, covariates):
+        return None
     observed, assigned = dataset.table(covariates), experiment.table(covariates)
     ours, theirs = (pd.MultiIndex.from_frame(table.labels()) for table in (observed, assigned))
     places = theirs.get_indexer(ours)
@@ -191,6 +197,8 @@ def _disagree(case: Case, experiment: Dataset) -> bool:
     rates = arms[:, 1] / arms.sum(axis=-1)
     if not total.has_effect:
         implied, variance = np.stack([rates[::-1]] * 2), _variance(arms)[::-1]
+    elif has_unknown(case.dataset, total.covariates) or case.whole.unrecorded:
+        return False  # The widened bounds are still compared.
     elif total.is_adjustable and case.everyone is case.dataset and case.has_both_groups:
         draws = SwappedRates.of(case.dataset, total.covariates, case.options).if_assigned()
         implied, variance = draws[:, 0], draws[0, 1:].var(axis=0)

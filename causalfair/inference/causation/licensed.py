@@ -13,6 +13,12 @@ from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import adjusted, assumption_free
 from causalfair.inference.causation.case import Case
 from causalfair.inference.causation.mediated import mediated, usable_mediators
+from causalfair.inference.causation.partial import (
+    benefit_populations,
+    despite_blanks,
+    readings,
+    unrecorded_shares,
+)
 from causalfair.inference.causation.programmes import benefit_queries, by_programme
 from causalfair.inference.causation.result import Causation, ContradictionError, Finding
 from causalfair.inference.causation.sentences import People, series
@@ -24,14 +30,16 @@ from causalfair.inference.independence import weigh
 
 def exogenous_causation(dataset: Dataset, options: Options) -> Causation:
     """The bounds if S and Y have no common cause, whatever the graph declares."""
-    people = People.of(dataset)
-    finding = adjusted(dataset, (), options).assuming(*sentences.taken_for_granted(dataset, ()))
+    people = People.of(dataset, options.min_cell)
+    finding = Case.of(dataset, options).for_everyone(adjusted(dataset, (), options))
+    finding = finding.assuming(*sentences.taken_for_granted(dataset, ()))
     return replace(Causation.of(finding, people), includes=explainable_mediators(dataset.graph))
 
 
 def licensed_causation(dataset: Dataset, options: Options) -> Causation:
     """The bounds that assume only what the graph declares."""
-    people, case = People.of(dataset), Case.of(dataset, options)
+    case = Case.of(dataset, options)
+    people = People.of(dataset, options.min_cell, case.used_features)
     return in_words(licensed(case), held_fixed(case), case, people)
 
 
@@ -51,8 +59,15 @@ def licensed(case: Case) -> Finding:
     structure = case.structure
     if not structure.has_effect:
         return _no_effect(case, structure.covariates)
-    if not case.has_both_groups:
-        return _one_group(case)
+    finding = _with_effect(case) if case.has_both_groups else _one_group(case)
+    if structure.hiding(structure.mediators).is_adjustable or sentences.NO_ASSUMPTION in finding.assumptions:
+        return case.for_everyone(finding)
+    # An instrument or a front door combines several rates of everyone.
+    return case.for_everyone(finding, error=unrecorded_shares(case.dataset).sum(), pooled=True)
+
+
+def _with_effect(case: Case) -> Finding:
+    structure = case.structure
     total = structure.hiding(structure.mediators)
     if case.monotone and total.is_adjustable:
         return _adjusted(case, total, monotone=True)
@@ -63,7 +78,19 @@ def licensed(case: Case) -> Finding:
             return replace(_closed_form(case), contradiction=rejection)
         finding = mediated(usable, case.options, monotone=case.monotone)
         return finding.sharp_if(part.mediators == structure.mediators and _is_all_used(structure))
+    if not total.is_adjustable and (front_door := _front_door_despite_blanks(case)):
+        return front_door
     return _by_programme(case)
+
+
+def _front_door_despite_blanks(case: Case) -> Finding | None:
+    names = [*case.structure.covariates, *case.structure.mediators]
+    samples = readings(case.dataset, names)
+    if len(samples) < 2 or not all(usable_mediators(sample, case.structure) for sample in samples):
+        return None
+    return despite_blanks(
+        lambda rows: _with_effect(replace(case, dataset=rows)), case.dataset, names, benefit_populations()
+    )
 
 
 def _adjusted(
@@ -152,8 +179,8 @@ def held_fixed(case: Case) -> Finding | None:
     if not rest.unconfounded([structure.sensitive, *fixed], [structure.outcome], structure.covariates):
         return None
     if not case.has_both_groups:
-        return _one_group(case)
-    finding = _adjusted(case, rest, fixed)
+        return case.for_everyone(_one_group(case))
+    finding = case.for_everyone(_adjusted(case, rest, fixed))
     finding = finding.assuming(f"No other common cause links {series(fixed)} with {structure.outcome}.")
     return finding.sharp_if(structure.mediators == fixed[:1] and _is_all_used(structure))
 
@@ -171,7 +198,7 @@ def _no_effect(case: Case, given: Sequence[str], avoiding: Sequence[str] = ()) -
     dataset, options = case.dataset, case.options
     evidence = _test_of_no_effect(case, given)
     if contradiction := _rejection(evidence, case, given, options.significance):
-        return replace(assumption_free(dataset, options), contradiction=contradiction)
+        return replace(case.for_everyone(assumption_free(dataset, options)), contradiction=contradiction)
     zero = 0 * bounds.assumption_free_bounds(dataset.table().counts)
     finding = Finding(
         Ends(zero, np.zeros((options.draws, 3, 2)), "zero by the graph"),

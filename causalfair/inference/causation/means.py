@@ -13,6 +13,7 @@ from causalfair.inference.causation.rows import Rows
 
 _LEAST_MEAN_STRATUM = 50
 _FEW_PEOPLE = 20
+_MISFIT = 4  # The squared error allowed where a fit rests on few people, over its mean.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ def reweighted_mean(dataset: Dataset, group: int, names: Sequence[str] = ()) -> 
         unseen = spread * (weights @ divide(balance**2, rows.sizes[group]))
     else:  # Where a few people carry the weight, the fit follows them and their residuals say little.
         seen, concentration = weights @ correction**2, weights @ balance**2
+        if not dataset.is_binary:  # The features can explain nearly all of an amount's spread.
+            spread = min(spread, _MISFIT * np.average((outcome - expected) ** 2, weights=weights * member))
         hidden = spread * concentration * min(_FEW_PEOPLE * concentration, 1)
         unseen = (rows.widening**2 - 1) * seen + hidden
     unseen += dataset.is_binary * balance.max() ** 2  # A rare outcome may not have occurred.

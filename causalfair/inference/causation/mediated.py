@@ -12,6 +12,7 @@ from causalfair.data.dataset import Dataset
 from causalfair.data.table import strata_of
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import MOST_STRATA, is_well_filled, standardised_formula
+from causalfair.inference.causation.partial import has_unknown
 from causalfair.inference.causation.response_types import Flags
 from causalfair.inference.causation.result import Finding
 from causalfair.inference.causation.structure import Structure
@@ -41,13 +42,16 @@ class Mediation:
 def usable_mediators(dataset: Dataset, structure: Structure) -> Mediation | None:
     """The mediators together, or else one.
 
-    A mediator cut into bins is of no use: its bin does not settle what it passes on.
+    A mediator cut into bins is of no use: its bin does not settle what it passes on. Nor does a blank.
     """
     everything = structure.mediators
     exact = [name for name in everything if dataset.is_discrete([name]) and name not in dataset.graph.bins]
+    exact = [name for name in exact if not has_unknown(dataset, [name])]
     for names in dict.fromkeys([tuple(exact), *((name,) for name in exact[:_MOST_TRIED])]):
         part = structure.hiding(set(everything) - set(names))
         if not (names and part.mediators_are_unconfounded and dataset.is_discrete(part.covariates)):
+            continue
+        if has_unknown(dataset, part.covariates):
             continue
         front_door = not part.is_adjustable
         found = None if front_door and part.has_direct_edge else _tabulated(dataset, part)

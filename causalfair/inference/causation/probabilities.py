@@ -10,6 +10,7 @@ from causalfair.data.columns import Categorical
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.privacy import MIN_CELL
 from causalfair.errors import DataError
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.case import Case
@@ -36,6 +37,7 @@ def probabilities_of_causation(
     seed: int = 0,
     draws: int = DRAWS,
     significance: float = 0.05,
+    min_cell: int = MIN_CELL,
 ) -> Causation:
     """Bound PN, PS and PNS as tightly as the graph, and any experiment, allow.
 
@@ -47,11 +49,12 @@ def probabilities_of_causation(
         counts: A column of frequencies, in the data and, if it holds one, in the experiment.
         experiment_counts: The experiment's own column of frequencies.
         significance: The level at which the data reject a graph that gives S no effect.
+        min_cell: The fewest people of a group whose figures are printed, plotted or exported.
 
     Raises:
         ContradictionError: The data rule out monotonicity, or cannot share a population with the experiment.
     """
-    options = Options(significance, draws=draws, seed=seed)
+    options = Options(significance, draws=draws, seed=seed, min_cell=min_cell)
     if data is None and experiment is None:
         raise DataError("There are no data. Give the observed decisions, an experiment, or both.")
     if not isinstance(where, Mapping | None):
@@ -76,15 +79,18 @@ def probabilities_of_causation(
     held_case = replace(narrowed, dataset=narrowed.dataset.take(subgroup.rows(narrowed.dataset, fixed)))
     if held := held_fixed(held_case):
         held = subgroup.carried(held, held_case, [name for name in later if name not in fixed])
+    asked_about = dataset.take(subgroup.rows(dataset, subgroup.where))
     return in_words(
-        total, held, narrowed, People.of(dataset.take(subgroup.rows(dataset, subgroup.where)), str(subgroup))
+        total, held, narrowed, People.of(asked_about, min_cell, narrowed.used_features, str(subgroup))
     )
 
 
 def _total(case: Case, subgroup: Subgroup, later: list[str]) -> Finding:
     finding = with_experiment(case)
     carried = subgroup.carried(finding, case, later)
-    usable = usable_mediators(case.dataset, case.structure) if later and not finding.contradiction else None
+    if not later or finding.contradiction or case.whole.unrecorded:
+        return carried
+    usable = usable_mediators(case.dataset, case.structure)
     if usable and usable.structure.is_adjustable and set(later) <= set(usable.structure.mediators):
         within = mediated_within(usable, subgroup.rows(case.dataset, later), case.options)
         carried = replace(carried, ends=within.ends.tightened(carried.ends)).assuming(*within.assumptions)
@@ -97,9 +103,10 @@ def _from_experiment(case: Case, subgroup: Subgroup, graph: FairnessGraph) -> Ca
             f"An experiment alone can be narrowed only by features that {graph.sensitive} does not affect. "
             f"Declare edges that say so of {series(later)}, or leave it out of where=."
         )
-    finding = _if_monotone(experiment_alone(subgroup.narrowed(case, subgroup.where)), case, experiment_alone)
+    narrowed = subgroup.narrowed(case, subgroup.where)
+    finding = _if_monotone(experiment_alone(narrowed), case, experiment_alone)
     finding = finding.assuming(*sentences.taken_for_granted(case.dataset, ()))
-    people = replace(People.of(case.dataset, str(subgroup)), disfavoured=None)
+    people = replace(People.of(narrowed.dataset, case.options.min_cell, (), str(subgroup)), disfavoured=None)
     return replace(Causation.of(finding, people), includes=explainable_mediators(graph))
 
 

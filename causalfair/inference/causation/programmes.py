@@ -12,6 +12,7 @@ from causalfair.data.table import strata_of
 from causalfair.errors import LimitError
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import is_well_filled
+from causalfair.inference.causation.partial import benefit_populations, despite_blanks
 from causalfair.inference.causation.response_types import Programme, Query
 from causalfair.inference.causation.result import ContradictionError, Finding
 from causalfair.inference.causation.rows import Rows
@@ -24,9 +25,7 @@ def benefit_queries(groups: int) -> list[Query]:
     """PN, PS and PNS. Any group past the first two is in none of their populations."""
     wanted = np.ones((groups, 2), dtype=bool)
     wanted[:2] = np.eye(2)
-    given = np.zeros((3, groups, 2), dtype=bool)
-    given[0, 1, 1] = given[1, 0, 0] = given[2, :2] = True
-    return [Query(wanted, among) for among in given]
+    return [Query(wanted, among) for among in benefit_populations(groups)]
 
 
 def by_programme(
@@ -43,6 +42,27 @@ def by_programme(
     ``experiment`` is ``(value of S, value of Y)``, and needs a structure with no mediator or control.
     A ``LimitError`` gives the reason why the programme was not solved.
     """
+    used = (*structure.controls, *structure.instruments)
+    names = [*(structure.covariates if structure.is_adjustable else used), *structure.mediators]
+    finding = despite_blanks(
+        lambda rows: _solved(rows, structure, queries, options, experiment, monotone),
+        dataset,
+        names,
+        np.array([query.given for query in queries]),
+    )
+    if finding is None:
+        raise LimitError(f"in one group nobody's {series(names)} is known")
+    return finding
+
+
+def _solved(
+    dataset: Dataset,
+    structure: Structure,
+    queries: Sequence[Query],
+    options: Options,
+    experiment: Floats | None,
+    monotone: bool,
+) -> Finding:
     sensitive, outcome = structure.sensitive, structure.outcome
     exogenous = structure.is_adjustable
     setters = (sensitive,) if exogenous else structure.instruments

@@ -14,10 +14,12 @@ from causalfair.data.dataset import Dataset, encode
 from causalfair.data.estimate import DRAWS
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.limits import refuse_past
+from causalfair.data.privacy import MIN_CELL, any_too_few
 from causalfair.errors import DataError, GraphError, LimitError, listing
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.adjusted import filled_table
 from causalfair.inference.causation.experiment import read_experiment, refuse_inconsistency
+from causalfair.inference.causation.partial import despite_blanks, despite_unrecorded, unrecorded_shares
 from causalfair.inference.causation.probabilities import unsided
 from causalfair.inference.causation.programmes import by_programme
 from causalfair.inference.causation.response_types import Flags, Query
@@ -26,18 +28,22 @@ from causalfair.inference.causation.structure import Structure
 from causalfair.inference.causation.subgroup import level_flags
 from causalfair.inference.causation.uncertainty import table_ends
 from causalfair.inference.evidence import Options
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 MAX_PAIRS = 1_000
 
 
 @dataclass(frozen=True)
-class CounterfactualBounds(Bounds):
+class CounterfactualBounds(Bounds, WithOmissions):
     assumptions: tuple[str, ...]
     sharp: bool
     notes: tuple[str, ...]
+    omissions: Omissions
+    withheld: bool
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
+        return self._shown(self.withheld) | {
+            **self.omissions.to_dict(),
             "assumptions": [*self.assumptions],
             "sharp": self.sharp,
             "notes": [*self.notes],
@@ -47,8 +53,9 @@ class CounterfactualBounds(Bounds):
         return pd.DataFrame.from_dict(super().to_dict(), orient="index").assign(sharp=self.sharp)
 
     def __str__(self) -> str:
-        lines = [f"The share is {super().__str__()}.", *sentences.assumed(self.assumptions)]
-        return "\n".join([*lines, sentences.tightness(self.sharp), *self.notes])
+        share = sentences.WITHHELD if self.withheld else f"The share is {super().__str__()}."
+        lines = [share, *sentences.assumed(self.assumptions)]
+        return "\n".join([*lines, sentences.tightness(self.sharp), *self.notes, *self.omissions.lines()])
 
 
 def counterfactual_bounds(
@@ -62,17 +69,18 @@ def counterfactual_bounds(
     experiment_counts: str | None = None,
     seed: int = 0,
     draws: int = DRAWS,
+    min_cell: int = MIN_CELL,
 ) -> CounterfactualBounds:
     """Bound the share of people who would have each of these outcomes under each of these values of S.
 
     Args:
         outcomes: From values of S to a value of Y, or a list, as in ``{"a": "loan", "b": "refused"}``.
         given: The values of S or Y that these people in fact had, by column. By default, everyone.
-        experiment, counts, experiment_counts: As for ``probabilities_of_causation``.
+        experiment, counts, experiment_counts, min_cell: As for ``probabilities_of_causation``.
 
     The graph's protected and favourable values play no part.
     """
-    options = Options(draws=draws, seed=seed)
+    options = Options(draws=draws, seed=seed, min_cell=min_cell)
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
     graph = unsided(graph).replace(favorable=None, unfavorable=None)
@@ -83,9 +91,10 @@ def counterfactual_bounds(
     )
     dataset = replace(dataset, sensitive=replace(sensitive, sided=True), outcome=replace(outcome, sided=True))
     query = _query(sensitive, outcome, outcomes, given or {})
-    arms = None
+    arms, missing, error = None, unrecorded_shares(dataset), 0.0
     if experiment is not None:
-        arms = _arms(read_experiment(experiment, graph, experiment_counts, counts, seed), sensitive, outcome)
+        experiment = read_experiment(experiment, graph, experiment_counts, counts, seed)
+        arms, error = _arms(experiment, sensitive, outcome), unrecorded_shares(experiment).sum()
 
     declared = Structure.of(graph)
     structure = declared.hiding(declared.mediators)
@@ -94,13 +103,26 @@ def counterfactual_bounds(
     try:
         finding = by_programme(dataset, structure, [query], options, experiment=arms)
     except LimitError as obstacle:
-        finding = _closed_form(dataset, structure, query, arms, options).noting(
-            sentences.not_solved(obstacle)
-        )
+        held = structure.covariates if structure.is_adjustable else ()
+        finding = despite_blanks(
+            lambda rows: _closed_form(rows, structure, query, arms, options), dataset, held, query.given[None]
+        ) or _closed_form(dataset, structure, query, arms, options)
+        finding = finding.noting(sentences.not_solved(obstacle))
+    error += missing.sum() * (sentences.NO_ASSUMPTION not in finding.assumptions)
+    pooled = arms is not None or not structure.is_adjustable
+    finding = despite_unrecorded(finding, dataset, missing, error, query.given[None], pooled=pooled)
     finding = finding.assuming(*sentences.taken_for_granted(dataset, structure.covariates))
     found = Bounds.of(finding.ends, 0, "nobody has the given values")
     sharp = finding.sharp and not declared.mediators and structure.covariates == declared.covariates
-    return CounterfactualBounds(found.lower, found.upper, finding.assumptions, sharp, finding.notes)
+    used = {*structure.covariates, *structure.controls, *structure.instruments}
+    omissions = Omissions.of(dataset, [name for name in dataset.features if name in used], min_cell)
+    # The groups that the question singles out, in either source.
+    named = ~query.wanted.all(axis=1) | (query.given.any(axis=1) & ~query.given.any(axis=1).all())
+    tables = [dataset.table().counts[0], *([] if arms is None else [arms])]
+    withheld = any_too_few(np.sum(tables, axis=-1)[:, named], min_cell)
+    return CounterfactualBounds(
+        found.lower, found.upper, finding.assumptions, sharp, finding.notes, omissions, withheld
+    )
 
 
 def _query(sensitive: Categorical, outcome: Categorical, outcomes: Any, given: Mapping[str, Any]) -> Query:

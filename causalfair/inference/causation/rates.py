@@ -1,7 +1,7 @@
 """The groups' pooled rates, beside the rates that adjustment says they would have in each other's place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,12 +18,16 @@ from causalfair.inference.posterior import table_draws
 
 @dataclass(frozen=True, eq=False)
 class SwappedRates:
-    """The pooled table and the range of its swapped rates: the sample's first, then each draw's."""
+    """The pooled table and the range of its swapped rates: the sample's first, then each draw's.
+
+    ``missing`` is each group's share without an outcome. Those outcomes may be anything.
+    """
 
     table: Floats
     least: Floats
     most: Floats
     method: str
+    missing: Floats = field(default_factory=lambda: np.zeros(2))
 
     @classmethod
     def of(cls, dataset: Dataset, covariates: Sequence[str], options: Options) -> "SwappedRates":
@@ -43,14 +47,22 @@ class SwappedRates:
         method = "adjusted rates; normal interval"
         return cls(table[:, None], least.clip(0, 1)[:, None], most.clip(0, 1)[:, None], method)
 
+    def _for_everyone(self) -> tuple[Floats, Floats]:
+        """A swapped rate is read off the other group, whose missing outcomes may lie at either end."""
+        other = self.missing[::-1]
+        return self.least * (1 - other), self.most * (1 - other) + other
+
     def ends(self, strength: float) -> Ends:
-        least = bounds.confounded_rate_range(self.least, strength)[0]
-        most = bounds.confounded_rate_range(self.most, strength)[1]
-        found = bounds.swapped_rate_bounds(self.table, least, most)
+        """The bounds for the people with an outcome."""
+        least, most = self._for_everyone()
+        least = (bounds.confounded_rate_range(least, strength)[0] - self.missing) / (1 - self.missing)
+        most = bounds.confounded_rate_range(most, strength)[1] / (1 - self.missing)
+        found = bounds.swapped_rate_bounds(self.table, least.clip(0, 1), most.clip(0, 1))
         return Ends(found[0], found[1:], self.method)
 
     def breaking_point(self) -> Estimate:
-        swapped, (refused, favoured) = self.least[:, 0, 0], self.table[:, 0, 0].T
+        swapped, (refused, favoured) = self._for_everyone()[0][:, 0, 0], self.table[:, 0, 0].T
+        favoured = favoured + (refused + favoured) * self.missing[0] / (1 - self.missing[0])
         odds_ratio = np.fmax(ratio(swapped * refused, (1 - swapped) * favoured), 1)
         return Estimate(odds_ratio[0], odds_ratio[1:], self.method)
 

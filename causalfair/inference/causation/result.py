@@ -12,6 +12,7 @@ from causalfair.errors import DataError
 from causalfair.inference.causation import sentences
 from causalfair.inference.causation.sentences import People
 from causalfair.inference.causation.uncertainty import Ends
+from causalfair.inference.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,6 +22,12 @@ QUANTITIES = ("pn", "ps", "pns")
 
 class ContradictionError(DataError):
     """The data rule out an assumption that the call made."""
+
+
+def shown(estimate: Estimate, withheld: bool) -> dict[str, Any]:
+    """The estimate as plain values, which lack its figures if those would describe too few people."""
+    blank = {"value": None, "low": None, "high": None, "note": sentences.WITHHELD}
+    return estimate.to_dict() | (blank if withheld else {})
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,10 @@ class Bounds:
         return self.lower.interval(level)[0], self.upper.interval(level)[1]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"lower": self.lower.to_dict(), "upper": self.upper.to_dict()}
+        return self._shown(withheld=False)
+
+    def _shown(self, withheld: bool) -> dict[str, Any]:
+        return {"lower": shown(self.lower, withheld), "upper": shown(self.upper, withheld)}
 
     def __str__(self) -> str:
         if math.isnan(self.lower.value):
@@ -83,7 +93,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Causation:
+class Causation(WithOmissions):
     """How often membership of a group decided the outcome.
 
     ``ps`` is the share of protected people with the unfavourable outcome who would have had the favourable
@@ -115,6 +125,10 @@ class Causation:
         )
 
     @property
+    def omissions(self) -> Omissions:
+        return self.people.omissions
+
+    @property
     def bounds(self) -> dict[str, Bounds]:
         return dict(zip(QUANTITIES, (self.pn, self.ps, self.pns), strict=True))
 
@@ -134,7 +148,8 @@ class Causation:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **{name: bounds.to_dict() for name, bounds in self.bounds.items()},
+            **{name: bounds._shown(self.people.withheld) for name, bounds in self.bounds.items()},
+            **self.omissions.to_dict(),
             "sentence": self.sentence,
             "assumptions": list(self.assumptions),
             "sharp": self.sharp,

@@ -11,6 +11,7 @@ from causalfair.data.columns import Categorical, Codes, Column, Floats, distinct
 from causalfair.data.dataset import Dataset
 
 _LEAST_WEIGHT_CAP = 20.0
+_LOG_ADVANTAGE = 0.02  # Twice the gain in log-likelihood a person at which logarithms are taken.
 # The bounds, the decomposition and the sensitivity curve of one audit need the same fits.
 _BUILT: "WeakKeyDictionary[Dataset, dict[tuple[str, ...], Rows]]" = WeakKeyDictionary()
 
@@ -52,12 +53,27 @@ class Rows:
         """For each row, the sum of these values over the people in its stratum."""
         return np.bincount(self.stratum, self.weights * values).astype(float)[self.stratum]
 
+    @cached_property
+    def _multiplicative(self) -> bool:
+        """Whether the outcome's logarithm is nearer to normal than it is, by Box and Cox's likelihood."""
+        if self.outcome.min() <= 0:
+            return False
+        logs = np.log(self.outcome)
+        raw, logged = (np.cov(each, aweights=self.weights, ddof=0) for each in (self.outcome, logs))
+        return bool(raw > logged * np.exp(2 * np.average(logs, weights=self.weights) + _LOG_ADVANTAGE))
+
     def fitted_outcome(self, group: int) -> Floats:
         from causalfair.inference.mixed import conditional_mean
 
         if group not in self._fitted:
             members = self.weights * (self.group == group)
-            self._fitted[group] = conditional_mean(self.outcome, self.columns, members)
+            if self._multiplicative:
+                fitted = np.exp(conditional_mean(np.log(self.outcome), self.columns, members))
+                self._fitted[group] = fitted * np.average(
+                    self.outcome / fitted, weights=members
+                )  # Duan's smearing
+            else:
+                self._fitted[group] = conditional_mean(self.outcome, self.columns, members)
         return self._fitted[group]
 
     @cached_property
@@ -65,15 +81,18 @@ class Rows:
         """The chance of being unprotected, fitted on the terms that Y needs too, and the bias still left."""
         from causalfair.inference.mixed.adjustment import adjust
         from causalfair.inference.mixed.basis import Basis
+        from causalfair.inference.mixed.codes import with_level_effects
         from causalfair.inference.mixed.leftovers import bias_allowance
         from causalfair.inference.threads import one_thread
 
-        outcome = self.outcome - self.outcome.min()
+        outcome = np.log(self.outcome) if self._multiplicative else self.outcome
+        outcome = outcome - outcome.min()
         if not np.isin(outcome, (0, 1)).all():
             outcome = 8 * outcome / outcome.max()
         with one_thread():
-            basis = Basis.of(self.columns, self.weights)
-            fit = adjust(np.array([self.group, outcome]), basis, self.weights)
+            targets = np.array([self.group, outcome])
+            basis = Basis.of(with_level_effects(self.columns, targets, self.weights), self.weights)
+            fit = adjust(targets, basis, self.weights)
             return fit.means[0].clip(1e-9, 1 - 1e-9), bias_allowance(fit, basis, [0], [1]).item()
 
     @cached_property

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from causalfair.arithmetic.bounds import at_stake
 from causalfair.data.dataset import Dataset
+from causalfair.data.privacy import any_too_few
 from causalfair.errors import listing
+from causalfair.inference.omissions import Omissions
 
 if TYPE_CHECKING:
     from causalfair.inference.causation.result import Bounds, Causation
@@ -21,6 +23,11 @@ AT_THE_EDGE = (
     "Taken at face value this sample breaks an assumption, though by no more than sampling error. "
     "The figures are those of the nearest population that keeps it."
 )
+UNRECORDED = (
+    "The bounds allow each missing outcome to be anything, and take those people to be spread over the "
+    "features as the rest of their group is."
+)
+WITHHELD = "The figures are withheld, as they would describe too few people."
 MONOTONICITY = "Monotonicity: nobody fares better for being in the protected group."
 
 
@@ -28,7 +35,8 @@ MONOTONICITY = "Monotonicity: nobody fares better for being in the protected gro
 class People:
     """Whom the bounds are about. ``disfavoured`` counts the protected people with the unfavourable outcome.
 
-    It is None when there is only an experiment. ``where`` describes a subgroup.
+    It is None when there is only an experiment. ``where`` describes a subgroup. ``sizes`` counts each
+    group, and ``withheld`` says that one is too small for the figures to be shown.
     """
 
     sensitive: str
@@ -37,12 +45,36 @@ class People:
     outcomes: tuple[str, ...]
     disfavoured: int | None
     where: str = ""
+    sizes: tuple[int, ...] = ()
+    withheld: bool = False
+    omissions: Omissions = field(default_factory=Omissions)
 
     @classmethod
-    def of(cls, dataset: Dataset, where: str = "") -> "People":
+    def of(cls, dataset: Dataset, min_cell: int, held: Sequence[str] = (), where: str = "") -> "People":
+        """``held`` names the features that the bounds use."""
         sensitive, outcome = dataset.binary(PURPOSE)
-        disfavoured = int(at_stake(dataset.table().counts)[0, 0])
-        return cls(sensitive.name, sensitive.levels, outcome.name, outcome.levels, disfavoured, where)
+        counts = dataset.table().counts
+        sizes = tuple(int(size) for size in counts[0].sum(axis=-1))
+        omissions = Omissions.of(dataset, held, min_cell)
+        blank = (omissions.not_compared and omissions.not_compared.sizes) or (0, 0)
+        return cls(
+            sensitive.name,
+            sensitive.levels,
+            outcome.name,
+            outcome.levels,
+            int(at_stake(counts)[0, 0]),
+            where,
+            sizes,
+            any_too_few([*sizes, sizes[0] - blank[0], sizes[1] - blank[1]], min_cell),
+            omissions,
+        )
+
+    @property
+    def head_counts(self) -> str:
+        among = f"Among people with {self.where}, " if self.where else ""
+        return (
+            f"{among}{self.sizes[0]:,} have {self.group(0)} and {self.sizes[1]:,} {self.group(1)}. {WITHHELD}"
+        )
 
     def group(self, side: int) -> str:
         return f"{self.sensitive} = {self.groups[side]}"
@@ -82,6 +114,17 @@ def only_through(sensitive: str, outcome: str, mediators: Sequence[str]) -> str:
 def no_path(sensitive: str, outcome: str, avoiding: Sequence[str] = ()) -> str:
     clause = f" that avoids {series(avoiding)}" if avoiding else ""
     return f"No directed path{clause} leads from {sensitive} to {outcome}."
+
+
+def blanks(names: Sequence[str]) -> str:
+    return (
+        f"Whether {series(names)} is unknown depends on the features and the group, or on the group and the "
+        "outcome, but not on both the features and the outcome."
+    )
+
+
+def nobody_known(names: Sequence[str]) -> str:
+    return f"In one group, or with one outcome in it, nobody's {series(names)} is known. Fill it in."
 
 
 def taken_for_granted(dataset: Dataset, held: Sequence[str]) -> tuple[str, ...]:
@@ -126,6 +169,8 @@ def total_effect(includes: Sequence[str]) -> str:
 
 def headline(causation: "Causation") -> str:
     people = causation.people
+    if people.withheld:
+        return people.head_counts
     if people.disfavoured is None:
         among = f" with {people.where}" if people.where else ""
         sentence = (
@@ -174,8 +219,8 @@ def page(causation: "Causation") -> str:
         "pns": "PNS, the share of everyone whose outcome would be favourable only if unprotected",
     }
     lines = [*filter(None, [causation.contradiction, causation.sentence])]
-    for name, meaning in meanings.items():
-        lines.append(f"{meaning}: {causation.bounds[name]}.")
+    if not causation.people.withheld:
+        lines += [f"{meaning}: {causation.bounds[name]}." for name, meaning in meanings.items()]
     lines += assumed(causation.assumptions)
     if causation.held_fixed:
         lines += assumed(
@@ -183,7 +228,9 @@ def page(causation: "Causation") -> str:
             f"Assumed with {series(causation.includes)} held fixed:",
         )
     notes = [*causation.notes, *(causation.held_fixed.notes if causation.held_fixed else ())]
-    return "\n".join([*lines, tightness(causation.sharp), *dict.fromkeys(notes)])
+    return "\n".join(
+        [*lines, tightness(causation.sharp), *dict.fromkeys(notes), *causation.omissions.lines()]
+    )
 
 
 def assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:

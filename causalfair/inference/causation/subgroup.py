@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arithmetic import bounds
-from causalfair.data.columns import Categorical, Column, Floats
+from causalfair.data.columns import Categorical, Column, Floats, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import find_label, label
 from causalfair.errors import DataError, listing, suggestion
@@ -61,7 +61,14 @@ class Subgroup:
             )
 
         def narrow(dataset: Dataset) -> Dataset:
-            return dataset.take(self.rows(dataset, names))
+            part, rest = dataset.take(self.rows(dataset, names)), dataset.unrecorded_rows
+            if rest is None or dataset.groups is None:
+                return part
+            inside = self.rows(rest, names)
+            missing = np.bincount(distinct_codes(rest.sensitive)[0], rest.weights * inside, 2).astype(int)
+            return replace(
+                part, unrecorded={dataset.groups.named[0]: missing[0], dataset.groups.other[0]: missing[1]}
+            )
 
         dataset = narrow(case.dataset)
         return replace(
@@ -133,7 +140,7 @@ def _matches(column: Column, wanted: Any) -> Flags:
         numbers = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(float)[column.codes]
     else:
         numbers = column.values
-    if np.isnan(numbers).all():
+    if np.isnan(numbers).all() and not column.unknown().all():
         raise DataError(
             f"Column {column.name!r} is not read as numbers, so list its values in place of a range."
         )

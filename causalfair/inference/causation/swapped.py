@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalfair.arithmetic.arrays import divide
-from causalfair.data.columns import Categorical, Codes, Column, Floats
+from causalfair.data.columns import Categorical, Codes, Column, Floats, as_amount
 from causalfair.data.dataset import Dataset
 from causalfair.inference.causation.rows import Rows
 from causalfair.inference.causation.sentences import series
+from causalfair.inference.evidence import LEAST_OVERLAP
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,9 @@ class SwappedScores:
         rows = Rows.of(dataset, covariates)
         member = rows.group == np.arange(2)[:, None]
         guides = [_binned(column, rows.weights) for column in rows.columns]
-        if dataset.is_discrete(covariates):
+        # Small whole numbers have an order, by which a regression compares those whom the strata do not.
+        sparse = np.average(rows.sizes.all(axis=0), weights=rows.weights) < LEAST_OVERLAP
+        if dataset.is_discrete(covariates) and not (sparse and any(map(as_amount, rows.columns))):
             # Exact odds make a stratum's sum unbiased whatever the expected rate, so no model is needed.
             sizes = rows.sizes
             odds, comparable = sizes / np.maximum(sizes[::-1], 1), np.stack([sizes.all(axis=0)] * 2)

@@ -48,11 +48,24 @@ class Ends:
             self, value=np.where(crossed, self.value, value), draws=np.where(crossed, self.draws, draws)
         )
 
+    def spanning(self, other: "Ends") -> "Ends":
+        """Bounds that are valid if either of the two is."""
+        value = np.fmin(self.value * INWARDS, other.value * INWARDS) * INWARDS
+        return replace(self, value=value, draws=spanning([self.draws, other.draws]))
+
     def is_apart_from(self, other: "Ends") -> bool:
         """Whether the two ranges of some quantity fail to meet, beyond sampling error."""
         tails = [CONTRADICTION_LEVEL / 2, 1 - CONTRADICTION_LEVEL / 2]
         low, high = np.quantile([self.draws, other.draws], tails, axis=1)
         return bool(np.any(low[..., 0].max(axis=0) > high[..., 1].min(axis=0) + ROUNDING))
+
+
+def spanning(draws: Sequence[Floats]) -> Floats:
+    """Draws whose central interval, at any level, spans those of each of these sets."""
+    ranked, half = np.sort(draws, axis=1), len(draws[0]) // 2
+    outer = np.concatenate([np.fmin.reduce(ranked[:, :half]), np.fmax.reduce(ranked[:, half:])])
+    np.put_along_axis(ranked[0], np.argsort(draws[0], axis=0), outer, axis=0)
+    return np.asarray(ranked[0])
 
 
 def _tighter(first: Floats, second: Floats) -> Floats:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from causalfair.inference.causation import Bounds, Causation, Decomposition, Sensitivity
-from causalfair.inference.causation.sentences import series
+from causalfair.inference.causation.sentences import WITHHELD, series
 from causalfair.presentation.plots.style import (
     BLUE,
     GREY,
@@ -24,7 +24,15 @@ from causalfair.presentation.plots.style import (
 _QUANTITIES = {"ps": "PS: refused protected", "pn": "PN: favoured unprotected", "pns": "PNS: everyone"}
 
 
+def _withheld() -> Figure:
+    figure = new_figure(7, 1)
+    figure.text(0.5, 0.5, WITHHELD, ha="center", color=GREY)
+    return figure
+
+
 def plot_bounds(causation: Causation) -> Figure:
+    if causation.people.withheld:
+        return _withheld()
     figure = new_figure(7, 3 if causation.held_fixed else 2.4)
     axes = add_axes(figure, title="Share whose group decided the outcome")
     kinds = [("total effect", causation, BLUE)]
@@ -53,23 +61,27 @@ def _range(axes: Axes, bounds: Bounds, height: float, colour: str, label: str) -
 
 
 def plot_decomposition(decomposition: Decomposition) -> Figure:
-    figure = new_figure(7, 3.2)
+    if decomposition.withheld:
+        return _withheld()
+    parts, figure = decomposition.shown_parts, new_figure(7, 3.2)
     title = f"The gap by path, from the {decomposition.baseline} baseline ({decomposition.baseline_group})"
     axes = add_axes(figure, title=title)
     within = ("explainable", "unexplainable")
-    for row, (name, part) in enumerate(decomposition.parts.items()):
+    for row, (name, part) in enumerate(parts.items()):
         if math.isnan(part.value):
             axes.text(0, row, " not identified", color=GREY, va="center")
             continue
         axes.barh(row, part.value, 0.6, color=GREY if name == "total" else SKY if name in within else BLUE)
         axes.hlines(row, *part.interval(), color="black", lw=1)
-    label_rows(axes, [f"of which {name}" if name in within else name for name in decomposition.parts])
+    label_rows(axes, [f"of which {name}" if name in within else name for name in parts])
     axes.axvline(0, color="black", lw=0.8)
     axes.set_xlabel("unprotected minus protected, with 95% intervals")
     return figure
 
 
 def plot_sensitivity(sensitivity: Sensitivity) -> Figure:
+    if sensitivity.people.withheld:
+        return _withheld()
     figure = new_figure(7, 3.6)
     axes = add_axes(figure, title="Refused protected people who would have been favoured (PS)", xscale="log")
     curve = {
