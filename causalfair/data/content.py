@@ -1,5 +1,6 @@
 """Where a source's files are, and their bytes and text."""
 
+import math
 import sys
 import tarfile
 import zipfile
@@ -23,6 +24,8 @@ def source_paths(data: Any) -> tuple[Path, ...]:
     given = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(one, str | PathLike) for one in given):
         return ()
+    if "" in given:  # An unset shell variable would name the whole working folder.
+        raise DataError("The path of the data is empty. Name a file.")
     return tuple(
         STANDARD_INPUT if fspath(one) in ("-", "/dev/stdin") else Path(expanduser(one)).resolve()
         for one in given
@@ -67,7 +70,9 @@ def read_content(path: Path) -> tuple[str, bytes]:
 def decode(content: bytes, where: str) -> str:
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    # Its ranking is made for prose. In a table it can put Île, which is valid UTF-8, below ÃŽle.
+    decoded = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if decoded is None or "\0" in str(decoded):
         raise DataError(
             f"The content of {where} is not text in UTF-8, UTF-16 or cp1252. "

@@ -4,8 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 
 from causalfair.data.headers import Header, find_header, headless_error, refuse_empty
@@ -95,22 +97,21 @@ def _cells(text: str, delimiter: str, skipped: int, width: int, where: str) -> t
 
 
 def _row_that_swallows_others(table: pd.DataFrame, delimiter: str) -> int | None:
-    """A cell may hold line breaks. One that holds rows has their delimiters, and other columns' values."""
+    """A cell may hold line breaks. One that holds rows has lines of their width, with values like theirs."""
     width = table.shape[1]
-    values: dict[int, set[str]] = {}
-    for place in range(width):
-        cells = table[place]
-        for row, cell in cells[cells.str.contains("[\r\n]")].items():
-            first, *lines = re.split("[\r\n]+", cell)
-            if cell.count(delimiter) < (width - 1) * max(1, sum(map(bool, lines))):
-                continue
-            for line in (delimiter * place + first, *lines):
-                for other, part in enumerate(line.split(delimiter)[:width]):
-                    if other != place and part.strip():
-                        if other not in values:
-                            values[other] = set(table[other].unique())
-                        if part.strip() in values[other]:
-                            return int(str(row))
+    values = cache(lambda place: set(table[place].unique()) - {""})
+    needed = 1 if delimiter == "\t" else min(2, width - 1)  # Prose is full of commas, and has few tabs.
+    for place in range(width if needed else 0):
+        for row in np.flatnonzero(table[place].str.contains("[\r\n]")).tolist():
+            first, *between, last = re.split("[\r\n]+", table[place].iloc[row])
+            # The end of the first row and the start of the last make up one more.
+            lines = (line.split(delimiter) for line in (*between, last + first))
+            whole = [cells for cells in lines if len(cells) == width]
+            if len(whole) > len(table) or any(
+                sum(cell.strip() in values(column) for column, cell in enumerate(cells)) >= needed
+                for cells in whole
+            ):
+                return int(row)
     return None
 
 

@@ -105,7 +105,9 @@ def _parsed(suffix: str, content: bytes, wanted: Sequence[str], where: str) -> T
     if suffix in STATISTICAL_SUFFIXES:
         return Table(read_statistical(content, suffix))
     if suffix in JSON_SUFFIXES:
-        return Table(read_json(decode(content, where), wanted, where))
+        frame = read_json(decode(content, where), wanted, where)
+        # Some services quote every number, and then quotes are no sign of a code.
+        return Table(frame, typed=any(dtype.kind in "iuf" for dtype in frame.dtypes))
     if suffix == ".arff":
         return Table(read_arff(decode(content, where), where))
     if suffix in SHEET_SUFFIXES:

@@ -43,8 +43,10 @@ def read_statistical(content: bytes, suffix: str) -> pd.DataFrame:
 def read_arff(text: str, where: str) -> pd.DataFrame:
     import arff
 
-    # Weka reads `integer` as any number. liac-arff would cut off the fraction, and has no type for dates.
-    for declared, read_as in ("integer", "numeric"), ("date", "string"):
+    # Weka takes a tab after a keyword, a range after a type, and fractions among integers. liac-arff does
+    # not, and has no type for dates.
+    text = re.sub(r"(?im)^([ \t]*@(?:attribute|relation))\t", r"\1 ", text)
+    for declared, read_as in ("(?:integer|real|numeric)", "numeric"), ("date", "string"):
         text = re.sub(_ARFF_TYPE.format(declared), rf"\1{read_as}", text)
     try:
         relation = arff.load(io.StringIO(text, newline=None))

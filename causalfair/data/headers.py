@@ -15,6 +15,7 @@ _SEARCHED_ROWS = 50
 _MOST_FURTHER_HEADERS = 3
 _ROWS_PER_LEVEL = 5  # With this many rows for each of its values, a column is expected to repeat them.
 _NUMBER = re.compile(r"[-+($€£]*[.,]?\d[-+\d.,:/e ]*[%)€]?")
+_UNIT_OR_RULE = re.compile(r"[(\[]\D+[)\]]|[-=:+]+")  # Such as (years), or ---.
 
 
 class Header(NamedTuple):
@@ -47,11 +48,11 @@ def records_under_header(
     """The records of a table whose first row is its header, and notes for the reader."""
     names = [label(name) for name in table.iloc[0]]
     blank = table.apply(lambda cells: cells.isin([cell for cell in cells.unique() if not label(cell)]))
-    table = table.loc[~blank.all(axis=1), ~blank.all()].set_axis(
-        [name for name, empty in zip(names, blank.all(), strict=True) if not empty], axis=1
-    )
+    empty_rows, empty_columns = blank.all(axis=1).to_numpy(), blank.all().to_numpy()
+    table = table.set_axis(names, axis=1).loc[~empty_rows, ~empty_columns]
     heading = _equal_rows(table, 0)  # Files joined end to end repeat their header.
-    _refuse_headless(table[~heading], wanted, where)
+    if not set(map(folded, wanted)) <= set(map(folded, names)):
+        _refuse_headless(table[~heading], wanted, where)
     notes = []
     for place in range(1, min(len(table), _MOST_FURTHER_HEADERS + 1)):
         if heading[place]:
@@ -65,7 +66,10 @@ def records_under_header(
 
 
 def _equal_rows(table: pd.DataFrame, place: int) -> np.ndarray:
-    return (table == table.iloc[place].to_numpy()).all(axis=1).to_numpy(copy=True)
+    rows = np.ones(len(table), dtype=bool)
+    for column, cell in enumerate(table.iloc[place]):
+        rows[rows] = table.iloc[:, column][rows] == cell
+    return rows
 
 
 def _describes_columns(row: "pd.Series[Any]", table: pd.DataFrame, others: np.ndarray) -> bool:
@@ -73,7 +77,10 @@ def _describes_columns(row: "pd.Series[Any]", table: pd.DataFrame, others: np.nd
     cells = {place: folded(cell) for place, cell in enumerate(row) if label(cell)}
     # A name that is merged over two rows, or written in both, settles it whatever stands beside it.
     echoes = {place: cell for place, cell in cells.items() if cell == folded(table.columns[place])}
-    if not echoes and (len(set(cells.values())) < 2 or any(map(_NUMBER.fullmatch, cells.values()))):
+    marked = all(map(_UNIT_OR_RULE.fullmatch, cells.values()))
+    if not (echoes or marked) and (
+        len(set(cells.values())) < 2 or any(map(_NUMBER.fullmatch, cells.values()))
+    ):
         return False
     judged = echoes or cells
     if any((table.iloc[:, place] == row.iloc[place])[others].any() for place in judged):
@@ -85,14 +92,12 @@ def _describes_columns(row: "pd.Series[Any]", table: pd.DataFrame, others: np.nd
             return False
         numeric = 2 * sum(bool(_NUMBER.fullmatch(value)) for value in values) > len(values)
         out_of_place += numeric or 0 < len(values) * _ROWS_PER_LEVEL <= others.sum()
-    return bool(echoes) or out_of_place >= 2
+    return bool(echoes) or out_of_place >= (1 if marked else 2)
 
 
 def _refuse_headless(body: pd.DataFrame, wanted: Sequence[str], where: str) -> None:
     """A first row that names nothing may be somebody's record, so it is shown only when it cannot be."""
     names, keys = list(body.columns), set(map(folded, wanted))
-    if keys <= set(map(folded, names)):
-        return
 
     def recurs(place: int) -> bool:
         return folded(names[place]) in map(folded, body.iloc[:, place].unique())

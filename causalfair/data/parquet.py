@@ -72,6 +72,10 @@ class _Layout:
     types: tuple[Any, ...]
     categorical: frozenset[str]
 
+    def is_nested(self, name: str) -> bool:
+        saved = self.types[self.names.index(name)] if name in self.names else pa.null()
+        return bool(pa.types.is_nested(getattr(saved, "storage_type", saved)))
+
     def restored(self, name: str, cells: Any) -> "pd.Series[Any]":
         """A column from DuckDB or from the file, with the type that it was saved from."""
         saved = self.types[self.names.index(name)]
@@ -80,6 +84,8 @@ class _Layout:
         elif pa.types.is_duration(saved) or isinstance(saved, pa.ExtensionType):
             cells = cells.cast(saved)
         series: pd.Series[Any] = pa.table([cells], ["cells"]).to_pandas()["cells"]
+        if pa.types.is_integer(saved) and series.dtype.kind == "f" and series.abs().max() >= 2**53:
+            series = pd.Series(cells.to_pylist(), dtype=object)  # As floats, long codes would run together.
         return (
             series.astype("category") if name in self.categorical or pa.types.is_dictionary(saved) else series
         )
@@ -135,7 +141,12 @@ class ParquetFiles:
         names = [self.names[place] for place in places]
         alike = defaultdict(list)
         for file, layout in self._layouts.items():
-            alike[layout, tuple(map(self._partitions[file].get, names))].append(file)
+            if any(layout.is_nested(name) for name in names):  # DuckDB cannot give these back as saved.
+                return self.collect(places), None, ()
+            if layout.names:
+                alike[layout, tuple(map(self._partitions[file].get, names))].append(file)
+        if not alike:
+            return self.collect(places), None, ()
         firsts = [files[0] for files in alike.values()]
         stored = [[name for name in names if name in self._layouts[file].names] for file in firsts]
         with (

@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from causalfair.data.headers import find_header, refuse_empty
+from causalfair.data.labels import folded
+from causalfair.data.numerals import with_decimal_points
 from causalfair.errors import DataError, listing
 
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -52,7 +54,19 @@ def read_sheet(content: bytes, suffix: str, wanted: Sequence[str], where: str) -
                 f"Row {row + 1} of {where} holds only cells merged from above, so it could be another person "
                 "or the same one. Unmerge the cells, and give each person a row."
             )
-    return pd.DataFrame(rows[top:], dtype=object)
+    # pandas writes the names of a group-by's figures above those of its keys.
+    for above in rows[max(top - 2, 0) : top]:
+        for column, cell in enumerate(above):
+            if rows[top][column] == "" and folded(cell) in map(folded, wanted):
+                rows[top][column] = cell
+    return _with_typed_decimals(pd.DataFrame(rows[top:], dtype=object))
+
+
+def _with_typed_decimals(table: pd.DataFrame) -> pd.DataFrame:
+    """Numbers pasted in from another locale stay text, such as 12,5."""
+    is_text = table.map(lambda cell: isinstance(cell, str))
+    texts = with_decimal_points(table.where(is_text, "").astype(str), (), semicolons=False)
+    return table.mask(is_text, texts.astype(object))
 
 
 def _as_typed(cell: Any) -> Any:
@@ -67,18 +81,18 @@ def _fill_down(rows: list[list[Any]], merges: list[Merge]) -> list[int]:
 
     Values do not spread sideways: a footnote or a "Total" merged across the table is nobody's record.
     """
-    merges = [
-        (column, first, last)
-        for column, first, last in merges
-        if first < min(last, len(rows)) and column < len(rows[first]) and rows[first][column] != ""
-    ]
-    covered = sorted({row for _, first, last in merges for row in range(first + 1, min(last, len(rows)) + 1)})
-    if covered[-1:] == [len(rows)]:
-        rows.append([""] * len(rows[0]))
-    merged_only = [row for row in covered if all(cell == "" for cell in rows[row])]
+    filled = []
     for column, first, last in merges:
-        for row in rows[first + 1 : last + 1]:
-            row[column] = rows[first][column]
+        if first < len(rows) and column < len(rows[first]) and (value := rows[first][column]) != "":
+            for row in range(first + 1, min(last + 1, len(rows))):
+                if rows[row][column] != "":  # pandas overstates the spans in an OpenDocument.
+                    break
+                filled.append((row, column, value))
+    merged_only = sorted(
+        row for row in {row for row, _, _ in filled} if all(cell == "" for cell in rows[row])
+    )
+    for row, column, value in filled:
+        rows[row][column] = value
     return merged_only
 
 

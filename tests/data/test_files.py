@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
+from causalfair.data.content import decode
 from causalfair.data.dataset import encode
 
 GRAPH = cf.FairnessGraph(
@@ -65,6 +66,13 @@ def test_a_file_as_people_save_it_equals_the_frame(tmp_path, clean, name):
     assert (dataset.fingerprint(), dataset.rows_dropped) == (encode(clean, GRAPH).fingerprint(), 0)
     assert set(dataset.features["Region"].levels) == {"NA", "None", "Île, nord"}
     assert set(dataset.features["Postcode"].levels) == {"01234", "1234", "99999"}
+
+
+@pytest.mark.parametrize("word", ["Île", "Ñ", "€", "½", "Ærø", "数学", "✅"])
+@pytest.mark.parametrize("row", ["F|yes|{}|51.13|\n", "{},1,1\n", "<<{0}>>;#{0}#;~~\n"])
+def test_valid_utf8_is_never_taken_for_another_encoding(word, row):
+    text = row.format(word) * 200
+    assert decode(text.encode(), "the file") == text
 
 
 def test_a_workbook_with_a_title_and_other_sheets(tmp_path, clean):

@@ -21,7 +21,7 @@ ARFF = """% Loans
 @ATTRIBUTE sex {F, M}
 @attribute 'loan' {yes,no}
 @attribute region string
-@attribute income integer
+@attribute\tincome\tinteger [0,99]
 @attribute day date "yyyy-MM-dd"
 @DATA
 """
@@ -128,6 +128,12 @@ def test_a_format_with_types_keeps_codes_as_codes(loans, seen, name):
     assert seen(name) == seen(loans)
 
 
+def test_json_that_quotes_every_number(loans, seen):
+    loans["income"] = np.arange(200) % 40
+    loans.astype(str).to_json("f.json", orient="records")
+    assert seen("f.json") == seen(loans)
+
+
 def test_nested_json_has_dotted_names(loans, seen):
     records = [
         {"sex": row.sex, "loan": row.loan, "home": {"region": row.region}} for row in loans.itertuples()
@@ -146,7 +152,7 @@ def test_several_files_of_any_format_are_one_table(loans, seen):
 
 @pytest.mark.parametrize(
     ("other", "message"),
-    [("b.csv", r"'income' is in some.*b\.csv"), ("./a.csv", "twice"), ("c.csv", "no file")],
+    [("b.csv", r"'income' is in some.*b\.csv"), ("./a.csv", "twice"), ("c.csv", "no file"), ("", "is empty")],
 )
 def test_files_that_do_not_belong_together_are_refused(loans, graph, other, message):
     loans.to_csv("a.csv")

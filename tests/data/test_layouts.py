@@ -36,6 +36,8 @@ def table(frame, sep=","):
         ["Your sex,Was it granted?,Where you live,Income in 2024"],
         ["Q1,Q2,Q3,Q4", "text,text,text,number"],
         [",,name,euros"],
+        [",,,(euros)"],
+        ["---,---,---,---"],
         ["sex,loan,,2024"],
     ],
 )
@@ -65,6 +67,7 @@ def test_people_who_are_all_alike_are_no_header(seen):
         {20: '"the best', 150: '5 ft 3"'},
         {20: '"a', 21: 'b"'},
         {20: '"never closed'},
+        {0: '"all', 199: 'of them"'},
         {9: '"a', 99: 'a "b" c'},
     ],
 )
@@ -86,6 +89,16 @@ def test_a_quoted_cell_may_hold_lines_and_delimiters(loans, seen, sep):
     address = f'1 "Main" St\nFlat 2{sep}Floor 3{sep}Springfield{sep}IL{sep}62701'
     assert seen(written(loans.assign(address=address).to_csv(sep=sep))) == seen(loans)
     assert seen(written(loans.assign(address=address).to_csv(sep=sep, index=False))) == seen(loans)
+
+
+def test_an_address_that_starts_like_a_row_is_no_row(loans, seen):
+    assert seen(written(loans.assign(address="Kim\n12,Main St,Flat 2,Town,IL,US").to_csv())) == seen(loans)
+
+
+def test_a_bare_quote_over_a_short_row_is_refused(loans, graph):
+    text = table(loans.assign(note=['"a', *[""] * 8, 'b"', *[""] * 190]), "\t").replace("\t\n", "\n", 1)
+    with pytest.raises(cf.DataError, match="quotation mark in row 2 "):
+        encode(written(text), graph)
 
 
 def as_r_writes(frame):
@@ -127,14 +140,26 @@ def test_per_cent_signs(loans, seen):
     assert seen(written(table(shown, ";").replace(".", ",").replace("%", "\u00a0%"))) == seen(loans)
 
 
+def test_decimal_commas_typed_into_a_sheet(loans, seen):
+    loans.loc[0, "income"] = 1.234
+    typed = [
+        income if row % 2 == 0 else str(income).replace(".", ",") for row, income in loans["income"].items()
+    ]
+    loans.assign(income=typed).to_excel("f.xlsx")
+    assert seen("f.xlsx") == seen(loans)
+
+
 def test_a_share_is_no_count(loans, graph):
     with pytest.raises(cf.DataError, match="holds the counts"):
         encode(loans.assign(share="5%"), graph, "share")
 
 
-def test_berkeley_as_pandas_writes_a_group_by(admissions):
+@pytest.mark.parametrize("total", ["sum", ["sum"]], ids=["one header", "three headers"])
+def test_berkeley_as_pandas_writes_a_group_by(admissions, total):
     cells = cf.berkeley()
-    cells.groupby(["Dept", "Gender", "Admit"], observed=True).sum().to_excel("f.xlsx", startrow=2, startcol=1)
+    cells.groupby(["Dept", "Gender", "Admit"], observed=True).agg(total).to_excel(
+        "f.xlsx", startrow=2, startcol=1
+    )
     assert (
         encode("f.xlsx", admissions, "Freq").fingerprint() == encode(cells, admissions, "Freq").fingerprint()
     )
@@ -165,14 +190,15 @@ def test_a_row_of_merged_cells_only_is_ambiguous(graph):
         encode(workbook(cells, ["A2:A3", "B2:B3", "A4:A5", "B4:B5"]), graph.replace(explainable=[]))
 
 
-def test_merged_cells_in_an_open_document(seen):
+@pytest.mark.parametrize("span", [2, 9], ids=["true", "overstated"])
+def test_merged_cells_in_an_open_document(seen, span):
     def cell(text, span=1):
         kind = f'table:number-rows-spanned="{span}" office:value-type="string"'
         return f"<table:table-cell {kind}><text:p>{text}</text:p></table:table-cell>"
 
     lines = [cell("sex") + cell("loan") + cell("n")]
     for sex, granted in ("F", 30), ("M", 50):
-        lines += [cell(sex, 2) + cell("yes") + cell(granted)]
+        lines += [cell(sex, span) + cell("yes") + cell(granted)]
         lines += ["<table:covered-table-cell/>" + cell("no") + cell(100 - granted)]
     margin = '<table:table-cell table:number-columns-repeated="2"/>'
     body = f'<table:table-row table:number-rows-repeated="3">{margin}</table:table-row>'

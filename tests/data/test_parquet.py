@@ -51,6 +51,8 @@ COLUMNS = {
     "categories of text": pd.Categorical((10_000 + CODES).astype(str)),
     "categories of numbers": pd.Categorical(CODES),
     "whole numbers with blanks": pd.array([None, *CODES[1:]], dtype="Int64"),
+    "long codes with blanks": pd.array([None, *(2**60 + CODES[1:]).tolist()], dtype="Int64"),
+    "ranges": pd.arrays.IntervalArray.from_arrays(CODES % 4, CODES % 4 + 1),
     "truth values with blanks": [None, *(bool(code % 2) for code in CODES[1:])],
     "decimals": [decimal.Decimal(int(code)) / 4 for code in CODES],
     "days": DAYS.date,
@@ -66,9 +68,9 @@ COLUMNS = {
 def test_a_file_its_folder_and_a_frame_read_alike(loans, seen, kind):
     frame = loans.assign(income=COLUMNS[kind])
     frame.to_parquet("one.parquet")
-    save(frame[:10], frame[10:])
+    save(frame[:10], pd.DataFrame(), frame[10:], frame[:0])
     sources = ["one.parquet", "f", read_frame("f"), pa.Table.from_pandas(frame)]
-    if kind not in ("categories of numbers", "months"):  # Polars has neither.
+    if kind not in ("categories of numbers", "months", "ranges"):  # Polars has none of these.
         sources += [pl.read_parquet("one.parquet"), pl.scan_parquet("one.parquet")]
     assert [seen(source) for source in sources] == [seen(frame)] * len(sources)
 
