@@ -89,6 +89,10 @@ class Continuous:
 Column: TypeAlias = Categorical | Continuous
 
 
+def is_sided(column: Column) -> bool:
+    return isinstance(column, Categorical) and column.sided
+
+
 def as_amount(column: Column) -> Continuous | None:
     """The column as numbers, if it holds them."""
     if isinstance(column, Continuous):

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from causalfair.errors import CausalFairError, listing, suggestion
 
 KINDS = ("direct", "indirect", "latent", "explainable_direct", "explainable_indirect", "explainable_latent")
+DECISION_KINDS = ("indirect", "explainable_indirect", "direct", "explainable_direct")
+LATENT_KINDS = ("latent", "explainable_latent")
+FAMILIES = DECISION_KINDS, LATENT_KINDS  # Each has a significance level of its own.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a test of independence finds, and the rule that turns it into a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -7,15 +8,18 @@ from typing import Any, Literal
 import numpy as np
 
 from causalfair.data.arguments import check_seed
+from causalfair.data.columns import Floats
 from causalfair.data.estimate import DRAWS, Estimate, check_draws
 from causalfair.data.privacy import MIN_CELL, check_min_cell
 from causalfair.errors import CausalFairError
+from causalfair.inference.tails import two_sided
 
 Verdict = Literal["detected", "negligible", "inconclusive", "not_applicable"]
 Scale = Literal["gap", "Cramér's V", "partial correlation"]
 
 GAP_TOLERANCE = 0.05
 ASSOCIATION_TOLERANCE = 0.1
+SPREAD_TOLERANCE = 0.2  # Standard deviations of an amount.
 RATIO_LIMITS = (0.8, 1.25)
 LEAST_OVERLAP = 0.8
 SMALL_GROUP = 0.1
@@ -23,7 +27,7 @@ SMALL_GROUP = 0.1
 
 @dataclass(frozen=True)
 class Options:
-    """``tolerance`` bounds a gap in rates; other effects are bounded by ``ASSOCIATION_TOLERANCE``."""
+    """``tolerance`` bounds a gap in rates, or a gap in amounts as a share of the unprotected mean."""
 
     significance: float = 0.05
     tolerance: float = GAP_TOLERANCE
@@ -48,13 +52,14 @@ class Options:
 class LocalGap:
     """A value of one column at which the gap is significant by itself, allowing for all the values tried.
 
-    ``sizes`` counts the protected and the unprotected people behind the gap.
+    ``sizes`` counts the protected and the unprotected people behind the gap, and ``score`` is its z.
     """
 
     column: str
     level: str
     gap: float
     sizes: tuple[int, int]
+    score: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -74,9 +79,12 @@ class NotCompared:
 class Evidence:
     """The findings of one test, before any correction for the number of tests.
 
-    ``p_value`` is None when no test could be made. ``overlap`` is the share of rows that could be compared.
+    ``p_value`` is None when no test could be made. ``overlap`` is the share of rows that could be compared,
+    and ``least_overlap`` that of the group which has least.
     ``doubt`` says in plain words why the effect is not shown to be small; it is empty when it is.
-    ``exact`` marks a finding that rests on no sampling.
+    ``exact`` marks a finding that rests on no sampling. ``margin`` is the largest small effect.
+    For a gap, ``information`` is the null variance of its test's statistic, which says how the test goes with
+    others of the same outcome, and ``sign`` is that statistic's if it is significant alone.
     """
 
     p_value: float | None
@@ -87,16 +95,26 @@ class Evidence:
     method: str
     local_gaps: tuple[LocalGap, ...] = ()
     exact: bool = False
+    margin: float = ASSOCIATION_TOLERANCE
+    least_overlap: float = 1.0
+    information: float = 0.0
+    sign: int = 0
+    not_compared: NotCompared | None = None
+    driven_by: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
 class GapSplit:
-    """Parts that add up to the gap between the groups, and the share of rows that could be compared."""
+    """Parts that add up to the gap between the groups, and the share of rows that could be compared.
+
+    ``reference`` is the unprotected group's mean, drawn jointly with them.
+    """
 
     explained: Estimate
     unexplained: Estimate
     unmatched: Estimate
     overlap: float
+    reference: Estimate
 
 
 def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
@@ -119,12 +137,36 @@ def doubt_about_overlap(least_share: float) -> str:
     )
 
 
-def doubt_about_size(effect: Estimate, scale: Scale, options: Options) -> str:
-    limit = options.tolerance if scale == "gap" else ASSOCIATION_TOLERANCE
-    if inside(effect.interval(), (-limit, limit)):
+def doubt_about_size(effect: Estimate, scale: Scale, margin: float) -> str:
+    if inside(effect.interval(), (-margin, margin)):
         return ""
     size = np.abs(effect.interval()).max()
-    return f"the {scale} could be as large as {size:.3f}, beyond the tolerance of {limit:g}"
+    return f"the {scale} could be as large as {figure(size)}, beyond the tolerance of {figure(margin)}"
+
+
+def figure(size: float) -> str:
+    """Three digits, or a whole number with its thousands marked."""
+    return f"{size:,.0f}" if abs(size) >= 100 else f"{size:.3g}"
+
+
+def amount_margin(values: Floats, unprotected: Floats, weights: Floats, options: Options) -> float:
+    """The largest gap in a numeric outcome that counts as small."""
+    margin = SPREAD_TOLERANCE * float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
+    if values.min() < 0:
+        return margin
+    return min(margin, options.tolerance * float(np.average(values, weights=weights * unprotected)))
+
+
+def rate_margin(rate: float, options: Options) -> float:
+    """The largest gap around this rate that is within both the tolerance and the limits on ratios."""
+    low = RATIO_LIMITS[0]
+    return min(options.tolerance, 2 * (1 - low) / (1 + low) * min(rate, 1 - rate))
+
+
+def local_gaps(tried: Sequence[LocalGap], significance: float) -> tuple[LocalGap, ...]:
+    """Those that are significant among so many, the strongest first."""
+    found = [local for local in tried if two_sided(local.score) * len(tried) <= significance]
+    return tuple(sorted(found, key=lambda local: -abs(local.score)))
 
 
 def association_limit(least_share: Any) -> Any:

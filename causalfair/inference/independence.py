@@ -1,44 +1,41 @@
-"""Any conditional independence, tested by the method that its columns call for."""
+"""The evidence against an independence, which must hold up against what the data leave unknown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
-from causalfair.arithmetic.gaps import mantel_haenszel_gap, matched
-from causalfair.data.columns import Categorical, Codes, Floats, distinct_codes
+from causalfair.data.columns import Floats, distinct_codes
 from causalfair.data.dataset import Dataset
-from causalfair.data.estimate import Z_95, Estimate, standard_normal_draws
+from causalfair.data.estimate import Z_95
 from causalfair.data.kinds import Independence
-from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
-from causalfair.data.table import StrataTable, cross_tabulate, strata_of
-from causalfair.inference.discrete.latent import FeatureComparison, compare_features
-from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
-from causalfair.inference.evidence import (
-    LEAST_OVERLAP,
-    SMALL_GROUP,
-    Evidence,
-    LocalGap,
-    Options,
-    association_limit,
-    doubt_about_overlap,
-    doubt_about_ratios,
-    doubt_about_size,
-    inside,
+from causalfair.inference.dispatch import weigh_complete
+from causalfair.inference.evidence import LEAST_OVERLAP, Evidence, NotCompared, Options, inside, percent
+from causalfair.inference.incomplete import (
+    complete_cases,
+    excess_recorded,
+    outcome_values,
+    reweighted_cases,
 )
+from causalfair.inference.influence import mean_of
 from causalfair.inference.tails import two_sided
 
-_V_METHOD = "Cramér's V less its bias; noncentral chi-squared interval"
-_MAY_CANCEL = "sizeable gaps of opposite sign in different parts of the data could cancel in the average"
-_NO_OVERLAP = "there is no overlap: no two people from different groups are alike in {columns}"
+_LOCAL_SCORE = 3.5  # What a gap at one level must keep of its z under the worst case.
+_OWN_GAP_SCORE = 2.5
+_UNEQUAL_RECORDING = (
+    "the groups' outcomes are missing unequally often, and the missing ones could change the answer"
+)
 
 
 def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
     """The evidence against an independence among the dataset's columns."""
-    evidence = _evidence(dataset, claim, options)
-    return replace(evidence, doubt=_doubt_about_rare_values(dataset, claim, evidence) or evidence.doubt)
+    graph = dataset.graph
+    if {claim.first, *claim.others} != {graph.sensitive, graph.outcome}:
+        return _despite_blanks(dataset, claim, options)
+    claim = Independence(graph.sensitive, (graph.outcome,), claim.given)
+    evidence = _despite_missing_outcomes(dataset, claim, _despite_blanks(dataset, claim, options), options)
+    return replace(evidence, driven_by=_drivers(dataset, claim, evidence, options))
 
 
 def weigh_each(dataset: Dataset, claims: Sequence[Independence], options: Options) -> list[Evidence]:
@@ -48,144 +45,144 @@ def weigh_each(dataset: Dataset, claims: Sequence[Independence], options: Option
         return list(spread(lambda claim: weigh(dataset, claim, options), claims))
 
 
-def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Evidence) -> str:
-    """A small group, or a rare decision, gives a small association however unequal the treatment."""
-    if evidence.scale == "gap" or evidence.effect is None:
-        return ""
-    for column in dataset.select([claim.first, *claim.others]):
-        if column is dataset.sensitive and isinstance(column, Categorical):
-            sizes = np.bincount(column.codes, dataset.weights)
-            rarest = np.where(sizes > 0, sizes, np.inf).argmin()
-            few, value = sizes[rarest], f"{column.name} = {column.levels[rarest]}"
-        elif column is dataset.outcome:
-            few = dataset.rows_used - np.bincount(distinct_codes(column)[0], dataset.weights).max()
-            value = f"other than the commonest {column.name}"
-        else:
-            continue
-        share = few / dataset.rows_used
-        limit = association_limit(share)
-        if 0 < share < SMALL_GROUP and not inside(evidence.effect.interval(), (-limit, limit)):
-            return (
-                f"only {100 * share:.2g}% of the rows have {value}, "
-                f"so the {evidence.scale} must be shown to be within {limit:.3f}"
-            )
-    return ""
+def _rejects(evidence: Evidence, options: Options) -> bool:
+    return evidence.p_value is not None and evidence.p_value <= options.significance
 
 
-def _evidence(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
-    if dataset.is_discrete([claim.first, *claim.others, *claim.given]):
-        first, *others = dataset.categorical([claim.first, *claim.others])
-        given = dataset.categorical(claim.given)
-        if len(others) == 1 and first.sided and others[0].sided:
-            return _gap_evidence(first, others[0], given, dataset.weights, options)
-        if len(others) == 1 and 1 < len(others[0].levels) < len(first.levels):
-            first, others = others[0], [first]
-        return _association_evidence(first, others, given, dataset.weights, options)
-
-    from causalfair.inference import mixed
-
-    column, *columns = dataset.select([claim.first, *claim.others])
-    if claim.others == (dataset.graph.outcome,):
-        return mixed.outcome_evidence(
-            column, columns[0], dataset.select(claim.given), dataset.weights, options
+def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
+    """A verdict must hold in the complete rows, and again when they are weighted to stand for all."""
+    complete, blank = complete_cases(dataset, claim.given)
+    if blank is None:
+        return weigh_complete(dataset, claim, options)
+    unknown = f"{blank.rows:,} rows have no known {' or '.join(blank.columns[:5])}"
+    if not complete.rows_used:
+        return Evidence(None, None, "gap", 0.0, f"all {unknown}", "none", not_compared=blank)
+    evidence = weigh_complete(complete, claim, options)
+    share = complete.rows_used / dataset.rows_used
+    evidence = replace(evidence, overlap=evidence.overlap * share, not_compared=blank)
+    if blank.sizes is not None:
+        share = float(
+            np.min(1 - blank.sizes / np.bincount(distinct_codes(dataset.sensitive)[0], dataset.weights))
         )
-    return mixed.latent_evidence(column, columns, dataset.select(claim.given), dataset.weights, options)
+    if evidence.p_value is None:
+        return replace(evidence, doubt=f"{evidence.doubt}; {unknown}")
+    if (least := evidence.least_overlap * share) < LEAST_OVERLAP <= evidence.least_overlap:
+        evidence = replace(
+            evidence, doubt=f"{unknown}, so only {percent(least)} of one group could be compared"
+        )
+    if len(claim.others) > 1 or (evidence.doubt and not _rejects(evidence, options)):
+        return evidence
 
-
-def _gap_evidence(
-    sensitive: Categorical,
-    outcome: Categorical,
-    given: Sequence[Categorical],
-    weights: Codes,
-    options: Options,
-) -> Evidence:
-    table = cross_tabulate(sensitive, outcome, given, weights)
-    found = compare_outcomes(table.counts, table.columns, options.tolerance)
-    method = "conditional mid-p test over strata" if given else "conditional mid-p test"
-    if np.isnan(found.p_value):
-        return Evidence(None, None, "gap", 0.0, _no_overlap(given), method)
-    draws = np.clip(found.effect + found.error * standard_normal_draws(options.draws, options.rng()), -1, 1)
-    effect = Estimate(float(found.effect), draws, "Mantel-Haenszel difference; normal interval")
-    doubt = (
-        doubt_about_overlap(float(found.least_overlap))
-        or doubt_about_size(effect, "gap", options)
-        or doubt_about_ratios(found.favorable_ratio, found.unfavorable_ratio)
-        or _MAY_CANCEL * bool(found.may_cancel)
+    weighted = weigh_complete(
+        reweighted_cases(dataset, claim.given, [claim.first, *claim.others]), claim, options
     )
-    local_gaps = _local_gaps(table, found, options.significance)
-    return Evidence(float(found.p_value), effect, "gap", float(found.overlap), doubt, method, local_gaps)
-
-
-def _local_gaps(table: StrataTable, found: OutcomeComparison, significance: float) -> tuple[LocalGap, ...]:
-    """The strongest first."""
-    tried = sum(np.count_nonzero(scores) for scores in found.level_scores)
-    ranked = []
-    for column, (scores,) in zip(table.columns, found.level_scores, strict=True):
-        for level in np.flatnonzero(two_sided(scores) * max(tried, 1) <= significance):
-            counts = matched(table.counts[column.codes == level])
-            gap, (protected, others) = float(mantel_haenszel_gap(counts)), counts.sum(axis=(0, 2))
-            local = LocalGap(column.name, column.levels[level], gap, (int(protected), int(others)))
-            ranked.append((-abs(scores[level]), local))
-    return tuple(local for _, local in sorted(ranked, key=lambda entry: entry[0]))
-
-
-def _association_evidence(
-    group: Categorical,
-    features: Sequence[Categorical],
-    given: Sequence[Categorical],
-    weights: Codes,
-    options: Options,
-) -> Evidence:
-    found = _compare(group, features, given, weights)
-    method = "conditional test of each column, of pairs and of all together"
-    if np.isnan(found.p_value):
-        return Evidence(None, None, "Cramér's V", 0.0, _no_overlap(given), method)
-    deviates = standard_normal_draws(options.draws, options.rng())
-    effect, overlap = (
-        Estimate(float(found.effect), found.at_deviate(deviates), _V_METHOD),
-        float(found.overlap),
+    differs = f"{unknown}, and the answer changes when the other rows are weighted to stand for them"
+    doubt = differs if weighted.doubt or _rejects(weighted, options) != _rejects(evidence, options) else ""
+    if not doubt and _fare_otherwise(dataset, complete, blank, evidence.margin):
+        doubt = f"{unknown}, and the gap among them is unlike that among the rest"
+    if not _rejects(evidence, options):
+        return replace(evidence, doubt=doubt)
+    agrees = weighted.p_value is not None and evidence.sign * weighted.sign >= 0
+    p_value = max(evidence.p_value, weighted.p_value or 0) if agrees else 1.0
+    return replace(
+        evidence,
+        p_value=p_value,
+        doubt=differs if p_value > options.significance else evidence.doubt or doubt,
     )
-    sparse = found.least_overlap < LEAST_OVERLAP and len(features) > 1
-    if sparse or np.isnan(effect.value):
-        doubt = "too few people are alike in every column to measure the association"
+
+
+def _fare_otherwise(dataset: Dataset, complete: Dataset, blank: NotCompared, margin: float) -> bool:
+    """Whether the rows that were not compared have a sizeable gap, and plainly not that of the others."""
+    values, known = outcome_values(dataset), outcome_values(complete)
+    if blank.gap is None or blank.sizes is None or values is None or known is None:
+        return False
+    group = distinct_codes(complete.sensitive)[0]
+    gap = mean_of(known, group * 1.0, complete.weights) - mean_of(known, 1.0 - group, complete.weights)
+    own = np.cov(values, aweights=dataset.weights, ddof=0) * np.sum(1 / np.array(blank.sizes))
+    error = np.sqrt(own + gap.influence**2 @ complete.weights)
+    return bool(abs(blank.gap) > margin and abs(blank.gap - gap.value) > _OWN_GAP_SCORE * error)
+
+
+def _despite_missing_outcomes(
+    dataset: Dataset, claim: Independence, evidence: Evidence, options: Options
+) -> Evidence:
+    """The verdict must survive the worst case for one group's excess of recorded outcomes (Lee, 2009)."""
+    if not dataset.unrecorded or evidence.p_value is None or not (shares := excess_recorded(dataset)).any():
+        return evidence
+    if evidence.effect is None or np.isnan(evidence.effect.value):
+        return replace(evidence, p_value=1.0, doubt=_UNEQUAL_RECORDING)
+    if evidence.scale == "gap":
+        down, up = _trimming_bounds(complete_cases(dataset, claim.given)[0], claim, shares)
     else:
-        doubt = doubt_about_overlap(float(found.least_overlap)) or doubt_about_size(
-            effect, "Cramér's V", options
+        # Dropping a share t of a group moves its mean by at most √(t / (1 - t)) standard deviations.
+        up = float(np.sqrt(shares.max() / (1 - shares.max())) / 2)
+        down = -up
+    low, high = evidence.effect.interval()
+    nearest = max(evidence.effect.value + down, -evidence.effect.value - up, 0)
+    p_value = max(evidence.p_value, float(two_sided(nearest / max((high - low) / (2 * Z_95), 1e-12))))
+    surviving = tuple(
+        local
+        for local in evidence.local_gaps
+        if max(local.gap + down, -local.gap - up) * abs(local.score) > _LOCAL_SCORE * abs(local.gap)
+    )
+    p_value = evidence.p_value if surviving else p_value
+    overturned = evidence.p_value <= options.significance < p_value
+    sizeable = not evidence.doubt and not inside((low + down, high + up), (-evidence.margin, evidence.margin))
+    doubt = _UNEQUAL_RECORDING if overturned or sizeable else evidence.doubt
+    return replace(evidence, p_value=p_value, doubt=doubt, local_gaps=surviving)
+
+
+def _trimming_bounds(dataset: Dataset, claim: Independence, shares: Floats) -> tuple[float, float]:
+    """How far the gap falls and rises when the better-recorded group loses its extreme outcomes."""
+    from causalfair.inference.mixed import conditional_mean
+
+    values = outcome_values(dataset)
+    assert values is not None
+    if claim.given and not dataset.is_binary:
+        values = values - conditional_mean(values, dataset.select(claim.given), dataset.weights)
+    member = int(shares.argmax())
+    weights = dataset.weights * (distinct_codes(dataset.sensitive)[0] == member)
+    order = np.argsort(values)
+    values, weights, kept = values[order], weights[order], (1 - shares[member]) * weights.sum()
+    lowest = np.diff(np.minimum(np.cumsum(weights), kept), prepend=0)
+    highest = np.diff(np.minimum(np.cumsum(weights[::-1]), kept), prepend=0)[::-1]
+    shifts = np.array([lowest, highest]) @ values / kept - np.average(values, weights=weights)
+    down, up = np.sort(shifts * (2 * member - 1))
+    return float(down), float(up)
+
+
+def _drivers(
+    dataset: Dataset, claim: Independence, evidence: Evidence, options: Options
+) -> tuple[tuple[str, str], ...]:
+    """For each pooled column, the rarest value without which the gap halves and is no longer significant."""
+    values = outcome_values(dataset) if dataset.pooled else None
+    if (
+        values is None
+        or evidence.scale != "gap"
+        or evidence.effect is None
+        or not _rejects(evidence, options)
+    ):
+        return ()
+    group, effect, found = distinct_codes(dataset.sensitive)[0], evidence.effect.value, []
+    for name, column in dataset.pooled.items():
+        side, count = distinct_codes(dataset.columns[name])[0], len(column.levels)
+        people, totals, by_side = (
+            np.bincount(2 * column.codes + part, dataset.weights * amount, 2 * count).reshape(count, 2)
+            for part, amount in ((group, 1), (group, values), (side, 1))
         )
-    if sparse:
-        singles = {feature.name: _compare(group, [feature], given, weights) for feature in features}
-        effect = _at_least_the_strongest(effect, singles, deviates)
-        overlap = max(float(single.overlap) for single in singles.values())
-    return Evidence(float(found.p_value), effect, "Cramér's V", overlap, doubt, method)
-
-
-def _compare(
-    group: Categorical, features: Sequence[Categorical], given: Sequence[Categorical], weights: Codes
-) -> FeatureComparison:
-    cell, example = strata_of([*given, *features], len(weights))
-    shape = len(example), len(group.levels)
-    refuse_past(MAX_TABLE_CELLS, shape[0] * shape[1], "table cells", f"Pool the values of {group.name!r}.")
-    counts = np.bincount(cell * shape[1] + group.codes, weights, shape[0] * shape[1]).reshape(shape)
-    columns = ([column.take(example) for column in part] for part in (features, given))
-    return compare_features(counts.astype(float), *columns)
-
-
-def _at_least_the_strongest(
-    joint: Estimate, singles: Mapping[str, FeatureComparison], deviates: Floats
-) -> Estimate:
-    """Columns together tell at least what one does, which is the better lower end when few rows are alike."""
-    stretch = -ndtri(0.025 / len(singles)) / Z_95  # Allows for choosing the strongest.
-    lower_ends = {name: np.nan_to_num(single.at_deviate(-stretch * Z_95)) for name, single in singles.items()}
-    name = max(lower_ends, key=lambda column: float(lower_ends[column]))
-    if lower_ends[name] <= np.nan_to_num(joint.interval()[0]):
-        return joint
-    own = singles[name].at_deviate(stretch * deviates)
-    draws = np.where(deviates < 0, own, np.maximum(own, np.nan_to_num(joint.draws, nan=1.0)))
-    note = f"the figure is for {name} alone, and all the columns together may tell more"
-    return Estimate(float(singles[name].effect), draws, _V_METHOD, note)
-
-
-def _no_overlap(given: Sequence[Categorical]) -> str:
-    if not given:
-        return "one of the columns has a single value"
-    return _NO_OVERLAP.format(columns=", ".join(column.name for column in given))
+        rest = people.sum(axis=0) - people
+        removable = (rest > 0).all(axis=1) & (by_side < by_side.sum(axis=0)).all(axis=1) & people.any(axis=1)
+        change = (
+            (totals.sum(axis=0) - totals) / np.maximum(rest, 1) - totals.sum(axis=0) / people.sum(axis=0)
+        ) @ [-1, 1]
+        suspects = np.flatnonzero(removable & (change * effect < -(effect**2) / 2))
+        for level in suspects[np.argsort(people[suspects].sum(axis=1))][:2]:
+            without = _despite_blanks(dataset.take(column.codes != level), claim, options)
+            if (
+                without.effect is not None
+                and not _rejects(without, options)
+                and without.effect.value / effect < 0.5
+            ):
+                found.append((name, column.levels[level]))
+                break
+    return tuple(found)

@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arithmetic import gaps, information
-from causalfair.arithmetic.arrays import divide, pooled
+from causalfair.arithmetic.arrays import divide
 from causalfair.arithmetic.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, RATE_INDICES
-from causalfair.data.columns import Categorical, Column, Continuous, Floats
+from causalfair.data.columns import Floats, distinct_codes
 from causalfair.data.dataset import Dataset, FromDataset, encode
-from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
+from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
+from causalfair.data.kinds import Independence
 from causalfair.data.privacy import MIN_CELL
 from causalfair.errors import CausalFairError, listing, suggestion
 from causalfair.inference import hierarchical
 from causalfair.inference.arviz_bridge import as_chains, to_arviz
+from causalfair.inference.dispatch import strata_are_wasteful
 from causalfair.inference.evidence import NotCompared, Options
+from causalfair.inference.incomplete import complete_cases, outcome_values
+from causalfair.inference.independence import weigh
+from causalfair.inference.influence import gap_in_means
 from causalfair.inference.posterior import gap_part_draws, information_draws, table_draws
 from causalfair.inference.prejudice import require_sides
 from causalfair.inference.priors import Priors, check_priors
@@ -32,6 +37,7 @@ if TYPE_CHECKING:
     from causalfair.inference.disclosure import ShownIndices
 
 Pooling = Literal["none", "hierarchical"]
+_LEAST_IN_STRATA = 0.5  # Where exact strata match a smaller share of the rows, a regression splits the gap.
 _ENTROPIES = {
     "npi": information.mean_entropy,
     "unfairness": information.outcome_entropy,
@@ -149,42 +155,33 @@ def check_pooling(dataset: Dataset, pooling: str) -> bool:
 
 
 def indices_of(dataset: Dataset, options: Options, priors: Priors, pooling: Pooling = "none") -> Indices:
-    graph, rng = dataset.graph, options.rng()
+    graph, rng, draws = dataset.graph, options.rng(), options.draws
     pools = check_pooling(dataset, pooling)
+    complete, blank = complete_cases(dataset, graph.explainable)
     estimates: dict[str, Estimate] = {}
-    overlap = None
-    stratified = dataset.is_discrete([graph.sensitive, graph.outcome, *graph.explainable])
-    table = None
+    overlap = table = strata = None
     if dataset.is_discrete([graph.sensitive, graph.outcome]):
-        table = dataset.table(graph.explainable if stratified else ()).counts
-    if table is not None and dataset.is_binary:
-        estimates |= _rate_indices(pooled(table), options.draws, priors, rng)
-    elif dataset.groups is not None and isinstance(dataset.outcome, Continuous):
-        estimates["cv_score"] = _gap_in_means(dataset, dataset.outcome, options.draws, rng)
-    if table is not None and "cv_score" in estimates and stratified:
-        estimates |= _gap_parts(table, estimates["cv_score"], rng)
-        overlap = float(gaps.matched(table).sum() / table.sum())
-    elif "cv_score" in estimates:
-        from causalfair.inference.mixed import gap_split
-
-        given = dataset.select(graph.explainable)
-        sensitive = dataset.categorical([graph.sensitive])[0]
-        split = gap_split(
-            sensitive, dataset.outcome, given, dataset.weights, draws=options.draws, seed=options.seed
-        )
-        estimates |= dict(zip(GAP_PARTS, (split.explained, split.unexplained, split.unmatched), strict=True))
-        overlap = split.overlap
+        table = dataset.table().counts
+        strata = complete.table(graph.explainable).counts if dataset.is_discrete(graph.explainable) else None
+    if dataset.groups is not None and (values := outcome_values(dataset)) is not None:
+        if table is not None and dataset.is_binary:
+            estimates |= _rate_indices(table, draws, priors, rng)
+        else:
+            group = distinct_codes(dataset.sensitive)[0].astype(float)
+            estimates["cv_score"] = gap_in_means(values, group, dataset.weights, draws, rng)
+        parts, overlap = _gap_parts(dataset, strata, estimates["cv_score"], pools, rng)
+        estimates |= parts
     elif table is None:
         estimates |= _associations(dataset, options)
     if table is not None:
-        plain = _information_indices(pooled(table), options.draws, rng)
+        plain = _information_indices(table, draws, rng)
         estimates |= plain
-        if stratified:
-            conditional = _information_indices(table, options.draws, rng) if len(table) > 1 else plain
+        if strata is not None and len(strata):
+            conditional = _information_indices(strata, draws, rng) if graph.explainable else plain
             estimates |= {f"conditional_{name}": estimate for name, estimate in conditional.items()}
-    indices = Indices(estimates, overlap, dataset, priors, min_cell=options.min_cell)
-    if pools and table is not None:
-        return with_pooled_gap(indices, hierarchical.pool_gaps(table, priors, options.draws, options.seed), 0)
+    indices = Indices(estimates, overlap, dataset, priors, not_compared=blank, min_cell=options.min_cell)
+    if pools and strata is not None:
+        return with_pooled_gap(indices, hierarchical.pool_gaps(strata, priors, draws, options.seed), 0)
     return indices
 
 
@@ -218,34 +215,55 @@ def _rate_indices(table: Floats, draws: int, priors: Priors, rng: np.random.Gene
     return estimates
 
 
-def _gap_in_means(dataset: Dataset, outcome: Continuous, draws: int, rng: np.random.Generator) -> Estimate:
-    sensitive: Categorical = dataset.categorical([dataset.graph.sensitive])[0]
-    sizes = np.bincount(sensitive.codes, dataset.weights)
-    means = np.bincount(sensitive.codes, dataset.weights * outcome.values) / sizes
-    squares = np.bincount(sensitive.codes, dataset.weights * (outcome.values - means[sensitive.codes]) ** 2)
-    variances = divide(squares, sizes * (sizes - 1), np.nan)
-    freedom = max(sizes.min() - 1, 1)
-    spread = np.sqrt(variances.sum() * freedom / rng.chisquare(freedom, draws))
-    gap = means[1] - means[0]
-    return Estimate(gap, gap + spread * standard_normal_draws(draws, rng), "difference in means; Student's t")
-
-
 def _associations(dataset: Dataset, options: Options) -> dict[str, Estimate]:
     """Without two groups there is no gap, so the tests' own effects give the size of the dependence."""
-    from causalfair.inference.mixed import outcome_evidence
-
-    conditions: dict[str, list[Column]] = {"association": []}
-    if explainable := dataset.select(dataset.graph.explainable):
-        conditions["conditional_association"] = explainable
+    graph = dataset.graph
+    conditions = {"association": (), "conditional_association": graph.explainable}
     estimates = {}
-    for name, given in conditions.items():
-        found = outcome_evidence(dataset.sensitive, dataset.outcome, given, dataset.weights, options)
+    for name, given in list(conditions.items())[: 1 + bool(graph.explainable)]:
+        claim = Independence(graph.sensitive, (graph.outcome,), given)
+        found = weigh(dataset, claim, options)
         undefined = Estimate(math.nan, np.full(options.draws, math.nan), found.method, found.doubt)
         estimates[name] = found.effect or undefined
     return estimates
 
 
-def _gap_parts(table: Floats, cv_score: Estimate, rng: np.random.Generator) -> dict[str, Estimate]:
+def _gap_parts(
+    dataset: Dataset, strata: Floats | None, gap: Estimate, exact: bool, rng: np.random.Generator
+) -> tuple[dict[str, Estimate], float]:
+    """The parts of the gap and the share of rows behind them: by strata where those compare enough people."""
+    from_strata = None
+    given = dataset.select(dataset.graph.explainable)
+    if strata is not None and dataset.is_binary:
+        # People with an unknown feature stand in a stratum of their own group, where nobody is matched.
+        rest = (dataset.table().counts[0] - strata.sum(axis=0)) * np.eye(2)[..., None]
+        table = np.concatenate([strata, rest]) if rest.any() else strata
+        from_strata = _parts_in_strata(table, gap, rng), float(gaps.matched(table).sum() / table.sum())
+        enough = gaps.matched(strata).sum() >= _LEAST_IN_STRATA * strata.sum()
+        if exact or enough or not strata_are_wasteful(given, len(strata), strata.sum()):
+            return from_strata
+
+    from causalfair.inference.mixed import gap_split
+
+    (sensitive,) = dataset.categorical([dataset.graph.sensitive])
+    split = gap_split(sensitive, dataset.outcome, given, dataset.weights, gap, rng)
+    if from_strata is not None and from_strata[1] >= split.overlap:
+        return from_strata
+    parts = dict(zip(GAP_PARTS, (split.explained, split.unexplained, split.unmatched), strict=True))
+    if not dataset.is_binary:
+        parts["relative_gap"] = _relative(gap, split.reference)
+        parts["relative_unexplained_gap"] = _relative(split.unexplained, split.reference)
+    return parts, split.overlap
+
+
+def _relative(gap: Estimate, mean: Estimate) -> Estimate:
+    method = f"{gap.method}; as a share of the unprotected mean"
+    if mean.value <= 0:
+        return Estimate(math.nan, gap.draws * math.nan, method, "the unprotected mean is not positive")
+    return Estimate(gap.value / mean.value, gap.draws / mean.draws, method, gap.note)
+
+
+def _parts_in_strata(table: Floats, cv_score: Estimate, rng: np.random.Generator) -> dict[str, Estimate]:
     method = "Žliobaitė's weights on the strata that hold both groups; normal given the CV score"
     estimates = {}
     for name, draws in gap_part_draws(table, cv_score.draws, rng).items():

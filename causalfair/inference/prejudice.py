@@ -5,13 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from causalfair.data.columns import Categorical
+import numpy as np
+from scipy.special import ndtri
+
+from causalfair.data.columns import Categorical, Floats, distinct_codes
 from causalfair.data.dataset import Dataset, encode
-from causalfair.data.estimate import DRAWS, Estimate
+from causalfair.data.estimate import DRAWS, Z_95, Estimate
 from causalfair.data.graph import FairnessGraph
-from causalfair.data.kinds import Independence, check_kind
+from causalfair.data.kinds import FAMILIES, Independence, check_kind
 from causalfair.data.privacy import MIN_CELL
 from causalfair.errors import GraphError, listing
+from causalfair.inference.corrections import step_down
 from causalfair.inference.evidence import (
     GAP_TOLERANCE,
     Evidence,
@@ -20,6 +24,7 @@ from causalfair.inference.evidence import (
     Options,
     Scale,
     Verdict,
+    figure,
     verdicts,
 )
 from causalfair.inference.independence import weigh_each
@@ -31,7 +36,8 @@ class PrejudiceTest:
 
     ``p_value`` is raw, and None when no test could be made. The verdict follows ``p_adjusted``, which is the
     same for a test made alone. ``direction`` says whom a detected gap favours. ``given_explainable``, on
-    explainable latent prejudice, is the same test with X(E) held fixed. ``left_out`` counts each group's
+    explainable latent prejudice, is the same test with X(E) held fixed. ``margin`` is the largest effect that
+    counts as small. ``left_out`` counts each group's
     people who lack a usable outcome, and ``not_compared`` those whose held-fixed features are unknown.
     ``robustness`` is the share of what the features leave unexplained, in both S and Y, that an unmodelled
     factor would have to explain to erase a finding. ``driven_by`` names the pooled values, as
@@ -54,6 +60,7 @@ class PrejudiceTest:
     local_gaps: tuple[LocalGap, ...] = ()
     exact: bool = False
     given_explainable: "PrejudiceTest | None" = None
+    margin: float | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
     not_compared: NotCompared | None = None
     robustness: float | None = None
@@ -126,6 +133,18 @@ def gather_evidence(dataset: Dataset, kinds: Sequence[str], options: Options) ->
     return dict(zip(claims, weigh_each(dataset, claims, options), strict=True))
 
 
+def corrected(
+    graph: FairnessGraph, claims: Sequence[Independence], p_values: Any, information: Any
+) -> Floats:
+    """An audit's adjusted p-values ``(..., comparison, claim)``. Latent tests are corrected apart."""
+    adjusted, information = np.array(p_values, dtype=float), np.asarray(information)
+    for family in FAMILIES:
+        members = set(map(graph.independence, family))
+        places = [place for place, claim in enumerate(claims) if claim in members]
+        adjusted[..., places] = step_down(adjusted[..., places], information[..., places])
+    return adjusted
+
+
 def conclude_kind(
     dataset: Dataset,
     kind: str,
@@ -173,12 +192,12 @@ def conclude(
         p_adjusted = evidence.p_value
     deciding = math.nan if p_adjusted is None else p_adjusted
     verdict = cast(Verdict, str(verdicts(deciding, not evidence.doubt, options.significance)))
-    direction = _direction(dataset, evidence) if verdict == "detected" else None
+    direction = _direction(evidence) if verdict == "detected" else None
     return PrejudiceTest(
         kind,
         claim,
         verdict,
-        _reason(verdict, evidence),
+        _reason(verdict, evidence, dataset),
         evidence.p_value,
         p_adjusted,
         evidence.effect,
@@ -189,32 +208,69 @@ def conclude(
         *rows,
         evidence.local_gaps if verdict == "detected" else (),
         evidence.exact,
+        margin=evidence.margin,
         left_out=dataset.left_out,
         dataset=dataset,
         min_cell=options.min_cell,
+        not_compared=evidence.not_compared,
+        robustness=_robustness(dataset, evidence) if verdict == "detected" and claim.given else None,
+        driven_by=evidence.driven_by if verdict == "detected" else (),
     )
 
 
-def _direction(dataset: Dataset, evidence: Evidence) -> str | None:
-    if evidence.scale != "gap" or evidence.effect is None or not dataset.is_binary:
+def _direction(evidence: Evidence) -> str | None:
+    if evidence.scale != "gap" or evidence.effect is None:
         return None
     low, high = evidence.effect.interval()
     signs = {local.gap > 0 for local in evidence.local_gaps}
     if low > 0 or high < 0:
         signs.add(low > 0)
+    elif evidence.sign * evidence.effect.value > 0:
+        signs.add(evidence.sign > 0)
     if len(signs) == 1:
         return "against protected" if signs.pop() else "favours protected"
     return "mixed" if signs else "unclear"
 
 
-def _reason(verdict: Verdict, evidence: Evidence) -> str:
+def _robustness(dataset: Dataset, evidence: Evidence) -> float | None:
+    """Cinelli and Hazlett's (2020) robustness value, from the finding's z and the people compared."""
+    if evidence.exact or evidence.p_value is None:
+        return None
+    score = -ndtri(max(evidence.p_value, 1e-300) / 2)
+    if evidence.scale != "Cramér's V" and evidence.effect is not None:
+        low, high = evidence.effect.interval()
+        score = max(score, abs(evidence.effect.value) * 2 * Z_95 / max(high - low, 1e-12))
+    squared = score**2 / max(evidence.overlap * dataset.rows_used, 1)
+    return float(2 / (1 + math.sqrt(1 + 4 / squared)))
+
+
+def _ruled_out(evidence: Evidence, dataset: Dataset) -> str:
+    assert evidence.effect is not None
+    size, outcome = max(map(abs, evidence.effect.interval())), dataset.graph.outcome
+    if evidence.scale != "gap" or dataset.groups is None:
+        return f"The data rule out a {evidence.scale} above {figure(size)}; one among few people can remain."
+    people = int(dataset.weights[distinct_codes(dataset.sensitive)[0] == 0].sum())
+    if dataset.is_binary:
+        return (
+            f"The data rule out an average gap of more than {100 * size:.1f} percentage points either way, "
+            f"which is {math.ceil(size * people):,} of the {people:,} protected people. "
+            "A rule that touches fewer can remain."
+        )
+    return (
+        f"The data rule out an average gap in {outcome} of more than {figure(size)} either way, which is "
+        f"{figure(size * people)} in all for the {people:,} protected people. A rule that touches fewer "
+        "people, for less in all, can remain."
+    )
+
+
+def _reason(verdict: Verdict, evidence: Evidence, dataset: Dataset) -> str:
     if evidence.exact:
         return f"Settled for the model, by {evidence.method}."
     if verdict == "detected":
         small = "" if evidence.doubt else " Averaged over everyone, it is within the tolerance."
         return "The dependence is more than chance would give." + small
     if verdict == "negligible":
-        return "No dependence was found, and the data are enough to rule out a sizeable one."
+        return f"No dependence was found. {_ruled_out(evidence, dataset)}"
     if evidence.p_value is None:
         return f"It could not be tested, because {evidence.doubt}."
     return f"No dependence was established, but it is not ruled out, because {evidence.doubt}."

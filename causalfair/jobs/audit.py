@@ -22,11 +22,16 @@ from causalfair.inference.causation import (
     licensed_causation,
     sensitivity_of,
 )
-from causalfair.inference.corrections import holm
 from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options
 from causalfair.inference.graph_fit import GraphFit, graph_fit_of, implied_independences
 from causalfair.inference.indices import Indices, Pooling, check_pooling, indices_of
-from causalfair.inference.prejudice import PrejudiceTest, conclude_kind, gather_evidence, require_sides
+from causalfair.inference.prejudice import (
+    PrejudiceTest,
+    conclude_kind,
+    corrected,
+    gather_evidence,
+    require_sides,
+)
 from causalfair.inference.priors import Priors, check_priors
 from causalfair.inference.probing import probe_model
 from causalfair.inference.proxies import Proxies, proxies_of
@@ -193,8 +198,9 @@ def audit(
     Args:
         data: A file's path, or a pandas, Polars, PyArrow, DuckDB or PySpark frame.
         counts: A column that says how many people each row stands for.
-        significance: The chance of accusing wholly fair data, over all the tests together.
-        tolerance: The largest gap in favourable rates that counts as negligible.
+        significance: The chance of accusing wholly fair data, over all the tests of decisions together.
+        tolerance: The largest gap that counts as negligible: in favourable rates, or as a share of the
+            unprotected group's mean amount.
         pooling: ``"hierarchical"`` takes the unexplained gap's draws from a model that pools the strata.
         model: The function or estimator that made the decisions. Direct prejudice is then settled
             by calling it.
@@ -230,16 +236,17 @@ def audit(
 def conclude_together(
     comparisons: Sequence[tuple[Dataset, Mapping[Independence, Evidence]]], options: Options
 ) -> list[dict[str, PrejudiceTest]]:
-    """The verdicts of each comparison, by Holm's method over all their distinct tests."""
-    raw = {
-        (place, claim): evidence[claim].p_value
-        for place, (dataset, evidence) in enumerate(comparisons)
-        for claim in map(dataset.graph.independence, KINDS)
-        if claim in evidence
-    }
-    adjusted = dict(zip(raw, holm(list(raw.values())).tolist(), strict=True))
-    concluded = []
-    for place, (dataset, evidence) in enumerate(comparisons):
-        own = {claim: p_value for (owner, claim), p_value in adjusted.items() if owner == place}
-        concluded.append({kind: conclude_kind(dataset, kind, evidence, own, options) for kind in KINDS})
-    return concluded
+    """The verdicts of each comparison, corrected over them all."""
+    graph, made = comparisons[0][0].graph, comparisons[0][1]
+    claims = [claim for claim in dict.fromkeys(map(graph.independence, KINDS)) if claim in made]
+    raw, information = (
+        [[getattr(evidence[claim], name) for claim in claims] for _, evidence in comparisons]
+        for name in ("p_value", "information")
+    )
+    adjusted = [
+        dict(zip(claims, row, strict=True)) for row in corrected(graph, claims, raw, information).tolist()
+    ]
+    return [
+        {kind: conclude_kind(dataset, kind, evidence, own, options) for kind in KINDS}
+        for (dataset, evidence), own in zip(comparisons, adjusted, strict=True)
+    ]

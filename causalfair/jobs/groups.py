@@ -1,6 +1,6 @@
 """Auditing many groups against a reference, with error controlled over them all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.dataset import Dataset, encode, with_sides
-from causalfair.data.estimate import DRAWS
+from causalfair.data.estimate import DRAWS, Z_95
 from causalfair.data.graph import INTERSECTION, FairnessGraph
-from causalfair.data.kinds import KINDS
+from causalfair.data.kinds import KINDS, Independence
 from causalfair.data.labels import find_label
 from causalfair.data.limits import MAX_GROUPS, refuse_past
 from causalfair.data.privacy import MIN_CELL
 from causalfair.data.progress import progress
 from causalfair.data.sides import split_sides
 from causalfair.errors import DataError, listing
-from causalfair.inference.evidence import GAP_TOLERANCE, Options
+from causalfair.inference.evidence import GAP_TOLERANCE, Evidence, Options
 from causalfair.inference.hierarchical import pool_gaps
+from causalfair.inference.incomplete import complete_cases
 from causalfair.inference.indices import Pooling, check_pooling, indices_of, with_pooled_gap
 from causalfair.inference.prejudice import gather_evidence, require_sides
 from causalfair.inference.priors import Priors, check_priors
@@ -27,6 +28,8 @@ from causalfair.jobs.reporting import Reportable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_LIKELY_BETTER = 1.28  # The z at which another group's advantage withholds an all-clear.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,6 +106,7 @@ def audit_groups(
     refuse_past(
         MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=."
     )
+    chosen = reference is not None or bool(graph.unprotected)
     if reference is None:
         largest = sensitive.levels[np.bincount(sensitive.codes, dataset.weights).argmax()]
         reference = list(graph.unprotected) or [largest]
@@ -122,9 +126,13 @@ def audit_groups(
     comparisons = [
         (pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")
     ]
+    if not chosen:
+        comparisons = list(
+            zip(pairs, _with_rivals(sides.other, [found for _, found in comparisons]), strict=True)
+        )
     indices = [indices_of(pair, options, priors) for pair in pairs]
     if pools:
-        table = dataset.table(graph.explainable).counts
+        table = complete_cases(dataset, graph.explainable)[0].table(graph.explainable).counts
         in_reference = np.isin(sensitive.levels, sides.named)
         table = np.concatenate(
             [table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1
@@ -133,3 +141,25 @@ def audit_groups(
         indices = [with_pooled_gap(own, fit, place) for place, own in enumerate(indices)]
     audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)
     return GroupAudits(dict(zip(sides.other, audits, strict=True)), sides.named, dataset, options)
+
+
+def _with_rivals(
+    groups: Sequence[str], found: Sequence[Mapping[Independence, Evidence]]
+) -> list[dict[Independence, Evidence]]:
+    """To be level with the largest group is no all-clear while another group fares materially better."""
+    revised = [dict(evidence) for evidence in found]
+    for claim in found[0]:
+        effects = [own[claim].effect if own[claim].scale == "gap" else None for own in found]
+        gaps = np.array([np.nan if effect is None else effect.value for effect in effects])
+        errors = np.array([np.nan if effect is None else np.ptp(effect.interval()) for effect in effects]) / (
+            2 * Z_95
+        )
+        for own, gap, error in zip(revised, gaps, errors, strict=True):
+            behind = gap - gaps
+            ahead = (behind > own[claim].margin) & (behind > _LIKELY_BETTER * np.hypot(error, errors))
+            if ahead.any() and not own[claim].doubt:
+                best = groups[int(np.where(ahead, behind, 0).argmax())]
+                own[claim] = replace(
+                    own[claim], doubt=f"{best} fares materially better; name it as the reference"
+                )
+    return revised

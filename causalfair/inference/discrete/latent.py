@@ -1,7 +1,7 @@
 """Whether the groups differ in their features, taken jointly, inside strata."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -26,6 +26,7 @@ from causalfair.inference.evidence import LEAST_OVERLAP, association_limit
 from causalfair.inference.tails import two_sided
 
 _SHARES = (0.65, 0.15, 0.2)  # Of the significance level: single columns, pairs, and all columns together.
+_TREND_SHARE = 0.7  # Of one column's level, when its values are ordered (Cochran and Armitage's test).
 _MOST_COLUMNS_FOR_PAIRS = 20
 _TELLING_STRATUM = 10  # With this many people, a feature that never varies shows that it differs little.
 
@@ -105,9 +106,10 @@ class _Contrast:
         inflation = self.total / (self.total - 1)
         return overdispersion_p_values(excess_spread(self.law), binomial, inflation, self.table, self.tables)
 
-    def shifted(self, codes: Codes, levels: int) -> Floats:
+    def shifted(self, column: Categorical) -> Floats:
         """Whether the group is commoner at some levels of one column, across the strata."""
-        pool, pools = self.table * levels + codes[self.cell], self.tables * levels
+        levels = len(column.levels)
+        pool, pools = self.table * levels + column.codes[self.cell], self.tables * levels
         scores = normal_scores(self.law, pool, pools).reshape(-1, levels)
         variance, scale = (
             np.bincount(pool, part, pools).reshape(-1, levels).astype(float)
@@ -117,6 +119,16 @@ class _Contrast:
         extreme = two_sided(scores).min(axis=-1)
         overall = chdtrc(np.maximum(tested - 1, 1), (scores**2 * divide(variance, scale)).sum(axis=-1))
         several = smallest_corrected([overall, tested * extreme], (0.7, 0.3))
+        if column.ordered:
+            numbers = replace(column, codes=np.arange(levels)).as_numbers().values
+            known = scale * ~np.isnan(numbers)
+            numbers = np.nan_to_num(numbers)
+            centred = (numbers - divide(known @ numbers, known.sum(axis=-1))[:, None]) * (known > 0)
+            trend = divide(
+                (centred * scores * np.sqrt(variance)).sum(axis=-1),
+                np.sqrt((centred**2 * scale).sum(axis=-1)),
+            )
+            several = smallest_corrected([two_sided(trend), several], (_TREND_SHARE, 1 - _TREND_SHARE))
         return np.where(tested > 2, several, np.where(tested == 2, extreme, np.nan))
 
 
@@ -138,8 +150,7 @@ def compare_features(
     singles, pairs, together = [untested], [untested], [untested]
     for column in feature_columns:
         single = view([column])
-        codes, levels = column.codes[single.example], len(column.levels)
-        singles += [single.against_rest(group).shifted(codes, levels) for group in contrasted]
+        singles += [single.against_rest(group).shifted(column.take(single.example)) for group in contrasted]
     if 2 < len(feature_columns) <= _MOST_COLUMNS_FOR_PAIRS:
         for pair in map(view, combinations(feature_columns, 2)):
             pairs += [pair.against_rest(group).scattered() for group in contrasted]

@@ -40,10 +40,13 @@ class OutcomeComparison:
     """One entry for each table of the batch. ``p_value`` is NaN where no stratum holds both groups.
 
     ``level_scores`` has, for each column, the normal score ``(table, level)`` of the gap at each of
-    its values. ``may_cancel`` says that sizeable gaps of opposite sign are not ruled out.
+    its values. ``may_cancel`` says that sizeable gaps of opposite sign are not ruled out. ``score`` is the
+    common gap's, and ``information`` its statistic's null variance in units of the outcome's variance.
     """
 
     p_value: Floats
+    score: Floats
+    information: Floats
     effect: Floats
     error: Floats
     overlap: Floats
@@ -76,11 +79,16 @@ def compare_outcomes(
     """Test tables ``(..., stratum, group, outcome)``. Each column has one row for each stratum."""
     counts = np.asarray(counts, dtype=float)
     overlap = divide(gaps.matched(counts).sum(axis=(-3, -2, -1)), counts.sum(axis=(-3, -2, -1)))
-    p_values, varying, level_scores = _p_values(counts.reshape(-1, *counts.shape[-3:]), strata_columns)
+    p_values, varying, score, variance, level_scores = _p_values(
+        counts.reshape(-1, *counts.shape[-3:]), strata_columns
+    )
     p_values = p_values.reshape(counts.shape[:-3])
     room = np.where(varying <= _SIGN_OF_VARYING, 1, _ROOM_FOR_STRATA).reshape(p_values.shape)
+    outcomes = counts.sum(axis=(-3, -2))
     return OutcomeComparison(
         np.where(overlap > 0, np.nan_to_num(p_values, nan=1.0), np.nan),
+        score.reshape(p_values.shape),
+        divide(variance.reshape(p_values.shape) * outcomes.sum(axis=-1) ** 2, outcomes.prod(axis=-1)),
         gaps.mantel_haenszel_gap(counts),
         mantel_haenszel_error(counts),
         overlap,
@@ -93,8 +101,10 @@ def compare_outcomes(
     )
 
 
-def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, Floats, list[Floats]]:
-    """The test's p-values, those of the gap varying between strata, and the levels' scores."""
+def _p_values(
+    counts: Floats, columns: Sequence[Categorical]
+) -> tuple[Floats, Floats, Floats, Floats, list[Floats]]:
+    """P-values for any gap and for one that varies; the common score and its variance; levels' scores."""
     tables = len(counts)
     row, column, total = (
         counts[..., 0, :].sum(axis=-1),
@@ -104,7 +114,7 @@ def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, F
     variance = null_variance(row, column, total)
     varying = table, stratum = np.nonzero(variance)
     law = hypergeometric(counts[..., 0, 0][varying], row[varying], column[varying], total[varying])
-    common = two_sided(normal_scores(law, table, tables))
+    score = normal_scores(law, table, tables)
 
     untested = np.full(tables, np.nan)
     changing, extreme = [untested], [untested]
@@ -120,8 +130,9 @@ def _p_values(counts: Floats, columns: Sequence[Categorical]) -> tuple[Floats, F
         extreme.append(np.where(tested > 1, tested * two_sided(scores).min(axis=-1), np.nan))
     scattered = overdispersion_p_values(excess_spread(law), law, 1.0, table, tables)
     scattered[np.bincount(table, minlength=tables) < 2] = np.nan
-    families = [common, smallest_corrected(changing), smallest_corrected(extreme), scattered]
-    return smallest_corrected(families, _SHARES), smallest_corrected([families[1], scattered]), level_scores
+    families = [two_sided(score), smallest_corrected(changing), smallest_corrected(extreme), scattered]
+    uneven = smallest_corrected([families[1], scattered])
+    return smallest_corrected(families, _SHARES), uneven, score, variance.sum(axis=-1), level_scores
 
 
 def _heterogeneity(scores: Floats, information: Floats) -> Floats:

@@ -4,7 +4,7 @@ Two residuals that are orthogonal to the same terms covary only through what bot
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,10 +44,29 @@ class Adjustment:
     means: Floats
     binary: NDArray[np.bool_]
     weights: Floats
-    terms: int
+    design: Design
     near_misses: Floats
     settled: bool
     retained: float  # The share of the first target's effect on the second that stays in the residuals.
+
+    @property
+    def terms(self) -> int:
+        return len(self.design)
+
+    def in_unit(self, place: int, values: Floats) -> "Adjustment":
+        """The fit with one target, a rising function of these values, replaced by the values themselves."""
+        order, centre = np.argsort(values), np.average(values, weights=self.weights)
+        spread = np.abs(values - centre).max()
+        predicted = np.interp(self.means[place], self.targets[place, order], values[order])
+        both = (np.array([values, predicted]) - centre) / spread
+        residual, curved = both - Fit(both, self.weights, self.design, logistic=False).means
+        # What is additive in logarithms has interactions in the unit, and the predictions supply them.
+        if np.corrcoef(both[0], self.targets[place])[0, 1] < 1 - 1e-9:
+            slope = residual * curved @ self.weights / max(curved**2 @ self.weights, 1e-12)
+            residual -= curved * np.clip(slope, 0, 1.5)
+        targets, means = self.targets.copy(), self.means.copy()
+        targets[place], means[place] = values, values - spread * residual
+        return replace(self, targets=targets, means=means)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -101,7 +120,7 @@ def adjust(
     retained = 1.0
     if len(steering) > 1 and binary[1]:
         retained = _retained(targets[0] - means[0], fits[int(binary[0])], design)
-    return Adjustment(targets, means, binary, weights, len(design), near_misses[order], settled, retained)
+    return Adjustment(targets, means, binary, weights, design, near_misses[order], settled, retained)
 
 
 def _retained(cause: Floats, fit: Fit, design: Design) -> float:

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, distinct_codes
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount
 from causalfair.inference.mixed.basis import Basis, standardised
 from causalfair.inference.mixed.linear import additive_residuals
 
@@ -30,8 +30,7 @@ def with_level_effects(columns: Sequence[Column], targets: Floats, weights: Floa
     twins, doubtful = [], []
     for column in columns:
         if isinstance(column, Continuous) and column.may_be_codes:
-            codes, count = distinct_codes(column)
-            twin = Categorical(column.name, codes, tuple(map(str, range(count)))).without_unused_levels()
+            twin = _as_levels(column)
             if len(twin.levels) <= np.clip(weights.sum() / 100, *ALWAYS_LEVELS):
                 twins.append(twin)
             else:
@@ -39,9 +38,15 @@ def with_level_effects(columns: Sequence[Column], targets: Floats, weights: Floa
     if doubtful and (basis := Basis.of([*columns, *twins], weights)).size < weights.sum() - 2:
         residuals = additive_residuals(targets[:2], basis, weights)
         for column, twin in doubtful:
-            score = _level_score(residuals, twin.codes, basis.waves + 2, basis.size, weights)
+            score = level_score(residuals, twin.codes, basis.waves + 2, basis.size, weights)
             twins += [twin] * bool(score > _least_score(column, weights))
     return [*columns, *twins]
+
+
+def _as_levels(column: Continuous) -> Categorical:
+    numbers, codes = np.unique(column.values, return_inverse=True)
+    levels = (*(f"{number:.0f}" for number in numbers), *column.marker_labels)
+    return Categorical(column.name, codes + column.markers, levels).without_unused_levels()
 
 
 def _least_score(column: Continuous, weights: Floats) -> float:
@@ -54,7 +59,7 @@ def _least_score(column: Continuous, weights: Floats) -> float:
     return usual
 
 
-def _level_score(residuals: Floats, codes: Codes, spanned: int, terms: int, weights: Floats) -> float:
+def level_score(residuals: Floats, codes: Codes, spanned: int, terms: int, weights: Floats) -> float:
     """A z for level effects that both residuals share, by the analysis of their variance and covariance.
 
     The fit already spans ``spanned`` of the levels' dimensions, among its ``terms``.
@@ -98,7 +103,7 @@ def with_cell_effects(columns: Sequence[Column], targets: Floats, weights: Float
             first.codes * len(second.levels) + second.codes,
             len(first.levels + second.levels) - 1,
         )
-        score = _level_score(residuals, cells, spanned, basis.size, weights)
+        score = level_score(residuals, cells, spanned, basis.size, weights)
         scores[place] = score if np.isfinite(score) else 0
     # Interactions too weak to be told one by one still confound together.
     together = scores.sum() / np.sqrt(len(scores)) > LIKELY_SCORE

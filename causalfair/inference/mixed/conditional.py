@@ -7,11 +7,13 @@ from itertools import combinations
 
 import numpy as np
 
-from causalfair.data.columns import Column, Floats
-from causalfair.inference.corrections import smallest_corrected
+from causalfair.data.columns import Categorical, Floats, distinct_codes, joint_codes
+from causalfair.inference.corrections import COMMON_SHARE, smallest_corrected
 from causalfair.inference.mixed.adjustment import MOST_HEEDED, SHAPES, Adjustment, adjust
 from causalfair.inference.mixed.basis import Basis, stacked, standardised
+from causalfair.inference.mixed.codes import level_score
 from causalfair.inference.mixed.leftovers import bias_allowance
+from causalfair.inference.mixed.matching import Matched, UntestableError, names
 from causalfair.inference.mixed.responses import Response
 from causalfair.inference.mixed.statistics import (
     LEAST_VARIANCE,
@@ -29,13 +31,19 @@ DETERMINED_CLASSES = 0.12  # Shares of variance left unexplained.
 DETERMINED_NUMBERS = 0.05
 MOST_PAIRED_FEATURES = 6
 MOST_PAIRED_CONTRASTS = 24
+LEAST_LEVEL_ROWS = 10
+MISSED_STRATA_SCORE = 2.0
 
-# Shares of the significance level. A family that does not apply gives its share to the others.
-_SHARES = {"mean": 0.73, "by feature": 0.25, "by two features": 0.02, "any pair": 0.2, "all pairs": 0.2}
-
-
-class UntestableError(Exception):
-    """No test would hold its level. The message says why, in words that follow "because"."""
+# The share of the significance level that a common effect gets, by the number of rows: few rows cannot show
+# an effect that varies. The families that apply divide the rest in the proportions below.
+_MEAN_SHARE = ((150, 500), (0.9, COMMON_SHARE))
+_SHARES = {
+    "by feature": 0.25,
+    "by two features": 0.015,
+    "at one level": 0.05,
+    "any pair": 0.15,
+    "all pairs": 0.15,
+}
 
 
 @dataclass(frozen=True)
@@ -45,34 +53,30 @@ class Comparison:
     left: Side
     right: Side
     own: tuple[int, int]
-    basis: Basis
+    matched: Matched
     fit: Adjustment
     bias: Floats
 
     @classmethod
-    def of(
-        cls, first: Response, others: Sequence[Response], given: Sequence[Column], weights: Floats
-    ) -> "Comparison":
-        basis = Basis.of(given, weights)
-        if basis.size > weights.sum() / 2:
-            raise UntestableError(
-                f"{weights.sum():,.0f} rows are too few to adjust for {_names(given)}, "
-                f"which take {basis.size:,} terms"
-            )
-        heeded = _heeded(first, others)
+    def of(cls, matched: Matched) -> "Comparison":
+        first, others, basis, weights = matched.first, matched.others, matched.basis, matched.weights
+        heeded, given = _heeded(first, others), matched.given
         fit, left_places, right_places = _adjust_sides(first, others, basis, weights, heeded)
         left_own, right_own = len(first.targets), sum(len(other.targets) for other in others)
         whole = Side(fit.residuals, _variances(fit, heeded), weights)
         if _determined(fit, left_places[:left_own]) and _determined(fit, right_places[:right_own]):
             raise UntestableError(
-                f"{first.name} and {_names(others)} are both almost determined by {_names(given)}, "
+                f"{first.name} and {names(others)} are both almost determined by {names(given)}, "
                 "so a dependence cannot be told from an error of fit"
             )
         information = fit.residuals[left_places[0]] ** 2 @ weights
         if information < (2 * LEAST_VARIANCE * weights.sum() if first.numeric else 0.5):
-            raise UntestableError(f"there is no overlap: {first.name} is determined by {_names(given)}")
-        bias = bias_allowance(fit, basis, left_places, right_places)
-        return cls(whole.take(left_places), whole.take(right_places), (left_own, right_own), basis, fit, bias)
+            raise UntestableError(f"there is no overlap: {first.name} is determined by {names(given)}")
+        refuse_missed_strata(matched, fit.residuals[[left_places[0], right_places[0]]], fit.terms)
+        bias = bias_allowance(fit, basis, left_places, right_places, given)
+        return cls(
+            whole.take(left_places), whole.take(right_places), (left_own, right_own), matched, fit, bias
+        )
 
     @property
     def spare_rows(self) -> float:
@@ -91,33 +95,65 @@ class Comparison:
     def widening(self) -> float:
         return widening(self.own_bias) / self.deflation
 
+    @cached_property
+    def scores(self) -> Floats:
+        return covariance_scores(self.left, self.right) * self.deflation
+
+    @property
+    def information(self) -> float:
+        """The null variance of the first pair's covariance, in units of the outcome's whole variance."""
+        outcome, weights = self.matched.others[0].targets[0], self.fit.weights
+        variance = self.left.variances[0] * self.right.variances[0] @ weights / self.deflation**2
+        return float(variance / np.cov(outcome, aweights=weights, ddof=0))
+
     def p_value(self, *, signed: bool) -> float:
         """``signed`` says that the first pair of targets is the dependence of chief interest."""
-        each = two_sided(covariance_scores(self.left, self.right) * self.deflation, self.bias).ravel()
-        by_feature, by_two = self.varying_effect
+        each = two_sided(self.scores, self.bias).ravel()
         # Classes fitted one by one lose more freedom together than their terms' count shows.
         joint_rows = self.spare_rows * self.deflation**4
-        families = {
-            "mean": each[0] if signed else np.nan,
-            "by feature": by_feature,
-            "by two features": by_two,
-            "any pair": smallest_of(each[int(signed) :]),
-            "all pairs": omnibus_p_value(self.left, self.right, joint_rows, self.bias),
-        }
-        shares = [share * (1 if signed or "feature" not in name else 0.25) for name, share in _SHARES.items()]
-        return float(smallest_corrected([np.asarray(families[name]) for name in _SHARES], shares))
+        families = np.array(
+            [
+                *self.varying_effect,
+                self.at_one_level,
+                smallest_of(each[int(signed) :]),
+                omnibus_p_value(self.left, self.right, joint_rows, self.bias),
+            ]
+        )
+        shares = np.array([*_SHARES.values()]) * (1 if signed else [0.2, 0.2, 0.2, 1, 1])
+        rest = smallest_corrected(list(families), list(shares))
+        share = np.interp(self.fit.weights.sum(), *_MEAN_SHARE)
+        return float(smallest_corrected([each[0], rest], [share, 1 - share]) if signed else rest)
+
+    @cached_property
+    def level_scores(self) -> list[tuple[Categorical, Floats]]:
+        """The score of the first pair's covariance at each level of each category; 0 where rows are few."""
+        weights, product = self.fit.weights, self.left.residuals[0] * self.right.residuals[0]
+        summed = 1, product, product**2, self.left.variances[0] * self.right.variances[0]
+        found = []
+        for column in self.matched.categories:
+            rows, total, *variances = (np.bincount(column.codes, weights * part) for part in summed)
+            scores = total / np.sqrt(np.maximum(*variances) + 1e-12) * self.deflation
+            found.append((column, scores * (rows >= LEAST_LEVEL_ROWS) * (rows < weights.sum())))
+        return found
+
+    @property
+    def at_one_level(self) -> float:
+        """The p-value of an effect that is confined to one level of one category."""
+        scores = np.concatenate([[], *(scores for _, scores in self.level_scores)])
+        return smallest_of(two_sided(scores[scores != 0], self.bias[0, 0]))
 
     @cached_property
     def varying_effect(self) -> tuple[float, float]:
         """P-values for an effect that differs across one split of the rows, and across two."""
-        weights, ranks = self.fit.weights, [feature.rank - 0.5 for feature in self.basis.ranked]
+        basis = self.matched.basis
+        weights, ranks = self.fit.weights, [feature.rank - 0.5 for feature in basis.ranked]
         halves, middles = [np.sign(rank) for rank in ranks], [np.sign(np.abs(rank) - 0.25) for rank in ranks]
         splits = stacked(
-            [standardised(s, weights) for s in (*halves, *self.basis.memberships, *middles)], len(weights)
+            [standardised(s, weights) for s in (*halves, *basis.memberships, *middles)], len(weights)
         )
         if not len(splits):
             return np.nan, np.nan
-        priority = np.repeat([1, 0.3, 0.15], [len(halves), len(self.basis.memberships), len(middles)])
+        priority = np.repeat([1, 0.3, 0.15], [len(halves), len(basis.memberships), len(middles)])
         paired = splits[:MOST_PAIRED_CONTRASTS]
         # The fit takes less from a weighted sum than from the plain one, which lies in its span.
         single, double = (
@@ -127,16 +163,26 @@ class Comparison:
         by_feature = smallest_corrected(list(single[:, 0]), list(priority))
         return float(by_feature), smallest_of(double[np.triu_indices(len(paired), 1)])
 
-    def overlaps(self, first: Response) -> tuple[float, float]:
-        """The share of rows with a like case in another group: overall, and in the worst group."""
-        if first.numeric:
-            return 1.0, 1.0
-        weights, members = self.fit.weights, first.targets
+    def compared(self) -> Floats:
+        """For each matched row, 1 if it has a like case in another group, or else 0."""
+        if self.matched.first.numeric:
+            return np.ones(len(self.fit.weights))
+        weights, members = self.fit.weights, self.matched.first.targets
         chances = members - self.left.residuals
         members, chances = (np.vstack([1 - part.sum(axis=0), part]) for part in (members, chances))
-        sizes = members @ weights
-        compared = (members * comparable(chances, sizes[:, None] / weights.sum(), MOST_ODDS)) @ weights
-        return float(compared.sum() / sizes.sum()), float((compared / sizes).min())
+        shares = members @ weights[:, None] / weights.sum()
+        return np.asarray((members * comparable(chances, shares, MOST_ODDS)).sum(axis=0))
+
+
+def refuse_missed_strata(matched: Matched, residuals: Floats, terms: int) -> None:
+    """Where people in one exact stratum share both residuals, only the strata can be trusted."""
+    if matched.discrete and not matched.basis.saturated:
+        strata, examples = joint_codes(
+            [distinct_codes(column) for column in matched.given], len(matched.weights)
+        )
+        spanned = min(terms, len(examples) - 1)
+        if level_score(residuals, strata, spanned, terms, matched.weights) > MISSED_STRATA_SCORE:
+            raise UntestableError("the features act together in ways that the regression misses")
 
 
 def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Floats:
@@ -147,7 +193,7 @@ def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Fl
 def _heeded(first: Response, others: Sequence[Response]) -> int:
     """Each heeded class costs a logistic fit. Among many features, the first side's fit matters most."""
     if len(others) == 1:
-        return MOST_HEEDED
+        return 2 if first.single and others[0].graded else MOST_HEEDED
     return 2 if first.single and len(others) > 3 else MOST_HEEDED // 2
 
 
@@ -161,7 +207,11 @@ def _adjust_sides(
     # The search heeds the first targets only, so the two sides take turns.
     order = np.argsort(np.concatenate([np.arange(len(first.targets)), np.arange(len(right))]), kind="stable")
     left_places, right_places = (part.tolist() for part in np.split(np.argsort(order), [len(first.targets)]))
-    numbers = [place for place, other in zip(right_places, others, strict=False) if other.numeric]
+    numbers = [
+        place
+        for place, other in zip(right_places, others, strict=False)
+        if other.numeric and not other.graded
+    ]
     shaped = left_places[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
     fit = adjust(np.array([*first.targets, *right])[order], basis, weights, heeded, shaped)
     shapes, left_shapes = list(range(len(order), len(fit.targets))), SHAPES * first.numeric
@@ -185,8 +235,3 @@ def _determined(fit: Adjustment, places: list[int]) -> bool:
     # A number can be well explained and still noisy. Errors of fit show in the terms that they attract.
     attracted = np.sum(fit.near_misses[places[0]] ** 2) > 100
     return bool(unexplained < (DETERMINED_NUMBERS if attracted else 20 * LEAST_VARIANCE))
-
-
-def _names(columns: Sequence[Column] | Sequence[Response]) -> str:
-    names = [column.name for column in columns]
-    return ", ".join(names) if len(names) <= 5 else f"{', '.join(names[:4])} and {len(names) - 4} more"

@@ -7,34 +7,51 @@ import numpy as np
 from causalfair.data.columns import Floats
 from causalfair.data.estimate import Estimate, standard_normal_draws
 from causalfair.inference.discrete.noncentral import noncentrality
-from causalfair.inference.evidence import (
-    Options,
-    Scale,
-    doubt_about_ratios,
-    doubt_about_size,
-)
+from causalfair.inference.evidence import Options, doubt_about_ratios
+from causalfair.inference.influence import student_draws
 from causalfair.inference.mixed.adjustment import Adjustment
 from causalfair.inference.mixed.statistics import LEAST_VARIANCE, Association, Side
 
+_OVERLAP_WEIGHTED = "overlap-weighted difference of residuals"
 
-def adjusted_gap(
-    group: Side, outcome: Side, widening: float, options: Options, fit: Adjustment | None = None
-) -> Estimate:
+
+def gap_in_rates(group: Side, outcome: Side, widening: float, options: Options, fit: Adjustment) -> Estimate:
     """The gap in rates, weighted by overlap: within strata this is the Mantel-Haenszel difference."""
     (first,), (second,), weights = group.residuals, outcome.residuals, group.weights
-    retained, hidden = (fit.retained, fit.hidden_gap) if fit else (1.0, 0.0)
-    information = retained * first**2 @ weights
+    information = fit.retained * first**2 @ weights
     gap = first * second @ weights / information
-    observed = (first * (second - retained * gap * first)) ** 2 @ weights
+    observed = (first * (second - fit.retained * gap * first)) ** 2 @ weights
     expected = group.variances[0] * outcome.variances[0] @ weights
-    error = np.hypot(widening * np.sqrt(max(observed, expected) + 0.25) / information, hidden)
+    error = np.hypot(widening * np.sqrt(max(observed, expected) + 0.25) / information, fit.hidden_gap)
     draws = np.clip(gap + error * standard_normal_draws(options.draws, options.rng()), -1, 1)
-    return Estimate(np.clip(gap, -1, 1), draws, "overlap-weighted difference of residuals; normal interval")
+    return Estimate(np.clip(gap, -1, 1), draws, f"{_OVERLAP_WEIGHTED}; normal interval")
 
 
-def doubt_about_adjusted_ratios(gap: Estimate, group: Side, outcome: Floats) -> str:
-    overlap_weights = np.abs(group.residuals[0]) * group.weights
-    rate, half_gaps = outcome @ overlap_weights / overlap_weights.sum(), np.array(gap.interval()) / 2
+def gap_in_amounts(fit: Adjustment, widening: float, options: Options) -> Estimate:
+    """The same for a fit whose second target is in the outcome's unit."""
+    (first, second), weights = fit.residuals[:2], fit.weights
+    information = first**2 @ weights
+    gap = first * second @ weights / information
+    noise = (second - gap * first) ** 2
+    variance = max(first**2 * noise @ weights, information * np.average(noise, weights=weights))
+    # The few members of a small group supply most of the variance, and so limit the degrees of freedom.
+    freedom = min(weights.sum() - fit.terms, information**2 / (first**4 @ weights)) - 1
+    errors = (
+        widening
+        * np.sqrt(variance)
+        / information
+        * student_draws(max(freedom, 1), options.draws, options.rng())
+    )
+    return Estimate(gap, gap + errors, f"{_OVERLAP_WEIGHTED}; Student's t")
+
+
+def adjusted_rate(group: Side, outcome: Floats) -> float:
+    """The mean of the two groups' favourable rates, weighted by overlap."""
+    return float(np.average(outcome, weights=np.abs(group.residuals[0]) * group.weights))
+
+
+def doubt_about_adjusted_ratios(gap: Estimate, rate: float) -> str:
+    half_gaps = np.array(gap.interval()) / 2
 
     def ratios(middle: float, halves: Floats) -> tuple[float, float]:
         low, high = np.sort((middle - halves) / np.maximum(middle + halves, 1e-12))
@@ -43,14 +60,9 @@ def doubt_about_adjusted_ratios(gap: Estimate, group: Side, outcome: Floats) -> 
     return doubt_about_ratios(ratios(rate, half_gaps), ratios(1 - rate, -half_gaps))
 
 
-def doubt_about_hidden_effects(effect: Estimate, scale: Scale, options: Options) -> str:
+def in_parts(effect: Estimate) -> Estimate:
     """For an effect that seems to vary with a feature: each part is far less sure than the whole."""
-    parts = replace(effect, draws=effect.value + 2.5 * (effect.draws - effect.value))
-    if doubt_about_size(parts, scale, options):
-        return (
-            "there are signs of opposite effects in different parts of the data, which an average would hide"
-        )
-    return ""
+    return replace(effect, draws=effect.value + 2.5 * (effect.draws - effect.value))
 
 
 def partial_correlation(left: Side, right: Side, widening: float, options: Options) -> Estimate:

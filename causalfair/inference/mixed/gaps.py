@@ -1,21 +1,24 @@
-"""The explained and unexplained parts of a gap, given continuous explainable features."""
+"""The explained and unexplained parts of a gap, by regression on the explainable features."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, logit, stdtrit
 
-from causalfair.data.columns import Categorical, Column, Floats, distinct_codes, joint_codes
-from causalfair.data.estimate import DRAWS, Estimate, standard_normal_draws
-from causalfair.errors import DataError
+from causalfair.data.columns import Categorical, Column, Floats, any_unknown
+from causalfair.data.estimate import Z_95, Estimate
 from causalfair.inference.evidence import GapSplit
+from causalfair.inference.influence import Linearized, joint_draws, mean_of
 from causalfair.inference.mixed.adjustment import Adjustment, adjust
 from causalfair.inference.mixed.basis import Basis
-from causalfair.inference.mixed.conditional import MOST_ODDS, comparable
+from causalfair.inference.mixed.conditional import MOST_ODDS, comparable, refuse_missed_strata
 from causalfair.inference.mixed.leftovers import bias_allowance
 from causalfair.inference.mixed.linear import Design
+from causalfair.inference.mixed.matching import Matched, UntestableError
 from causalfair.inference.mixed.rows import canonical_rows
 from causalfair.inference.mixed.statistics import widening
 from causalfair.inference.threads import one_thread
@@ -26,53 +29,44 @@ LIKE_CASES = 5  # A row is unmatched where the other group is too thin to be exp
 
 @one_thread()
 def gap_split(
-    sensitive: Column,
+    sensitive: Categorical,
     outcome: Column,
     given: Sequence[Column],
-    weights: NDArray[Any],
-    *,
-    draws: int = DRAWS,
-    seed: int = 0,
+    counts: NDArray[Any],
+    gap: Estimate,
+    rng: np.random.Generator,
 ) -> GapSplit:
-    """Split the gap in mean outcome, the second group's less the first's, into parts that add up."""
-    (sensitive, outcome, *given), weights, _ = canonical_rows([sensitive, outcome, *given], weights)
-    group, values = _numbers(sensitive), _numbers(outcome)
-    unit = 1.0 if isinstance(outcome, Categorical) else float(np.ptp(values)) / 8 or 1.0
-    values = (values - (0 if isinstance(outcome, Categorical) else values.min())) / unit
-    members = np.array([1 - group, group])
-    raw, raw_influence = _gap(values, members, weights)
-    basis, rng = Basis.of(given, weights), np.random.default_rng(seed)
-
-    def estimates(parts: list[float], influences: list[Floats]) -> list[Estimate]:
-        spread = _joint_draws(np.array(influences), weights, draws, rng)
-        return [Estimate(unit * v, unit * (v + d), METHOD) for v, d in zip(parts, spread, strict=True)]
-
-    matched = np.zeros_like(members)
-    if basis.size <= weights.sum() / 2:
-        fit = adjust(np.array([group, values]), basis, weights)
-        matched = members * _has_like_cases(fit, basis, given, members)
-    if (matched @ weights).min() < LIKE_CASES:
-        undefined = Estimate(np.nan, np.full(draws, np.nan), METHOD, "too few people have a like case")
-        return GapSplit(undefined, undefined, estimates([raw], [raw_influence])[0], 0.0)
-
-    within, within_influence = _gap(values, matched, weights)
-    unexplained, influence = _unexplained(fit, basis, matched)
-    hidden = fit.hidden_gap / np.sqrt(influence**2 @ weights + 1e-30)
-    influence *= np.hypot(widening(bias_allowance(fit, basis, [0], [1]).item()), hidden)
-    explained_part, unexplained_part, unmatched_part = estimates(
-        [within - unexplained, unexplained, raw - within],
-        [within_influence - influence, influence, raw_influence - within_influence],
+    """Split the gap in mean outcome into parts that add up to it in every draw."""
+    (first, outcome, *given), weights, _ = canonical_rows([sensitive, outcome, *given], counts)
+    group, values = (
+        column.codes.astype(float) if isinstance(column, Categorical) else column.values
+        for column in (first, outcome)
     )
-    overlap = float(matched.sum(axis=0) @ weights / weights.sum())
-    return GapSplit(explained_part, unexplained_part, unmatched_part, overlap)
-
-
-def _numbers(column: Column) -> Floats:
-    if isinstance(column, Categorical) and len(column.levels) == 2:
-        return column.codes.astype(float)
-    if isinstance(column, Categorical) or np.isnan(column.values).any():
-        raise DataError(f"A gap needs column {column.name!r} to hold two values, or a number in every row.")
-    return column.values
+    reference = mean_of(values, group, weights)
+    whole = reference - mean_of(values, 1 - group, weights)
+    compared = np.zeros(len(weights))
+    within = unexplained = Linearized(np.nan, compared)
+    known = np.flatnonzero(~any_unknown(given, len(weights)))
+    if not given or np.ptp(values) == 0:
+        compared, within, unexplained = compared + 1, whole, whole
+    else:
+        with suppress(UntestableError):
+            *sides, features = first.take(known), [outcome.take(known)], [c.take(known) for c in given]
+            matched = Matched.of(*sides, features, weights[known])
+            rows = known[matched.rows]
+            compared[rows], part = _unexplained(matched, values[rows])
+            within = mean_of(values, group * compared, weights) - mean_of(
+                values, (1 - group) * compared, weights
+            )
+            unexplained = Linearized(part.value, np.bincount(rows, part.influence, len(weights)))
+    parts = [whole, within - unexplained, unexplained, whole - within if compared.any() else whole, reference]
+    note = "too few people have a like case"
+    _, *estimates = (
+        Estimate(part.value, draws, METHOD, note if np.isnan(part.value) else "")
+        for part, draws in zip(parts, joint_draws(parts, gap.draws, weights, rng), strict=True)
+    )
+    explained, rest, unmatched, mean = estimates
+    return GapSplit(explained, rest, unmatched, float(compared @ weights / weights.sum()), mean)
 
 
 def _tempered_chances(fit: Adjustment) -> Floats:
@@ -84,10 +78,10 @@ def _tempered_chances(fit: Adjustment) -> Floats:
     return np.asarray(expit(logit(share) + shrinkage * (logit(chances) - logit(share))))
 
 
-def _has_like_cases(fit: Adjustment, basis: Basis, given: Sequence[Column], members: Floats) -> Floats:
+def _has_like_cases(fit: Adjustment, matched: Matched, members: Floats) -> Floats:
     weights = fit.weights
-    if basis.saturated:
-        strata, _ = joint_codes([distinct_codes(column) for column in given], len(weights))
+    if matched.basis.saturated:
+        strata = matched.basis.duplicates
         first, second = (np.bincount(strata, group * weights) > 0 for group in members)
         return np.asarray((first & second)[strata], dtype=float)
     chances, sizes = _tempered_chances(fit), members @ weights
@@ -97,16 +91,23 @@ def _has_like_cases(fit: Adjustment, basis: Basis, given: Sequence[Column], memb
     return np.asarray(alike * (alike * fit.residuals[0] ** 2 @ weights >= LIKE_CASES / 2))
 
 
-def _gap(values: Floats, members: Floats, weights: Floats) -> tuple[float, Floats]:
-    """The difference of two groups' means, and each row's influence on it."""
-    shares = members / (members @ weights)[:, None]
-    means = shares @ (values * weights)
-    first, second = shares * (values - means[:, None])
-    return float(means[1] - means[0]), second - first
+def _unexplained(matched: Matched, values: Floats) -> tuple[Floats, Linearized]:
+    """The rows that have like cases, and the local gap averaged over each group and then over the two."""
+    basis, weights, (outcome,) = matched.basis, matched.weights, matched.others
+    fit = adjust(np.array([matched.first.targets[0], outcome.targets[0]]), basis, weights)
+    refuse_missed_strata(matched, fit.residuals, fit.terms)
+    members = np.array([1 - fit.targets[0], fit.targets[0]])
+    alike = _has_like_cases(fit, matched, members)
+    if (members * alike @ weights).min() < LIKE_CASES:
+        raise UntestableError("there is no overlap")
+    bias = bias_allowance(fit, basis, [0], [1], matched.given).item()
+    gap = _doubly_robust(fit.in_unit(1, values) if outcome.numeric else fit, basis, members * alike)
+    hidden = fit.hidden_gap / np.sqrt(gap.influence**2 @ weights + 1e-30)
+    few_rows = stdtrit(weights.sum() - fit.terms, 0.975) / Z_95
+    return alike, replace(gap, influence=gap.influence * np.hypot(widening(bias) * few_rows, hidden))
 
 
-def _unexplained(fit: Adjustment, basis: Basis, matched: Floats) -> tuple[float, Floats]:
-    """The local gap averaged over each group and then over the two, and each row's influence on it."""
+def _doubly_robust(fit: Adjustment, basis: Basis, matched: Floats) -> Linearized:
     weights, rows = fit.weights, fit.weights.sum()
     (group, _), (chance, _), (group_residual, outcome_residual) = fit.targets, fit.means, fit.residuals
     local = _local_gaps(fit, basis)
@@ -121,7 +122,7 @@ def _unexplained(fit: Adjustment, basis: Basis, matched: Floats) -> tuple[float,
     balance = np.minimum(density / own_chance, np.where(group == 1, *sizes[::-1] ** -0.5))
     correction = (2 * group - 1) * balance * residual
     influence = correction * rows / (rows - fit.terms) + (shares * (local - averages[:, None])).mean(axis=0)
-    return float(averages.mean() + correction @ weights) / fit.retained, influence / fit.retained
+    return Linearized(float(averages.mean() + correction @ weights) / fit.retained, influence / fit.retained)
 
 
 def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:
@@ -133,9 +134,3 @@ def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:
     curvature = design.curvature(group_residual**2 * fit.weights, np.array([1e-6] + [10.0] * len(factors)))
     slope = design.products((group_residual * outcome_residual * fit.weights)[None])
     return np.asarray(design.combine(curvature.solve(slope.T).T)[0])
-
-
-def _joint_draws(influences: Floats, weights: Floats, draws: int, rng: np.random.Generator) -> Floats:
-    spreads, axes = np.linalg.eigh((influences * weights) @ influences.T)
-    deviates = np.array([standard_normal_draws(draws, rng) for _ in spreads])
-    return np.asarray(axes * np.sqrt(np.maximum(spreads, 0)) @ deviates)

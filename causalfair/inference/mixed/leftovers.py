@@ -1,12 +1,14 @@
 """How far confounding that both fits missed may have moved a score."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from causalfair.data.columns import Floats
+from causalfair.data.columns import Column, Floats
 from causalfair.inference.mixed.adjustment import Adjustment
 from causalfair.inference.mixed.basis import Basis
+from causalfair.inference.mixed.neighbours import missed_pattern
 from causalfair.inference.mixed.statistics import plain_correlations
 
 CHANCE_FINDS = 5.0  # The product of scores that one term found by chance contributes.
@@ -15,19 +17,26 @@ CHANCE_FINDS = 5.0  # The product of scores that one term found by chance contri
 UNSEEN_PER_SEEN = (0.8, 4.0)
 SLOW_DECAY = 0.5
 UNSETTLED = 1.5  # The factor on the allowance when the search was still finding terms as it stopped.
+SUSPECT_SCORE = 1.5  # Below this z nothing is about to be found, so the search for neighbours is spared.
 MOST_AXES = 8
 ROWS_PER_CELL = (4, 12, 48)
 PLAIN_SCORE = 3.5  # Of a covariance between neighbours, beyond what the many grids give by chance.
 
 
-def bias_allowance(fit: Adjustment, basis: Basis, left: list[int], right: list[int]) -> Floats:
+def bias_allowance(
+    fit: Adjustment, basis: Basis, left: list[int], right: list[int], given: Sequence[Column] = ()
+) -> Floats:
     """In standard errors, for each (left target, right target)."""
     shared = _shared_structure(fit, left, right)
     seen = np.maximum(shared - CHANCE_FINDS, 0) / np.sqrt(fit.weights.sum())
     least, most = UNSEEN_PER_SEEN
     unseen = np.minimum(least + SLOW_DECAY * seen**2, most) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
-    return np.asarray(np.maximum(unseen, _between_neighbours(first, second, basis, fit)))
+    bias = _between_neighbours(first, second, basis, fit)
+    own = first * second
+    if not basis.saturated and (own @ fit.weights) ** 2 > SUSPECT_SCORE**2 * own**2 @ fit.weights:
+        bias = max(bias, missed_pattern(first, second, given, fit.weights).bias)
+    return np.asarray(np.maximum(unseen, bias))
 
 
 def _shared_structure(fit: Adjustment, left: list[int], right: list[int]) -> Floats:

@@ -38,6 +38,7 @@ def missed_pattern(
     first: Floats, second: Floats, columns: Sequence[Column], weights: Floats, block: int = BLOCK
 ) -> MissedPattern:
     """Pair each person's first residual with the second residuals of the people nearest in the columns."""
+    columns = list({column.name: column for column in reversed(columns)}.values())  # Without twins.
     point, example = joint_codes([distinct_codes(column) for column in columns], len(weights))
     sizes = np.bincount(point, weights).astype(float)
     if len(sizes) < 2 or sizes.sum() <= 2 * NEIGHBOURS:

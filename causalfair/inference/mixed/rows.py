@@ -14,6 +14,7 @@ from causalfair.data.columns import (
     Continuous,
     Floats,
     distinct_codes,
+    is_sided,
     joint_codes,
 )
 
@@ -51,10 +52,6 @@ def _with_canonical_labels(columns: Sequence[Column], weights: NDArray[Any]) -> 
         np.add.at(digest, codes, content * counts)
         relabelled.append(_reordered(column, np.lexsort((digest, -total))))
     return relabelled
-
-
-def is_sided(column: Column) -> bool:
-    return isinstance(column, Categorical) and column.sided
 
 
 def _reordered(column: Column, order: Codes) -> Column:

@@ -15,8 +15,8 @@ from causalfair.data.kinds import KINDS, Independence, check_kind
 from causalfair.data.limits import MAX_DISTINCT_ROWS, refuse_past
 from causalfair.data.progress import progress
 from causalfair.errors import CausalFairError, GraphError, listing, suggestion
-from causalfair.inference.corrections import holm
 from causalfair.inference.evidence import Options, verdicts
+from causalfair.inference.prejudice import corrected
 from causalfair.inference.threads import one_thread
 from causalfair.jobs.studies.findings import SCALES, Questions
 from causalfair.jobs.studies.samplers import RowSampler, TableSampler, table_sampler
@@ -36,7 +36,7 @@ class Batch:
 
     sampler: RowSampler | TableSampler
     truths: Sequence[tuple[float, int]]
-    as_audit: bool
+    as_audit: FairnessGraph | None  # The graph whose audit's correction applies, if one does.
     size: int
     replicates: int
     number: int
@@ -45,7 +45,10 @@ class Batch:
         options = self.sampler.questions.options
         rng = np.random.default_rng([options.seed, self.size, self.number])
         found = self.sampler.findings(self.size, self.replicates, rng)
-        p_values = holm(found["p_value"]) if self.as_audit else found["p_value"]
+        p_values = found["p_value"]
+        if self.as_audit is not None:
+            claims, information = self.sampler.questions.claims, found["information"][:, None]
+            p_values = corrected(self.as_audit, claims, p_values[:, None], information)[:, 0]
         decided = verdicts(p_values, found["shown_small"], options.significance)
         return [
             Tally.of(column, verdict, np.where(column["scale"] == scale, truth, np.nan))
@@ -108,7 +111,14 @@ class Experiment:
         truths = [*map(self.true_effect, self.questions.claims)]
         truths += [(self.true_indices[name], -1) for name in self.questions.indices]
         for number, start in enumerate(range(0, replicates, sampler.batch)):
-            yield Batch(sampler, truths, self.as_audit, size, min(sampler.batch, replicates - start), number)
+            yield Batch(
+                sampler,
+                truths,
+                self.model.graph if self.as_audit else None,
+                size,
+                min(sampler.batch, replicates - start),
+                number,
+            )
 
 
 def run(points: Sequence[tuple[Experiment, int]], replicates: int, workers: int | None) -> list[list[Tally]]:

@@ -15,6 +15,7 @@ from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError
 from causalfair.inference.discrete.latent import FeatureComparison, compare_features
 from causalfair.inference.discrete.outcome import OutcomeComparison, compare_outcomes
+from causalfair.inference.dispatch import DECISIVE, compares_amounts, oriented, strata_are_wasteful
 from causalfair.inference.evidence import LEAST_OVERLAP, SMALL_GROUP, Evidence, Options, Scale
 from causalfair.inference.independence import weigh
 from causalfair.inference.indices import indices_of
@@ -23,13 +24,17 @@ from causalfair.inference.priors import Priors
 
 SCALES = get_args(Scale)
 _FINDING = np.dtype(
-    [*((name, float) for name in ("p_value", "value", "low", "high")), ("shown_small", bool), ("scale", int)]
+    [
+        *((name, float) for name in ("p_value", "value", "low", "high", "information")),
+        ("shown_small", bool),
+        ("scale", int),
+    ]
 )
 
 
 def nothing_found(replicates: int, questions: int) -> np.ndarray:
     """Records ``(replicate, question)``, as they stand for data that could not be tested."""
-    return np.full((replicates, questions), np.array((*[np.nan] * 4, False, -1), _FINDING))
+    return np.full((replicates, questions), np.array((*[np.nan] * 4, 0, False, -1), _FINDING))
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Questions:
             estimates = indices_of(dataset, options, Priors()).estimates if self.indices else {}
             for place, name in enumerate(self.indices, len(self.claims)):
                 if name in estimates:
-                    found[place] = (np.nan, estimates[name].value, *estimates[name].interval(), False, -1)
+                    found[place] = (np.nan, estimates[name].value, *estimates[name].interval(), 0, False, -1)
         return found
 
     def of_tables(self, cells: Dataset, counts: Codes) -> np.ndarray:
@@ -68,6 +73,7 @@ class Questions:
             figures = comparison.effect, *comparison.interval
             column["value"], column["low"], column["high"] = np.where(tested, figures, np.nan)
             on_gap = isinstance(comparison, OutcomeComparison)
+            column["information"] = getattr(comparison, "information", 0) * on_gap
             column["scale"] = SCALES.index("gap" if on_gap else "Cramér's V")
             for table in np.flatnonzero(_needs_more_care(cells, counts, claim, comparison)):
                 dataset = replace(cells, weights=counts[table]).take(counts[table] > 0)
@@ -78,21 +84,30 @@ class Questions:
 def _needs_more_care(
     cells: Dataset, counts: Codes, claim: Independence, comparison: OutcomeComparison | FeatureComparison
 ) -> np.ndarray:
-    """The tables that an audit treats apart: sparse in several features, or about to clear a rare value."""
+    """The tables that an audit treats apart: by regression, as sparse, or about to clear a rare value."""
     if len(claim.others) > 1:
         return comparison.least_overlap < LEAST_OVERLAP
+    regressed = np.zeros(len(counts), dtype=bool)
+    if claim.others == (cells.graph.outcome,):
+        given = cells.categorical(claim.given)
+        strata = np.count_nonzero(tabulated(counts, given, [])[0], axis=1)
+        settled = (comparison.p_value <= DECISIVE) | comparison.shown_small
+        regressed = compares_amounts(cells) | (
+            strata_are_wasteful(given, strata, counts.sum(axis=1)) & ~settled
+        )
     if isinstance(comparison, OutcomeComparison):
-        return np.zeros(len(counts), dtype=bool)
+        return regressed
     sides = [name for name in (claim.first, *claim.others) if name not in cells.features]
     fewest = [tabulated(counts, [], [side])[0].min(axis=(1, 2)) for side in cells.categorical(sides)]
-    return np.asarray(comparison.shown_small & (np.min(fewest, axis=0) < SMALL_GROUP * counts.sum(axis=1)))
+    rare = np.min(fewest, axis=0) < SMALL_GROUP * counts.sum(axis=1)
+    return np.asarray(regressed | (comparison.shown_small & rare))
 
 
 def _finding(evidence: Evidence) -> tuple[Any, ...]:
     effect = evidence.effect
     figures = (np.nan,) * 3 if effect is None else (effect.value, *effect.interval())
     p_value = np.nan if evidence.p_value is None else evidence.p_value
-    return p_value, *figures, not evidence.doubt, SCALES.index(evidence.scale)
+    return p_value, *figures, evidence.information, not evidence.doubt, SCALES.index(evidence.scale)
 
 
 def _compare(
@@ -102,9 +117,8 @@ def _compare(
     given = cells.categorical(claim.given)
     if len(others) == 1 and first.sided and others[0].sided:
         return compare_outcomes(*tabulated(counts, given, [first, *others]), tolerance)
-    if len(others) == 1 and 1 < len(others[0].levels) < len(first.levels):
-        first, others = others[0], [first]
-    tables, columns = tabulated(counts, [*given, *others], [first])
+    group, features = oriented(first, others)
+    tables, columns = tabulated(counts, [*given, *features], [group])
     return compare_features(tables, columns[len(given) :], columns[: len(given)])
 
 

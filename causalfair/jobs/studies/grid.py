@@ -47,7 +47,7 @@ def study(
         dials: Values for the functions' arguments, as in ``{"direct": [0, 0.1]}``. All combinations are run.
         indices: Indices whose bias and coverage are wanted too. Each data set is then handled by itself.
         power: Also find the records needed to detect each kind this often.
-        as_audit: Decide as ``audit`` does, by Holm's method over all its tests, not as ``prejudice_test``.
+        as_audit: Decide as ``audit`` does, with its correction for several tests, not as ``prejudice_test``.
         workers: Processes, or -1 for all cores. By default, what ``joblib.parallel_config`` says, or one.
     """
     options = Options(significance, tolerance, seed=seed)

@@ -88,6 +88,6 @@ def table_sampler(questions: Questions, network: Network, most_cells: int) -> Ta
             joint = exact.marginal(network, graph.nodes)
             possible = np.nonzero(joint)
             labels = to_frame(graph, network, dict(zip(graph.nodes, possible, strict=True)))
-            cells = encode(labels, graph.replace(categorical=graph.columns), keep_rows=True)
+            cells = encode(labels, graph, keep_rows=True)
             return TableSampler(questions, labels, joint[possible] / joint.sum(), cells)
     return None
