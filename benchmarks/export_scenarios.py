@@ -1,4 +1,4 @@
-"""Simulated S and Y on features as payrolls and exports hold them, with the model that an expert would fit."""
+"""Simulated S and Y on features as payrolls and exports hold them, and the model an expert would fit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +25,13 @@ def staff(rows, rng):
         }
     )
     return features, pd.get_dummies(features, drop_first=True, dtype=float)
+
+
+def careers(rows, rng):
+    """The same, acting through a square, a logarithm and a product."""
+    features, _ = staff(rows, rng)
+    terms = (features.age - 45) ** 2, np.log1p(features.tenure), (features.grade - 3.5) * (features.age - 43)
+    return features, pd.concat([*terms, features.grade], axis=1, ignore_index=True)
 
 
 def ratings(rows, rng):
@@ -89,7 +96,9 @@ def blank_at_random(frame, rng):
 
 def blank_after_refusal(frame, rng):
     refused = frame.y < frame.y.mean()
-    return frame.assign(tenure=frame.tenure.mask(rng.random(len(frame)) < 0.03 + 0.3 * refused * (frame.s == "M")))
+    return frame.assign(
+        tenure=frame.tenure.mask(rng.random(len(frame)) < 0.03 + 0.3 * refused * (frame.s == "M"))
+    )
 
 
 def blank_with_age(frame, rng):
@@ -124,7 +133,9 @@ class Export:
     def graph(self, frame):
         favorable = 1 if self.outcome is decision else None
         features = [name for name in frame if name not in ("s", "y")]
-        return FairnessGraph(outcome="y", favorable=favorable, sensitive="s", protected="F", explainable=features)
+        return FairnessGraph(
+            outcome="y", favorable=favorable, sensitive="s", protected="F", explainable=features
+        )
 
     def expert_p_value(self, frame, design):
         """Least squares, on logarithms for pay, or the logistic likelihood ratio, with the true terms."""
@@ -143,6 +154,8 @@ POWER = {
     "staff, pay": Export(staff, pay),
     "staff, decision": Export(staff),
     "staff, marks": Export(staff, mark),
+    "careers, pay": Export(careers, pay),
+    "careers, decision": Export(careers),
     "ratings, decision": Export(ratings),
     "ratings, pay": Export(ratings, pay),
     "words, decision": Export(words),

@@ -14,11 +14,11 @@ from causalfair.data.columns import (
     any_unknown,
     as_amount,
     distinct_codes,
-    joint_codes,
 )
 from causalfair.data.dataset import Dataset
 from causalfair.inference.discrete.latent import compare_features
 from causalfair.inference.evidence import NotCompared
+from causalfair.inference.mixed.rows import canonical_rows
 
 _UNEQUAL_RECORDING = 0.05  # The p-value at which the groups' shares of missing outcomes differ.
 _MOST_BINS = 20
@@ -90,7 +90,7 @@ def _classes(column: Column, weights: Codes, bins: int) -> Codes:
 
 def _thinned(dataset: Dataset, kept: Floats) -> Dataset:
     """This share of each row's people, rounded systematically so that no random number is drawn."""
-    key, _ = joint_codes([distinct_codes(column) for column in dataset.columns.values()], len(kept))
+    *_, key = canonical_rows(list(dataset.columns.values()), dataset.weights)
     order = np.argsort(key, kind="stable")
     running = np.floor(np.cumsum((dataset.weights * kept)[order]) + 0.5)
     weights = np.empty_like(dataset.weights)

@@ -101,7 +101,10 @@ def audit_groups(
     into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
     """
     options, priors = Options(significance, tolerance, draws, seed, min_cell), check_priors(priors)
-    dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed)
+    listed = (
+        graph.protected + graph.unprotected + graph.replace(protected=reference, unprotected=None).protected
+    )
+    dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed, listed=listed)
     (sensitive,) = dataset.categorical([graph.sensitive])
     refuse_past(
         MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=."

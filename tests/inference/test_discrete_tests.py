@@ -143,10 +143,11 @@ def test_no_overlap_is_inconclusive():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(4, size=(200, 12))).add_prefix("z")
     frame["s"] = frame["y"] = frame["copy"] = rng.integers(2, size=200)
-    for features in (list(frame)[:12], ["copy"]):
-        test = cf.prejudice_test(frame, graph(explainable=features), "direct")
-        assert (test.verdict, test.p_value, test.overlap) == ("inconclusive", None, 0)
-        assert "overlap" in test.reason
+    test = cf.prejudice_test(frame, graph(explainable=["z0", "copy"]), "direct")
+    assert (test.verdict, test.p_value, test.overlap) == ("inconclusive", None, 0)
+    assert "overlap" in test.reason
+    # One person in each stratum is only sparse: the groups' features are alike.
+    assert cf.prejudice_test(frame, graph(explainable=list(frame)[:12]), "direct").verdict == "detected"
 
 
 def test_a_group_mostly_without_like_cases_is_not_cleared():
@@ -180,7 +181,10 @@ def test_opposite_gaps_in_many_strata_are_not_cleared(gap, rows, least, most):
 )
 def test_a_small_association_does_not_clear_a_tiny_group_or_a_rare_benefit(counts, roles):
     cells = pd.DataFrame(counts).rename_axis(index="s", columns="y").stack().reset_index(name="n")
-    test = cf.prejudice_test(cells, graph(**roles), "indirect", counts="n")
+    assert cf.prejudice_test(cells, graph(**roles), "indirect", counts="n").verdict == "inconclusive"
+    if "continuous" in roles:
+        return
+    test = cf.prejudice_test(cells, graph(**roles, categorical="y"), "indirect", counts="n")
     assert test.effect.interval()[1] < 0.1
     assert test.verdict == "inconclusive"
     assert "% of the rows have" in test.reason

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.multitest import multipletests
 
 import causalfair as cf
+from causalfair.data.kinds import FAMILIES
 
 GRAPH = cf.FairnessGraph(
     outcome="y", favorable=1, sensitive="s", protected=0, explainable=["e"], unexplainable=["u"]
@@ -52,28 +53,34 @@ def test_without_edges_causation_assumes_nothing(applicants, admissions):
 
 
 def test_fair_data_are_seldom_accused():
-    accused = [
-        any(test.verdict == "detected" for test in cf.audit(fair(seed), GRAPH, draws=100).prejudice.values())
-        for seed in range(300)
-    ]
-    assert np.mean(accused) <= 0.05
+    audits = [cf.audit(fair(seed), GRAPH, draws=100).prejudice for seed in range(300)]
+    for family in FAMILIES:
+        assert (
+            np.mean([any(found[kind].verdict == "detected" for kind in family) for found in audits]) <= 0.05
+        )
 
 
-def test_an_audit_decides_by_holm_over_its_distinct_tests():
+def test_an_audit_corrects_decisions_and_latent_prejudice_apart():
     found = cf.audit(fair(3), GRAPH).prejudice
-    distinct = [kind for kind in cf.KINDS if kind != "explainable_direct"]
-    raw = [cf.prejudice_test(fair(3), GRAPH, kind).p_value for kind in distinct]
-    assert [found[kind].p_value for kind in distinct] == raw
-    assert [found[kind].p_adjusted for kind in distinct] == pytest.approx(
-        multipletests(raw, method="holm")[1]
+    raw = {kind: cf.prejudice_test(fair(3), GRAPH, kind).p_value for kind in cf.KINDS}
+    assert {kind: test.p_value for kind, test in found.items()} == raw
+    latent, decisions = ["latent", "explainable_latent"], ["indirect", "explainable_indirect", "direct"]
+    latent_holm, decisions_holm = (
+        multipletests([raw[kind] for kind in kinds], method="holm")[1] for kinds in (latent, decisions)
+    )
+    assert [found[kind].p_adjusted for kind in latent] == pytest.approx(latent_holm)
+    assert all(
+        raw[k] <= found[k].p_adjusted < holm for k, holm in zip(decisions, decisions_holm, strict=True)
     )
 
 
 @settings(max_examples=10)
 @given(st.integers(0, 10_000), st.sampled_from([40, 600]))
 def test_row_order_label_names_and_counts_change_nothing(seed, rows):
-    frame = fair(seed, rows)
-    renamed = frame.assign(s=frame["s"].map({0: "z", 1: "a"}), e=frame["e"].map(dict(enumerate("qbxa"))))
+    frame = fair(seed, rows).assign(e=lambda rows: rows["e"].map(dict(enumerate("efgh"))))
+    renamed = frame.assign(
+        s=frame["s"].map({0: "z", 1: "a"}), e=frame["e"].map(dict(zip("efgh", "qbxa", strict=True)))
+    )
     expected, *others = (
         result.to_frame().drop(columns=["note", "method"])
         for result in (

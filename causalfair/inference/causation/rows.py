@@ -81,8 +81,8 @@ class Rows:
         """The chance of being unprotected, fitted on the terms that Y needs too, and the bias still left."""
         from causalfair.inference.mixed.adjustment import adjust
         from causalfair.inference.mixed.basis import Basis
-        from causalfair.inference.mixed.codes import with_level_effects
         from causalfair.inference.mixed.leftovers import bias_allowance
+        from causalfair.inference.mixed.pretests import with_level_effects
         from causalfair.inference.threads import one_thread
 
         outcome = np.log(self.outcome) if self._multiplicative else self.outcome

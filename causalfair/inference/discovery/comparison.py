@@ -23,8 +23,6 @@ from causalfair.inference.discovery.neighbours import Pairs, Space
 _BACKGROUND_POINTS = 3_000
 # Only a pattern against the protected group can accuse, so the test is one-sided, at about 2%.
 _MISSED_Z = 2.0
-# A pattern in many features shows in the very nearest rows only, so small samples are searched whole.
-_PAIRS_MEASURED, _BLOCKS = 2**25, (1024, 4096)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +142,7 @@ def _expected_difference(
     rates = np.zeros((len(queries), 2))
     for places, side, pairs in _neighbours(space, queries):
         rates[places, side] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
-    block = int(np.clip(_PAIRS_MEASURED // used.sum(), *_BLOCKS))
-    missed = missed_pattern(group_left, outcome_left, columns, people, block).score > _MISSED_Z
+    missed = missed_pattern(group_left, outcome_left, columns, people).score > _MISSED_Z
     return np.round(rates[:, 0] - rates[:, 1], 9), bool(missed)
 
 

@@ -27,8 +27,11 @@ MOST_HEEDED = 8
 FINE_COST = 8.0
 MARGIN = 6.0
 ROUGH_MARGIN = 0.7  # Times the root of the number of rows.
+# Among few rows, one term found by chance takes much of a real effect, so terms cost more there.
+FEW_ROWS_INFLATION = ((150, 480), (1.45, 1.0))
 LEAST_RETAINED = 0.2
 HIDDEN_PER_TERM = 0.25
+HIDDEN_IF_SHARP = ((0.15, 0.45), (0.1, 0.0))  # By the share of Y's variance that is left unexplained.
 LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 
 
@@ -74,9 +77,16 @@ class Adjustment:
 
     @property
     def hidden_gap(self) -> float:
-        """A further error of a gap: each term of a sharp outcome's fit can explain away a telling row."""
-        information = self.retained * self.residuals[0] ** 2 @ self.weights
-        return float(HIDDEN_PER_TERM * self.terms * (1 - self.retained) / information)
+        """A further standard error of a gap in rates.
+
+        Where the features nearly determine Y, each term of its fit can absorb a row that shows S's effect.
+        """
+        if not self.binary[1]:
+            return 0.0
+        information, unexplained = self.residuals[:2] ** 2 @ self.weights
+        unexplained /= self.weights.sum() * np.cov(self.targets[1], aweights=self.weights, ddof=0) + 1e-12
+        per_term = max(HIDDEN_PER_TERM * (1 - self.retained), np.interp(unexplained, *HIDDEN_IF_SHARP))
+        return float(per_term * self.terms / (self.retained * information))
 
 
 def adjust(
@@ -163,7 +173,7 @@ def _search(
         values = stacked([candidate.values[basis.duplicates] for candidate in candidates], len(weights))
         # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
         costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
-        costs *= _chance_inflation(fits)
+        costs *= _chance_inflation(fits) * np.interp(weights.sum(), *FEW_ROWS_INFLATION)
         chosen, scores = _select(values, costs, design, fits, room - len(found))
         settled = not chosen or best_two(scores**2).sum() - costs[chosen].sum() < LAST_GAIN
         if chosen:

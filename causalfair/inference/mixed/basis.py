@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TypeAlias
 
@@ -77,6 +77,7 @@ class Basis:
 
     curves: Terms
     fine: NDArray[np.bool_]  # the curves of highest frequency
+    blocks: Codes  # 0 for the constant and the lines; a number for each feature's waves and each product
     levels: sparse.csr_array  # (level, row)
     disjoint: int  # the leading levels that belong to one column
     factors: Terms
@@ -105,12 +106,13 @@ class Basis:
         refuse_past(
             MAX_CELLS, cells, "regression cells", "Use a random sample of the rows, or fewer features."
         )
-        curves, fine = [np.ones(len(weights), dtype=np.float32)], [False]
+        curves, fine, blocks = [np.ones(len(weights), dtype=np.float32)], [False], [0]
         factors: list[tuple[float, Terms]] = []
         for feature in ranked:
             waves = feature.waves(max(count, FACTOR_WAVES))
             if feature in smooth:
                 own = waves[: min(count, feature.distinct - 2)]
+                blocks += [0] + [len(curves)] * len(own)
                 curves += [feature.linear.astype(np.float32), *own]
                 fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(own) + 1)]
             factors.append((1, feature.linear.clip(-5, 5).astype(np.float32)))
@@ -120,6 +122,7 @@ class Basis:
         if not saturated and math.comb(len(ranked), 2) <= min(rows / 40, MOST_PAIRS):
             # Interactions too weak to be found one by one still confound together.
             pairs = list(combinations([feature.coordinate.astype(np.float32) for feature in ranked], 2))
+            blocks += range(len(curves), len(curves) + len(pairs))
             curves += [first * second for first, second in pairs]
             fine += [False] * len(pairs)
         memberships = common_levels(labels, weights)
@@ -129,6 +132,7 @@ class Basis:
         return cls(
             curves=np.array(curves),
             fine=np.array(fine),
+            blocks=np.array(blocks),
             levels=indicators(crossed, len(weights)),
             disjoint=_level_count(crossed[0]) - 1 if crossed else 0,
             factors=stacked([standardised(f, weights) for _, f in factors], len(weights)),
@@ -145,6 +149,9 @@ class Basis:
     @property
     def size(self) -> int:
         return len(self.curves) + int(self.levels.shape[0])
+
+    def with_curves(self, kept: NDArray[np.bool_]) -> "Basis":
+        return replace(self, curves=self.curves[kept], fine=self.fine[kept], blocks=self.blocks[kept])
 
     def leading(self, scores: Floats, count: int) -> list[Ranked]:
         """At most this many continuous features, by their bearing on the scores (target, row)."""

@@ -11,15 +11,16 @@ from causalfair.data.columns import Categorical, Floats, distinct_codes, joint_c
 from causalfair.inference.corrections import COMMON_SHARE, smallest_corrected
 from causalfair.inference.mixed.adjustment import MOST_HEEDED, SHAPES, Adjustment, adjust
 from causalfair.inference.mixed.basis import Basis, stacked, standardised
-from causalfair.inference.mixed.codes import level_score
 from causalfair.inference.mixed.leftovers import bias_allowance
 from causalfair.inference.mixed.matching import Matched, UntestableError, names
+from causalfair.inference.mixed.pretests import level_score
 from causalfair.inference.mixed.responses import Response
 from causalfair.inference.mixed.statistics import (
     LEAST_VARIANCE,
     Side,
     contrast_scores,
     covariance_scores,
+    first_score,
     omnibus_p_value,
     smallest_of,
     widening,
@@ -36,7 +37,7 @@ MISSED_STRATA_SCORE = 2.0
 
 # The share of the significance level that a common effect gets, by the number of rows: few rows cannot show
 # an effect that varies. The families that apply divide the rest in the proportions below.
-_MEAN_SHARE = ((150, 500), (0.9, COMMON_SHARE))
+_MEAN_SHARE = ((150, 500, 3_000), (0.94, 0.79, COMMON_SHARE))
 _SHARES = {
     "by feature": 0.25,
     "by two features": 0.015,
@@ -97,7 +98,9 @@ class Comparison:
 
     @cached_property
     def scores(self) -> Floats:
-        return covariance_scores(self.left, self.right) * self.deflation
+        scores = covariance_scores(self.left, self.right)
+        scores[0, 0] = first_score(self.left, self.right)
+        return scores * self.deflation
 
     @property
     def information(self) -> float:

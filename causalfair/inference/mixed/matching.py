@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from causalfair.data.columns import Categorical, Column, Floats, as_amount
 from causalfair.inference.mixed.basis import Basis
-from causalfair.inference.mixed.codes import with_cell_effects, with_level_effects
+from causalfair.inference.mixed.pretests import with_cell_effects, with_level_effects, without_idle_curves
 from causalfair.inference.mixed.responses import Response
 
 LEAST_ROWS = 20
@@ -56,6 +56,8 @@ class Matched:
                 targets = targets[:, shared]
         weights = weights[rows]
         basis = Basis.of(with_cell_effects(columns, targets, weights) if discrete else columns, weights)
+        if len(others) == 1:
+            basis = without_idle_curves(basis, targets, weights)
         if basis.size > (1 - LEAST_SPARE_SHARE) * weights.sum():
             raise UntestableError(
                 f"{weights.sum():,.0f} rows are too few to adjust for {names(given)}, "
@@ -85,7 +87,7 @@ def responses_of(
 
 def _targets(first: Column, others: Sequence[Column], given: Sequence[Column], weights: Floats) -> Floats:
     amounts = any(as_amount(column) for column in (first, *others))
-    basis = Basis.of(given, weights) if amounts and any(map(as_amount, given)) else None
+    basis = Basis.of(given, weights) if amounts and given else None
     return np.array([response.targets[0] for response in responses_of(first, others, weights, basis)])
 
 

@@ -16,7 +16,9 @@ from causalfair.inference.mixed.basis import Ranked, Terms, common_levels, stack
 
 NEIGHBOURS = 10
 PLAIN_SCORE = 3.0
-BLOCK = 1024  # Neighbours are sought among at most this many nearby points, which keeps the time linear.
+# Neighbours are sought within blocks of nearby points, which keeps the time linear.
+BLOCKS = (1_024, 4_096)
+MOST_DISTANCES = 2**25
 DEGREE = 10  # Neighbours are taken to share as little of the pattern as of a polynomial of this degree.
 LEAST_SHARED = 0.05
 MARGIN = 1.5
@@ -35,7 +37,7 @@ class MissedPattern:
 
 
 def missed_pattern(
-    first: Floats, second: Floats, columns: Sequence[Column], weights: Floats, block: int = BLOCK
+    first: Floats, second: Floats, columns: Sequence[Column], weights: Floats
 ) -> MissedPattern:
     """Pair each person's first residual with the second residuals of the people nearest in the columns."""
     columns = list({column.name: column for column in reversed(columns)}.values())  # Without twins.
@@ -44,7 +46,7 @@ def missed_pattern(
     if len(sizes) < 2 or sizes.sum() <= 2 * NEIGHBOURS:
         return MissedPattern()
     coordinates = _coordinates([column.take(example) for column in columns], sizes)
-    averaging, likeness = _averaging(coordinates, sizes, block)
+    averaging, likeness = _averaging(coordinates, sizes)
     own = first * second @ weights
     covariance, error = _with_neighbours(first, second, weights, point, averaging)
     if covariance * own < 0:
@@ -75,11 +77,11 @@ def _blocks(coordinates: Terms, points: Codes, most: int) -> list[Codes]:
     return [block for half in halves for block in _blocks(coordinates, half, most)]
 
 
-def _averaging(coordinates: Terms, sizes: Floats, most: int) -> tuple[sparse.csr_array, float]:
+def _averaging(coordinates: Terms, sizes: Floats) -> tuple[sparse.csr_array, float]:
     """The weight that a person at each point gives to one at each other, and neighbours' correlation."""
     count = min(NEIGHBOURS + 1, len(sizes))
     nearest, distances = np.empty((len(sizes), count), dtype=np.intp), np.empty((len(sizes), count))
-    for block in _blocks(coordinates, np.arange(len(sizes)), most):
+    for block in _blocks(coordinates, np.arange(len(sizes)), np.clip(MOST_DISTANCES // len(sizes), *BLOCKS)):
         own = coordinates[block]
         lengths = np.einsum("pa,pa->p", own, own)
         squares = -2 * own @ own.T

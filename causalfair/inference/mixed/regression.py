@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from causalfair.data.columns import Column, Continuous, Floats
 from causalfair.inference.mixed.adjustment import adjust
 from causalfair.inference.mixed.basis import Basis
-from causalfair.inference.mixed.codes import with_level_effects
+from causalfair.inference.mixed.pretests import with_level_effects
 from causalfair.inference.mixed.rows import canonical_rows
 from causalfair.inference.threads import one_thread
 

@@ -13,6 +13,7 @@ from causalfair.inference.mixed.basis import Terms, weighted_sums
 LEAST_VARIANCE = 1e-6  # Of a standardised target. Less than this is rounding error.
 LEAST_EXPECTED = 5.0  # Rows that a pair of classes needs for a chi-squared law to hold.
 MOST_COMPONENTS = 150
+MOST_NOISE = 0.2  # The share by which an observed variance may be discounted.
 PLAIN_TIE = 4.0  # Standard errors of a correlation that chance and leftover confounding may supply.
 
 
@@ -56,6 +57,19 @@ def covariance_scores(left: Side, right: Side) -> Floats:
     observed = (left.residuals**2 * left.weights) @ (right.residuals**2).T
     expected = (left.variances * left.weights) @ right.variances.T
     return np.asarray(sums / np.sqrt(np.maximum(observed, expected) + 1e-12))
+
+
+def first_score(left: Side, right: Side) -> float:
+    """The score of the first pair's covariance, given the left residuals, as a regression's t would be.
+
+    The observed variance takes over only where it exceeds the expected one by more than its own noise.
+    """
+    (first, *_), (second, *_), weights = left.residuals, right.residuals, left.weights
+    squares = (first * second) ** 2
+    observed = squares @ weights
+    noise = min(np.sqrt(squares**2 @ weights) / max(observed, 1e-12), MOST_NOISE)
+    variance = max(observed / (1 + noise), first**2 * right.variances[0] @ weights)
+    return float(first * second @ weights / np.sqrt(variance + 1e-12))
 
 
 def plain_correlations(first: Floats, second: Floats, weights: Floats) -> Floats:

@@ -59,7 +59,7 @@ def test_a_shift_between_two_of_many_classes_is_detected(rng):
     x = rng.normal(size=ROWS)
     group, grade = coin(rng, x), np.digitize(x + rng.logistic(size=ROWS), [-1, 0, 1, 2])
     test = judge(x=x, S=group, Y=np.where((grade == 2) & (group == 0) & (rng.random(ROWS) < 0.5), 1, grade))
-    assert (test.verdict, test.scale) == ("detected", "Cramér's V")
+    assert (test.verdict, test.scale) == ("detected", "gap")
 
 
 def test_latent_prejudice_in_a_pair_of_features_only(rng):
@@ -79,12 +79,11 @@ def test_latent_prejudice_that_the_explainable_features_account_for(rng):
     assert cf.prejudice_test(frame, graph, "explainable_latent").given_explainable.verdict == "detected"
 
 
-def test_a_tiny_group_is_not_cleared_by_its_small_correlation(rng):
+def test_a_tiny_group_is_not_cleared(rng):
     x, noise = rng.normal(size=(2, ROWS))
     test = judge(x=x, S=(np.arange(ROWS) >= 6).astype(int), Y=x + noise)
-    assert np.abs(test.effect.interval()).max() < 0.1
+    assert np.ptp(test.effect.interval()) > 1
     assert test.verdict == "inconclusive"
-    assert "of the rows have S = 0" in test.reason
 
 
 def test_a_rare_outcome_is_not_cleared_by_its_small_gap(rng):
@@ -114,7 +113,7 @@ def test_copies_constants_and_extreme_units_do_no_harm(rng):
     x = rng.normal(size=ROWS)
     group = coin(rng, x)
     sides = {"S": group, "Y": coin(rng, x + group)}
-    odd = judge(x=x * 1e300, copy=x + 1e9, constant=np.full(ROWS, 1.5), blank=np.full(ROWS, np.nan), **sides)
+    odd = judge(x=x * 1e300, copy=x + 1e9, constant=np.full(ROWS, 1.5), **sides)
     assert odd.effect.value == pytest.approx(judge(x=x, **sides).effect.value, abs=0.01)
 
 

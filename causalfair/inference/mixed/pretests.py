@@ -1,7 +1,6 @@
-"""Which whole-number features need an effect for each value, and which pairs of categories one for each cell.
+"""Which blocks of terms a regression needs: level effects of whole numbers, cells of two categories, curves.
 
-Too few level effects leave confounding behind, and too many cost power, so the residuals of an additive fit
-decide.
+Too few terms leave confounding behind, and too many cost power, so the residuals of a simpler fit decide.
 """
 
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount
-from causalfair.inference.mixed.basis import Basis, standardised
+from causalfair.inference.mixed.basis import Basis
 from causalfair.inference.mixed.linear import additive_residuals
 
 ALWAYS_LEVELS = (4, 20)  # One level for each hundred rows, within these limits, costs too little to test.
@@ -19,6 +18,11 @@ RARELY_TIED_SCORE = 2.5  # Where most values stand alone, level effects would le
 CODE_CORRELATION = 0.04  # Between people who share a value, for numbers that are spaced like codes.
 CODE_SPACING = 5
 MOST_PAIR_TERMS = 300
+PAIR_SCORE = 3.0
+FEW_ROWS, CURVE_SCORES = (
+    (60, 250, 480),
+    (1.8, 1.2, -1.5),
+)  # The score that curves need falls as rows are added.
 
 
 def with_level_effects(columns: Sequence[Column], targets: Floats, weights: Floats) -> list[Column]:
@@ -65,23 +69,47 @@ def level_score(residuals: Floats, codes: Codes, spanned: int, terms: int, weigh
     The fit already spans ``spanned`` of the levels' dimensions, among its ``terms``.
     """
     sizes = np.bincount(codes, weights)
-    between_freedom = np.count_nonzero(sizes) - spanned
-    within_freedom = weights.sum() - terms - between_freedom
-    if between_freedom < 1 or within_freedom < 1:
-        return np.inf if between_freedom < 1 else -np.inf
-    scaled = np.array([standardised(residual, weights) for residual in residuals])
-    sums = np.array([np.bincount(codes, weights * residual) for residual in scaled])
-    total, between = (scaled * weights) @ scaled.T, (sums / np.maximum(sizes, 1e-12)) @ sums.T
-    excess = (between / between_freedom - (total - between) / within_freedom) / np.sqrt(
-        1 / between_freedom + 1 / within_freedom
-    )
-    excess *= (weights.sum() - terms) / weights.sum()
+    sums = np.array([np.bincount(codes, weights * residual) for residual in residuals])
+    between = (sums / np.maximum(sizes, 1e-12)) @ sums.T
+    return _block_score(between, np.count_nonzero(sizes) - spanned, residuals, terms, weights)
+
+
+def _block_score(between: Floats, freedom: int, residuals: Floats, terms: int, weights: Floats) -> float:
+    """``between`` holds the sums of squares and products that a block of terms takes from the residuals."""
+    spare = weights.sum() - terms
+    if freedom < 1 or spare - freedom < 1:
+        return np.inf if freedom < 1 else -np.inf
+    total = (residuals * weights) @ residuals.T
+    scale = np.sqrt(np.outer(np.diag(total), np.diag(total))) + 1e-12
+    excess = (between / freedom - (total - between) / (spare - freedom)) * spare / scale
+    excess /= np.sqrt(1 / freedom + 1 / (spare - freedom))
     own = np.diag(excess) / 2**0.5
     if len(residuals) == 1:
         return float(own[0]) - 1
-    shared = excess[0, 1] * np.sign(total[0, 1]) / np.sqrt(1 + (total[0, 1] / weights.sum()) ** 2)
-    # Level effects on S alone confound nothing. Those on Y alone are worth fitting for their precision.
+    correlation = total[0, 1] / scale[0, 1]
+    shared = excess[0, 1] * np.sign(correlation) / np.sqrt(1 + correlation**2)
+    # Effects on S alone confound nothing. Those on Y alone are worth fitting for their precision.
     return float(max((np.minimum(own, 2).sum() + 2**0.5 * shared) / 2, own[1] - 1.5))
+
+
+def without_idle_curves(basis: Basis, targets: Floats, weights: Floats) -> Basis:
+    """Among few rows, a feature keeps its curves and a pair its product only where the residuals ask."""
+    optional = np.flatnonzero(basis.blocks)
+    if weights.sum() >= FEW_ROWS[-1] or not len(optional):
+        return basis
+    straight = basis.with_curves(basis.blocks == 0)
+    residuals, curves = np.split(
+        additive_residuals(np.vstack([targets[:2], basis.curves[optional]]), straight, weights),
+        [len(targets[:2])],
+    )
+    kept = basis.blocks == 0
+    for block in np.unique(basis.blocks[optional]):
+        own = curves[basis.blocks[optional] == block]
+        sums = (residuals * weights) @ own.T
+        between = sums @ np.linalg.pinv((own * weights) @ own.T, rcond=1e-6) @ sums.T
+        score = _block_score(between, len(own), residuals, straight.size, weights)
+        kept |= (basis.blocks == block) & (score > np.interp(weights.sum(), FEW_ROWS, CURVE_SCORES))
+    return basis.with_curves(kept)
 
 
 def with_cell_effects(columns: Sequence[Column], targets: Floats, weights: Floats) -> list[Column]:
@@ -106,11 +134,11 @@ def with_cell_effects(columns: Sequence[Column], targets: Floats, weights: Float
         score = level_score(residuals, cells, spanned, basis.size, weights)
         scores[place] = score if np.isfinite(score) else 0
     # Interactions too weak to be told one by one still confound together.
-    together = scores.sum() / np.sqrt(len(scores)) > LIKELY_SCORE
+    together = np.minimum(scores, PAIR_SCORE).sum() / np.sqrt(len(scores)) > RARELY_TIED_SCORE
     added = []
     for place in np.argsort(-scores, kind="stable"):
         interaction = _interaction(*pairs[place])
-        if (together or scores[place] > LIKELY_SCORE) and len(interaction.levels) - 1 <= room:
+        if (together or scores[place] > PAIR_SCORE) and len(interaction.levels) - 1 <= room:
             added.append(interaction)
             room -= len(interaction.levels) - 1
     return [*columns, *added]
