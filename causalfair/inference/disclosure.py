@@ -61,8 +61,8 @@ def shown_test(test: PrejudiceTest) -> PrejudiceTest:
         return PrejudiceTest(**kept)  # type: ignore[arg-type]
     changes["local_gaps"] = _local_gaps(test.local_gaps, dataset, min_cell)
     changes["driven_by"] = tuple(pair for pair in test.driven_by if not _is_rare(*pair, dataset, min_cell))
-    if any(changes[name] != getattr(test, name) for name in ("local_gaps", "driven_by")):
-        changes["withheld"] = why_withheld("Some details of where it lies", min_cell)
+    if any(changes[name] != getattr(test, name) for name in ("local_gaps", "driven_by", "not_compared")):
+        changes["withheld"] = why_withheld("Some details", min_cell)
     return replace(test, **changes)
 
 
@@ -136,8 +136,9 @@ class ShownIndices(Indices):
         changes: dict[str, Any] = {
             "estimates": {**indices} | {name: Withheld.instead_of(indices[name]) for name in hidden},
             "not_compared": _not_compared(indices.not_compared, dataset, given, min_cell),
-            "withheld": why_withheld("Some figures", min_cell) if hidden else "",
         }
+        if hidden or changes["not_compared"] != indices.not_compared:
+            changes["withheld"] = why_withheld("Some figures", min_cell)
         return cls(**vars(indices) | changes, detail=detail)
 
     def shown(self) -> "ShownIndices":
@@ -165,7 +166,7 @@ def _masked(rates: pd.DataFrame, hidden: Any) -> pd.DataFrame:
 
 def shown_proxies(proxies: Proxies) -> Proxies:
     dataset, min_cell = proxies.dataset, proxies.min_cell
-    if dataset is None:
+    if dataset is None or min_cell <= 1:
         return proxies
     small_group = singles_out(dataset.sensitive, dataset, min_cell)
     figures = [field.name for field in fields(Proxy) if field.type is float]
@@ -178,4 +179,6 @@ def shown_proxies(proxies: Proxies) -> Proxies:
     # A place in the ranking would bound a withheld score.
     hidden.sort(key=lambda proxy: proxy.feature)
     ranking = sorted([*shown, *hidden], key=lambda proxy: not proxy.carries)
-    return Proxies(tuple(ranking), withheld=why_withheld("Some figures", min_cell) if hidden else "")
+    return Proxies(
+        tuple(ranking), dataset, 0, withheld=why_withheld("Some figures", min_cell) if hidden else ""
+    )

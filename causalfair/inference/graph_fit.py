@@ -36,6 +36,10 @@ class GraphFit:
     def rejected(self) -> bool:
         return bool(self.missing_edges)
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        return dict(self.tests[0].left_out) if self.tests else {}
+
     def to_dict(self) -> dict[str, Any]:
         kept = ("independence", "verdict", "p_value", "p_adjusted", "overlap", "withheld")
         tests = [{key: value for key, value in test.to_dict().items() if key in kept} for test in self.tests]
@@ -43,6 +47,7 @@ class GraphFit:
             "rejected": self.rejected,
             "missing_edges": list(map(list, self.missing_edges)),
             "tests": tests,
+            "left_out": self.left_out,
         }
 
     def to_frame(self) -> pd.DataFrame:
@@ -50,6 +55,12 @@ class GraphFit:
         return pd.DataFrame(whole.to_dict()["tests"]).drop(columns="withheld", errors="ignore")
 
     def __str__(self) -> str:
+        from causalfair.presentation.findings import left_out
+
+        dataset = self.tests[0].dataset if self.tests else None
+        return "\n".join([self._finding(), *(left_out(dataset) if dataset else ())])
+
+    def _finding(self) -> str:
         if not self.tests:
             return "The graph implies no independence among the columns, so the data cannot contradict it."
         if not self.rejected:

@@ -51,6 +51,10 @@ class Proxies:
     min_cell: int = field(default=MIN_CELL, repr=False)
     withheld: str = field(default="", repr=False)
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self.dataset.left_out if self.dataset else {}
+
     def shown(self) -> "Proxies":
         """A copy with None for the figures of fewer than ``min_cell`` people. Its ``withheld`` says so."""
         from causalfair.inference.disclosure import shown_proxies
@@ -59,7 +63,11 @@ class Proxies:
 
     def to_dict(self) -> dict[str, Any]:
         shown = self.shown()
-        return {"ranking": [vars(proxy) for proxy in shown.ranking], "withheld": shown.withheld}
+        return {
+            "ranking": [vars(proxy) for proxy in shown.ranking],
+            "withheld": shown.withheld,
+            "left_out": self.left_out,
+        }
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(map(vars, self.ranking), columns=list(Proxy.__annotations__))
@@ -70,6 +78,11 @@ class Proxies:
         return plot_proxies(self.shown())
 
     def __str__(self) -> str:
+        from causalfair.presentation.findings import left_out
+
+        return "\n".join([self._finding(), *(left_out(self.dataset) if self.dataset else ())])
+
+    def _finding(self) -> str:
         shown = self.shown()
         carriers = [
             f"{proxy.feature} ({proxy.role}): {_ties(proxy)}" for proxy in shown.ranking if proxy.carries

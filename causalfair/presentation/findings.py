@@ -9,10 +9,11 @@ from causalfair.data.estimate import Estimate, Withheld
 from causalfair.data.paths import OpenPath
 from causalfair.errors import LimitError
 from causalfair.inference.disclosure import ShownIndices
-from causalfair.inference.evidence import percent
+from causalfair.inference.evidence import NotCompared, percent
 from causalfair.inference.prejudice import PrejudiceTest
 from causalfair.jobs.audit import Audit
 from causalfair.jobs.groups import GroupAudits
+from causalfair.presentation import units
 
 CAVEAT = (
     "These are statistical findings about these data, not legal ones. Ranges are 95% intervals. "
@@ -29,6 +30,7 @@ PART_TITLES = {
     "situations": "People refused where their likes were accepted",
 }
 _FARES = {"against protected": "worse", "favours protected": "better"}
+_LIES = {"against protected": "lower", "favours protected": "higher"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Finding:
     verdict: str
     question: str
     sentences: tuple[str, ...]
+    about_features: bool
 
 
 def names(items: Iterable[str], most: int = 15) -> str:
@@ -52,16 +55,26 @@ def kind_title(kind: str) -> str:
     return kind.replace("_", " ").capitalize() + " prejudice"
 
 
+def about_features(test: PrejudiceTest) -> bool:
+    """Latent prejudice is a property of the features, whatever the decisions."""
+    return test.kind in ("latent", "explainable_latent")
+
+
 def headline(result: Audit) -> str:
     detected = {
         "against protected": "Prejudice detected against the protected group",
         "favours protected": "Prejudice detected in the protected group's favour",
     }
-    standings = (*detected.values(), "Prejudice detected", "Inconclusive", "Negligible")
+    revealing = f"The features reveal {result.graph.sensitive}, which is no accusation"
+    standings = (*detected.values(), "Prejudice detected", "Inconclusive", "Negligible", revealing)
     by_standing: dict[str, list[str]] = {standing: [] for standing in standings}
     for kind, test in result.prejudice.items():
         if test.verdict != "not_applicable":
-            found = detected.get(test.direction or "", "Prejudice detected")
+            found = (
+                revealing
+                if about_features(test)
+                else detected.get(test.direction or "", "Prejudice detected")
+            )
             standing = found if test.verdict == "detected" else test.verdict.capitalize()
             by_standing[standing].append(kind.replace("_", " "))
     return " ".join(f"{standing}: {names(kinds)}." for standing, kinds in by_standing.items() if kinds)
@@ -76,7 +89,7 @@ def in_short(result: Audit) -> list[str]:
             f"Among people alike in {names(result.graph.explainable, 5)}, "
             f"{_outcome_in_words(alike, result.dataset)}."
         )
-    return lines
+    return [" ".join([line, *_driven_by(test)]) for line, test in zip(lines, (overall, alike), strict=False)]
 
 
 def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
@@ -85,26 +98,18 @@ def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
         return f"the data rule out that {link} to any sizeable degree"
     if test.verdict != "detected":
         return f"the data cannot tell whether {link}"
-    if (
-        dataset.groups
-        and test.scale == "partial correlation"
-        and test.effect
-        and not isinstance(test.effect, Withheld)
-        and not _spans_zero(test.effect)
-    ):
-        return f"{link}, and is {_side(test.effect.value)} on average in the protected group"
     if test.direction not in _FARES or test.effect is None or dataset.groups is None:
         return link + ", and which group fares better varies" * (test.direction == "mixed")
-    who = f"{dataset.graph.sensitive} = {names(dataset.groups.named, 3)}"
-    fares = f"the protected group ({who}) fares {_FARES[test.direction]}"
+    who = f"the protected group ({dataset.graph.sensitive} = {names(dataset.groups.named, 3)})"
+    fares = f"{who} fares {_FARES[test.direction]}"
+    if units.in_amounts(dataset):
+        fares = f"{dataset.graph.outcome} is {_LIES[test.direction]} in {who}"
     if isinstance(test.effect, Withheld):
         return fares
-    if _spans_zero(test.effect) and not test.local_gaps:
-        return f"{fares} in some places, though not clearly on average"
-    if _spans_zero(test.effect):
-        clearest = test.local_gaps[0]
-        return f"{fares} where {clearest.column} is {clearest.level}, though not clearly on average"
-    return f"{fares}, by {abs(test.effect.value) * 100:.1f} percentage points"
+    if _spans_zero(test.effect) and (test.local_gaps or test.withheld):
+        places = [f"where {local.column} is {local.level}" for local in test.local_gaps]
+        return f"{fares} {[*places, 'in some places'][0]}, though not clearly on average"
+    return f"{fares}, by {units.size(dataset, test.effect.value)}{units.share(dataset, test.effect.value)}"
 
 
 def _spans_zero(effect: Estimate) -> bool:
@@ -131,10 +136,23 @@ def comparison(dataset: Dataset) -> list[str]:
     rows = f"Rows: {dataset.rows_used:,} used, {dataset.rows_dropped:,} left out"
     reasons = "; ".join(f"{count:,} because {reason}" for reason, count in dataset.dropped)
     lines.append(f"{rows} ({reasons})." if reasons else f"{rows}.")
+    lines += left_out(dataset)
     for sides, column in (groups, graph.sensitive), (outcomes, graph.outcome):
         if sides and sides.neither:
             lines.append(f"Values of {column} on neither side: {names(sides.neither)}.")
     return [*lines, *dataset.notes]
+
+
+def left_out(dataset: Dataset) -> list[str]:
+    counts = [f"{group} {count:,}" for group, count in dataset.left_out.items() if count or dataset.groups]
+    line = f"Left out for lack of a usable outcome, by {dataset.graph.sensitive}: {'; '.join(counts)}."
+    return [line] * any(dataset.left_out.values())
+
+
+def part_lines(result: Audit, name: str) -> list[str]:
+    """Without what the top of the page has said."""
+    said = left_out(result.dataset)
+    return [line for line in str(result.parts[name]).splitlines() if line not in said]
 
 
 def readings(dataset: Dataset) -> list[str]:
@@ -165,7 +183,7 @@ def findings(result: Audit) -> list[Finding]:
 
 def _finding(tests: list[PrejudiceTest], dataset: Dataset) -> Finding:
     test, kinds = tests[0], [each.kind for each in tests]
-    sentences = _sentences(test, dataset)
+    sentences = _sentences(test, dataset, alone=False)
     if "direct" in kinds and test.verdict == "detected" and not test.exact:
         held = names(test.independence.given, 40) or "nothing"
         unused = f", such as the unused columns {names(dataset.unused_columns)}" * bool(
@@ -175,7 +193,9 @@ def _finding(tests: list[PrejudiceTest], dataset: Dataset) -> Finding:
             f"Held fixed: {held}. Anything else that the decision rests on might explain it{unused}."
         )
     title = " = ".join(kind.replace("_", " ") for kind in kinds).capitalize() + " prejudice"
-    return Finding(title, test.verdict.replace("_", " "), _question(test), tuple(sentences))
+    return Finding(
+        title, test.verdict.replace("_", " "), _question(test), tuple(sentences), about_features(test)
+    )
 
 
 def _question(test: PrejudiceTest) -> str:
@@ -185,30 +205,25 @@ def _question(test: PrejudiceTest) -> str:
     if test.exact:
         return f"Does the model decide differently when only {claim.first} is changed?"
     among = f" among people alike in {names(claim.given)}" if claim.given else ""
-    if "latent" in test.kind:
+    if about_features(test):
         return f"Is anything about {claim.first} revealed by {names(claim.others)}{among}?"
     return f"Does {names(claim.others)} depend on {claim.first}{among}?"
 
 
-def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
+def _sentences(test: PrejudiceTest, dataset: Dataset, alone: bool) -> list[str]:
     sentences = [test.reason]
-    in_points = dataset is not None and dataset.is_binary and test.scale == "gap"
+    if about_features(test) and test.verdict == "detected":
+        sentences.append("This is a property of the features, and no accusation against the decisions.")
+    is_gap = (
+        test.scale == "gap" and not about_features(test) and (dataset.is_binary or units.in_amounts(dataset))
+    )
     if test.effect is not None and not math.isnan(test.effect.value):
-        if in_points and test.effect.interval() == (-1, 1):
-            sentences.append("The gap could be of any size.")
-        elif in_points:
-            sentences.append(f"The protected group's favourable rate is {lower_or_higher(test.effect)}.")
-        else:
-            low, high = test.effect.interval()
-            scale = "" if test.scale == "gap" else ", where 0 is none and 1 is complete"
-            subject = test.scale if test.scale == "Cramér's V" else f"The {test.scale}"
-            subject = subject if test.independence.given else subject.replace("partial ", "")
-            sentences.append(f"{subject} is {test.effect.value:z.3f} ({low:z.3f} to {high:z.3f}){scale}.")
+        sentences.append(_gap(test.effect, dataset) if is_gap else _association(test, test.effect))
         sentences += [f"Note: {test.effect.note}."] * bool(test.effect.note)
     uneven = test.direction == "mixed" or (test.effect is not None and _spans_zero(test.effect))
-    if in_points and test.local_gaps and uneven:
+    if is_gap and test.local_gaps and uneven:
         places = [
-            f"{local.column} is {local.level} ({abs(local.gap) * 100:.1f} points {_side(local.gap)})"
+            f"{local.column} is {local.level} ({units.size(dataset, local.gap, 'points')} {_side(local.gap)})"
             for local in test.local_gaps[:3]
         ]
         sentences.append(f"It is clearest where {'; '.join(places)}.")
@@ -216,34 +231,88 @@ def _sentences(test: PrejudiceTest, dataset: Dataset | None) -> list[str]:
         sentences.append("The difference is in the protected group's favour.")
     if test.direction == "mixed":
         sentences.append("It runs against the protected group in some places, and in its favour in others.")
+    sentences += _driven_by(test)
     if test.p_adjusted is not None and not test.exact:
         p_value = "below 0.0001" if test.p_adjusted < 1e-4 else f"{test.p_adjusted:.2g}"
-        name = "P-value" if dataset is None and test.p_adjusted == test.p_value else "Adjusted p-value"
-        sentences.append(f"{name} {p_value}; {percent(test.overlap)} of rows could be compared.")
-    return sentences + [test.withheld] * bool(test.withheld)
+        stated = f"Adjusted p-value {p_value}" + ", apart from the tests of decisions" * about_features(test)
+        stated = f"P-value {p_value}" if alone and test.p_adjusted == test.p_value else stated
+        sentences.append(f"{stated}; {percent(test.overlap)} of rows could be compared.")
+    if test.robustness is not None:
+        claim = test.independence
+        sentences.append(
+            f"To erase it, an unmodelled factor would have to explain {percent(test.robustness)} of what the "
+            f"features leave unexplained, in both {claim.first} and {names(claim.others)}."
+        )
+    return [*sentences, *_not_compared(test.not_compared, dataset), *filter(None, [test.withheld])]
+
+
+def _association(test: PrejudiceTest, effect: Estimate) -> str:
+    low, high = effect.interval()
+    scale = "" if test.scale == "gap" else ", where 0 is none and 1 is complete"
+    subject = test.scale if test.scale == "Cramér's V" else f"The {test.scale}"
+    subject = subject if test.independence.given else subject.replace("partial ", "")
+    return f"{subject} is {effect.value:z.3f} ({low:z.3f} to {high:z.3f}){scale}."
+
+
+def _driven_by(test: PrejudiceTest) -> list[str]:
+    values = " or ".join(f"{column} = {value}" for column, value in test.driven_by)
+    return [f"There is no finding without the people with {values}, who are pooled with others."] * bool(
+        values
+    )
+
+
+def _not_compared(rows: NotCompared | None, dataset: Dataset) -> list[str]:
+    if rows is None:
+        return []
+    sides = " ({:,} protected, {:,} unprotected)".format(*rows.sizes) if rows.sizes else ""
+    sentences = [f"Not compared: {people(rows.rows)}{sides} whose {' or '.join(rows.columns)} is unknown."]
+    if rows.gap is not None:
+        standing = f"{units.size(dataset, rows.gap)} {_side(rows.gap)}"
+        sentences.append(f"Among them, the {_measure(dataset)} is {standing}, with nothing held fixed.")
+    return sentences
 
 
 def _side(gap: float) -> str:
     return "higher" if gap < 0 else "lower"
 
 
-def lower_or_higher(gap: Estimate) -> str:
+def _measure(dataset: Dataset) -> str:
+    measure = f"mean {dataset.graph.outcome}" if units.in_amounts(dataset) else "favourable rate"
+    return f"protected group's {measure}"
+
+
+def _gap(gap: Estimate, dataset: Dataset) -> str:
     """A gap, unprotected minus protected, as the protected group's standing."""
     low, high = gap.interval()
-    if _spans_zero(gap):
-        span = f"from {-low * 100:.1f} higher to {high * 100:.1f} lower"
-    else:
-        span = " to ".join(f"{end * 100:.1f}" for end in sorted([abs(low), abs(high)]))
-    return f"{abs(gap.value) * 100:.1f} percentage points {_side(gap.value)} ({span})"
+    if not math.isfinite(high - low) or (dataset.is_binary and (low, high) == (-1, 1)):
+        return "The gap could be of any size."
+    value, least, most = units.numbers(dataset, abs(gap.value), abs(low), abs(high))
+    span = f"{least} to {most}" if low > 0 else f"{most} to {least}"
+    span = f"from {least} higher to {most} lower" if _spans_zero(gap) else span
+    standing = f"{value}{' percentage points' * dataset.is_binary} {_side(gap.value)}"
+    return f"The {_measure(dataset)} is {standing} ({span}){units.share(dataset, gap.value)}."
 
 
 def describe_test(test: PrejudiceTest) -> str:
-    return " ".join([f"{kind_title(test.kind)}: {test.verdict}.", _question(test), *_sentences(test, None)])
+    opening = [f"{kind_title(test.kind)}: {test.verdict}.", _question(test)]
+    if test.dataset is None:
+        return " ".join([*opening, test.reason])
+    return " ".join([*opening, *_sentences(test, test.dataset, alone=True), *left_out(test.dataset)])
+
+
+def effect_text(test: PrejudiceTest, dataset: Dataset) -> str:
+    return units.gap_text(dataset, test.effect) if test.effect and test.scale == "gap" else str(test.effect)
 
 
 def describe_indices(indices: ShownIndices) -> str:
-    lines = [f"{name:31}{estimate}" for name, estimate in indices.items()]
-    return "\n".join(filter(None, [*lines, indices.withheld]))
+    dataset = indices.dataset
+    lines = [f"{name:31}{units.index_text(dataset, name, index)}" for name, index in indices.items()]
+    return "\n".join([*lines, *_remarks(indices), *left_out(dataset)])
+
+
+def _remarks(indices: ShownIndices) -> list[str]:
+    blanks = _not_compared(indices.not_compared, indices.dataset)
+    return list(filter(None, [" ".join(blanks), indices.withheld]))
 
 
 def sizes(result: Audit) -> list[str]:
@@ -259,21 +328,32 @@ def sizes(result: Audit) -> list[str]:
                 )
             lines.append(f"{result.graph.sensitive} = {group}: {figures}.")
     meanings = {"cv_score": "Gap, unprotected minus protected (CV score)"}
+    if units.in_amounts(result.dataset):
+        meanings = {
+            "cv_score": f"Gap in mean {result.graph.outcome}, unprotected minus protected",
+            "relative_gap": "  as a share of the unprotected mean",
+        }
     if result.graph.explainable:
         meanings |= {
             "explained_gap": "  explained by the accepted grounds",
             "unexplained_gap": "  left unexplained",
+            "relative_unexplained_gap": "  left unexplained, as a share of the unprotected mean",
         }
         if "unmatched_gap" in indices and indices["unmatched_gap"].value != 0:
             meanings["unmatched_gap"] = "  among people with no like case in the other group"
+            meanings["unmatched_gap"] += ", or not compared" * bool(indices.not_compared)
     meanings |= {
         "impact_ratio": "Impact ratio, protected over unprotected",
         "npi": "Normalised prejudice index",
         "association": "Association (correlation or Cramér's V)",
         "conditional_association": "  with the accepted grounds held fixed",
     }
-    lines += [f"{meaning}: {indices[name]}" for name, meaning in meanings.items() if name in indices]
-    lines += [indices.withheld] * bool(indices.withheld)
+    lines += [
+        f"{meaning}: {units.index_text(result.dataset, name, indices[name])}"
+        for name, meaning in meanings.items()
+        if name in indices
+    ]
+    lines += _remarks(indices)
     return lines + ([str(result.diagnostics)] if result.diagnostics else [])
 
 
@@ -306,8 +386,8 @@ def not_done(result: Audit) -> list[str]:
 def group_introduction(result: GroupAudits) -> list[str]:
     return [
         f"Each group in turn is taken as protected, and compared with {names(result.reference)}. "
-        "The tests are corrected together: "
-        "wholly fair "
-        f"data would give a finding in at most {result.options.significance:.0%} of such audits.",
+        "The tests of decisions are corrected together: wholly fair decisions would give a finding in "
+        f"at most {result.options.significance:.0%} of such audits. Latent prejudice is a property of the "
+        "features, and is corrected apart from them.",
         *comparison(result.dataset)[1:],
     ]

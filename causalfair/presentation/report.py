@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from causalfair import __version__
 from causalfair.jobs.audit import Audit
 from causalfair.jobs.groups import GroupAudits
-from causalfair.presentation import findings
+from causalfair.presentation import findings, units
 from causalfair.presentation.plots.audit import available_plots
 
 
@@ -24,6 +24,7 @@ def html_report(result: object) -> str:
     context = {
         "result": result,
         "say": findings,
+        "units": units,
         "graph": result.dataset.graph,
         "version": __version__,
         "fingerprint": result.dataset.fingerprint() if all(each.fingerprint for each in audits) else None,

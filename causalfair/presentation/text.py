@@ -38,7 +38,7 @@ def _audit_blocks(result: Audit) -> list[str]:
         _block("How large", findings.sizes(result)),
         _block("Open paths in the graph", findings.paths(result)),
         *(
-            _block(title, str(parts[name]).splitlines())
+            _block(title, findings.part_lines(result, name))
             for name, title in findings.PART_TITLES.items()
             if name in parts
         ),

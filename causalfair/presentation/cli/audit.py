@@ -17,7 +17,9 @@ INCONCLUSIVE = 4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data_arguments(parser)
-    parser.add_argument("--significance", type=float, default=0.05, help="the level of the whole audit")
+    parser.add_argument(
+        "--significance", type=float, default=0.05, help="the level of all the tests of decisions together"
+    )
     parser.add_argument(
         "--tolerance", type=float, default=GAP_TOLERANCE, help="the largest gap that is negligible"
     )

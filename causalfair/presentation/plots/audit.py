@@ -1,20 +1,23 @@
 """An audit's figures: effects, the gap's parts, rates and proxies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
+from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Estimate, Withheld
 from causalfair.errors import CausalFairError, listing
 from causalfair.inference.disclosure import MOST_STRATA
-from causalfair.inference.evidence import ASSOCIATION_TOLERANCE
 from causalfair.inference.indices import Indices
+from causalfair.inference.prejudice import PrejudiceTest
 from causalfair.inference.proxies import Proxies
 from causalfair.jobs.audit import Audit
 from causalfair.jobs.groups import GroupAudits
+from causalfair.presentation import units
+from causalfair.presentation.findings import about_features
 from causalfair.presentation.plots.graph import plot_graph
 from causalfair.presentation.plots.style import (
     BLUE,
@@ -62,9 +65,7 @@ def _mark_withheld(axes: Axes, row: float, colour: str = GREY) -> None:
     )
 
 
-def _intervals(
-    axes: Axes, estimates: Mapping[str, Estimate | None], colours: Sequence[str], band: float = 0
-) -> None:
+def _intervals(axes: Axes, estimates: Mapping[str, Estimate | None], colours: Sequence[str]) -> None:
     for row, (estimate, colour) in enumerate(zip(estimates.values(), colours, strict=True)):
         if isinstance(estimate, Withheld):
             _mark_withheld(axes, row)
@@ -73,8 +74,28 @@ def _intervals(
             axes.plot(estimate.value, row, "o", color=colour)
     label_rows(axes, estimates)
     axes.axvline(0, color="black", lw=0.8)
-    if band:
-        axes.axvspan(-band, band, color=GREEN, alpha=0.12, lw=0)
+
+
+def _label_gaps(axes: Axes, dataset: Dataset, gaps: Iterable[Estimate | None], sign: str = _GAP_AXIS) -> None:
+    """An amount gets its name, and a second scale in shares of the unprotected mean."""
+    if not units.in_amounts(dataset):
+        axes.set_xlabel(f"gap, {sign}")
+        return
+    axes.set_xlabel(plain(f"gap in {dataset.graph.outcome}, {sign}", 60))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda amount, _: f"{amount:z,.10g}"))
+    # The second scale gives that mean away, so it needs a gap that may be shown.
+    if (mean := units.unprotected_mean(dataset)) and any(
+        gap and not isinstance(gap, Withheld) for gap in gaps
+    ):
+        shares = axes.secondary_xaxis("top", functions=(lambda gap: gap / mean, lambda share: share * mean))
+        shares.xaxis.set_major_locator(MaxNLocator(5))
+        shares.xaxis.set_major_formatter(PercentFormatter(1))
+        shares.set_xlabel("share of the unprotected mean", size=9)
+
+
+def _colour(test: PrejudiceTest) -> str:
+    return BLUE if about_features(test) and test.verdict == "detected" else _VERDICT_COLOURS[test.verdict]
 
 
 def plot_findings(result: Audit) -> Figure:
@@ -83,15 +104,23 @@ def plot_findings(result: Audit) -> Figure:
     by_scale = {
         scale: [test for test in tests if test.scale == scale] for scale in (test.scale for test in tests)
     }
-    figure = new_figure(7, 0.36 * len(tests) + 0.7 * len(by_scale) + 0.4)
+    figure = new_figure(
+        7, 0.36 * len(tests) + 0.7 * len(by_scale) + 0.4 + 0.5 * units.in_amounts(result.dataset)
+    )
     grid = figure.add_gridspec(len(by_scale), 1, height_ratios=[len(group) for group in by_scale.values()])
     for place, (scale, group) in enumerate(by_scale.items()):
         title = "" if place else "Effects and 95% intervals; negligible is shaded"
         axes = add_axes(figure, grid[place], title=title)
         effects = {f"{test.kind.replace('_', ' ')}: {test.verdict}": test.effect for test in group}
-        band = result.options.tolerance if scale == "gap" else ASSOCIATION_TOLERANCE
-        _intervals(axes, effects, [_VERDICT_COLOURS[test.verdict] for test in group], band)
-        axes.set_xlabel(f"gap, {_GAP_AXIS}" if scale == "gap" else str(scale))
+        _intervals(axes, effects, [_colour(test) for test in group])
+        for row, test in enumerate(group):
+            if test.margin and not test.exact:
+                axes.fill_betweenx(
+                    [row - 0.5, row + 0.5], -test.margin, test.margin, color=GREEN, alpha=0.12, lw=0
+                )
+        axes.set_xlabel(str(scale))
+        if scale == "gap":
+            _label_gaps(axes, result.dataset, effects.values())
         if scale == "Cramér's V":
             axes.set_xlim(left=0)
     return figure
@@ -103,14 +132,15 @@ def plot_gap(indices: Indices) -> Figure:
             "There is no gap to plot: it needs a protected group, and a favourable or numeric outcome."
         )
     names = {
-        "cv_score": "whole gap (CV score)",
+        "cv_score": "whole gap" if units.in_amounts(indices.dataset) else "whole gap (CV score)",
         "explained_gap": "explained",
         "unexplained_gap": "unexplained",
     }
     if indices["unmatched_gap"].value:
-        names["unmatched_gap"] = "no like case"
-    figure = new_figure(7, 2.3)
-    axes = add_axes(figure, title="The gap and its parts", xlabel=_GAP_AXIS)
+        names["unmatched_gap"] = "no like case" + ", or not compared" * bool(indices.not_compared)
+    figure = new_figure(7, 2.3 + 0.5 * units.in_amounts(indices.dataset))
+    axes = add_axes(figure, title="The gap and its parts")
+    _label_gaps(axes, indices.dataset, [indices["cv_score"]])
     _intervals(
         axes, {label: indices[name] for name, label in names.items()}, [BLUE, GREEN, RED, GREY][: len(names)]
     )
@@ -173,8 +203,9 @@ def plot_proxies(proxies: Proxies) -> Figure:
 
 
 def plot_groups(result: GroupAudits) -> Figure:
+    first = next(iter(result.values()))
     kinds = ["indirect", "explainable_indirect"][: 1 + bool(result.dataset.graph.explainable)]
-    figure = new_figure(7.5, 1.5 + 0.34 * len(result))
+    figure = new_figure(7.5, 1.5 + 0.34 * len(result) + 0.5 * units.in_amounts(first.dataset))
     figure.suptitle(
         plain(f"Each group against {', '.join(result.reference)}; red is detected, green negligible", 90),
         size=11,
@@ -184,7 +215,10 @@ def plot_groups(result: GroupAudits) -> Figure:
         scale = next(iter(tests.values())).scale
         axes = add_axes(figure, 1, len(kinds), place, title=kind.replace("_", " "))
         colours = [_VERDICT_COLOURS[test.verdict] for test in tests.values()]
-        _intervals(axes, {group: test.effect for group, test in tests.items()}, colours)
-        axes.set_xlabel("gap, reference minus group" if scale == "gap" else str(scale))
+        effects = {group: test.effect if test.scale == scale else None for group, test in tests.items()}
+        _intervals(axes, effects, colours)
+        axes.set_xlabel(str(scale))
+        if scale == "gap":
+            _label_gaps(axes, first.dataset, effects.values(), "reference minus group")
         axes.tick_params(labelleft=place == 1)
     return figure
