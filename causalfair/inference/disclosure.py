@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arithmetic.indices import INFORMATION_INDICES, RATE_INDICES
-from causalfair.data.columns import Categorical, any_unknown
+from causalfair.data.columns import Categorical, Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Withheld
 from causalfair.data.privacy import any_too_few, too_few, why_withheld
@@ -59,9 +59,16 @@ def shown_test(test: PrejudiceTest) -> PrejudiceTest:
             "withheld": why_withheld("The size and p-value", min_cell),
         }
         return PrejudiceTest(**kept)  # type: ignore[arg-type]
+    if test.scale == "gap" and test.not_compared and any_too_few(_blanks(dataset, given), min_cell):
+        # The margin is a share of the complete rows' mean, and the reason for a doubt can quote it.
+        changes["margin"] = None
+        if test.verdict == "inconclusive" and test.p_value is not None:
+            changes["reason"] = _REASONS[test.verdict]
     changes["local_gaps"] = _local_gaps(test.local_gaps, dataset, min_cell)
     changes["driven_by"] = tuple(pair for pair in test.driven_by if not _is_rare(*pair, dataset, min_cell))
-    if any(changes[name] != getattr(test, name) for name in ("local_gaps", "driven_by", "not_compared")):
+    if any(
+        changes[name] != getattr(test, name) for name in changes.keys() - {"given_explainable", "min_cell"}
+    ):
         changes["withheld"] = why_withheld("Some details", min_cell)
     return replace(test, **changes)
 
@@ -98,25 +105,26 @@ def _is_rare(column: str, value: str, dataset: Dataset, min_cell: int) -> bool:
     return any_too_few(dataset.weights[pooled.codes == pooled.levels.index(value)].sum(), min_cell)
 
 
+def _blanks(dataset: Dataset, given: tuple[str, ...]) -> Floats:
+    """Each group's people with an unknown value in these columns, and how many more than in X(E) alone."""
+    group = distinct_codes(dataset.sensitive)[0] if dataset.groups else np.zeros_like(dataset.weights)
+    own, explainable = (
+        np.bincount(group, dataset.weights * any_unknown(dataset.select(names), len(group)), 2)
+        for names in (given, dataset.graph.explainable)
+    )
+    return np.array([own, abs(own - explainable)])
+
+
 def _not_compared(
     rows: NotCompared | None, dataset: Dataset, given: tuple[str, ...], min_cell: int
 ) -> NotCompared | None:
     """Their gap is withheld when they are few, or differ by few from people whose gap is known."""
     if rows is None or rows.gap is None:
         return rows
-    (sensitive,) = dataset.categorical([dataset.graph.sensitive])
-
-    def sizes(among: Any) -> Any:
-        return np.bincount(sensitive.codes, dataset.weights * among, 2)
-
-    own, explainable = (
-        sizes(any_unknown(dataset.select(names), len(dataset.weights)))
-        for names in (given, dataset.graph.explainable)
-    )
-    people = [own, sizes(True) - own, abs(own - explainable)]
-    if given and dataset.is_discrete(given):
-        people.append(sizes(True) - Cells.of(dataset, dataset.select(given)).matched.sum(axis=0) - own)
-    return replace(rows, gap=None) if any_too_few(people, min_cell) else rows
+    blanks, cells = _blanks(dataset, given), Cells.of(dataset, dataset.select(given))
+    known = cells.people.sum(axis=0) - blanks[0]
+    unmatched = (known - cells.matched.sum(axis=0)) * dataset.is_discrete(given)
+    return replace(rows, gap=None) if any_too_few([*blanks, known, unmatched], min_cell) else rows
 
 
 @dataclass(frozen=True, eq=False)

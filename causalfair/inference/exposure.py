@@ -112,10 +112,9 @@ def detail_of(dataset: Dataset, given: Sequence[str], overlap: float | None, min
     if not given or min_cell <= 1:
         return Detail.EVERYTHING
     compared = round((1 if overlap is None else overlap) * dataset.rows_used)
+    detail = Detail.UNEXPLAINED if any_too_few(dataset.rows_used - compared, min_cell) else Detail.EVERYTHING
     if dataset.groups and dataset.is_discrete(given):
         cells = Cells.of(dataset, dataset.select(given))
         if compared <= cells.matched.sum():  # Otherwise a regression has compared people across strata.
-            return cells.detail(min_cell)
-    if any_too_few(compared, min_cell):
-        return Detail.OVERALL
-    return Detail.UNEXPLAINED if any_too_few(dataset.rows_used - compared, min_cell) else Detail.EVERYTHING
+            detail = min(detail, cells.detail(min_cell))
+    return Detail.OVERALL if any_too_few(compared, min_cell) else detail

@@ -348,6 +348,8 @@ def sizes(result: Audit) -> list[str]:
         "association": "Association (correlation or Cramér's V)",
         "conditional_association": "  with the accepted grounds held fixed",
     }
+    if units.unprotected_mean(result.dataset) is None:
+        meanings = {name: meaning for name, meaning in meanings.items() if name not in units.SHARES}
     lines += [
         f"{meaning}: {units.index_text(result.dataset, name, indices[name])}"
         for name, meaning in meanings.items()

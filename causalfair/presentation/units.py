@@ -8,7 +8,7 @@ from causalfair.data.columns import as_amount, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.estimate import Estimate
 
-_SHARES = ("relative_gap", "relative_unexplained_gap")
+SHARES = ("relative_gap", "relative_unexplained_gap")
 _GAPS = ("cv_score", "explained_gap", "unexplained_gap", "unmatched_gap")
 
 
@@ -55,7 +55,7 @@ def gap_text(dataset: Dataset, gap: Estimate) -> str:
 
 def index_text(dataset: Dataset, name: str, index: Estimate) -> str:
     figures = index.value, *index.interval()
-    if name in _SHARES and math.isfinite(sum(figures)):
+    if name in SHARES and math.isfinite(sum(figures)):
         return _with_interval([f"{figure:z.1%}" for figure in figures], index.note)
     return gap_text(dataset, index) if name in _GAPS else str(index)
 
