@@ -91,7 +91,7 @@ def _local_gaps(local_gaps: tuple[LocalGap, ...], dataset: Dataset, min_cell: in
         if not isinstance(column, Categorical):
             continue
         cells, levels = Cells.of(dataset, [column]), np.array(column.without_unused_levels().levels)
-        figures = cells.figures()[: cells.detail(min_cell)]
+        figures = cells.shown_figures(min_cell)
         for local in [local for local in kept if local.column == column.name]:
             figures.append((levels == local.level)[:, None] * np.array([-1.0, 1.0]))
             if cells.exposes(figures, min_cell):

@@ -75,6 +75,11 @@ class Cells:
             gaps.stratum_shares(matched) * signs,
         ]
 
+    def shown_figures(self, min_cell: int) -> list[Floats]:
+        """From ``DIRECTION`` up, a step's number counts the figures that it shows."""
+        detail = self.detail(min_cell)
+        return self.figures()[: 2 if detail == Detail.OVERALL else detail]
+
     def exposes(self, figures: Sequence[Floats], min_cell: int) -> bool:
         """Whether some combination of the figures rests on the small cells, or the unmatched, alone."""
         for cells in too_few(self.people, min_cell), self.people > self.matched:
@@ -86,12 +91,13 @@ class Cells:
     def rates_withheld(self, min_cell: int, unlisted: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The cells whose rates may not stand beside the groups' rates and the gaps."""
         hidden = withheld(self.people, min_cell, unlisted[:, None])
-        figures = self.figures()[: max(self.detail(min_cell), 2)]
-        while self.exposes([figure * hidden for figure in figures], min_cell):
+        figures = self.shown_figures(min_cell)
+        while figures and self.exposes([figure * hidden for figure in figures], min_cell):
             rest = np.where(hidden | (self.people == 0), np.inf, self.people)
             if np.isinf(rest.min()):
                 break
-            hidden.flat[rest.argmin()] = True
+            # A cell of the group that is exposed helps the most.
+            hidden.flat[(rest + self.people.sum() * ~hidden.any(axis=0)).argmin()] = True
         return hidden
 
 

@@ -185,6 +185,11 @@ def test_a_place_with_a_few_people_is_not_named():
     assert "withheld" in str(test)
 
 
+def test_the_large_groups_strata_show_beside_a_tiny_group():
+    rates = plotted_rates(cf.audit(cells(*STAFF, ("a", "F", 1, 2)), BY_DEPARTMENT))
+    assert rates == {("everyone", "M"): 0.5, ("a", "M"): 0.6, ("b", "M"): 0.4}
+
+
 def test_large_cells_are_all_shown():
     result = cf.audit(cells(*DEPARTMENTS), BY_DEPARTMENT)
     assert "withheld" not in str(result)
