@@ -168,8 +168,9 @@ class ShownIndices(Indices):
 
 
 def _masked(rates: pd.DataFrame, hidden: Any) -> pd.DataFrame:
-    figures = rates.astype({"favorable": "Int64"}).drop(columns=["side", "rows"])
-    return rates.assign(**{name: figures[name].mask(hidden) for name in figures})
+    rates = rates.astype({"favorable": "Int64"})
+    rates.loc[np.asarray(hidden), rates.columns.difference(["side", "rows"])] = np.nan
+    return rates
 
 
 def shown_proxies(proxies: Proxies) -> Proxies:

@@ -47,7 +47,9 @@ class Cells:
         rows = len(dataset.weights)
         stratum, example = joint_codes([distinct_codes(column) for column in given], rows)
         cell = 2 * stratum + distinct_codes(dataset.sensitive)[0]
-        cells = cls.of_table(np.bincount(cell, dataset.weights, 2 * len(example)).reshape(-1, 2))
+        cells = cls.of_table(
+            np.bincount(cell, dataset.weights, 2 * len(example)).reshape(-1, 2).astype(float)
+        )
         return cls(cells.people, cells.matched * ~any_unknown(given, rows)[example, None])
 
     def detail(self, min_cell: int) -> Detail:

@@ -88,7 +88,9 @@ def _label_gaps(axes: Axes, dataset: Dataset, gaps: Iterable[Estimate | None], s
     if (mean := units.unprotected_mean(dataset)) and any(
         gap and not isinstance(gap, Withheld) for gap in gaps
     ):
-        shares = axes.secondary_xaxis("top", functions=(lambda gap: gap / mean, lambda share: share * mean))
+        shares = axes.secondary_xaxis(
+            "top", functions=(lambda gap: np.divide(gap, mean), lambda share: np.multiply(share, mean))
+        )
         shares.xaxis.set_major_locator(MaxNLocator(5))
         shares.xaxis.set_major_formatter(PercentFormatter(1))
         shares.set_xlabel("share of the unprotected mean", size=9)
