@@ -13,7 +13,7 @@ from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.kinds import KINDS, Independence
 from causalfair.data.labels import find_label
 from causalfair.data.limits import MAX_GROUPS, refuse_past
-from causalfair.data.privacy import MIN_CELL
+from causalfair.data.privacy import MIN_CELL, too_few
 from causalfair.data.progress import progress
 from causalfair.data.sides import split_sides
 from causalfair.errors import DataError, listing
@@ -130,9 +130,10 @@ def audit_groups(
         (pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")
     ]
     if not chosen:
-        comparisons = list(
-            zip(pairs, _with_rivals(sides.other, [found for _, found in comparisons]), strict=True)
-        )
+        # To name a tiny group as faring better would tell its people's outcomes.
+        tiny = np.array(sensitive.levels)[too_few(np.bincount(sensitive.codes, dataset.weights), min_cell)]
+        rivals = ["another group" if group in tiny else group for group in sides.other]
+        comparisons = list(zip(pairs, _with_rivals(rivals, [found for _, found in comparisons]), strict=True))
     indices = [indices_of(pair, options, priors) for pair in pairs]
     if pools:
         table = complete_cases(dataset, graph.explainable)[0].table(graph.explainable).counts

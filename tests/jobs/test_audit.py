@@ -156,7 +156,7 @@ def test_a_model_that_does_not_match_the_data_is_called_out():
 def test_the_page_says_which_way_a_continuous_outcome_differs(shift, side):
     frame = fair(0).assign(y=lambda rows: shift * rows["s"] + np.random.default_rng(0).normal(size=600))
     page = str(cf.audit(frame, GRAPH.replace(favorable=None)))
-    assert f"Overall, y depends on s, and is {side} on average in the protected group." in page
+    assert f"Overall, y is {side} in the protected group (s = 0), by " in page
 
 
 def test_counts_too_large_to_add_exactly_are_refused():

@@ -123,6 +123,13 @@ def test_another_groups_adjusted_p_value_does_not_rank_a_group_of_three():
     assert written(0) == written(2)
 
 
+def test_a_tiny_group_is_not_named_as_faring_better():
+    data = cells(("a", "M", 1500, 5000), ("a", "F", 1200, 4000), ("a", "Xy", 4, 4))
+    named, hidden = (cf.audit_groups(data, graph(protected=None), min_cell=n)["F"].to_json() for n in (1, 5))
+    assert "Xy fares" in named
+    assert "Xy fares" not in hidden
+
+
 def test_the_report_does_not_change_with_a_hidden_outcome():
     def report(outcome):
         with matplotlib.rc_context({"svg.hashsalt": "fixed"}):
