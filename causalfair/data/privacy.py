@@ -40,7 +40,7 @@ def withheld(people: ArrayLike, min_cell: int, unlisted: ArrayLike = False) -> N
     and each column of a table has a total of its own.
     """
     counts = np.asarray(people)
-    hidden = too_few(counts, min_cell) | (np.asarray(unlisted) & (counts > 0))
+    hidden: NDArray[np.bool_] = too_few(counts, min_cell) | (np.asarray(unlisted) & (counts > 0))
     if not len(counts):
         return hidden
     candidates = np.where(hidden | (counts == 0), np.inf, counts)
