@@ -11,7 +11,7 @@ import pandas as pd
 from causalfair.arithmetic import gaps, information
 from causalfair.arithmetic.arrays import divide
 from causalfair.arithmetic.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, RATE_INDICES
-from causalfair.data.columns import Floats, distinct_codes
+from causalfair.data.columns import Floats, as_amount, distinct_codes
 from causalfair.data.dataset import Dataset, FromDataset, encode
 from causalfair.data.estimate import DRAWS, Estimate
 from causalfair.data.graph import FairnessGraph
@@ -246,7 +246,9 @@ def _gap_parts(
     from causalfair.inference.mixed import gap_split
 
     (sensitive,) = dataset.categorical([dataset.graph.sensitive])
-    split = gap_split(sensitive, dataset.outcome, given, dataset.weights, gap, rng)
+    split = gap_split(
+        sensitive, as_amount(dataset.outcome) or dataset.outcome, given, dataset.weights, gap, rng
+    )
     if from_strata is not None and from_strata[1] >= split.overlap:
         return from_strata
     parts = dict(zip(GAP_PARTS, (split.explained, split.unexplained, split.unmatched), strict=True))

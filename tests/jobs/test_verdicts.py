@@ -167,6 +167,9 @@ def test_whole_numbers_are_tested_for_a_shift_and_for_any_difference(rng):
     marks = table(female, rng.normal(10 - 0.9 * female, 3).round())
     as_classes = cf.prejudice_test(marks, roles(marks, categorical="y"), "indirect")
     assert judge(marks).p_value < as_classes.p_value / 10
+    marks = marks.assign(room=np.resize([*"ab"], 600))
+    found = cf.fairness_indices(marks, roles(marks))
+    assert found["unexplained_gap"].value == pytest.approx(found["cv_score"].value, abs=0.01)
 
 
 def test_an_effect_in_one_department_is_found_beside_a_measurement(rng):

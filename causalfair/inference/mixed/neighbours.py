@@ -21,7 +21,7 @@ BLOCKS = (1_024, 4_096)
 MOST_DISTANCES = 2**25
 DEGREE = 10  # Neighbours are taken to share as little of the pattern as of a polynomial of this degree.
 LEAST_SHARED = 0.05
-MARGIN = 1.5
+MARGIN = 3.0
 
 
 @dataclass(frozen=True)
