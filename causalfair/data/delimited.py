@@ -99,17 +99,18 @@ def _cells(text: str, delimiter: str, skipped: int, width: int, where: str) -> t
 def _row_that_swallows_others(table: pd.DataFrame, delimiter: str) -> int | None:
     """A cell may hold line breaks. One that holds rows has lines of their width, with values like theirs."""
     width = table.shape[1]
-    values = cache(lambda place: set(table[place].unique()) - {""})
+    values = cache(lambda place: set(table.iloc[:, place].unique()) - {""})
     needed = 1 if delimiter == "\t" else min(2, width - 1)  # Prose is full of commas, and has few tabs.
     for place in range(width if needed else 0):
-        for row in np.flatnonzero(table[place].str.contains("[\r\n]")).tolist():
-            first, *between, last = re.split("[\r\n]+", table[place].iloc[row])
+        cells = table.iloc[:, place]
+        for row in np.flatnonzero(cells.str.contains("[\r\n]")).tolist():
+            first, *between, last = re.split("[\r\n]+", cells.iloc[row])
             # The end of the first row and the start of the last make up one more.
             lines = (line.split(delimiter) for line in (*between, last + first))
-            whole = [cells for cells in lines if len(cells) == width]
+            whole = [parts for parts in lines if len(parts) == width]
             if len(whole) > len(table) or any(
-                sum(cell.strip() in values(column) for column, cell in enumerate(cells)) >= needed
-                for cells in whole
+                sum(cell.strip() in values(column) for column, cell in enumerate(parts)) >= needed
+                for parts in whole
             ):
                 return int(row)
     return None
