@@ -86,6 +86,13 @@ def test_a_name_or_a_value_may_hold_an_equals_sign(name, value, given):
     assert graph.explainable == ("dept (A=arts, B=biology)",)
 
 
+def test_cut_points_may_be_dates():
+    parser = argparse.ArgumentParser()
+    options.add_data_arguments(parser)
+    graph = options.graph_from(parser.parse_args(["f.csv", *ROLES, "--bins", "Dept=1970-01-11,1971-01-01"]))
+    assert list(graph.bins["Dept"]) == [10, 365]
+
+
 def test_an_equals_sign_that_fits_two_columns_is_refused(capsys):
     pd.read_csv("all.csv").assign(**{"Gender=F": 1}).to_csv("f.csv")
     assert main(["audit", "f.csv", *ROLES[:2], "--sensitive", "Gender=F=1"]) == 2

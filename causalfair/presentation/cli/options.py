@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 
+from causalfair.data.dates import date_cuts
 from causalfair.data.graph import FairnessGraph
 from causalfair.data.labels import folded
 from causalfair.data.privacy import MIN_CELL
@@ -146,6 +147,8 @@ def _split_names(text: str) -> list[str]:
 
 def _cut_points(text: str) -> tuple[str, list[float]]:
     column, _, cuts = text.rpartition("=")
+    if (days := date_cuts(cuts.split(","))) is not None:
+        return column, days.tolist()
     try:
         return column, [float(cut) for cut in cuts.split(",")]
     except ValueError:
