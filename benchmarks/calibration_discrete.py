@@ -7,8 +7,8 @@ from joblib import Parallel, delayed
 import causalfair as cf
 from benchmarks import harness
 from benchmarks.scenarios import DISCRETE
-from causalfair.arithmetic import gaps
-from causalfair.arithmetic.indices import INDICES
+from causalfair.stats import gaps
+from causalfair.stats.indices import INDICES
 
 LEVEL = 0.05
 BATCHES = 10

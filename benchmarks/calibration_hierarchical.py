@@ -7,8 +7,8 @@ import numpy as np
 from numpyro.infer import MCMC, NUTS, Predictive
 from scipy import stats
 
-from causalfair.inference.hierarchical import pooled_gap_model
-from causalfair.inference.priors import Priors
+from causalfair.prejudice.hierarchical import pooled_gap_model
+from causalfair.prejudice.priors import Priors
 
 SIZES = np.array([[2.0, 6, 30], [1, 12, 9], [5, 0, 14], [3, 4, 2]])
 SITES = ("common_effect", "group_effect", "group_spread", "stratum_spread", "level_spread", "logits")

@@ -6,8 +6,8 @@ from scipy import linalg, stats
 from scipy.special import expit
 
 import causalfair as cf
-from causalfair.models.generative import GenerativeModel, LinearGaussian, Table
-from causalfair.models.generative.posteriors import logistic_draws
+from causalfair.generative import GenerativeModel, LinearGaussian, Table
+from causalfair.generative.posteriors import logistic_draws
 
 DRAWS = 400
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import causalfair as cf
 from benchmarks import harness
-from causalfair.models.generative import GenerativeModel, Table
+from causalfair.generative import GenerativeModel, Table
 
 KINDS = ["direct", "indirect", "explainable_indirect"]
 

@@ -1,5 +1,5 @@
 import sys
 
-from causalfair.presentation.cli import main
+from causalfair.cli import main
 
 sys.exit(main())

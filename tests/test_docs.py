@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import causalfair as cf
-from causalfair.presentation.cli import main
+from causalfair.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

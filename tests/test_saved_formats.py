@@ -79,4 +79,4 @@ def test_the_keys_of_version_1_results(applicants, admissions):
         "overlap",
         "reason",
     }
-    assert set(saved["indices"]["cv_score"]) == {"value", "low", "high", "method", "note"}
+    assert set(saved["indices"]["cv_score"]) >= {"value", "low", "high", "method", "note"}

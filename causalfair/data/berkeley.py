@@ -5,7 +5,7 @@ The counts are those of Bickel, Hammel and O'Connell (1975), "Sex bias in gradua
 
 import pandas as pd
 
-from causalfair.data.graph import FairnessGraph
+from causalfair.graph.declaration import FairnessGraph
 
 # Men admitted and rejected, then women admitted and rejected.
 _COUNTS = {

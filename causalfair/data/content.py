@@ -11,8 +11,8 @@ from os.path import expanduser
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from causalfair.data.limits import MAX_TEXT_FILE_BYTES
 from causalfair.errors import DataError, LimitError, listing
+from causalfair.limits import MAX_TEXT_FILE_BYTES
 
 STANDARD_INPUT = Path("-")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ from causalfair.data.columns import (
     Codes,
     Column,
     Continuous,
+    Floats,
     any_unknown,
     distinct_codes,
     joint_codes,
 )
 from causalfair.data.content import source_paths
-from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.interpretation import (
     ORDER_KEPT,
     as_compared,
@@ -29,11 +30,16 @@ from causalfair.data.interpretation import (
     refuse_totals,
 )
 from causalfair.data.labels import find_label
+from causalfair.data.overwriting import refuse_overwriting
+from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS, Design, Sample
 from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
 from causalfair.data.sources import read_rows
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.data.unknowns import unknown_among
+from causalfair.display.result import Result
 from causalfair.errors import DataError, GraphError, listing
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.graph.edges import INTERSECTION
 
 _BIN_IT = " and, as the column is continuous, bins="
 
@@ -47,6 +53,7 @@ class Dataset:
     the source when rows were kept. ``unrecorded`` counts the people without an outcome, and ``undecided``
     those whose outcome is on neither side, by their value of S. ``pooled`` holds S and Y as they were before
     several values were pooled into one side. ``unrecorded_rows`` are the groups' rows without an outcome.
+    ``design`` says how the rows were sampled, unless they are independent people of equal weight.
     """
 
     graph: FairnessGraph
@@ -65,6 +72,12 @@ class Dataset:
     undecided: Mapping[Any, int] = field(default_factory=dict)
     pooled: Mapping[str, Categorical] = field(default_factory=dict)
     unrecorded_rows: "Dataset | None" = None
+    design: Design | None = None
+
+    @property
+    def mass(self) -> Floats:
+        """Each row's weight in an estimate. ``weights`` counts its people, however they are weighted."""
+        return self.weights * (1.0 if self.design is None else self.design.weight)
 
     @property
     def rows_used(self) -> int:
@@ -129,9 +142,9 @@ class Dataset:
         return sensitive, outcome
 
     def table(self, given: Iterable[str] = ()) -> StrataTable:
-        """Counts of group by outcome in each stratum of these columns."""
+        """The mass of each group and outcome in each stratum of these columns."""
         sensitive, outcome, *columns = self.categorical([self.sensitive.name, self.outcome.name, *given])
-        return cross_tabulate(sensitive, outcome, columns, self.weights)
+        return cross_tabulate(sensitive, outcome, columns, self.mass)
 
     def take(self, rows: Any) -> "Dataset":
         """Some of the rows. Levels that no longer occur stay listed."""
@@ -142,8 +155,27 @@ class Dataset:
             features={name: column.take(rows) for name, column in self.features.items()},
             pooled={name: column.take(rows) for name, column in self.pooled.items()},
             weights=self.weights[rows],
+            design=self.design and self.design.take(rows),
             source_rows=None if self.source_rows is None else self.source_rows[rows],
         )
+
+    def independent(self, purpose: str) -> "Dataset":
+        """The rows, for a method that takes them to be independent people of equal weight.
+
+        Of people who were found to repeat, one row each is kept. A declared design is refused.
+        """
+        if (design := self.design) is None:
+            return self
+        if not design.inferred or design.weight_column or design.cluster is None:
+            raise DataError(f"{purpose} {NEEDS_INDEPENDENT_ROWS}")
+        # The choice depends on nothing that a row holds, so it favours no outcome.
+        key, _ = joint_codes([distinct_codes(column) for column in self.columns.values()], len(self.weights))
+        order = np.lexsort((key, design.cluster))
+        sizes = np.bincount(design.cluster, self.weights)
+        chosen = np.cumsum(sizes) - sizes * np.random.default_rng(0).uniform(1e-9, 1, len(sizes))
+        rows = np.sort(order[np.searchsorted(np.cumsum(self.weights[order]), chosen[sizes > 0], "right")])
+        note = f"{purpose} takes one row of each value of {listing(design.cluster_columns)}."
+        return replace(self.take(rows), weights=np.ones_like(rows), design=None, notes=(*self.notes, note))
 
     def counted(self) -> "Dataset":
         """Equal rows counted together and sorted, so that the source's row order cannot matter."""
@@ -186,6 +218,13 @@ class FromDataset:
         return self.dataset.left_out
 
 
+class DatasetResult(FromDataset, Result):
+    """A result of some data, which is never written over their files."""
+
+    def _check_target(self, path: str | PathLike[str]) -> None:
+        refuse_overwriting(path, *self.dataset.files)
+
+
 def encode(
     data: Any,
     graph: FairnessGraph,
@@ -203,6 +242,7 @@ def encode(
     """
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+    data = Sample.of(data).refuse("This")
     rows = read_rows(data, graph.columns, counts, keep_rows=keep_rows, seed=seed)
     by_value = [*graph.sensitive_columns] if graph.protected or len(graph.sensitive_columns) > 1 else []
     reading = _read_by_value(graph, [*by_value, graph.outcome] if graph.favorable else by_value)

@@ -74,14 +74,6 @@ def as_days(times: "pd.Index[Any]") -> "Floats":
     return np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 86_400e6)
 
 
-def date_cuts(cuts: Any) -> "Floats | None":
-    """Cut points that are all dates, as days."""
-    texts = dict(enumerate(map(label, cuts)))
-    if not texts or not all(map(_YEAR_FIRST.fullmatch, texts.values())):
-        return None
-    return as_days(pd.to_datetime(list(texts.values()), format="mixed", utc=True, errors="coerce"))
-
-
 def mostly_dates(texts: Mapping[int, str]) -> bool:
     """Whether most of the texts that hold a digit are dates or durations, and these outnumber the words."""
     if not (dated := sum(map(_is_date, texts.values()))):

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Codes
-from causalfair.data.limits import MAX_DISTINCT_ROWS, SAMPLED_ROWS
 from causalfair.errors import CausalFairError, DataError, LimitError
+from causalfair.limits import MAX_DISTINCT_ROWS, SAMPLED_ROWS
 
 FEWER_ROWS = "Audit a random sample of them, or name fewer columns."
 _REPEATS = "causalfair_repeats"

@@ -10,13 +10,13 @@ import pandas as pd
 
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
 from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, written_days
-from causalfair.data.graph import Bins, FairnessGraph
 from causalfair.data.labels import label
-from causalfair.data.limits import MAX_LEVELS, refuse_past
 from causalfair.data.numerals import shown_numbers
 from causalfair.data.sources import RawColumn
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing
+from causalfair.graph.declaration import Bins, FairnessGraph
+from causalfair.limits import MAX_LEVELS, refuse_past
 
 MOST_INTEGER_LEVELS = 20
 ORDER_KEPT = ", with the order of the numbers kept"

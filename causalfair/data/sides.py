@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from causalfair.data.columns import MISSING, Categorical, Codes
-from causalfair.data.graph import INTERSECTION
 from causalfair.data.labels import find_label, label
 from causalfair.data.lookalikes import are_grades, bare, resembles, same_value
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing, suggestion
+from causalfair.graph.edges import INTERSECTION
 
 NEITHER, ABSENT = 2, 3
 

@@ -22,10 +22,10 @@ from causalfair.data.engines import (
 )
 from causalfair.data.files import Table, open_files
 from causalfair.data.labels import folded, label
-from causalfair.data.limits import MAX_DISTINCT_ROWS, MAX_TOTAL_COUNT, refuse_past
 from causalfair.data.numerals import shown_numbers
 from causalfair.data.parquet import ParquetFiles
 from causalfair.errors import DataError, listing, suggestion
+from causalfair.limits import MAX_DISTINCT_ROWS, MAX_TOTAL_COUNT, refuse_past
 
 _CHUNK_ROWS = 1 << 16  # Small enough to stay in the processor's cache.
 

@@ -28,7 +28,7 @@ def strata_of(columns: Sequence[Categorical], rows: int) -> tuple[Codes, Codes]:
 
 
 def cross_tabulate(
-    first: Categorical, second: Categorical, given: Sequence[Categorical], weights: Codes
+    first: Categorical, second: Categorical, given: Sequence[Categorical], weights: "Codes | Floats"
 ) -> StrataTable:
     stratum, example = strata_of(given, len(weights))
     shape = (len(example), len(first.levels), len(second.levels))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import causalfair as cf
-from causalfair.data.privacy import withheld
-from causalfair.inference.evidence import Options
+from causalfair.display.privacy import withheld
+from causalfair.prejudice.evidence import Options
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import causalfair as cf
-from causalfair.data.arguments import random_source
+from causalfair.arguments import random_source
 
 
 @pytest.mark.parametrize("seed", [-1, 2**32, 0.5, "0"])

@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import entr
 
-from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import Codes
 from causalfair.models.clustering.families import Family, LogRatio
 from causalfair.models.clustering.rows import Rows
+from causalfair.stats.arrays import Array, divide
 
 COOLING = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64, 1 / 4096)  # The last is as good as a hard assignment.
 

@@ -9,12 +9,12 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from causalfair.arguments import check_count, random_source
 from causalfair.data.alignment import refuse_reordered
-from causalfair.data.arguments import check_count, random_source
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.limits import refuse_past
-from causalfair.data.progress import progress
+from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.limits import refuse_past
 from causalfair.models.clustering.bottleneck import COOLING, Run, anneal, assign
 from causalfair.models.clustering.inputs import MAX_WORKING_CELLS, known_groups, row_weights, suited_to
 from causalfair.models.clustering.readings import FEATURES, Reading, read_features

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import Codes, Floats
+from causalfair.stats.arrays import Array, divide
 
 _PSEUDO_COUNTS_PER_FEATURE = 0.1
 _KURTOSIS_LESS_ONE = (0.25, 2.0)  # From nearly two-valued to normal.

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array, issparse
 
 from causalfair.data.columns import MISSING, Codes, Floats, joint_codes
 from causalfair.data.labels import label
-from causalfair.data.limits import refuse_past
 from causalfair.data.sources import read_frame
 from causalfair.errors import DataError
+from causalfair.limits import refuse_past
 
 MAX_WORKING_CELLS = 200_000_000
 

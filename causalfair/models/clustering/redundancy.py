@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.arithmetic.information import mutual_information, npi
 from causalfair.data.columns import Categorical, Floats
-from causalfair.inference.discrete.latent import compare_features
+from causalfair.prejudice.exact.latent import compare_features
+from causalfair.stats.information import mutual_information, npi
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import issparse
 
-from causalfair.arithmetic.arrays import Array
 from causalfair.data.columns import Codes, Floats
 from causalfair.models.recommender.blocks import block_layout
+from causalfair.stats.arrays import Array
 
 _WIDEST_BLOCK = 256
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 
-from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import Codes, Floats, joint_codes
 from causalfair.models.clustering.families import Family
 from causalfair.models.clustering.rows import Rows
+from causalfair.stats.arrays import Array, divide
 
 _SPARE_DIRECTIONS = 8
 _POWER_STEPS = 8

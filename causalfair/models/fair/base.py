@@ -11,8 +11,8 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.graph import FairnessGraph
-from causalfair.data.privacy import MIN_CELL, check_min_cell
+from causalfair.display.privacy import MIN_CELL, check_min_cell
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.models.fair.calibration import Calibration
 from causalfair.models.fair.encoding import Encoding
 from causalfair.models.fair.errors import FitError, NotFittedError, check_choice, check_number, check_seed

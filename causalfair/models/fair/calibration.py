@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from causalfair.arithmetic.arrays import divide
 from causalfair.data.columns import Codes, Floats
 from causalfair.models.fair.people import People
+from causalfair.stats.arrays import divide
 
 _BINS_PER_SD = 32
 _LEAST_SLOPE = 0.01

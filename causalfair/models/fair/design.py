@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from causalfair.data.columns import Categorical, Codes, Continuous, Floats
-from causalfair.data.limits import refuse_past
+from causalfair.limits import refuse_past
 from causalfair.models.fair.people import People, known_numbers, mean_and_spread
 
 MAX_COLUMNS = 1_500

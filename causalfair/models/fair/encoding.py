@@ -11,7 +11,6 @@ import pandas as pd
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.dates import Calendar
-from causalfair.data.graph import INTERSECTION, FairnessGraph
 from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
 from causalfair.data.labels import folded
 from causalfair.data.numerals import shown_numbers
@@ -19,6 +18,8 @@ from causalfair.data.sides import Sides
 from causalfair.data.sources import RawColumn, find_column, read_rows
 from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError, listing
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.graph.edges import INTERSECTION
 from causalfair.models.codes import with_codes_as_categories
 from causalfair.models.fair.inputs import labelled_frame, typed_frame
 from causalfair.models.fair.people import UNKNOWN, People, quantile_cuts

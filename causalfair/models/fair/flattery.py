@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalfair.arithmetic.gaps import mantel_haenszel_gap
 from causalfair.data.columns import Codes, Floats
-from causalfair.inference.discrete.gap_errors import mantel_haenszel_error
 from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.thresholds import Goal, Rule, Scored
+from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
+from causalfair.stats.gaps import mantel_haenszel_gap
 
 MEMORISED = (
     "The model partly memorises its rows, so the thresholds and these figures come from scores that leave "

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from causalfair.data.graph import FairnessGraph
-from causalfair.data.limits import refuse_past
-from causalfair.data.progress import progress
+from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, GraphError, LimitError
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.bayes.estimators import TwoNaiveBayes
 from causalfair.models.fair.errors import FitError, check_choice, check_number
@@ -110,7 +110,7 @@ class Frontier:
         }
 
     def plot(self) -> "Figure":
-        from causalfair.presentation.plots.frontier import plot_frontier
+        from causalfair.models.fair.frontier_plot import plot_frontier
 
         return plot_frontier(self.shown())
 

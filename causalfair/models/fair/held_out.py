@@ -8,11 +8,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from causalfair.data.columns import MISSING, Categorical, Codes, Floats
-from causalfair.data.estimate import DRAWS, Estimate, Withheld, standard_normal_draws
-from causalfair.data.graph import FairnessGraph
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import CausalFairError, DataError
-from causalfair.inference.discrete.gap_errors import mantel_haenszel_error
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.encoding import UNSEEN, Encoding
 from causalfair.models.fair.errors import FitError, check_number, check_seed
@@ -21,6 +19,8 @@ from causalfair.models.fair.inputs import one_for_each_row
 from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.report import DecisionReport
 from causalfair.models.fair.target import Strata, resolve
+from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
+from causalfair.stats.estimate import DRAWS, Estimate, Withheld, standard_normal_draws
 
 MAX_FOLDS = 100
 

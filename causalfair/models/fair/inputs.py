@@ -8,10 +8,10 @@ import pandas as pd
 
 from causalfair.data.alignment import refuse_reordered
 from causalfair.data.columns import Continuous
-from causalfair.data.graph import FairnessGraph
 from causalfair.data.interpretation import interpret
 from causalfair.data.sources import find_column, read_rows, read_table
 from causalfair.errors import DataError
+from causalfair.graph.declaration import FairnessGraph
 
 _COUNTS = "causalfair_counts"
 

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from causalfair.data.columns import Categorical, Codes, Continuous, Floats
-from causalfair.data.limits import refuse_past
 from causalfair.errors import CausalFairError
+from causalfair.limits import refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.errors import FitError, check_number
 from causalfair.models.fair.lipschitz_programme import best_lottery, extended

@@ -14,10 +14,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.inference.threads import one_thread
 from causalfair.models.fair.design import INTERCEPT, KNOTS, Design
 from causalfair.models.fair.errors import FitError
 from causalfair.models.fair.people import People
+from causalfair.stats.threads import one_thread
 
 MOST_ROUNDS = 60
 _STEPS_PER_ROUND = 20

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Codes, Column, Continuous, Floats, distinct_codes, joint_codes
-from causalfair.data.limits import refuse_past
+from causalfair.limits import refuse_past
 
 MAX_PEOPLE = 20_000_000
 UNKNOWN = 2  # A group or an outcome that is missing, or on neither side.

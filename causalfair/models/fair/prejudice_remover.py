@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from causalfair.arithmetic.arrays import divide
-from causalfair.arithmetic.information import mutual_information
 from causalfair.data.columns import Codes, Floats
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.design import KNOTS
@@ -19,6 +17,8 @@ from causalfair.models.fair.logistic import MOST_ROUNDS, fit_logistic
 from causalfair.models.fair.padding import padded
 from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.report import DecisionReport
+from causalfair.stats.arrays import divide
+from causalfair.stats.information import mutual_information
 
 MAX_ETA = 1e6
 _ETA_BEFORE_THRESHOLDS = 1.0

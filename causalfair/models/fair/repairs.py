@@ -10,12 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from causalfair.arithmetic.gaps import stratum_rates
-from causalfair.arithmetic.information import expected_if_independent
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.graph import FairnessGraph
-from causalfair.data.privacy import MIN_CELL, check_min_cell, withheld
 from causalfair.data.sources import find_column
+from causalfair.display.privacy import MIN_CELL, check_min_cell, withheld
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.models.fair.encoding import Encoding
 from causalfair.models.fair.errors import check_choice, check_seed
 from causalfair.models.fair.logistic import fit_logistic
@@ -23,6 +21,8 @@ from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.report import DecisionReport
 from causalfair.models.fair.scorers import GroupThresholds
 from causalfair.models.fair.target import LEAST_OWN_INFORMATION, REMOVABLE, Strata, resolve
+from causalfair.stats.gaps import stratum_rates
+from causalfair.stats.information import expected_if_independent
 
 
 @dataclass(frozen=True, eq=False)

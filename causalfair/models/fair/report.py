@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.arithmetic import gaps
-from causalfair.arithmetic.indices import INDICES
 from causalfair.data.columns import Floats
-from causalfair.data.privacy import MIN_CELL, any_too_few, why_withheld
-from causalfair.inference.exposure import Cells, Detail
+from causalfair.display.privacy import MIN_CELL, any_too_few, why_withheld
 from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.target import Strata
 from causalfair.models.sentences import left_out_sentences
+from causalfair.prejudice.exposure import Cells, Detail
+from causalfair.stats import gaps
+from causalfair.stats.indices import INDICES
 
 
 @dataclass(frozen=True)

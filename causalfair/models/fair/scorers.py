@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.labels import find_label
-from causalfair.data.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.design import Design
 from causalfair.models.fair.errors import check_choice

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from causalfair.arithmetic.arrays import divide
 from causalfair.data.columns import Codes, Continuous, Floats, any_unknown, joint_codes
-from causalfair.data.graph import FairnessGraph
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.models.fair.errors import FitError, check_choice
 from causalfair.models.fair.people import People, bin_codes, quantile_cuts
+from causalfair.stats.arrays import divide
 
 REMOVABLE = ("indirect", "explainable_indirect")
 POOL = 0

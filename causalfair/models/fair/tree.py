@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from causalfair.arithmetic.arrays import divide
-from causalfair.arithmetic.information import mutual_information
 from causalfair.data.columns import Codes, Continuous, Floats
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.errors import check_choice, check_number
 from causalfair.models.fair.people import People, bin_codes, quantile_cuts
 from causalfair.models.fair.thresholds import Scored
+from causalfair.stats.arrays import divide
+from causalfair.stats.information import mutual_information
 
 BINS = 64
 _LEAST_GAIN = 1e-9

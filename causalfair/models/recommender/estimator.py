@@ -10,13 +10,13 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from causalfair.arguments import check_count, random_source
 from causalfair.data.alignment import refuse_reordered
-from causalfair.data.arguments import check_count, random_source
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.labels import folded, label
-from causalfair.data.limits import refuse_past
 from causalfair.data.sources import read_frame
 from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.limits import refuse_past
 from causalfair.models.recommender.factorization import Belief, Side, factorize
 from causalfair.models.recommender.neutrality import TERMS, Neutrality, measure, neutralize
 from causalfair.models.recommender.ratings import column, encode_ratings, find_identifiers, find_viewpoints

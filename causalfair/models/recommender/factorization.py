@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.progress import progress
+from causalfair.display.progress import progress
 from causalfair.models.recommender.blocks import block_layout
+from causalfair.stats.arrays import Array, divide
 
 _WIDEST_BLOCK = 64
 _RATINGS_AT_ONCE = 1 << 13  # Their vectors stay in the processor's cache.

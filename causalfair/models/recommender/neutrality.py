@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalfair.arithmetic.arrays import divide
-from causalfair.arithmetic.information import npi
 from causalfair.data.columns import Codes, Floats
+from causalfair.stats.arrays import divide
+from causalfair.stats.information import npi
 
 TERMS = ("mean", "spread")
 _PRECISION = 1e-6  # As a share of the range of ratings.

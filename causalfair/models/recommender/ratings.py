@@ -8,9 +8,9 @@ import pandas as pd
 
 from causalfair.data.columns import Codes, Floats, joint_codes
 from causalfair.data.labels import find_label, label
-from causalfair.data.limits import MAX_GROUPS, refuse_past
 from causalfair.data.sources import find_column
 from causalfair.errors import DataError, listing
+from causalfair.limits import MAX_GROUPS, refuse_past
 from causalfair.models.recommender.factorization import Side
 
 Owner = Literal["user", "item"]

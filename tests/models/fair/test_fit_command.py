@@ -4,7 +4,7 @@ import pickle
 import pandas as pd
 import pytest
 
-from causalfair.presentation.cli import main
+from causalfair.cli import main
 
 ROLES = ["--outcome", "loan=granted", "--sensitive", "sex=woman", "--unexplainable", "grade,district,income"]
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 import causalfair as cf
 from causalfair import models
 from causalfair.data.berkeley import berkeley
-from causalfair.presentation.export import json_text
+from causalfair.display.export import json_text
 
 
 @pytest.fixture(scope="module")

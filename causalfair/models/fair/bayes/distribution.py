@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalfair.arithmetic.arrays import Array, divide
 from causalfair.data.columns import MISSING, Categorical, Codes, Continuous, Floats
 from causalfair.models.fair.people import People, mean_and_spread
+from causalfair.stats.arrays import Array, divide
 
 # The priors: Jeffreys's on the class; one imagined person, spread evenly, on a feature's levels; and for a
 # standardised number, a normal-inverse-gamma centred on mean 0 and variance 1.

@@ -15,10 +15,7 @@ import pandas as pd
 from scipy.special import logit
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.estimate import check_draws
-from causalfair.data.limits import refuse_past
-from causalfair.inference.arviz_bridge import as_chains
-from causalfair.inference.sampling import run_nuts
+from causalfair.limits import refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.bayes.distribution import (
     NO_FLIPS,
@@ -34,6 +31,9 @@ from causalfair.models.fair.bayes.synthetic import fair_sample
 from causalfair.models.fair.errors import FitError, check_choice, check_seed
 from causalfair.models.fair.people import People
 from causalfair.models.fair.thresholds import Scored
+from causalfair.stats.arviz_bridge import as_chains
+from causalfair.stats.estimate import check_draws
+from causalfair.stats.nuts import run_nuts
 
 MAX_SAMPLED_CELLS = 200_000
 MAX_DRAWN_PARAMETERS = 100_000_000

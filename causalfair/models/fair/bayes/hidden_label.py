@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
-from causalfair.arithmetic.arrays import Array
-from causalfair.arithmetic.gaps import group_rates
 from causalfair.data.columns import Floats
 from causalfair.models.fair.bayes.distribution import Conjugate, Parameters, Rows, conjugate, log_joint
 from causalfair.models.fair.bayes.estimators import BayesClassifier
 from causalfair.models.fair.errors import FitError, check_choice, check_number
 from causalfair.models.fair.padding import padded
 from causalfair.models.fair.people import People, decision_table
+from causalfair.stats.arrays import Array
+from causalfair.stats.gaps import group_rates
 
 _SETTLED = 1e-6  # The mean change, in one step, of a person's chance of the favourable label.
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalfair.arithmetic.indices import INDICES
 from causalfair.data.columns import Floats
-from causalfair.data.estimate import Estimate
-from causalfair.data.limits import refuse_past
 from causalfair.errors import DataError
-from causalfair.inference.arviz_bridge import to_arviz
-from causalfair.inference.sampling import Chains
+from causalfair.limits import refuse_past
 from causalfair.models.fair.bayes.distribution import Parameters
 from causalfair.models.fair.people import UNKNOWN, decision_table
+from causalfair.stats.arviz_bridge import to_arviz
+from causalfair.stats.estimate import Estimate
+from causalfair.stats.indices import INDICES
+from causalfair.stats.nuts import Chains
 
 if TYPE_CHECKING:
     from causalfair.models.fair.bayes.estimators import BayesClassifier

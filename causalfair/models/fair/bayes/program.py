@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from causalfair.arithmetic.arrays import Array
 from causalfair.models.fair.bayes.distribution import (
     CLASS_PRIOR,
     MEAN_WEIGHT,
@@ -18,6 +17,7 @@ from causalfair.models.fair.bayes.distribution import (
     Rows,
     log_joint,
 )
+from causalfair.stats.arrays import Array
 
 
 def naive_bayes(rows: Rows, layout: Layout, lanes: int, hidden: bool, recorded: "Array | None") -> None:

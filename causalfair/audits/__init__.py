@@ -1,0 +1,1 @@
+"""Audits, which join the tests, indices, bounds and discoveries."""

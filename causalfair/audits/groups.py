@@ -1,0 +1,170 @@
+"""Auditing many groups against a reference, with error controlled over them all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.audits.audit import Audit, conclude_together
+from causalfair.audits.reporting import Reportable
+from causalfair.data.dataset import Dataset, encode, with_sides
+from causalfair.data.labels import find_label
+from causalfair.data.sides import split_sides
+from causalfair.display.privacy import MIN_CELL, too_few
+from causalfair.display.progress import progress
+from causalfair.errors import DataError, listing
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.graph.edges import INTERSECTION
+from causalfair.graph.kinds import KINDS, Independence
+from causalfair.limits import MAX_GROUPS, refuse_past
+from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
+from causalfair.prejudice.hierarchical import pool_gaps
+from causalfair.prejudice.incomplete import complete_cases
+from causalfair.prejudice.indices import Pooling, check_pooling, indices_of, with_pooled_gap
+from causalfair.prejudice.priors import Priors, check_priors
+from causalfair.prejudice.verdicts import gather_evidence, require_sides
+from causalfair.stats.estimate import DRAWS, Z_95
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LIKELY_BETTER = 1.28  # The z at which another group's advantage withholds an all-clear.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupAudits(Reportable, Mapping[str, Audit]):
+    """An ``Audit`` for each group but the reference. A tuple of values names an intersection."""
+
+    audits: Mapping[str, Audit]
+    reference: tuple[str, ...]
+    dataset: Dataset
+    options: Options
+
+    def __getitem__(self, group: Any) -> Audit:
+        labels = list(self.audits)
+        place = find_label(INTERSECTION.join(map(str, group)) if isinstance(group, tuple) else group, labels)
+        if place is None:
+            raise KeyError(
+                f"No group {group!r} was compared with the reference. The groups are {listing(labels)}."
+            )
+        return self.audits[labels[place]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.audits)
+
+    def __len__(self) -> int:
+        return len(self.audits)
+
+    def shown(self) -> "GroupAudits":
+        from causalfair.audits.shown import shown_together
+
+        return replace(self, audits=shown_together(self.audits))
+
+    def to_dict(self) -> dict[str, Any]:
+        audits = self.shown().audits
+        rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped, "left_out": self.left_out}
+        return {
+            "reference": self.reference,
+            **rows,
+            "groups": {group: each.to_dict() for group, each in audits.items()},
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        frames = {group: each.to_frame() for group, each in self.items()}
+        return pd.concat(frames, names=["group"]).reset_index("group").reset_index(drop=True)
+
+    def plot(self) -> "Figure":
+        from causalfair.audits.plots import plot_groups
+
+        return plot_groups(self.shown())
+
+
+def audit_groups(
+    data: Any,
+    graph: FairnessGraph,
+    reference: Any = None,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    significance: float = 0.05,
+    tolerance: float = GAP_TOLERANCE,
+    draws: int = DRAWS,
+    priors: Priors | None = None,
+    pooling: Pooling = "none",
+    min_cell: int = MIN_CELL,
+) -> GroupAudits:
+    """Audit each value of S, or each intersection of its columns, against a reference group.
+
+    The reference defaults to the graph's unprotected values, or else to the largest group. A list
+    pools values
+    into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
+    """
+    options, priors = Options(significance, tolerance, draws, seed, min_cell), check_priors(priors)
+    listed = (
+        graph.protected + graph.unprotected + graph.replace(protected=reference, unprotected=None).protected
+    )
+    dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed, listed=listed)
+    (sensitive,) = dataset.categorical([graph.sensitive])
+    refuse_past(
+        MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=."
+    )
+    chosen = reference is not None or bool(graph.unprotected)
+    if reference is None:
+        largest = sensitive.levels[np.bincount(sensitive.codes, dataset.weights).argmax()]
+        reference = list(graph.unprotected) or [largest]
+    named = graph.replace(protected=reference, unprotected=None).protected
+    sides = split_sides(sensitive, "reference", named, ())
+    if not sides.other:
+        raise DataError(
+            f"The reference {listing(sides.named)} leaves no other group in column {graph.sensitive!r}."
+        )
+
+    pairs = [
+        with_sides(dataset, graph.replace(protected=[group], unprotected=list(sides.named)))
+        for group in sides.other
+    ]
+    require_sides(pairs[0])
+    pools = check_pooling(pairs[0], pooling)
+    comparisons = [
+        (pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")
+    ]
+    if not chosen:
+        # To name a tiny group as faring better would tell its people's outcomes.
+        tiny = np.array(sensitive.levels)[too_few(np.bincount(sensitive.codes, dataset.weights), min_cell)]
+        rivals = ["another group" if group in tiny else group for group in sides.other]
+        comparisons = list(zip(pairs, _with_rivals(rivals, [found for _, found in comparisons]), strict=True))
+    indices = [indices_of(pair, options, priors) for pair in pairs]
+    if pools:
+        table = complete_cases(dataset, graph.explainable)[0].table(graph.explainable).counts
+        in_reference = np.isin(sensitive.levels, sides.named)
+        table = np.concatenate(
+            [table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1
+        )
+        fit = pool_gaps(table, priors, draws, seed)
+        indices = [with_pooled_gap(own, fit, place) for place, own in enumerate(indices)]
+    audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)
+    return GroupAudits(dict(zip(sides.other, audits, strict=True)), sides.named, dataset, options)
+
+
+def _with_rivals(
+    groups: Sequence[str], found: Sequence[Mapping[Independence, Evidence]]
+) -> list[dict[Independence, Evidence]]:
+    """To be level with the largest group is no all-clear while another group fares materially better."""
+    revised = [dict(evidence) for evidence in found]
+    for claim in found[0]:
+        effects = [own[claim].effect if own[claim].scale == "gap" else None for own in found]
+        gaps = np.array([np.nan if effect is None else effect.value for effect in effects])
+        errors = np.array([np.nan if effect is None else np.ptp(effect.interval()) for effect in effects]) / (
+            2 * Z_95
+        )
+        for own, gap, error in zip(revised, gaps, errors, strict=True):
+            behind = gap - gaps
+            ahead = (behind > own[claim].margin) & (behind > _LIKELY_BETTER * np.hypot(error, errors))
+            if ahead.any() and not own[claim].doubt:
+                best = groups[int(np.where(ahead, behind, 0).argmax())]
+                own[claim] = replace(
+                    own[claim], doubt=f"{best} fares materially better; name it as the reference"
+                )
+    return revised

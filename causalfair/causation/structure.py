@@ -1,0 +1,194 @@
+"""What a graph says about the effect of S on Y."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import networkx as nx
+
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.graph.edges import DAG
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The graph's latent projection: each hidden node is a root, joined to the observed nodes it reaches.
+
+    The people in question were picked by their values of the ``fixed`` nodes, which S does not affect.
+    """
+
+    dag: DAG
+    hidden: frozenset[str]
+    sensitive: str
+    outcome: str
+    fixed: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, graph: FairnessGraph) -> "Structure":
+        if not graph.has_edges:
+            return cls.unknown(graph.sensitive, graph.outcome)
+        return cls(graph.to_networkx(), frozenset(), graph.sensitive, graph.outcome).hiding(graph.hidden)
+
+    @classmethod
+    def unknown(cls, sensitive: str, outcome: str) -> "Structure":
+        """The structure that assumes nothing."""
+        cause = f"cause of {sensitive} and {outcome}"
+        dag: DAG = nx.DiGraph([(cause, sensitive), (cause, outcome), (sensitive, outcome)])
+        return cls(dag, frozenset([cause]), sensitive, outcome)
+
+    def fixing(self, names: Iterable[str]) -> "Structure":
+        return replace(self, fixed=self.fixed.union(names))
+
+    def hiding(self, names: Iterable[str]) -> "Structure":
+        """The structure that is left when these nodes too go unobserved."""
+        hidden = self.hidden | set(names)
+        reach: dict[str, set[str]] = {}
+        for node in reversed(list(nx.topological_sort(self.dag))):
+            reach[node] = set().union(
+                *(reach[child] if child in hidden else {child} for child in self.dag.successors(node))
+            )
+        dag: DAG = nx.DiGraph()
+        dag.add_nodes_from(sorted(reach))
+        dag.add_edges_from((node, child) for node in sorted(reach) for child in sorted(reach[node]))
+        return replace(self, dag=dag, hidden=hidden)
+
+    def holding(self, names: Iterable[str]) -> "Structure":
+        """The structure in which these nodes no longer respond to S."""
+        dag = self.dag.copy()
+        moved = {self.sensitive, *self.mediators}
+        dag.remove_edges_from([edge for edge in self.dag.in_edges(names) if edge[0] in moved])
+        return replace(self, dag=dag)
+
+    def parents(self, node: str) -> set[str]:
+        return set(self.dag.predecessors(node)) - self.hidden
+
+    @cached_property
+    def affected(self) -> set[str]:
+        return nx.descendants(self.dag, self.sensitive)
+
+    @property
+    def has_effect(self) -> bool:
+        return self.outcome in self.affected
+
+    @property
+    def has_direct_edge(self) -> bool:
+        return self.dag.has_edge(self.sensitive, self.outcome)
+
+    @cached_property
+    def mediators(self) -> tuple[str, ...]:
+        """The observed nodes on directed paths from S to Y, causes first."""
+        between = self.affected & nx.ancestors(self.dag, self.outcome)
+        return tuple(nx.lexicographical_topological_sort(nx.DiGraph(self.dag.subgraph(between))))
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        return (*self.mediators, self.outcome)
+
+    @cached_property
+    def earlier(self) -> tuple[str, ...]:
+        """The observed causes of S or Y that S does not affect. If any set can adjust, this one can."""
+        ends = [self.sensitive, self.outcome, *self.fixed]
+        causes = self.fixed.union(*(nx.ancestors(self.dag, node) for node in ends))
+        return tuple(sorted(causes - self.hidden - self.affected - {self.sensitive, self.outcome}))
+
+    @cached_property
+    def covariates(self) -> tuple[str, ...]:
+        """The earlier nodes, less those that say nothing more about how Y and the mediators respond."""
+        kept = set(self.earlier)
+        for node in sorted(kept.difference(self.fixed, *map(self.parents, self.responses))):
+            if self.unconfounded([node], self.responses, kept - {node}):
+                kept.remove(node)
+        return tuple(sorted(kept))
+
+    @cached_property
+    def _mechanisms(self) -> DAG:
+        """The graph in which Y and each mediator stand for their ways of responding, not their values."""
+        dag = self.dag.copy()
+        dag.remove_edges_from([(parent, node) for node in self.responses for parent in self.parents(node)])
+        return dag
+
+    def unconfounded(self, first: Iterable[str], second: Iterable[str], given: Iterable[str]) -> bool:
+        """Whether two sets are independent, reading Y and the mediators as their ways of responding."""
+        return bool(nx.is_d_separator(self._mechanisms, set(first), set(second), set(given)))
+
+    def fewest_covariates(self, causes: Collection[str]) -> tuple[str, ...]:
+        """Just enough of the covariates to close the back-door paths from these nodes to Y, if all do."""
+        back_doors = self.dag.copy()
+        back_doors.remove_edges_from(self.dag.out_edges(causes))
+        kept = set(self.covariates)
+        for node in sorted(kept - self.fixed):
+            if nx.is_d_separator(back_doors, set(causes), {self.outcome}, kept - {node}):
+                kept.remove(node)
+        return tuple(sorted(kept))
+
+    @property
+    def is_adjustable(self) -> bool:
+        """Whether the covariates close every back-door path from S to Y and to the mediators."""
+        return self.unconfounded([self.sensitive], self.responses, self.covariates)
+
+    @property
+    def mediators_are_unconfounded(self) -> bool:
+        """Whether, given the covariates, the mediators share no hidden cause with S or with Y."""
+        return self.unconfounded(self.mediators, [self.sensitive, self.outcome], self.covariates)
+
+    def share_a_hidden_cause(self, names: Collection[str]) -> bool:
+        return any(set(names) <= set(self.dag.successors(node)) for node in self.hidden)
+
+    def hidden_causes(self, first: Collection[str], second: Collection[str]) -> list[str]:
+        """The hidden nodes behind the dependence of two sets given the covariates."""
+        return [
+            node
+            for node in sorted(self.hidden)
+            if not any(self.unconfounded([node], side, self.covariates) for side in (first, second))
+        ]
+
+    def leaves_responses_free(self, used: Collection[str]) -> bool:
+        """Whether the graph says no more about Y and the mediators than a method that uses these nodes knows.
+
+        That is so when each of the nodes is a parent of every response, and no other observed node has a
+        hidden cause in common with one.
+        """
+        known = {self.sensitive, *self.responses, *used}
+        causes = {cause for node in self.responses for cause in self.dag.predecessors(node)} & self.hidden
+        return all(set(used) <= self.parents(node) for node in self.responses) and all(
+            set(self.dag.successors(cause)) <= known for cause in causes
+        )
+
+    @property
+    def confounders(self) -> list[str]:
+        """The hidden nodes that keep the total effect from being adjusted for."""
+        return self.hiding(self.mediators).hidden_causes([self.sensitive], [self.outcome])
+
+    @cached_property
+    def controls(self) -> tuple[str, ...]:
+        """What must be held fixed for the other bystanders to say nothing of how anything responds."""
+        held = (self.parents(self.outcome) | self.fixed) & set(self._bystanders)
+        while tainted := {
+            node
+            for node in set(self._bystanders) - held
+            if not self.unconfounded([node], self.responses, held)
+        }:
+            held |= tainted
+        return tuple(sorted(held))
+
+    @cached_property
+    def instruments(self) -> tuple[str, ...]:
+        """The nodes that bear on S or on a mediator, and reach Y in no other way given the controls."""
+        kept = set(self._bystanders)
+        for node in sorted(kept - set(self.controls)):
+            if nx.is_d_separator(self.dag, {node}, {self.sensitive, *self.responses}, kept - {node}):
+                kept.remove(node)
+        return tuple(sorted(kept - set(self.controls)))
+
+    @cached_property
+    def _bystanders(self) -> tuple[str, ...]:
+        """The earlier nodes, and the other unaffected ones that have a hidden cause in common with S."""
+        causes = set(self.dag.predecessors(self.sensitive)) & self.hidden
+        siblings = {node for cause in causes for node in self.dag.successors(cause)}
+        return tuple(sorted({*self.earlier, *siblings} - self.affected - {self.sensitive, self.outcome}))
+
+
+def explainable_mediators(graph: FairnessGraph) -> tuple[str, ...]:
+    """The explainable features through which S may act. Without edges, that is any of them."""
+    between = Structure.of(graph).mediators if graph.has_edges else graph.explainable
+    return tuple(name for name in graph.explainable if name in between)

@@ -1,0 +1,195 @@
+"""``causalfair fit``."""
+
+import argparse
+import io
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causalfair import models
+from causalfair.cli import options
+from causalfair.data.sources import read_frame
+from causalfair.display.export import csv_text
+from causalfair.display.writing import write_whole
+from causalfair.errors import CausalFairError
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.held_out import HeldOut, cross_validate
+from causalfair.models.fair.target import REMOVABLE
+
+_MODELS = {
+    "prejudice-remover": "PrejudiceRemover",
+    "two-naive-bayes": "TwoNaiveBayes",
+    "modified-naive-bayes": "ModifiedNaiveBayes",
+    "hidden-fair-label": "HiddenFairLabel",
+    "tree": "FairTree",
+    "thresholds": "GroupThresholds",
+    "massaging": "Massaging",
+    "preferential-sampling": "PreferentialSampling",
+    "lipschitz": "LipschitzClassifier",
+}
+_DEFAULT_MODEL = "prejudice-remover"
+_PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_data_arguments(parser)
+    group = parser.add_argument_group("the model")
+    group.add_argument(
+        "--model",
+        action="append",
+        choices=_MODELS,
+        metavar="NAME",
+        help=f"one of {', '.join(_MODELS)} (default: {_DEFAULT_MODEL}); repeat it with --frontier",
+    )
+    group.add_argument(
+        "--remove",
+        choices=["auto", *REMOVABLE, "none"],
+        default="auto",
+        help="the prejudice to remove (default: explainable_indirect if any feature is explainable)",
+    )
+    group.add_argument("--allowed-gap", type=float, metavar="GAP", help="a gap this large may stay")
+    group.add_argument("--rate", type=float, metavar="SHARE", help="the share to accept")
+    group.add_argument("--eta", type=float, help="a fixed penalty for prejudice-remover; promises no target")
+    group.add_argument(
+        "--blind", action="store_true", default=None, help="decide without the sensitive column"
+    )
+    group.add_argument("--randomize", action="store_true", default=None, help="allow a seeded lottery")
+    group.add_argument("--folds", type=int, default=5, help="folds of cross-validation (default: 5)")
+    group = parser.add_argument_group("using the model")
+    group.add_argument(
+        "--decisions", metavar="CSV", help="write the rows with a column of the model's decisions"
+    )
+    group.add_argument(
+        "--predict",
+        action=options.Files,
+        metavar="FILE",
+        help="the rows for --decisions (default: the fitted ones); repeat it for several files",
+    )
+    group.add_argument("--save", metavar="FILE", help="write the fitted model as a Python pickle")
+    group = parser.add_argument_group("choosing a model")
+    group.add_argument(
+        "--frontier", action="store_true", help="compare models at several allowed gaps instead"
+    )
+    group.add_argument("--plot", metavar="FILE", help=f"draw the frontier, as {', '.join(_PLOT_FORMATS)}")
+    options.add_output_arguments(parser)
+    options.add_min_cell_argument(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_combination(args)
+    options.check_outputs(args, args.csv, args.save, args.decisions, args.plot)
+    graph = options.graph_from(args)
+    options.show(_compare(graph, args) if args.frontier else _fit(graph, args), args)
+    return 0
+
+
+def _check_combination(args: argparse.Namespace) -> None:
+    for_one_model = args.save or args.decisions or args.allowed_gap is not None or args.remove == "none"
+    for wrong, message in (
+        (args.predict and not args.decisions, "--predict needs --decisions, the file to write."),
+        (args.plot and not args.frontier, "--plot draws the frontier. Add --frontier."),
+        (len(args.model or ()) > 1 and not args.frontier, "Give one --model, or compare with --frontier."),
+        (
+            args.frontier and for_one_model,
+            "--save, --decisions, --allowed-gap and --remove none are for one model. Leave out --frontier.",
+        ),
+        (
+            args.plot and Path(args.plot).suffix.lower() not in _PLOT_FORMATS,
+            f"--plot must end in one of {', '.join(_PLOT_FORMATS)}.",
+        ),
+    ):
+        if wrong:
+            raise CausalFairError(message)
+
+
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("allowed_gap", "rate", "eta", "blind", "randomize")
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _model(name: str, graph: FairnessGraph, args: argparse.Namespace) -> FairClassifier:
+    model: FairClassifier = getattr(models, _MODELS[name])(graph, random_state=args.seed)
+    settings = _settings(args)
+    if model._is_blind:
+        settings.pop("blind", None)
+    if unknown := settings.keys() - model.get_params():
+        raise CausalFairError(
+            f"{name} has no --{min(unknown)}. Leave it out, or use --model {_DEFAULT_MODEL}."
+        )
+    model.set_params(**settings, min_cell=args.min_cell)
+    return model
+
+
+def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
+    names = args.model or [_DEFAULT_MODEL] * bool(_settings(args))
+    chosen = {name: _model(name, graph, args) for name in names} or None
+    result = models.frontier(
+        args.file,
+        graph,
+        chosen,
+        remove=args.remove,
+        folds=args.folds,
+        counts=args.counts,
+        seed=args.seed,
+        min_cell=args.min_cell,
+    )
+    if args.plot:
+        image = io.BytesIO()
+        result.plot().savefig(image, format=Path(args.plot).suffix[1:].lower())
+        write_whole(args.plot, image.getvalue())
+    return result
+
+
+def _fit(graph: FairnessGraph, args: argparse.Namespace) -> "_Fitted":
+    model = _model(args.model[0] if args.model else _DEFAULT_MODEL, graph, args)
+    model.set_params(remove=None if args.remove == "none" else args.remove)
+    model.fit(args.file, counts=args.counts)
+    held_out = cross_validate(model, args.file, folds=args.folds, counts=args.counts, seed=args.seed)
+    if args.decisions:
+        write_whole(args.decisions, csv_text(_with_decisions(model, args.predict or args.file)))
+    if args.save:
+        write_whole(args.save, pickle.dumps(model))
+    return _Fitted(model, held_out)
+
+
+def _with_decisions(model: FairClassifier, paths: list[str]) -> pd.DataFrame:
+    frame, name = read_frame(paths, model.graph.columns), "decision"
+    while name in frame:
+        name = f"fair_{name}"
+    return frame.assign(**{name: model.predict(paths)})
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    model: FairClassifier
+    held_out: HeldOut
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = self.model.get_params() | {"graph": self.model.graph.to_dict()}
+        return {
+            "model": type(self.model).__name__,
+            "settings": settings,
+            "uses_group": self.model.uses_group_,
+            "training": self.model.report_.to_dict(),
+            "held_out": self.held_out.to_dict(),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        parts = {
+            "training": self.model.report_.shown().to_frame(),
+            "held out": self.held_out.shown().to_frame(),
+        }
+        return pd.concat(parts, names=["rows"]).reset_index("rows")
+
+    def __str__(self) -> str:
+        lines = [f"{type(self.model).__name__}, fitted to {self.model.report_}", str(self.held_out)]
+        if self.model.uses_group_:
+            lines.append(
+                f"The model decides by {self.model.graph.sensitive}. That is itself direct prejudice, "
+                f"and unlawful in some settings. --model {_DEFAULT_MODEL} --blind does not."
+            )
+        return "\n".join(lines)

@@ -1,0 +1,58 @@
+"""``causalfair study``."""
+
+import argparse
+import io
+
+from causalfair.cli import options
+from causalfair.cli.simulate import add_model_arguments, dials_from, model_from
+from causalfair.display.writing import write_whole
+from causalfair.generative.studies import study
+from causalfair.graph.kinds import KINDS
+from causalfair.prejudice.evidence import GAP_TOLERANCE
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.epilog = "A dial may take several values, as in --dial direct=0,0.05,0.1."
+    parser.add_argument(
+        "--sizes", type=int, nargs="+", default=[200, 2_000], metavar="N", help="records in a data set"
+    )
+    parser.add_argument("--replicates", type=int, default=1_000, help="data sets of each size")
+    parser.add_argument(
+        "--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="the tests (default: all)"
+    )
+    parser.add_argument("--as-audit", action="store_true", help="correct for all of an audit's tests")
+    parser.add_argument("--significance", type=float, default=0.05, help="the level of the tests")
+    parser.add_argument(
+        "--tolerance", type=float, default=GAP_TOLERANCE, help="the largest gap that is negligible"
+    )
+    parser.add_argument("--power", type=float, help="also find the records needed for this power, as in 0.8")
+    parser.add_argument("--workers", type=int, help="processes to use; -1 for one on each core")
+    parser.add_argument("--plot", metavar="PNG", help="also draw the detection rates")
+    options.add_output_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options.check_outputs(args, args.csv, args.plot)
+    names = (
+        "sizes",
+        "replicates",
+        "kinds",
+        "seed",
+        "as_audit",
+        "significance",
+        "tolerance",
+        "power",
+        "workers",
+    )
+    result = study(
+        {", ".join(args.file): model_from(args)},
+        dials=dials_from(args),
+        **{name: getattr(args, name) for name in names},
+    )
+    if args.plot:
+        image = io.BytesIO()
+        result.plot().savefig(image, format="png")
+        write_whole(args.plot, image.getvalue())
+    options.show(result, args)
+    return 0

@@ -1,0 +1,71 @@
+"""Whole numbers that name things, such as postcodes, and so have neither ranges nor distances."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from causalfair.data.columns import MISSING, Categorical, Codes, Column, Floats, as_amount, distinct_codes
+from causalfair.data.dataset import Dataset
+from causalfair.data.labels import label
+from causalfair.discovery.ranges import FEW_VALUES
+from causalfair.stats.arrays import divide
+
+_LEVEL = 0.01
+# How much adjacent values differ beyond chance, relative to any two: 1 for codes, 0 for a trend.
+_LEAST_ROUGHNESS = 0.4
+
+
+def are_codes(column: Column, cells: Codes, weights: Codes) -> bool:
+    """Whether adjacent whole numbers differ in group and outcome about as much as distant ones do."""
+    amount = as_amount(column)
+    if amount is None or not amount.may_be_codes or amount.calendar:
+        return False
+    # The least value is set aside, since "none" often stands apart from the counts that follow it.
+    known = amount.values > np.fmin.reduce(amount.values, initial=np.inf)
+    values, level = np.unique(amount.values[known], return_inverse=True)
+    if len(values) < FEW_VALUES:
+        return False
+    size = len(values) + len(values) % 2
+    counts = np.bincount(4 * level + cells[known], weights[known], 4 * size).reshape(-1, 4).astype(float)
+    pairs, freedom = len(values) // 2, np.count_nonzero(counts.sum(axis=0)) - 1
+    if not freedom:
+        return False
+    overall = _chi_squared(counts, counts.sum(axis=0))
+    adjacent = overall.reshape(-1, 2).sum(axis=1) - _chi_squared(
+        counts[::2] + counts[1::2], counts.sum(axis=0)
+    )
+    p_value = 2 * min(chdtrc(freedom * pairs, adjacent.sum()), pairs * chdtrc(freedom, adjacent.max()))
+    near, far = adjacent.sum() / pairs - freedom, overall.sum() / (len(values) - 1) - freedom
+    return bool(p_value <= _LEVEL and near >= _LEAST_ROUGHNESS * far)
+
+
+def _chi_squared(counts: Floats, totals: Floats) -> Floats:
+    """Each row's part of Pearson's statistic."""
+    expected = np.outer(counts.sum(axis=1), totals / totals.sum())
+    return np.asarray(divide((counts - expected) ** 2, expected).sum(axis=1))
+
+
+def code_names(dataset: Dataset) -> list[str]:
+    sensitive, outcome = dataset.binary("Discovery")
+    cells = 2 * sensitive.codes + outcome.codes
+    return [name for name, column in dataset.features.items() if are_codes(column, cells, dataset.weights)]
+
+
+def as_codes(column: Column) -> Categorical:
+    """A level for each value, and no order among them."""
+    if isinstance(column, Categorical):
+        return replace(column, ordered=False)
+    values = np.unique(column.values)
+    levels = (*(MISSING if np.isnan(value) else label(value) for value in values), *column.marker_labels)
+    codes = distinct_codes(column)[0]
+    return Categorical(
+        column.name, codes, levels, unknown_labels=column.marker_labels
+    ).without_unused_levels()
+
+
+def with_codes(dataset: Dataset, names: Collection[str]) -> Dataset:
+    return replace(
+        dataset, features={**dataset.features, **{name: as_codes(dataset.features[name]) for name in names}}
+    )

@@ -1,0 +1,95 @@
+"""The base of every result."""
+
+from abc import ABC, abstractmethod
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from causalfair.display.document import Section
+from causalfair.display.export import json_text
+from causalfair.display.page import as_html, notebook_frame
+from causalfair.display.text import as_text
+from causalfair.display.writing import write_whole
+from causalfair.errors import CausalFairError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+class Result(ABC):
+    """An answer that can be printed, plotted, tabulated and saved. A dataclass must pass ``repr=False``."""
+
+    @abstractmethod
+    def describe(self) -> Section:
+        """The result as sentences, tables and charts, without figures of too few people."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, without figures of too few people."""
+
+    @abstractmethod
+    def to_frame(self) -> "pd.DataFrame":
+        """The result as a table, with nothing withheld."""
+
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """Give ``to_dict`` as strict JSON with a format version.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            A file to write as well, whole or not at all, and never over the input.
+
+        Returns
+        -------
+        str
+            The JSON, in which an infinite or undefined number is null.
+        """
+        return self._written(json_text(self.to_dict()), path)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """Give the result as one self-contained page.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            A file to write as well, whole or not at all, and never over the input.
+
+        Returns
+        -------
+        str
+            The HTML.
+        """
+        return self._written(as_html(self.describe()), path)
+
+    def plot(self, which: str | None = None) -> "Figure":
+        """Draw one of the result's charts.
+
+        Parameters
+        ----------
+        which : str, optional
+            The chart's name. By default, the first.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        charts = {chart.name: chart for chart in self.describe().charts()}
+        if not charts or (which is not None and which not in charts):
+            wanted = "" if which is None else f" {which!r}"
+            raise CausalFairError(f"This result has no chart{wanted}. It has {listing(charts) or 'none'}.")
+        return charts[which or next(iter(charts))].draw()
+
+    def _check_target(self, path: str | PathLike[str]) -> None:  # noqa: B027
+        """A result that was read from files refuses to be written over them."""
+
+    def _written(self, text: str, path: str | PathLike[str] | None) -> str:
+        if path is not None:
+            self._check_target(path)
+            write_whole(path, text)
+        return text
+
+    def _repr_html_(self) -> str:
+        return notebook_frame(self.to_html())
+
+    def __repr__(self) -> str:
+        return as_text(self.describe())

@@ -1,0 +1,167 @@
+"""Any NumPyro distribution as a mechanism."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from causalfair.data.columns import Floats
+from causalfair.errors import CausalFairError, GraphError
+from causalfair.generative.kernels import DiscreteKernel, Inputs, Kernel, Levels
+from causalfair.generative.mechanisms import (
+    Mechanism,
+    ParentLevels,
+    are_numbers,
+    as_names,
+    check_parents,
+    checked_levels,
+    level_code,
+)
+from causalfair.stats.arrays import Array
+
+_BLOCK = 4_096  # JAX compiles a sampler anew for each shape, so every draw has this one.
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution(Mechanism):
+    """A function from arrays of the parents' values to a NumPyro distribution of one number.
+
+    Args:
+        function: It gets a parent with text levels as an object to compare, as in ``gender == "male"``.
+        given: The parents, in the order of the function's arguments; by default, the arguments' names.
+        levels: For a discrete node, the labels of the distribution's values 0, 1, 2 and so on. A Bernoulli or
+            categorical distribution has those numbers by default; any other gives a continuous node.
+    """
+
+    function: Callable[..., Any]
+    given: str | Sequence[str] | None = None
+    levels: Sequence[Any] | None = None
+
+    def bind(self, node: str, parents: ParentLevels) -> Kernel:
+        if not callable(self.function):
+            raise GraphError(f"The Distribution of {node!r} needs a function, as in lambda: Normal(0, 1).")
+        given = _required_arguments(self.function) if self.given is None else as_names(self.given)
+        check_parents(node, given, parents)
+        domains = tuple((parent, parents[parent]) for parent in given)
+        continuous = FunctionKernel(given, (), node, self.function, domains)
+        levels = continuous.finite_support() if self.levels is None else checked_levels(node, self.levels)
+        return ChoiceKernel(given, levels, node, self.function, domains) if levels else continuous
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A parent's text values, held as codes so that JAX can trace them."""
+
+    node: str
+    levels: Levels
+    codes: Array
+
+    def __eq__(self, level: object) -> Any:
+        return self.codes == level_code(self.node, self.levels, level)
+
+    def __ne__(self, level: object) -> Any:
+        return ~(self == level)
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionKernel(Kernel):
+    node: str
+    function: Callable[..., Any]
+    domains: tuple[tuple[str, Levels], ...]
+
+    def to_numpyro(self, inputs: Inputs) -> Any:
+        import jax.numpy as jnp
+        from numpyro import distributions
+
+        def argument(parent: str, levels: Levels, values: Array) -> Any:
+            if not are_numbers(levels):
+                return Labels(parent, levels, jnp.asarray(values))
+            return jnp.asarray(levels)[values] if levels else jnp.asarray(values)
+
+        arguments = [argument(*domain, values) for domain, values in zip(self.domains, inputs, strict=True)]
+        try:
+            distribution = self.function(*arguments)
+        except TypeError as error:
+            texts = [one for one in arguments if isinstance(one, Labels)]
+            hint = (
+                f" Compare a text parent, as in {texts[0].node} == {texts[0].levels[0]!r}." if texts else ""
+            )
+            raise GraphError(f"The function of {self.node!r} failed: {error}.{hint}") from error
+        if not isinstance(distribution, distributions.Distribution) or distribution.event_shape:
+            raise GraphError(
+                f"The function of {self.node!r} should return a NumPyro distribution of one number; "
+                f"got {distribution!r:.80}."
+            )
+        return distribution
+
+    def finite_support(self) -> Levels:
+        from numpyro import distributions as dist
+
+        try:
+            example = self.to_numpyro([np.full(2, 0 if levels else 0.5) for _, levels in self.domains])
+        except CausalFairError:
+            raise
+        except ValueError:  # The made-up parent values may lie outside the function's domain.
+            return ()
+        choices = (dist.BernoulliProbs, dist.BernoulliLogits, dist.CategoricalProbs, dist.CategoricalLogits)
+        return tuple(range(len(example.enumerate_support()))) if isinstance(example, choices) else ()
+
+    def _evaluate(self, inputs: Inputs, use: Callable[[Any], Array]) -> Floats:
+        import jax
+
+        with jax.enable_x64(True):
+            try:
+                result = np.asarray(use(self.to_numpyro(np.broadcast_arrays(*inputs))), dtype=float)
+            except ValueError as error:
+                raise GraphError(f"The distribution of {self.node!r} cannot be used: {error}") from error
+        if np.isnan(result).any():
+            raise GraphError(
+                f"The distribution of {self.node!r} is undefined for some values of its parents. "
+                "Keep its parameters in their range."
+            )
+        return result
+
+    def draw(self, inputs: Inputs, noise: Floats) -> Array:
+        import jax
+
+        # Not every distribution has a quantile function, so worlds share a key, which the noise chooses.
+        def block(number: float, *parents: Array) -> Floats:
+            key = int(number * 2**53)
+            return self._evaluate(parents, lambda law: law.expand((_BLOCK,)).sample(jax.random.key(key)))
+
+        shape = (-(-noise.size // _BLOCK), _BLOCK)
+        padded = (np.resize(np.broadcast_to(values, noise.shape), shape) for values in inputs)
+        drawn = np.concatenate(list(map(block, noise.flat[::_BLOCK], *padded)))
+        return drawn[: noise.size].reshape(noise.shape)
+
+    def log_density(self, inputs: Inputs, values: Array) -> Array:
+        return self._evaluate(inputs, lambda law: _log_density(law, np.asarray(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class ChoiceKernel(DiscreteKernel, FunctionKernel):
+    def probabilities(self, inputs: Inputs) -> Array:
+        def each_level(law: Any) -> Array:
+            return np.stack([_log_density(law, np.array(code)) for code in range(len(self.levels))], axis=-1)
+
+        chances = np.exp(self._evaluate(inputs, each_level))
+        if not np.allclose(chances.sum(axis=-1), 1, atol=1e-5):
+            raise GraphError(
+                f"The chances of the {len(self.levels)} levels of {self.node!r} do not sum to one. "
+                "Give a level for each value of its distribution."
+            )
+        return chances / chances.sum(axis=-1, keepdims=True)
+
+
+def _log_density(law: Any, values: Array) -> Array:
+    """Minus infinity outside the support, where NumPyro would warn or return nonsense."""
+    inside = np.asarray(law.support(values))
+    safe = np.where(inside, values, law.support.feasible_like(values))
+    return np.where(inside, law.log_prob(safe), -np.inf)
+
+
+def _required_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+    arguments = inspect.signature(function).parameters.values()
+    return tuple(argument.name for argument in arguments if argument.default is argument.empty)

@@ -1,0 +1,110 @@
+"""Models to and from pgmpy, and to NumPyro."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from causalfair.errors import GraphError, listing
+from causalfair.generative import exact
+from causalfair.generative.kernels import GaussianKernel
+from causalfair.generative.mechanisms import LinearGaussian, Mechanism, Table, level_code
+from causalfair.generative.network import Network
+from causalfair.graph.declaration import FairnessGraph
+
+_PGMPY_SUM_TOLERANCE = 0.01  # pgmpy accepts this much rounding, and published networks rely on it.
+
+
+def to_pgmpy(graph: FairnessGraph, network: Network) -> Any:
+    from pgmpy import models
+
+    if exact.is_discrete(network, network):
+        exported, cpd = models.DiscreteBayesianNetwork(), _tabular_cpd
+    elif exact.is_gaussian(network, network):
+        exported, cpd = models.LinearGaussianBayesianNetwork(), _gaussian_cpd
+    else:
+        numbers = [node for node, kernel in network.items() if not kernel.levels]
+        raise GraphError(
+            f"A pgmpy network is all discrete or all linear-Gaussian, but this model mixes "
+            f"{listing(numbers)} with other mechanisms. Use to_numpyro()."
+        )
+    exported.add_nodes_from(list(network))
+    exported.add_edges_from(list(network.dag.edges))
+    exported.latents = set(graph.hidden)
+    exported.add_cpds(*(cpd(network, node) for node in network))
+    return exported
+
+
+def _tabular_cpd(network: Network, node: str) -> Any:
+    from pgmpy.factors.discrete import TabularCPD
+
+    parents, levels = list(network[node].parents), len(network[node].levels)
+    return TabularCPD(
+        node,
+        levels,
+        network.table(node).reshape(-1, levels).T.copy(),
+        evidence=parents or None,
+        evidence_card=list(network.shape(parents)) or None,
+        state_names={name: list(network[name].levels) for name in (node, *parents)},
+    )
+
+
+def _gaussian_cpd(network: Network, node: str) -> Any:
+    from pgmpy.factors.continuous import LinearGaussianCPD
+
+    kernel = network[node]
+    assert isinstance(kernel, GaussianKernel)
+    beta = [kernel.intercept[0], *(term.weights[0] for term in kernel.terms)]
+    return LinearGaussianCPD(node, beta, kernel.sd, [kernel.parents[term.places[0]] for term in kernel.terms])
+
+
+def from_pgmpy(
+    network: Any, graph: FairnessGraph | None, roles: Mapping[str, Any]
+) -> tuple[FairnessGraph, dict[str, Mechanism]]:
+    if not hasattr(network, "get_cpds"):
+        raise GraphError(
+            f"Expected a pgmpy Bayesian network with its CPDs; got a {type(network).__name__}. "
+            "A pgmpy DAG alone can be the edges of a FairnessGraph."
+        )
+    if graph is None and not {"outcome", "sensitive"} <= set(roles):
+        raise GraphError("Give a FairnessGraph, or its roles as in outcome='Admit', sensitive='Gender'.")
+    declared = {**({} if graph is None else graph.to_dict()), **roles}
+    states = {cpd.variable: cpd.state_names for cpd in network.get_cpds() if hasattr(cpd, "state_names")}
+    levels = {node: tuple(names[node]) for node, names in states.items()}
+    mechanisms = {str(cpd.variable): _mechanism(cpd, levels) for cpd in network.get_cpds()}
+    return FairnessGraph(**{"edges": network, **declared}), mechanisms
+
+
+def _mechanism(cpd: Any, levels: Mapping[Any, tuple[Any, ...]]) -> Mechanism:
+    node, *parents = cpd.variables
+    given = [str(parent) for parent in parents]
+    if hasattr(cpd, "beta"):
+        return LinearGaussian(dict(zip(given, cpd.beta[1:], strict=True)), intercept=cpd.beta[0], sd=cpd.std)
+    if node not in levels:
+        raise GraphError(
+            f"{node!r} has a {type(cpd).__name__}. Only tabular and linear-Gaussian CPDs convert."
+        )
+    table = np.moveaxis(np.asarray(cpd.values, dtype=float), 0, -1)
+    for axis, parent in enumerate(parents):
+        # A CPD may list a parent's states in another order than the parent's own CPD does.
+        listed = tuple(cpd.state_names[parent])
+        where = f", a state of that node which the CPD of {node!r} lacks,"
+        table = table.take(
+            [level_code(parent, listed, one, where) for one in levels.get(parent, listed)], axis
+        )
+    sums = table.sum(axis=-1, keepdims=True)
+    return Table(table / np.where(abs(sums - 1) <= _PGMPY_SUM_TOLERANCE, sums, 1), given, levels[node])
+
+
+def to_numpyro(network: Network) -> Callable[..., dict[str, Any]]:
+    def model(rows: int = 1) -> dict[str, Any]:
+        import numpyro
+
+        values: dict[str, Any] = {}
+        with numpyro.plate("(rows)", rows):
+            for node, kernel in network.items():
+                law = kernel.to_numpyro([values[parent] for parent in kernel.parents])
+                values[node] = numpyro.sample(node, law)
+        return values
+
+    return model

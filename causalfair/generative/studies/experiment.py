@@ -1,0 +1,179 @@
+"""One model's truth, and the running of its replicates."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from causalfair.arguments import check_count
+from causalfair.display.progress import progress
+from causalfair.errors import CausalFairError, GraphError, listing, suggestion
+from causalfair.generative import GenerativeModel
+from causalfair.generative.studies.findings import SCALES, Questions
+from causalfair.generative.studies.samplers import RowSampler, TableSampler, table_sampler
+from causalfair.generative.studies.tally import Tally
+from causalfair.generative.truth import TruePrejudice
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.graph.kinds import KINDS, Independence, check_kind
+from causalfair.limits import MAX_DISTINCT_ROWS, refuse_past
+from causalfair.prejudice.evidence import Options, verdicts
+from causalfair.prejudice.verdicts import corrected
+from causalfair.stats.threads import one_thread
+
+MAX_REPLICATES = 100_000_000
+MAX_RECORDS_IN_A_TABLE = 1_000_000_000
+_MOST_CELLS = 1 << 18
+_FEW_CELLS = 1 << 12  # Up to here a table is quicker than rows, however few those are.
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A worker's share of the replicates. ``truths`` holds each question's true figure and its scale."""
+
+    sampler: RowSampler | TableSampler
+    truths: Sequence[tuple[float, int]]
+    as_audit: FairnessGraph | None  # The graph whose audit's correction applies, if one does.
+    size: int
+    replicates: int
+    number: int
+
+    def run(self) -> list[Tally]:
+        options = self.sampler.questions.options
+        rng = np.random.default_rng([options.seed, self.size, self.number])
+        found = self.sampler.findings(self.size, self.replicates, rng)
+        p_values = found["p_value"]
+        if self.as_audit is not None:
+            claims, information = self.sampler.questions.claims, found["information"][:, None]
+            p_values = corrected(self.as_audit, claims, p_values[:, None], information)[:, 0]
+        decided = verdicts(p_values, found["shown_small"], options.significance)
+        return [
+            Tally.of(column, verdict, np.where(column["scale"] == scale, truth, np.nan))
+            for column, verdict, (truth, scale) in zip(found.T, decided.T, self.truths, strict=True)
+        ]
+
+
+class Experiment:
+    """The tests and indices to try on one model. ``kinds`` leaves out those that have nothing to test."""
+
+    def __init__(
+        self,
+        model: GenerativeModel,
+        kinds: Sequence[str],
+        indices: Sequence[str],
+        options: Options,
+        as_audit: bool,
+    ) -> None:
+        if not isinstance(model, GenerativeModel):
+            raise CausalFairError(f"Expected a GenerativeModel; got a {type(model).__name__}.")
+        _require_sides(model)
+        self.model, self.as_audit, graph = model, as_audit, model.graph
+        self.kinds = tuple(kind for kind in map(check_kind, kinds) if graph.independence(kind).others)
+        tested = map(graph.independence, KINDS if as_audit else kinds)
+        claims = tuple(dict.fromkeys(claim for claim in tested if claim.others))
+        reading = _reading(graph, claims, graph.explainable if indices else ())
+        self.questions = Questions(reading, claims, tuple(indices), options)
+        self.true_indices = _true_indices(model, indices, options.seed)
+        self._truths = {
+            claim: _true_prejudice(model, kind, options.seed)
+            for claim, kind in {graph.independence(kind): kind for kind in self.kinds}.items()
+        }
+
+    def truth(self, kind: str) -> TruePrejudice | None:
+        return self._truths.get(self.model.graph.independence(kind))
+
+    def true_effect(self, claim: Independence) -> tuple[float, int]:
+        truth = self._truths.get(claim)
+        if truth is None or truth.effect is None:
+            return math.nan, -1
+        return truth.effect.value if truth.present else 0.0, SCALES.index(truth.scale)
+
+    def place(self, kind: str) -> int:
+        """Where a kind's tally stands among those of the questions."""
+        return self.questions.claims.index(self.model.graph.independence(kind))
+
+    @cached_property
+    def tables(self) -> TableSampler | None:
+        return table_sampler(self.questions, self.model.network, _MOST_CELLS)
+
+    def sampler(self, size: int) -> RowSampler | TableSampler:
+        if self.tables is not None and len(self.tables.chances) <= max(_FEW_CELLS, 4 * size):
+            refuse_past(MAX_RECORDS_IN_A_TABLE, size, "records in a data set", "Study smaller sizes.")
+            return self.tables
+        refuse_past(MAX_DISTINCT_ROWS, size, "records in a data set drawn as rows", "Study smaller sizes.")
+        return RowSampler(self.questions, self.model.network.ancestral(self.questions.graph.nodes))
+
+    def batches(self, size: int, replicates: int) -> Iterator[Batch]:
+        sampler = self.sampler(size)
+        truths = [*map(self.true_effect, self.questions.claims)]
+        truths += [(self.true_indices[name], -1) for name in self.questions.indices]
+        for number, start in enumerate(range(0, replicates, sampler.batch)):
+            yield Batch(
+                sampler,
+                truths,
+                self.model.graph if self.as_audit else None,
+                size,
+                min(sampler.batch, replicates - start),
+                number,
+            )
+
+
+def run(points: Sequence[tuple[Experiment, int]], replicates: int, workers: int | None) -> list[list[Tally]]:
+    """The tallies of each experiment at its size. Batches are seeded and added in an order of their own."""
+    lengths = [-(-replicates // experiment.sampler(size).batch) for experiment, size in points]
+    batches = (batch for experiment, size in points for batch in experiment.batches(size, replicates))
+    owners = (place for place, length in enumerate(lengths) for _ in range(length))
+    totals = [[Tally()] * len(experiment.questions) for experiment, _ in points]
+    # Workers that are threads each set this limit and restore it, so it is held until the last is done.
+    with one_thread():
+        results = Parallel(workers, return_as="generator")(delayed(Batch.run)(batch) for batch in batches)
+        for place, tallies in zip(owners, progress(results, "study", sum(lengths)), strict=True):
+            totals[place] = [total + tally for total, tally in zip(totals[place], tallies, strict=True)]
+    return totals
+
+
+def check_effort(replicates: int, workers: int | None) -> None:
+    refuse_past(
+        MAX_REPLICATES, check_count("replicates", replicates), "replicates", "10,000 serve most uses."
+    )
+    if workers is not None and workers != -1:
+        check_count("workers, unless it is -1 for all cores,", workers)
+
+
+def _require_sides(model: GenerativeModel) -> None:
+    graph = model.graph
+    for node, role in (graph.sensitive, "protected"), (graph.outcome, "favorable"):
+        if 0 < len(levels := model.network[node].levels) <= 2 and not getattr(graph, role):
+            raise GraphError(f"{node!r} has the levels {listing(levels)}. Say which is {role} with {role}=.")
+
+
+def _reading(graph: FairnessGraph, claims: Iterable[Independence], more: Iterable[str]) -> FairnessGraph:
+    """The graph's roles without the features that no question reads, so that their tables stay small."""
+    read = {*more, *(node for claim in claims for node in (*claim.others, *claim.given))}
+    unread = set(graph.features) - read
+    lists = {
+        name: [node for node in getattr(graph, name) if node not in unread]
+        for name in ("explainable", "unexplainable", "categorical", "continuous")
+    }
+    bins = {name: cuts for name, cuts in graph.bins.items() if name not in unread}
+    return graph.replace(edges=None, hidden=(), bins=bins, **lists)
+
+
+def _true_prejudice(model: GenerativeModel, kind: str, seed: int) -> TruePrejudice | None:
+    with suppress(GraphError):  # A node without noise may leave no density to measure by.
+        return model.true_prejudice(kind, seed)[kind]
+    return None
+
+
+def _true_indices(model: GenerativeModel, names: Sequence[str], seed: int) -> Mapping[str, float]:
+    known = model.true_indices(seed) if names else {}
+    for name in names:
+        if name not in known:
+            raise CausalFairError(
+                f"{name!r} is not an index of this model.{suggestion(str(name), known)} "
+                f"Choose from {listing(known, 20)}."
+            )
+    return {name: known[name].value for name in names}

@@ -1,0 +1,80 @@
+"""A study's rates against the size of the data set, or against a dial."""
+
+import math
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from causalfair.display.figures import GREY, PALETTE, add_axes, new_figure, plain
+from causalfair.errors import CausalFairError, listing
+from causalfair.graph.kinds import KINDS
+from causalfair.limits import refuse_past
+from causalfair.stats.estimate import Z_95
+
+if TYPE_CHECKING:
+    from causalfair.generative.studies import Study
+
+_MOST_PANELS = 36
+_MARKERS = "os^Dv<"
+
+
+def plot_study(study: "Study", column: str) -> Figure:
+    frame = study.tests
+    choices = [name for name in frame.columns if f"{name}_error" in frame]
+    if column not in choices or frame.empty:
+        raise CausalFairError(
+            f"A study of some kinds of prejudice can plot {listing(choices)}; got {column!r}."
+        )
+    varied = [name for name in ("size", *study.dials) if frame[name].astype(str).nunique() > 1]
+    across = next((name for name in varied if frame[name].dtype.kind in "iuf"), "size")
+    titles = frame["model"].astype(str)
+    for name in varied:
+        if name != across:
+            titles = titles + f", {name} " + frame[name].astype(str)
+    panels = frame.groupby(titles, sort=False)
+    refuse_past(_MOST_PANELS, len(panels), "panels", "Plot a part of to_frame() yourself.")
+    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    rows = math.ceil(len(panels) / columns)
+    figure = new_figure(max(3.6 * columns, 6.5), 2.7 * rows + 1.3)
+    nominal = {"detection_rate": study.options.significance, "coverage": 0.95, "bias": 0}
+    nominal["false_alarm_rate"] = nominal["detection_rate"]
+    for place, (title, panel) in enumerate(panels):
+        axes = add_axes(figure, rows, columns, place + 1, sharey=figure.axes[0] if place else None)
+        axes.set_title(plain(title), loc="left", fontsize=10)
+        _draw(axes, panel.sort_values(across), across, column)
+        if column in nominal:
+            axes.axhline(nominal[column], color=GREY, linewidth=0.8, linestyle=":", zorder=0)
+        if not place % columns:
+            axes.set_ylabel(column.replace("_", " "))
+    entries = {line.get_label(): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]}
+    figure.legend(
+        handles=list(entries.values()),
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
+        title="Filled: present in the model. Hollow: absent. Bars: 95% Monte Carlo interval.",
+        title_fontsize=9,
+    )
+    return figure
+
+
+def _draw(axes: Axes, panel: pd.DataFrame, across: str, column: str) -> None:
+    for kind, line in panel.groupby("kind", sort=False):
+        place = KINDS.index(str(kind))
+        color, marker = PALETTE[place], _MARKERS[place]
+        x, y, absent = line[across], line[column], ~line["present"].fillna(True).astype(bool)
+        axes.errorbar(x, y, Z_95 * line[f"{column}_error"], fmt="none", ecolor=color, elinewidth=1)
+        # An explainable kind often coincides with its plain one, which must show from under it.
+        dashes, size = ("--", 5) if str(kind).startswith("explainable") else ("-", 9)
+        axes.plot(x, y, marker + dashes, color=color, markersize=size, label=str(kind).replace("_", " "))
+        axes.plot(x[absent], y[absent], marker, color=color, markersize=size, markerfacecolor="white")
+    axes.set_xlabel("records" if across == "size" else plain(across))
+    if across == "size":
+        axes.set_xscale("log")
+        if len(sizes := panel["size"].unique()) <= 6:
+            axes.set_xticks(sizes, [f"{size:,}" for size in sizes], fontsize=9)
+            axes.minorticks_off()
+    if column in ("detection_rate", "negligible_rate", "inconclusive_rate"):
+        axes.set_ylim(-0.04, 1.04)

@@ -1,0 +1,1 @@
+"""The declared graph: roles, edges, paths and its file formats."""

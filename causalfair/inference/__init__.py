@@ -1,1 +1,0 @@
-"""Independence tests, posteriors, causal bounds and discovery."""

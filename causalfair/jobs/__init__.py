@@ -1,1 +1,0 @@
-"""Work that joins several methods: audits and simulation studies."""

@@ -1,0 +1,1 @@
+"""The regression that adjusts for features: one design matrix, one GLM and an adaptive basis."""

@@ -1,0 +1,35 @@
+"""The tests' flexible regression, for other estimators that need a conditional mean."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from causalfair.data.columns import Column, Continuous, Floats
+from causalfair.learners.adjustment import adjust
+from causalfair.learners.basis import Basis
+from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.pretests import with_level_effects
+from causalfair.stats.threads import one_thread
+
+
+@one_thread()
+def conditional_mean(target: NDArray[Any], features: Sequence[Column], weights: NDArray[Any]) -> Floats:
+    """The mean of ``target`` given the features, for every row. A target of 0 and 1 gives probabilities.
+
+    Rows of weight zero are predicted but not learnt from, which serves a fit within one group or fold.
+    """
+    values = np.where(weights > 0, target, 0).astype(float)
+    response = Continuous("target", values, np.zeros(len(values), dtype=np.intp))
+    (_, *features), merged, place = canonical_rows([response, *features], weights)
+    targets = np.empty((1, len(merged)))
+    targets[0, place] = values
+    seen = values[weights > 0]
+    if seen.min() == seen.max():
+        return np.full(len(values), seen[0])
+    centre, spread = (0.0, 1.0) if np.isin(seen, (0, 1)).all() else (seen.min(), np.ptp(seen) / 8)
+    targets = (targets - centre) / spread
+    basis = Basis.of(with_level_effects(features, targets, merged), merged)
+    fitted = adjust(targets, basis, merged).means[0]
+    return np.asarray((centre + spread * fitted).clip(seen.min(), seen.max())[place])

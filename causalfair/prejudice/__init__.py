@@ -1,0 +1,1 @@
+"""Tests of independence, their verdicts, and the fairness indices."""

@@ -1,0 +1,192 @@
+"""What a test of independence finds, and the rule that turns it into a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from causalfair.arguments import check_seed
+from causalfair.data.columns import Floats
+from causalfair.display.privacy import MIN_CELL, check_min_cell
+from causalfair.errors import CausalFairError
+from causalfair.stats.estimate import DRAWS, Estimate, check_draws
+from causalfair.stats.tails import two_sided
+
+Verdict = Literal["detected", "negligible", "inconclusive", "not_applicable"]
+Scale = Literal["gap", "Cramér's V", "partial correlation"]
+
+GAP_TOLERANCE = 0.05
+ASSOCIATION_TOLERANCE = 0.1
+SPREAD_TOLERANCE = 0.2  # Standard deviations of an amount.
+RATIO_LIMITS = (0.8, 1.25)
+LEAST_OVERLAP = 0.8
+SMALL_GROUP = 0.1
+
+
+@dataclass(frozen=True)
+class Options:
+    """``tolerance`` bounds a gap in rates, or a gap in amounts as a share of the unprotected mean."""
+
+    significance: float = 0.05
+    tolerance: float = GAP_TOLERANCE
+    draws: int = DRAWS
+    seed: int = 0
+    min_cell: int = MIN_CELL
+
+    def __post_init__(self) -> None:
+        for name in ("significance", "tolerance"):
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 < float(value) < 1):
+                raise CausalFairError(f"{name} lies between 0 and 1, such as 0.05; got {value!r}.")
+        check_seed(self.seed)
+        check_draws(self.draws)
+        check_min_cell(self.min_cell)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+
+@dataclass(frozen=True)
+class LocalGap:
+    """A value of one column at which the gap is significant by itself, allowing for all the values tried.
+
+    ``sizes`` counts the protected and the unprotected people behind the gap, and ``score`` is its z.
+    """
+
+    column: str
+    level: str
+    gap: float
+    sizes: tuple[int, int]
+    score: float = 0.0
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """The people whose value of a held-fixed column is unknown.
+
+    With two groups, ``sizes`` counts the protected and the unprotected among them, and ``gap`` is their own.
+    """
+
+    rows: int
+    columns: tuple[str, ...]
+    sizes: tuple[int, int] | None = None
+    gap: float | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The findings of one test, before any correction for the number of tests.
+
+    ``p_value`` is None when no test could be made. ``overlap`` is the share of rows that could be compared,
+    and ``least_overlap`` that of the group which has least.
+    ``doubt`` says in plain words why the effect is not shown to be small; it is empty when it is.
+    ``exact`` marks a finding that rests on no sampling. ``margin`` is the largest small effect.
+    For a gap, ``information`` is the null variance of its test's statistic, which says how the test goes with
+    others of the same outcome, and ``sign`` is that statistic's if it is significant alone.
+    """
+
+    p_value: float | None
+    effect: Estimate | None
+    scale: Scale
+    overlap: float
+    doubt: str
+    method: str
+    local_gaps: tuple[LocalGap, ...] = ()
+    exact: bool = False
+    margin: float = ASSOCIATION_TOLERANCE
+    least_overlap: float = 1.0
+    information: float = 0.0
+    sign: int = 0
+    not_compared: NotCompared | None = None
+    driven_by: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class GapSplit:
+    """Parts that add up to the gap between the groups, and the share of rows that could be compared.
+
+    ``reference`` is the unprotected group's mean, drawn jointly with them.
+    """
+
+    explained: Estimate
+    unexplained: Estimate
+    unmatched: Estimate
+    overlap: float
+    reference: Estimate
+
+
+def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
+    """Whether an interval, or each of a batch, lies within the limits. An undefined one does not."""
+    return (interval[0] >= limits[0]) & (interval[1] <= limits[1])
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that a shortfall never reads as the figure that it falls short of."""
+    return "under 1%" if 0 < share < 0.01 else f"{int(share * 100 + 1e-9)}%"
+
+
+def doubt_about_overlap(least_share: float) -> str:
+    if least_share >= LEAST_OVERLAP:
+        return ""
+    return (
+        f"there is too little overlap: only {percent(least_share)} of one group has a like case "
+        "in the other, "
+        f"and {LEAST_OVERLAP:.0%} is needed"
+    )
+
+
+def doubt_about_size(effect: Estimate, scale: Scale, margin: float) -> str:
+    if inside(effect.interval(), (-margin, margin)):
+        return ""
+    size = np.abs(effect.interval()).max()
+    return f"the {scale} could be as large as {figure(size)}, beyond the tolerance of {figure(margin)}"
+
+
+def figure(size: float) -> str:
+    """Three digits, or a whole number with its thousands marked."""
+    return f"{size:,.0f}" if abs(size) >= 100 else f"{size:.3g}"
+
+
+def amount_margin(values: Floats, unprotected: Floats, weights: Floats, options: Options) -> float:
+    """The largest gap in a numeric outcome that counts as small."""
+    margin = SPREAD_TOLERANCE * float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
+    if values.min() < 0:
+        return margin
+    return min(margin, options.tolerance * float(np.average(values, weights=weights * unprotected)))
+
+
+def rate_margin(rate: float, options: Options) -> float:
+    """The largest gap around this rate that is within both the tolerance and the limits on ratios."""
+    low = RATIO_LIMITS[0]
+    return min(options.tolerance, 2 * (1 - low) / (1 + low) * min(rate, 1 - rate))
+
+
+def local_gaps(tried: Sequence[LocalGap], significance: float) -> tuple[LocalGap, ...]:
+    """Those that are significant among so many, the strongest first."""
+    found = [local for local in tried if two_sided(local.score) * len(tried) <= significance]
+    return tuple(sorted(found, key=lambda local: -abs(local.score)))
+
+
+def association_limit(least_share: Any) -> Any:
+    """An association shrinks with a group's share, so one limit would clear any treatment of a tiny group."""
+    share = np.minimum(least_share, SMALL_GROUP)
+    return ASSOCIATION_TOLERANCE * np.sqrt(share * (1 - share) / (SMALL_GROUP * (1 - SMALL_GROUP)))
+
+
+def doubt_about_ratios(favorable: tuple[Any, Any], unfavorable: tuple[Any, Any]) -> str:
+    """From the intervals of the groups' adjusted rate ratios, for each outcome."""
+    for outcome, interval in (("favourable", favorable), ("unfavourable", unfavorable)):
+        if not inside(interval, RATIO_LIMITS):
+            return (
+                f"the groups' rates of the {outcome} outcome are not shown to be within a ratio of "
+                f"{RATIO_LIMITS[0]} to {RATIO_LIMITS[1]}"
+            )
+    return ""
+
+
+def verdicts(p_value: Any, shown_small: Any, significance: float) -> Any:
+    """The verdict of one test or of a batch. A p-value of NaN stands for a test that could not be made."""
+    cleared = (p_value > significance) & shown_small
+    return np.where(p_value <= significance, "detected", np.where(cleared, "negligible", "inconclusive"))

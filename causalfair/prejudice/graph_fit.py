@@ -1,0 +1,129 @@
+"""Testing the independences that a declared graph implies."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from causalfair.data.dataset import Dataset, encode
+from causalfair.display.privacy import MIN_CELL
+from causalfair.display.progress import progress
+from causalfair.graph.declaration import FairnessGraph
+from causalfair.graph.edges import DAG
+from causalfair.graph.kinds import Independence
+from causalfair.limits import MAX_GRAPH_TESTS, refuse_past
+from causalfair.prejudice.evidence import Evidence, Options
+from causalfair.prejudice.independence import weigh
+from causalfair.prejudice.verdicts import PrejudiceTest, conclude
+from causalfair.stats.corrections import holm
+
+
+@dataclass(frozen=True)
+class GraphFit:
+    """A test for each independence, corrected together, and edges that would answer those that fail.
+
+    The data cannot tell a missing edge from its reverse, or from a hidden common cause.
+    """
+
+    tests: tuple[PrejudiceTest, ...]
+    missing_edges: tuple[tuple[str, str], ...]
+
+    @property
+    def rejected(self) -> bool:
+        return bool(self.missing_edges)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return dict(self.tests[0].left_out) if self.tests else {}
+
+    def to_dict(self) -> dict[str, Any]:
+        kept = ("independence", "verdict", "p_value", "p_adjusted", "overlap", "withheld")
+        tests = [{key: value for key, value in test.to_dict().items() if key in kept} for test in self.tests]
+        return {
+            "rejected": self.rejected,
+            "missing_edges": list(map(list, self.missing_edges)),
+            "tests": tests,
+            "left_out": self.left_out,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        whole = replace(self, tests=tuple(replace(test, min_cell=0) for test in self.tests))
+        return pd.DataFrame(whole.to_dict()["tests"]).drop(columns="withheld", errors="ignore")
+
+    def __str__(self) -> str:
+        from causalfair.audits.findings import left_out
+
+        dataset = self.tests[0].dataset if self.tests else None
+        return "\n".join([self._finding(), *(left_out(dataset) if dataset else ())])
+
+    def _finding(self) -> str:
+        if not self.tests:
+            return "The graph implies no independence among the columns, so the data cannot contradict it."
+        if not self.rejected:
+            open_count = sum(test.verdict == "inconclusive" for test in self.tests)
+            return (
+                "The data contradict none of the independences that the graph implies "
+                f"({len(self.tests)} tested, "
+                f"{open_count} of them inconclusive)."
+            )
+        edges = "; ".join(" -> ".join(edge) for edge in self.missing_edges)
+        return f"The data reject the graph, and ask for these edges (or reverses, or hidden causes): {edges}."
+
+
+def check_graph(
+    data: Any,
+    graph: FairnessGraph,
+    *,
+    counts: str | None = None,
+    seed: int = 0,
+    significance: float = 0.05,
+    min_cell: int = MIN_CELL,
+) -> GraphFit:
+    """Test whether the data fit the graph's edges, and name the edges that they ask for."""
+    options = Options(significance, seed=seed, min_cell=min_cell)
+    return graph_fit_of(encode(data, graph, counts, seed=seed), options)
+
+
+def implied_independences(dag: DAG, hidden: tuple[str, ...]) -> list[Independence]:
+    """One for each pair of observed nodes that can be separated, the later node first."""
+    order = [node for node in nx.lexicographical_topological_sort(dag) if node not in hidden]
+    pairs = [(early, late) for early, late in combinations(order, 2) if not dag.has_edge(early, late)]
+    refuse_past(MAX_GRAPH_TESTS, len(pairs), "pairs of nodes to test", "Check a part of the graph.")
+    claims = []
+    for early, late in pairs:
+        given: set[str] | None = set(dag.predecessors(late))
+        if given and not given.isdisjoint(hidden):
+            given = nx.find_minimal_d_separator(dag, early, late, restricted=set(order) - {early, late})
+        if given is not None:
+            claims.append(Independence(late, (early,), tuple(sorted(given))))
+    return claims
+
+
+def graph_fit_of(dataset: Dataset, options: Options) -> GraphFit:
+    dag, hidden = dataset.graph.to_networkx(), dataset.graph.hidden
+
+    @cache
+    def evidence(claim: Independence) -> Evidence:
+        return weigh(dataset, claim, options)
+
+    def tested() -> list[PrejudiceTest]:
+        claims = implied_independences(dag, hidden)
+        adjusted = holm([evidence(claim).p_value for claim in progress(claims, "Checking the graph")])
+        return [
+            conclude(dataset, "implied", claim, evidence(claim), float(p_value), options)
+            for claim, p_value in zip(claims, adjusted, strict=True)
+        ]
+
+    tests = remaining = tested()
+    missing = []
+    # One missing edge can break many independences, so the clearest is added and the rest are tried again.
+    while failed := [test for test in remaining if test.verdict == "detected"]:
+        worst = min(failed, key=lambda test: (test.p_value, -np.nan_to_num(abs(float(test.effect or 0)))))
+        missing.append((worst.independence.others[0], worst.independence.first))
+        dag.add_edge(*missing[-1])
+        remaining = tested()
+    return GraphFit(tuple(tests), tuple(missing))

@@ -1,0 +1,188 @@
+"""The evidence against an independence, which must hold up against what the data leave unknown."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from causalfair.data.columns import Floats, distinct_codes
+from causalfair.data.dataset import Dataset
+from causalfair.graph.kinds import Independence
+from causalfair.prejudice.dispatch import weigh_complete
+from causalfair.prejudice.evidence import LEAST_OVERLAP, Evidence, NotCompared, Options, inside, percent
+from causalfair.prejudice.incomplete import (
+    complete_cases,
+    excess_recorded,
+    outcome_values,
+    reweighted_cases,
+)
+from causalfair.stats.estimate import Z_95
+from causalfair.stats.influence import mean_of
+from causalfair.stats.tails import two_sided
+
+_LOCAL_SCORE = 3.5  # What a gap at one level must keep of its z under the worst case.
+_OWN_GAP_SCORE = 2.5
+_UNEQUAL_RECORDING = (
+    "the groups' outcomes are missing unequally often, and the missing ones could change the answer"
+)
+
+
+def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
+    """The evidence against an independence among the dataset's columns."""
+    graph = dataset.graph
+    if {claim.first, *claim.others} != {graph.sensitive, graph.outcome}:
+        return _despite_blanks(dataset, claim, options)
+    claim = Independence(graph.sensitive, (graph.outcome,), claim.given)
+    evidence = _despite_missing_outcomes(dataset, claim, _despite_blanks(dataset, claim, options), options)
+    return replace(evidence, driven_by=_drivers(dataset, claim, evidence, options))
+
+
+def weigh_each(dataset: Dataset, claims: Sequence[Independence], options: Options) -> list[Evidence]:
+    """Regressions take long and release the interpreter's lock, so two run at a time."""
+    with ThreadPoolExecutor(2) as pool:
+        spread = map if dataset.is_discrete(dataset.columns) else pool.map
+        return list(spread(lambda claim: weigh(dataset, claim, options), claims))
+
+
+def _rejects(evidence: Evidence, options: Options) -> bool:
+    return evidence.p_value is not None and evidence.p_value <= options.significance
+
+
+def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
+    """A verdict must hold in the complete rows, and again when they are weighted to stand for all."""
+    complete, blank = complete_cases(dataset, claim.given)
+    if blank is None:
+        return weigh_complete(dataset, claim, options)
+    unknown = f"{blank.rows:,} rows have no known {' or '.join(blank.columns[:5])}"
+    if not complete.rows_used:
+        return Evidence(None, None, "gap", 0.0, f"all {unknown}", "none", not_compared=blank)
+    evidence = weigh_complete(complete, claim, options)
+    share = complete.rows_used / dataset.rows_used
+    evidence = replace(evidence, overlap=evidence.overlap * share, not_compared=blank)
+    if blank.sizes is not None:
+        share = float(
+            np.min(1 - blank.sizes / np.bincount(distinct_codes(dataset.sensitive)[0], dataset.weights))
+        )
+    if evidence.p_value is None:
+        return replace(evidence, doubt=f"{evidence.doubt}; {unknown}")
+    if (least := evidence.least_overlap * share) < LEAST_OVERLAP <= evidence.least_overlap:
+        evidence = replace(
+            evidence, doubt=f"{unknown}, so only {percent(least)} of one group could be compared"
+        )
+    if len(claim.others) > 1 or (evidence.doubt and not _rejects(evidence, options)):
+        return evidence
+
+    weighted = weigh_complete(
+        reweighted_cases(dataset, claim.given, [claim.first, *claim.others]), claim, options
+    )
+    differs = f"{unknown}, and the answer changes when the other rows are weighted to stand for them"
+    doubt = differs if weighted.doubt or _rejects(weighted, options) != _rejects(evidence, options) else ""
+    if not doubt and _fare_otherwise(dataset, complete, blank, evidence.margin):
+        doubt = f"{unknown}, and the gap among them is unlike that among the rest"
+    if not _rejects(evidence, options):
+        return replace(evidence, doubt=doubt)
+    agrees = weighted.p_value is not None and evidence.sign * weighted.sign >= 0
+    p_value = max(evidence.p_value, weighted.p_value or 0) if agrees else 1.0
+    return replace(
+        evidence,
+        p_value=p_value,
+        doubt=differs if p_value > options.significance else evidence.doubt or doubt,
+    )
+
+
+def _fare_otherwise(dataset: Dataset, complete: Dataset, blank: NotCompared, margin: float) -> bool:
+    """Whether the rows that were not compared have a sizeable gap, and plainly not that of the others."""
+    values, known = outcome_values(dataset), outcome_values(complete)
+    if blank.gap is None or blank.sizes is None or values is None or known is None:
+        return False
+    group = distinct_codes(complete.sensitive)[0]
+    gap = mean_of(known, group * 1.0, complete.weights) - mean_of(known, 1.0 - group, complete.weights)
+    own = np.cov(values, aweights=dataset.weights, ddof=0) * np.sum(1 / np.array(blank.sizes))
+    error = np.sqrt(own + gap.influence**2 @ complete.weights)
+    return bool(abs(blank.gap) > margin and abs(blank.gap - gap.value) > _OWN_GAP_SCORE * error)
+
+
+def _despite_missing_outcomes(
+    dataset: Dataset, claim: Independence, evidence: Evidence, options: Options
+) -> Evidence:
+    """The verdict must survive the worst case for one group's excess of recorded outcomes (Lee, 2009)."""
+    if not dataset.unrecorded or evidence.p_value is None or not (shares := excess_recorded(dataset)).any():
+        return evidence
+    if evidence.effect is None or np.isnan(evidence.effect.value):
+        return replace(evidence, p_value=1.0, doubt=_UNEQUAL_RECORDING)
+    if evidence.scale == "gap":
+        down, up = _trimming_bounds(complete_cases(dataset, claim.given)[0], claim, shares)
+    else:
+        # Dropping a share t of a group moves its mean by at most √(t / (1 - t)) standard deviations.
+        up = float(np.sqrt(shares.max() / (1 - shares.max())) / 2)
+        down = -up
+    low, high = evidence.effect.interval()
+    nearest = max(evidence.effect.value + down, -evidence.effect.value - up, 0)
+    p_value = max(evidence.p_value, float(two_sided(nearest / max((high - low) / (2 * Z_95), 1e-12))))
+    surviving = tuple(
+        local
+        for local in evidence.local_gaps
+        if max(local.gap + down, -local.gap - up) * abs(local.score) > _LOCAL_SCORE * abs(local.gap)
+    )
+    p_value = evidence.p_value if surviving else p_value
+    overturned = evidence.p_value <= options.significance < p_value
+    sizeable = not evidence.doubt and not inside((low + down, high + up), (-evidence.margin, evidence.margin))
+    doubt = _UNEQUAL_RECORDING if overturned or sizeable else evidence.doubt
+    return replace(evidence, p_value=p_value, doubt=doubt, local_gaps=surviving)
+
+
+def _trimming_bounds(dataset: Dataset, claim: Independence, shares: Floats) -> tuple[float, float]:
+    """How far the gap falls and rises when the better-recorded group loses its extreme outcomes."""
+    from causalfair.learners.regression import conditional_mean
+
+    values = outcome_values(dataset)
+    assert values is not None
+    if claim.given and not dataset.is_binary:
+        values = values - conditional_mean(values, dataset.select(claim.given), dataset.weights)
+    member = int(shares.argmax())
+    weights = dataset.weights * (distinct_codes(dataset.sensitive)[0] == member)
+    order = np.argsort(values)
+    values, weights, kept = values[order], weights[order], (1 - shares[member]) * weights.sum()
+    lowest = np.diff(np.minimum(np.cumsum(weights), kept), prepend=0)
+    highest = np.diff(np.minimum(np.cumsum(weights[::-1]), kept), prepend=0)[::-1]
+    shifts = np.array([lowest, highest]) @ values / kept - np.average(values, weights=weights)
+    down, up = np.sort(shifts * (2 * member - 1))
+    return float(down), float(up)
+
+
+def _drivers(
+    dataset: Dataset, claim: Independence, evidence: Evidence, options: Options
+) -> tuple[tuple[str, str], ...]:
+    """For each pooled column, the rarest value without which the gap halves and is no longer significant."""
+    values = outcome_values(dataset) if dataset.pooled else None
+    if (
+        values is None
+        or evidence.scale != "gap"
+        or evidence.effect is None
+        or not _rejects(evidence, options)
+    ):
+        return ()
+    group, effect, found = distinct_codes(dataset.sensitive)[0], evidence.effect.value, []
+    for name, column in dataset.pooled.items():
+        side, count = distinct_codes(dataset.columns[name])[0], len(column.levels)
+        people, totals, by_side = (
+            np.bincount(2 * column.codes + part, dataset.weights * amount, 2 * count).reshape(count, 2)
+            for part, amount in ((group, 1), (group, values), (side, 1))
+        )
+        rest = people.sum(axis=0) - people
+        removable = (rest > 0).all(axis=1) & (by_side < by_side.sum(axis=0)).all(axis=1) & people.any(axis=1)
+        change = (
+            (totals.sum(axis=0) - totals) / np.maximum(rest, 1) - totals.sum(axis=0) / people.sum(axis=0)
+        ) @ [-1, 1]
+        suspects = np.flatnonzero(removable & (change * effect < -(effect**2) / 2))
+        for level in suspects[np.argsort(people[suspects].sum(axis=1))][:2]:
+            without = _despite_blanks(dataset.take(column.codes != level), claim, options)
+            if (
+                without.effect is not None
+                and not _rejects(without, options)
+                and without.effect.value / effect < 0.5
+            ):
+                found.append((name, column.levels[level]))
+                break
+    return tuple(found)

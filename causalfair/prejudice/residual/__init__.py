@@ -1,0 +1,1 @@
+"""Tests and adjusted gaps from the residuals of a regression."""

@@ -1,1 +1,0 @@
-"""Text, plots, HTML and the command line."""

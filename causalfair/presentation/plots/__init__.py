@@ -1,1 +1,0 @@
-"""matplotlib figures, one topic a module."""

@@ -1,0 +1,1 @@
+"""Indices and bounds as array functions, estimates, sampling variance, draws and multiplicity."""

@@ -1,0 +1,67 @@
+"""Draws of several estimates that vary together as the estimates do."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from causalfair.data.columns import Floats
+from causalfair.stats.estimate import Estimate, standard_normal_draws
+from causalfair.stats.variance import Linearized, Sampling
+
+_ROUNDING = 1e-10
+_NORMAL_FREEDOM = 1e6
+
+
+def student_draws(freedom: float, draws: int, rng: np.random.Generator) -> Floats:
+    """Quantiles of Student's t in random order; NaN without a degree of freedom."""
+    deviates = standard_normal_draws(draws, rng)
+    if freedom > _NORMAL_FREEDOM:
+        return deviates
+    # The quantile function is slow and smooth, so it is interpolated.
+    grid = np.linspace(deviates.min(), deviates.max(), 201)
+    return np.sinh(np.interp(deviates, grid, np.arcsinh(stdtrit(freedom or np.nan, ndtr(grid)))))
+
+
+class JointDraws:
+    """Each new estimator is drawn given those before it, so that sums and joint probabilities are right."""
+
+    def __init__(self, sampling: Sampling, draws: int, seed: int) -> None:
+        self.sampling, self.draws, self.rng = sampling, draws, np.random.default_rng(seed)
+        self._influences: list[Floats] = []
+        self._errors: list[Floats] = []
+
+    def include(self, influence: Floats, errors: Floats) -> None:
+        """Take on an estimator whose draws were made elsewhere. ``errors`` are they less its value."""
+        if np.isfinite(errors).all():
+            self._influences.append(influence)
+            self._errors.append(errors)
+
+    def errors(self, part: Linearized) -> Floats:
+        """Draws of the estimator's error. One that is a sum of earlier ones gets the sum of their draws."""
+        covariance = self.sampling.covariance([*self._influences, part.influence])
+        scales = np.sqrt(np.maximum(np.diag(covariance)[:-1], 0)) + 1e-300
+        inverse = np.linalg.pinv(covariance[:-1, :-1] / scales / scales[:, None], _ROUNDING, hermitian=True)
+        slopes = inverse @ (covariance[:-1, -1] / scales) / scales
+        rest = covariance[-1, -1] - slopes @ covariance[:-1, -1]
+        errors = slopes @ np.reshape(self._errors, (-1, self.draws))
+        if rest > _ROUNDING * covariance[-1, -1] or not part.freedom:
+            errors = errors + np.sqrt(max(rest, 0)) * student_draws(part.freedom, self.draws, self.rng)
+            self.include(part.influence, errors)
+        return np.asarray(errors + part.extra * standard_normal_draws(self.draws, self.rng))
+
+    def estimate(self, part: Linearized, method: str, note: str = "") -> Estimate:
+        """The estimator with its draws. The first of a result has exactly Student's interval."""
+        if np.isnan(part.value):
+            return Estimate(np.nan, np.full(self.draws, np.nan), method, note)
+        note = "" if part.freedom else "there are too few clusters for an interval"
+        return Estimate(part.value, part.value + self.errors(part), method, note)
+
+    def ranks(self, influence: Floats) -> np.ndarray:
+        """The order in which a quantity with this influence takes its sorted draws."""
+        noise = 1e-9 * self.sampling.error(Linearized(0, influence)) or 1.0
+        return np.argsort(np.argsort(self.errors(Linearized(0, influence, extra=noise))))
+
+    def arranged(self, estimate: Estimate, influence: Floats) -> Estimate:
+        """An estimate that has its own method, with its draws put in step and its interval unchanged."""
+        return replace(estimate, draws=np.sort(estimate.draws)[self.ranks(influence)])

@@ -1,0 +1,190 @@
+"""The one place that turns rows' influences into variances, by how the rows were sampled."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.dataset import Dataset
+from causalfair.data.sample import Design
+
+LEAST_CLUSTERS = 10
+LEAST_CLUSTERS_IN_A_GROUP = 3
+MOST_LEVERAGE = 0.95
+WORKING_CORRELATION = 0.02  # Within clusters, for the degrees of freedom alone.
+
+
+@dataclass(frozen=True, eq=False)
+class Linearized:
+    """An estimator whose error is, to first order, the weighted sum of its rows' ``influence``.
+
+    ``freedom`` is that of its variance's estimate, and 0 when there are too few clusters to make one.
+    ``extra`` is a standard error that the influences do not show.
+    """
+
+    value: float
+    influence: Floats
+    freedom: float = np.inf
+    extra: float = 0.0
+
+    def __sub__(self, other: "Linearized") -> "Linearized":
+        freedom, extra = min(self.freedom, other.freedom), float(np.hypot(self.extra, other.extra))
+        return Linearized(self.value - other.value, self.influence - other.influence, freedom, extra)
+
+    def widened(self, factor: float) -> "Linearized":
+        return replace(self, influence=factor * self.influence)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """The people behind some rows. Entry ``i`` holds ``people[i]`` of them, who belong to row ``row[i]``.
+
+    Without a ``design`` they are independent and equally weighted.
+    """
+
+    people: Floats
+    row: Codes
+    rows: int
+    design: Design | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Sampling":
+        return cls.of_counts(dataset.weights, dataset.design)
+
+    @classmethod
+    def of_counts(cls, people: Any, design: Design | None = None) -> "Sampling":
+        return cls(np.asarray(people, dtype=float), np.arange(len(people)), len(people), design)
+
+    def merged(self, place: Codes) -> Self:
+        """The same people, with row ``i`` merged into row ``place[i]``."""
+        return replace(self, row=place[self.row], rows=int(place.max()) + 1)
+
+    def take(self, rows: np.ndarray) -> "Sampling":
+        """The people of the rows that this mask keeps."""
+        kept = rows[self.row]
+        design = self.design and self.design.take(kept)
+        return Sampling(self.people[kept], (np.cumsum(rows) - 1)[self.row[kept]], int(rows.sum()), design)
+
+    @cached_property
+    def _mass(self) -> Floats:
+        return self.people if self.design is None else self.people * self.design.weight
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's total weight. An estimate is a function of the rows weighted so."""
+        return np.bincount(self.row, self._mass, self.rows).astype(float)
+
+    @cached_property
+    def _squares(self) -> Floats:
+        squares = self.people if self.design is None else self.people * self.design.square
+        return np.bincount(self.row, squares, self.rows).astype(float)
+
+    @cached_property
+    def _clusters(self) -> sparse.csr_array | None:
+        """The weight that each cluster has in each row."""
+        if self.design is None or self.design.cluster is None:
+            return None
+        shape = int(self.design.units.sum()), self.rows
+        return sparse.csr_array((self._mass, (self.design.cluster, self.row)), shape)
+
+    def covariance(self, influences: Any) -> Floats:
+        """The covariance of estimators with these influences (estimator, row)."""
+        influences, design = np.nan_to_num(np.atleast_2d(influences)), self.design
+        if design is None:
+            return np.asarray((influences * self.weights) @ influences.T)
+        # A stratum with one unit has no spread of its own, so that unit is measured from the grand mean.
+        spare = np.where(design.units > 1, design.units - 1, np.inf)
+        factor = (1 + 1 / spare)[design.stratum]
+        if self._clusters is None:
+            squares = np.bincount(self.row, self.people * design.square * factor, self.rows)
+            products = (influences * squares) @ influences.T
+        else:
+            totals, factors = self._clusters @ influences.T, np.ones(self._clusters.shape[0])
+            factors[design.cluster] = factor
+            products = (totals.T * factors) @ totals
+        strata = (
+            sparse.csr_array((self._mass, (design.stratum, self.row)), (len(spare), self.rows)) @ influences.T
+        )
+        return np.asarray(products - (strata.T / spare) @ strata)
+
+    def error(self, part: Linearized) -> float:
+        """The standard error."""
+        return float(np.sqrt(max(self.covariance(part.influence).item(), 0) + part.extra**2))
+
+    def scores(self, products: Floats) -> Floats:
+        """For each of these (statistic, row), its weighted sum over the root of its units' sum of squares.
+
+        This self-normalised z errs on the safe side however few or unequal the clusters.
+        """
+        clusters = self._clusters
+        squares = (
+            products**2 @ self._squares if clusters is None else ((clusters @ products.T) ** 2).sum(axis=0)
+        )
+        return np.asarray(products @ self.weights / np.sqrt(squares + 1e-300))
+
+    def design_effect(self, influence: Floats) -> float:
+        """The variance over that of as many independent people as the weights sum to, and at least 1."""
+        centred = influence - np.average(influence, weights=self.weights)
+        return max(self.covariance(centred).item() / (centred**2 @ self.weights + 1e-300), 1.0)
+
+    def mean(self, values: Floats, members: Floats) -> Linearized:
+        size = members @ self.weights
+        mean = float(members * values @ self.weights / size) if size else np.nan
+        return Linearized(mean, members * (values - mean) / (size or np.nan))
+
+    def has_enough_clusters(self, group: Codes) -> bool:
+        """Whether the variance of a comparison between these groups can be estimated."""
+        if self._clusters is None:
+            return True
+        members = sparse.csr_array((np.ones(self.rows), (np.arange(self.rows), group.astype(np.intp))))
+        present = (self._clusters @ members).toarray() > 0
+        in_groups = present.sum(axis=0)
+        few = (in_groups > 0) & (in_groups < LEAST_CLUSTERS_IN_A_GROUP)
+        return bool(present.any(axis=1).sum() >= LEAST_CLUSTERS and few.sum() < 1 + (len(few) - 2) / 2)
+
+    def corrected(self, part: Linearized, loading: Floats, terms: Floats) -> Linearized:
+        """Allow for residuals' being smaller than errors, and set the degrees of freedom.
+
+        The estimate is near the weighted sum of ``loading`` times the outcomes, and its residuals come from a
+        regression on ``terms`` (term, row), which are orthonormal under the weights. After Bell and McCaffrey
+        (2002), with each cluster's leverage taken along the loading.
+        """
+        design, clusters, influence = self.design, self._clusters, np.nan_to_num(part.influence)
+        if design is None or clusters is None:
+            units = np.bincount(self.row, self.people, self.rows)
+            leverage = np.minimum((terms**2).sum(axis=0) * self.weights / np.maximum(units, 1), MOST_LEVERAGE)
+            squares, shares = self._squares * influence**2, self._squares * loading**2
+            freedom = shares.sum() ** 2 / (shares**2 / np.maximum(units, 1) / (1 - leverage)).sum()
+            already = 1.0 if design is None else 1 - 1 / max(units.sum(), 2)
+        else:
+            information = clusters @ loading**2
+            directions = (clusters @ (terms * loading).T) / np.sqrt(information + 1e-300)[:, None]
+            leverage = np.minimum((directions**2).sum(axis=1), MOST_LEVERAGE)
+            squares = (clusters @ influence) ** 2
+            shares = np.bincount(
+                design.cluster, self.people * design.square * loading[self.row] ** 2, len(squares)
+            )
+            shares += WORKING_CORRELATION * (clusters @ loading) ** 2
+            scaled = shares / (1 - leverage)
+            across = np.sum(((directions.T * scaled) @ directions) ** 2) - np.sum((scaled * leverage) ** 2)
+            freedom = min(
+                shares.sum() ** 2 / (shares @ shares + max(across, 0)), np.sum(design.units - 1) or np.inf
+            )
+            already = 1 - 1 / max(len(squares), 2)
+        inflation = already * (squares @ (1 / (1 - leverage))) / (squares.sum() + 1e-300)
+        return replace(part.widened(np.sqrt(max(inflation, 1))), freedom=max(float(freedom), 1.0))
+
+    def between(self, part: Linearized, group: Floats, loading: Floats | None = None) -> Linearized:
+        """The same for a comparison of two groups' means. Without enough clusters there is no freedom."""
+        members = np.array([1 - group, group])
+        sizes = np.maximum(members @ self.weights, 1e-300)[:, None]
+        loading = [-1, 1] @ (members / sizes) if loading is None else loading
+        part = self.corrected(part, loading, members / np.sqrt(sizes))
+        return part if self.has_enough_clusters(group) else replace(part, freedom=0.0)
+
+    def gap(self, values: Floats, group: Floats) -> Linearized:
+        """The mean where ``group`` is 1 less that where it is 0."""
+        return self.between(self.mean(values, group) - self.mean(values, 1 - group), group)

@@ -1,0 +1,81 @@
+import io
+from html.parser import HTMLParser
+
+import pandas as pd
+import pytest
+
+import causalfair as cf
+from causalfair.audits.plots import available_plots
+from causalfair.display.export import csv_text
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_whole_and_labels_stay_text(applicants, tmp_path):
+    script, formula = "<script>alert(1)</script>", r"$\broken{$"
+    frame = applicants.replace({"Female": script, "A": formula}).rename(columns={"Dept": formula})
+    edges = [("Gender", formula), (formula, "Admit"), ("Gender", "Admit")]
+    graph = cf.FairnessGraph(
+        edges,
+        outcome="Admit",
+        favorable="Admitted",
+        sensitive="Gender",
+        protected=script,
+        explainable=[formula],
+    )
+    result = cf.audit(frame, graph, rules=True)
+    result.to_html(tmp_path / "report.html")
+    page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "script" not in page.tags
+    assert len(page.links) == len(available_plots(result)) >= 6
+    assert all(link.startswith("data:image/") for link in page.links)
+    for words in (script, "not legal", result.dataset.fingerprint(), cf.__version__, "Proxies"):
+        assert words in page.text
+
+
+def test_an_output_never_replaces_the_input(applicants, admissions, tmp_path):
+    source = tmp_path / "decisions.csv"
+    applicants.to_csv(source)
+    (tmp_path / "link.html").symlink_to(source)
+    before, result = source.read_bytes(), cf.audit(source, admissions)
+    for target in (source, tmp_path / "link.html"):
+        with pytest.raises(cf.CausalFairError, match="input"):
+            result.to_json(target)
+    assert source.read_bytes() == before
+
+
+def test_a_failed_write_leaves_the_old_file(applicants, admissions, tmp_path, monkeypatch):
+    def run_out_of_space(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    target = tmp_path / "result.json"
+    target.write_text("old")
+    monkeypatch.setattr(type(target), "write_bytes", run_out_of_space)
+    with pytest.raises(cf.CausalFairError, match="No space"):
+        cf.audit(applicants, admissions).to_json(target)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_spreadsheet_runs_no_label():
+    frame = pd.DataFrame({"=name": ["=1+1", "@cmd", "-2+3", "-2.5", "plain"], "gap": -0.5})
+    read = pd.read_csv(io.StringIO(csv_text(frame)))
+    assert read["'=name"].tolist() == ["'=1+1", "'@cmd", "'-2+3", "-2.5", "plain"]
+    assert (read["gap"] == -0.5).all()
+
+
+def test_an_unknown_figure_is_refused(applicants, admissions):
+    with pytest.raises(cf.CausalFairError, match="'graph'"):
+        cf.audit(applicants, admissions).plot("pie")

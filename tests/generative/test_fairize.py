@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import rel_entr
+
+import causalfair as cf
+from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
+from tests.generative.oracles import (
+    gaussian_information,
+    information,
+    joint_of,
+    moments,
+    random_gaussian,
+    random_tables,
+)
+
+seeds = st.integers(0, 10**6)
+
+
+def removed_by(graph, kind):
+    claim = graph.independence(kind)
+    return claim.first, (*claim.others, graph.outcome) if kind == "latent" else claim.others, claim.given
+
+
+@given(seeds, st.booleans())
+def test_fair_tables_lose_the_prejudice_at_the_stated_cost(seed, zeros):
+    model, _ = random_tables(seed, zeros)
+    nodes = model.graph.columns
+    before = joint_of(model, nodes)
+    for kind in cf.KINDS:
+        fair = model.fairize(kind)
+        after = joint_of(fair, nodes)
+        assert information(after, nodes, *removed_by(model.graph, kind)) == pytest.approx(0, abs=1e-12)
+        assert not fair.true_prejudice(kind)[kind].present
+        assert fair.cost == pytest.approx(rel_entr(before, after).sum(), abs=1e-9)
+        assert set(fair.added_edges) == set(fair.graph.edges) - set(model.graph.edges)
+        if kind.endswith("latent"):  # No fair model can cost less than the information that it removes.
+            assert fair.cost == pytest.approx(
+                information(before, nodes, *removed_by(model.graph, kind)), abs=1e-9
+            )
+        else:
+            assert after.sum(axis=1) == pytest.approx(before.sum(axis=1), abs=1e-12)
+
+
+@given(seeds)
+def test_fair_linear_models_lose_the_prejudice_at_the_stated_cost(seed):
+    model = random_gaussian(seed)
+    nodes = model.graph.columns
+    mean, before = moments(model, nodes)
+    for kind in cf.KINDS:
+        fair = model.fairize(kind)
+        fair_mean, after = moments(fair, nodes)
+        relative = np.linalg.solve(after, before)
+        assert gaussian_information(fair, *removed_by(model.graph, kind)) == pytest.approx(0, abs=1e-9)
+        assert fair_mean == pytest.approx(mean)
+        cost = (np.trace(relative) - len(nodes) - np.linalg.slogdet(relative)[1]) / 2
+        assert fair.cost == pytest.approx(cost, abs=1e-8)
+        if not kind.endswith("latent"):
+            kept = np.ix_(*[np.delete(np.arange(len(nodes)), 1)] * 2)
+            assert after[kept] == pytest.approx(before[kept], abs=1e-9)
+
+
+@settings(max_examples=6)
+@given(st.floats(0, 0.2), st.floats(0.1, 0.6), st.sampled_from(["indirect", "explainable_indirect"]))
+def test_no_general_optimiser_finds_a_nearer_outcome_table(direct, income_gap, kind):
+    model = cf.scenarios.red_lining(direct=direct, income_gap=income_gap)
+    joint = joint_of(model, ["Income", "Race", "Neighborhood", "Loan"])
+    mass, over = joint.sum(axis=-1), (0, 2) if kind == "indirect" else 2
+
+    def cost(rates):
+        rates = rates.reshape(mass.shape)
+        return rel_entr(joint, mass[..., None] * np.stack([1 - rates, rates], axis=-1)).sum()
+
+    def gaps(rates):
+        return np.diff((mass * rates.reshape(mass.shape)).sum(axis=over) / mass.sum(axis=over)).ravel()
+
+    best = minimize(
+        cost,
+        np.full(8, 0.5),
+        bounds=[(1e-6, 1 - 1e-6)] * 8,
+        constraints={"type": "eq", "fun": gaps},
+        tol=1e-13,
+    )
+    assert model.fairize(kind).cost == pytest.approx(best.fun, abs=1e-8)
+
+
+def test_undoing_red_lining_needs_an_edge_from_the_group_and_says_so():
+    fair = cf.scenarios.red_lining().fairize("indirect")
+    assert fair.added_edges == (("Race", "Loan"),)
+    assert "Added edges: Race -> Loan." in str(fair)
+    assert fair.to_dict()["optimal"]
+    verdicts = cf.audit(fair.sample(50_000), fair.graph).prejudice
+    assert (verdicts["indirect"].verdict, verdicts["direct"].verdict) == ("negligible", "detected")
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    graph = cf.FairnessGraph(
+        "S -> E -> Y; S -> U -> Y; S -> Y",
+        sensitive="S",
+        protected=0,
+        outcome="Y",
+        favorable=1,
+        explainable="E",
+    )
+    mechanisms = {"S": {0: 0.4, 1: 0.6}, "E": Logistic({"S": 1}), "U": LinearGaussian({"S": 0.8})}
+    return GenerativeModel(graph, mechanisms | {"Y": Logistic({"S": 0.5, "E": 1, "U": 1}, intercept=-1)})
+
+
+@pytest.mark.parametrize("kind", ["direct", "latent", "explainable_latent"])
+def test_a_fair_mixed_model_has_a_graph_that_rules_the_kind_out(mixed, kind):
+    fair = mixed.fairize(kind)
+    assert kind in fair.graph.implied_absent()
+    assert list(fair.sample(5).columns.sort_values()) == ["E", "S", "U", "Y"]
+    assert fair.cost > 10 * fair.cost.error > 0
+
+
+def test_a_fair_logistic_outcome_has_equal_rates_in_each_stratum(mixed):
+    fair = mixed.fairize("explainable_indirect")
+    rows, original = fair.sample(1_000_000), mixed.sample(1_000_000)
+    assert rows.drop(columns="Y").equals(original.drop(columns="Y"))
+    assert rows.groupby(["E", "S"])["Y"].mean().unstack().diff(axis=1)[1].abs().max() < 0.005
+    assert not fair.true_prejudice("explainable_indirect")["explainable_indirect"].present
+    assert not fair.optimal
+    floor = mixed.true_prejudice("explainable_indirect")["explainable_indirect"].information
+    assert floor < fair.cost < 1.5 * floor

@@ -1,0 +1,117 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import causalfair as cf
+from benchmarks.fit_calibration import linear_ranks, logistic_ranks, table_ranks
+from causalfair.data.berkeley import berkeley, berkeley_graph
+from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return GenerativeModel.fit(berkeley(), berkeley_graph(), counts="Freq", draws=1_000)
+
+
+@pytest.mark.parametrize("ranks_of", [table_ranks, linear_ranks, logistic_ranks])
+def test_the_truth_has_a_uniform_rank_among_posterior_draws(ranks_of):
+    ranks = ranks_of(50, 0)
+    for name in ranks:
+        assert stats.kstest(ranks[name], "uniform").pvalue > 0.005
+    # A posterior that is too narrow or too wide shows in the ranks' spread before it does in that test.
+    assert ranks.to_numpy().std() == pytest.approx(12**-0.5, abs=0.04)
+
+
+def test_berkeley_is_reproduced_with_its_labels(fitted):
+    assert fitted.indices["cv_score"].value == pytest.approx(0.1416, abs=0.001)
+    assert fitted.posterior("cv_score").interval() == pytest.approx((0.113, 0.170), abs=0.004)
+    assert fitted.levels["Dept"] == tuple("ABCDEF")
+    assert (fitted.causal, fitted.rows_used, fitted.to_dict()["nodes"]["Admit"]["converged"]) == (
+        True,
+        4526,
+        True,
+    )
+    assert not fitted.check(200).surprising
+
+
+def test_rows_and_counts_give_one_fit(fitted, applicants):
+    from_rows = GenerativeModel.fit(applicants, berkeley_graph(), draws=1_000)
+    assert from_rows.indices["npi"].draws == pytest.approx(fitted.indices["npi"].draws)
+
+
+def test_a_function_of_the_model_sees_the_same_draws_as_an_index(fitted):
+    custom = fitted.posterior(lambda model: model.true_indices()["elift"], draws=5)
+    assert custom.draws == pytest.approx(fitted.indices["elift"].draws[:5])
+    with pytest.raises(cf.CausalFairError, match="Did you mean 'cv_score'"):
+        fitted.posterior("cvscore")
+
+
+def test_arviz_gets_labelled_conjugate_draws(fitted):
+    posterior = fitted.to_arviz(indices=True).posterior
+    cell = posterior["Admit"].sel({"Gender level": "Female", "Dept level": "A", "Admit level": "Admitted"})
+    assert stats.kstest(cell.values.ravel(), stats.beta(89.5, 19.5).cdf).pvalue > 0.01
+    assert posterior["cv_score"].shape == (4, 250)
+
+
+def test_a_check_finds_a_missing_edge():
+    graph = berkeley_graph().replace(edges="Gender -> Admit <- Dept")
+    check = GenerativeModel.fit(berkeley(), graph, counts="Freq", draws=200).check()
+    assert "information between Dept and Gender" in check.surprising
+    assert "does not reproduce" in str(check)
+    figure = check.plot()
+    figure.savefig(io.BytesIO())
+    assert len(figure.axes) == len(check.to_frame())
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_fit_without_the_true_causes_matches_the_data_and_refuses_interventions(declared):
+    model = cf.scenarios.hidden_confounder()
+    graph = model.graph if declared else model.graph.replace(edges=None, hidden=())
+    fitted = GenerativeModel.fit(model.sample(50_000), graph)
+    assert fitted.true_indices()["cv_score"] == pytest.approx(0.16, abs=0.015)
+    assert ("S", "Y") in fitted.assumed_edges
+    with pytest.raises(cf.GraphError, match="needs causal edges"):
+        fitted.fairize("direct").intervene(S="protected")
+
+
+def test_a_mixed_model_is_recovered_in_its_own_units():
+    graph = cf.FairnessGraph("S -> X -> Y; S -> Y", sensitive="S", protected="f", outcome="Y", favorable=1)
+    mechanisms = {
+        "S": {"f": 0.4, "m": 0.6},
+        "X": LinearGaussian({"S": {"m": 500}}, intercept=3_000, sd=1_000),
+        "Y": Logistic({"X": 0.001, "S": {"m": 0.5}}, intercept=-3),
+    }
+    fitted = GenerativeModel.fit(GenerativeModel(graph, mechanisms).sample(40_000), graph, draws=400)
+    for node, truth in ("X", [3_500, -500, 1_000]), ("Y", [-2.5, -0.5, 0.001]):
+        draws = next(fitted.posteriors[node].batches(400, 400)).reshape(400, -1)
+        assert (np.abs(draws.mean(axis=0) - truth) < 4 * draws.std(axis=0)).all()
+        assert (draws.std(axis=0) < 0.06 * np.abs(truth)).all()
+
+
+def test_a_missing_number_costs_only_the_nodes_that_need_it():
+    model = cf.scenarios.latent_prejudice_linear()
+    rows = model.sample(100)
+    rows.loc[:9, "X1"] = np.nan
+    fitted = GenerativeModel.fit(rows, model.graph, draws=100)
+    assert fitted.to_frame()["rows"].to_dict() == {"X1": 90, "X2": 100, "S": 100, "Y": 90}
+    assert "without 10 rows" in str(fitted)
+
+
+def test_a_check_passes_the_true_model_of_a_table_with_many_cells():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers([6, 15, 2], size=(2_000, 3)), columns=["s", "x", "y"])
+    graph = cf.FairnessGraph(outcome="y", sensitive="s", explainable=["x"])
+    assert not GenerativeModel.fit(data, graph, draws=200).check(100).surprising
+
+
+def test_the_vanishing_chances_of_a_sparse_table_leave_the_indices_finite():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers([2, 12, 12, 2], size=(2_000, 4)), columns=[*"saby"])
+    edges = "s -> a -> b; s -> b; a -> c; b -> c; s -> c; s -> y"
+    graph = cf.FairnessGraph(edges, outcome="y", sensitive="s", explainable=[*"abc"])
+    with np.errstate(over="raise", divide="raise"):
+        indices = GenerativeModel.fit(data.assign(b=data["a"], c=data["a"]), graph, draws=100).indices
+    assert np.isfinite(indices["conditional_npi"].draws).all()

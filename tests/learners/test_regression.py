@@ -1,0 +1,100 @@
+"""The shared regression and its linear algebra, against dense and independent solutions."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from causalfair.data.columns import Categorical, Continuous
+from causalfair.errors import LimitError
+from causalfair.learners.basis import Basis
+from causalfair.learners.bias import widening
+from causalfair.learners.cholesky import Root
+from causalfair.learners.glm import Design, Fit
+from causalfair.learners.regression import conditional_mean
+from causalfair.stats.tails import two_sided
+from causalfair.stats.threads import one_thread
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def number(values):
+    return Continuous("x", values, np.zeros(len(values), dtype=int))
+
+
+def category(codes):
+    return Categorical("c", codes, tuple(map(str, range(codes.max() + 1))))
+
+
+def test_a_grown_factor_solves_as_the_dense_matrix_does(rng):
+    terms = np.hstack([np.eye(4)[rng.integers(4, size=60)], rng.normal(size=(60, 5))])
+    matrix, columns = terms.T @ terms, rng.normal(size=(9, 2))
+    root = Root.of(np.diag(matrix)[:4], matrix[4:7, :7]).extended(matrix[7:])
+    np.testing.assert_allclose(root.solve(columns), np.linalg.solve(matrix, columns), atol=1e-5)
+
+
+def test_a_matrix_left_indefinite_by_rounding_is_still_factored():
+    root = Root.of(np.zeros(0), np.array([[1, 1.0001], [1.0001, 1]]))
+    np.testing.assert_allclose(root.lower @ root.lower.T, np.ones((2, 2)), atol=1e-3)
+
+
+def test_the_logistic_fit_agrees_with_scikit_learn(rng):
+    x, codes, weights = rng.normal(size=4_000), rng.integers(3, size=4_000), rng.integers(1, 4, 4_000) * 1.0
+    outcome = (rng.random(4_000) < expit(np.sin(2 * x) + codes - 1)).astype(float)
+    design = Design.of(Basis.of([number(x), category(codes)], weights))
+    fit = Fit(outcome[None], weights, design, logistic=True)
+    fit.refit(design, steps=20)
+    scaled = design.terms.T / np.sqrt(design.penalties())
+    oracle = LogisticRegression(fit_intercept=False, solver="newton-cholesky").fit(scaled, outcome, weights)
+    assert np.abs(fit.means[0] - oracle.predict_proba(scaled)[:, 1]).mean() < 0.001
+
+
+def test_sparse_levels_give_the_dense_least_squares_fit(rng):
+    wide, narrow, target = rng.integers(200, size=2_000), rng.integers(30, size=2_000), rng.normal(size=2_000)
+    design = Design.of(Basis.of([category(narrow), category(wide)], np.ones(2_000)))
+    dense = np.hstack([np.eye(200)[wide], np.eye(30)[narrow]])
+    assert design.disjoint == 199
+    np.testing.assert_allclose(
+        Fit(target[None], np.ones(2_000), design, logistic=False).means[0],
+        dense @ np.linalg.lstsq(dense, target)[0],
+        atol=1e-3,
+    )
+
+
+def test_an_interaction_is_learnt_and_predicted_for_rows_of_no_weight(rng):
+    first, second, noise = rng.normal(size=(3, 4_000))
+    truth, weights = np.sin(first + second) + 2.0 * ((first > 0.5) & (second < 0)), np.arange(4_000) % 2
+    target = np.where(weights, truth + 0.3 * noise, np.nan)
+    fitted = conditional_mean(target, [number(first), number(second)], weights)
+    assert np.mean((fitted - truth)[weights == 0] ** 2) < 0.05 * truth.var()
+
+
+def test_too_many_terms_are_refused(rng):
+    features = [category(rng.integers(3_000, size=20_000)) for _ in range(2)]
+    with pytest.raises(LimitError, match="Pool the rarer values"):
+        conditional_mean(rng.normal(size=20_000), features, np.ones(20_000))
+
+
+@pytest.mark.parametrize("bias", [0, 0.5, 3])
+def test_a_widened_interval_covers_under_its_bias(rng, bias):
+    edge = 1.959964 * widening(bias)
+    assert np.mean(np.abs(rng.normal(bias, size=100_000)) > edge) == pytest.approx(0.05, abs=0.003)
+    assert two_sided(edge, bias) == pytest.approx(0.05, abs=1e-5)
+
+
+def test_the_users_thread_setting_returns_after_overlapping_fits():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        before, first, second = threads(), one_thread(), one_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert 1 in threads()
+        second.__exit__(None, None, None)
+        assert threads() == before
