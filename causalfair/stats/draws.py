@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtrit
 
 from causalfair.data.columns import Floats
 from causalfair.stats.estimate import Estimate, standard_normal_draws
 from causalfair.stats.variance import Linearized, Sampling
 
+JEFFREYS = (0.5, 0.5)  # Prior counts of the unfavourable and the favourable outcome.
+_GOLDEN = (5**0.5 - 1) / 2
 _ROUNDING = 1e-10
 _NORMAL_FREEDOM = 1e6
 
@@ -21,6 +23,21 @@ def student_draws(freedom: float, draws: int, rng: np.random.Generator) -> Float
     # The quantile function is slow and smooth, so it is interpolated.
     grid = np.linspace(deviates.min(), deviates.max(), 201)
     return np.sinh(np.interp(deviates, grid, np.arcsinh(stdtrit(freedom or np.nan, ndtr(grid)))))
+
+
+def rate_draws(counts: Floats, draws: int, prior: tuple[float, float] = JEFFREYS) -> Floats:
+    """The posterior (group, draw) of two groups' favourable rates, from ``counts[group, outcome]``.
+
+    The draws lie on a lattice, so an interval from them has next to no simulation error and needs no seed.
+    """
+    places = np.arange(draws)
+    deviates = ndtri((np.array([places, np.argsort(np.argsort(places * _GOLDEN % 1))]) + 0.5) / draws)
+    grid = np.linspace(deviates.min(), deviates.max(), 65)
+    unfavorable, favorable = (counts + prior).T[..., None]
+    quantiles = logit(betaincinv(favorable, unfavorable, ndtr(grid)).clip(1e-300, 1 - 1e-16))
+    return np.array(
+        [expit(np.interp(own, grid, curve)) for own, curve in zip(deviates, quantiles, strict=True)]
+    )
 
 
 class JointDraws:
@@ -56,6 +73,29 @@ class JointDraws:
             return Estimate(np.nan, np.full(self.draws, np.nan), method, note)
         note = "" if part.freedom else "there are too few clusters for an interval"
         return Estimate(part.value, part.value + self.errors(part), method, note)
+
+    def overall_gap(
+        self, values: Floats, group: Floats, prior: tuple[float, float] | None
+    ) -> tuple[Estimate, Floats]:
+        """The mean where ``group`` is 1 less that where it is 0, and the two means' draws. Call it first.
+
+        A ``prior`` says that the values are 0 and 1. Independent people's rates then have exact posteriors.
+        """
+        sampling = self.sampling
+        gap, means = (
+            sampling.gap(values, group),
+            [sampling.mean(values, members) for members in (1 - group, group)],
+        )
+        if prior is None or sampling.design is not None:
+            estimate = self.estimate(gap, "difference in means; Student's t")
+            second = means[1].value + self.errors(replace(means[1], freedom=gap.freedom))
+            return estimate, np.array([second - estimate.draws, second])
+        counts = np.bincount((2 * group + values).astype(np.intp), sampling.weights, 4).reshape(2, 2)
+        rates = self.rng.permutation(rate_draws(counts, self.draws, prior), axis=1)
+        for mean, draws in zip(means, rates, strict=True):
+            self.include(mean.influence, draws - mean.value)
+        method = f"Dirichlet({prior[0]:g}, {prior[1]:g}) posterior"
+        return Estimate(gap.value, rates[1] - rates[0], method, kind="posterior"), rates
 
     def ranks(self, influence: Floats) -> np.ndarray:
         """The order in which a quantity with this influence takes its sorted draws."""
