@@ -3,16 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from causalfair.data.labels import label
 from causalfair.errors import DataError, listing
-
-if TYPE_CHECKING:
-    from causalfair.data.columns import Floats
 
 _FIRST_SHORT_YEAR = 1940  # Two digits name a year from here on, so that dates of birth lie in the past.
 _WIDEST_SHORT_SPAN = 90  # Years. A wider column runs across that boundary.
@@ -55,7 +53,7 @@ class Calendar:
         order = {None: "", True: " (day first)", False: " (month first)"}[self.day_first]
         return f"{'durations' if self.durations else 'dates'}{order}, in days"
 
-    def typed(self, days: "Floats") -> Any:
+    def typed(self, days: NDArray[np.float64]) -> Any:
         """Days as NumPy's dates or durations, to the second."""
         return np.round(days * 86_400).astype(np.int64).astype("m8[s]" if self.durations else "M8[s]")
 
@@ -66,7 +64,7 @@ class Calendar:
         return label(pd.Timestamp(round(days * 86_400_000), unit="ms"))
 
 
-def as_days(times: "pd.Index[Any]") -> "Floats":
+def as_days(times: "pd.Index[Any]") -> NDArray[np.float64]:
     """Typed dates or durations. Going by microseconds gives the same number whatever unit held them."""
     if isinstance(times, pd.DatetimeIndex) and times.tz is not None:
         times = times.tz_convert(None)

@@ -3,11 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from causalfair.data.bins import binned
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
 from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, written_days
 from causalfair.data.labels import label
@@ -15,7 +15,7 @@ from causalfair.data.numerals import shown_numbers
 from causalfair.data.sources import RawColumn
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing
-from causalfair.graph.declaration import Bins, FairnessGraph
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_LEVELS, refuse_past
 
 MOST_INTEGER_LEVELS = 20
@@ -264,45 +264,6 @@ def _continuous(
     if may_be_codes:
         reading += f"{'' if calendar else ' or codes'}, so given smooth terms and level effects"
     return Continuous(name, numbers[codes], markers, labels, reading + apart, may_be_codes, calendar)
-
-
-def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
-    known = column.markers == 0
-    if isinstance(bins, int):
-        shares = np.arange(1, bins) / bins
-        cuts = np.unique(
-            np.quantile(column.values[known], shares, weights=weights[known], method="inverted_cdf")
-        )
-    else:
-        cuts = np.array(bins)
-        _refuse_years_as_cuts(column, cuts)
-    ends = [column.calendar.show(cut) if column.calendar else label(cut) for cut in cuts]
-    ranges = [
-        f"up to {ends[0]}",
-        *(f"over {low} to {high}" for low, high in pairwise(ends)),
-        f"over {ends[-1]}",
-    ]
-    codes = np.where(known, np.searchsorted(cuts, column.values), len(cuts) + column.markers)
-    reading = f"in bins cut at {', '.join(ends)}, as declared; differences inside a bin are not held fixed"
-    levels = (*ranges, *column.marker_labels)
-    return Categorical(
-        column.name, codes, levels, reading, unknown_labels=column.marker_labels, calendar=column.calendar
-    ).without_unused_levels()
-
-
-def _refuse_years_as_cuts(column: Continuous, cuts: Floats) -> None:
-    """Taken as days, years would put everyone in one bin and hold nothing fixed."""
-    dates = column.calendar is not None and not column.calendar.durations
-    if (
-        dates
-        and cuts[0] >= 1900
-        and cuts[-1] <= 2100
-        and np.all(column.values[~column.missing()] > 2 * cuts[-1])
-    ):
-        raise DataError(
-            f"Column {column.name!r} holds dates, so its cut points must be dates too, "
-            f"such as '{cuts[0]:.0f}-12-31'."
-        )
 
 
 def refuse_totals(column: Column, weights: Codes) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.data.bins import in_ranges
 from causalfair.data.columns import Categorical, Codes
 from causalfair.data.dataset import _intersection, _read_by_value
 from causalfair.data.interpretation import interpret
@@ -14,7 +15,7 @@ from causalfair.data.sides import NEITHER, split_sides
 from causalfair.data.sources import RawColumn, Rows, column_names, read_rows
 from causalfair.data.table import StrataTable, cross_tabulate
 from causalfair.discovery.codes import are_codes, as_codes
-from causalfair.discovery.ranges import in_ranges
+from causalfair.discovery.ranges import CONTEXT_RANGES
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 
@@ -52,7 +53,7 @@ def stack(
         column = interpret(name, _joined(decisions.columns[name], census.columns[name]), weights, graph)
         if are_codes(column.take(usable), (2 * sources + sides)[usable], weights[usable]):
             column = as_codes(column)
-        features.append(in_ranges(column, weights).take(usable))
+        features.append(in_ranges(column, weights, CONTEXT_RANGES).take(usable))
         _refuse_unrelated_codes(features[-1], sources[usable])
     table = cross_tabulate(
         Categorical("source", sources[usable], ("decisions", "background")),

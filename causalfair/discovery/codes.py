@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
+from causalfair.data.bins import FEW_VALUES
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Floats, as_amount, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import label
-from causalfair.discovery.ranges import FEW_VALUES
 from causalfair.stats.arrays import divide
 
 _LEVEL = 0.01

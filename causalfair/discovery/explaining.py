@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causalfair.data.bins import in_ranges
 from causalfair.data.columns import Codes, Floats, any_unknown, as_amount, distinct_codes, joint_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.table import strata_of
 from causalfair.discovery.contexts import members
 from causalfair.discovery.doubts import Recording, inverse_chances, readings, trimmed
-from causalfair.discovery.ranges import CONTEXT_RANGES, in_ranges
+from causalfair.discovery.ranges import CONTEXT_RANGES
 from causalfair.discovery.records import cells_of
 from causalfair.prejudice.evidence import GAP_TOLERANCE, LEAST_OVERLAP
 from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from causalfair.data.bins import bin_codes
 from causalfair.data.columns import (
     Categorical,
     Codes,
-    Column,
     Floats,
     any_unknown,
     as_amount,
@@ -67,7 +67,7 @@ def reweighted_cases(
     weights, blank = dataset.weights, int(dataset.weights[unknown].sum())
     bins = int(np.clip(np.sqrt(min(blank, dataset.rows_used - blank)) / 2, 2, _MOST_BINS))
     columns = dataset.select(pair) or [dataset.sensitive, dataset.outcome]
-    first, second = (_classes(column, weights, bins) for column in columns)
+    first, second = (bin_codes(column, weights, bins) for column in columns)
     shape = first.max() + 1, second.max() + 1
     everyone, complete = (
         np.bincount(first * shape[1] + second, people, shape[0] * shape[1]).reshape(shape)
@@ -78,14 +78,6 @@ def reweighted_cases(
     for axis in (None,) if keep_rates else (0, 1):
         kept = divide(kept, kept.max(axis=axis, keepdims=True))
     return _thinned(dataset, kept[first, second] * ~unknown)
-
-
-def _classes(column: Column, weights: Codes, bins: int) -> Codes:
-    amount = as_amount(column)
-    if amount is None:
-        return distinct_codes(column)[0].astype(np.intp)
-    cuts = np.nanquantile(amount.values, np.arange(1, bins) / bins, weights=weights, method="inverted_cdf")
-    return np.searchsorted(np.unique(cuts), amount.values)
 
 
 def _thinned(dataset: Dataset, kept: Floats) -> Dataset:
