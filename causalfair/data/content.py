@@ -11,6 +11,7 @@ from os.path import expanduser
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from causalfair.data.sample import Sample
 from causalfair.errors import DataError, LimitError, listing
 from causalfair.limits import MAX_TEXT_FILE_BYTES
 
@@ -21,6 +22,7 @@ _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
 def source_paths(data: Any) -> tuple[Path, ...]:
     """The paths that a source names. A frame names none."""
+    data = Sample.of(data).data
     given = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(one, str | PathLike) for one in given):
         return ()

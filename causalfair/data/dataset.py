@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from causalfair.data.columns import (
     MISSING,
@@ -18,10 +19,12 @@ from causalfair.data.columns import (
     Continuous,
     Floats,
     any_unknown,
+    as_amount,
     distinct_codes,
     joint_codes,
 )
 from causalfair.data.content import source_paths
+from causalfair.data.dependence import may_name_people, residuals_correlate
 from causalfair.data.interpretation import (
     ORDER_KEPT,
     as_compared,
@@ -31,9 +34,9 @@ from causalfair.data.interpretation import (
 )
 from causalfair.data.labels import find_label
 from causalfair.data.overwriting import refuse_overwriting
-from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS, Design, Sample
+from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS, Design
 from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
-from causalfair.data.sources import read_rows
+from causalfair.data.sources import read_rows, sample_of
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.data.unknowns import unknown_among
 from causalfair.display.result import Result
@@ -41,6 +44,7 @@ from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
 
+_MOST_COPIES = 10  # Of one measurement, on average. More suggests a scale, not a copy.
 _BIN_IT = " and, as the column is continuous, bins="
 
 
@@ -180,15 +184,23 @@ class Dataset:
     def counted(self) -> "Dataset":
         """Equal rows counted together and sorted, so that the source's row order cannot matter."""
         columns = [*self.columns.values(), *self.pooled.values()]
-        key, example = joint_codes([distinct_codes(column) for column in columns], len(self.weights))
-        return replace(
-            self.take(example), weights=np.bincount(key, self.weights).astype(np.int64), source_rows=None
-        )
+        codes, design = [distinct_codes(column) for column in columns], self.design
+        if design is not None:
+            unit = design.stratum if design.cluster is None else design.cluster
+            codes.append((unit, int(unit.max()) + 1))
+        key, example = joint_codes(codes, len(self.weights))
+        people = np.bincount(key, self.weights)
+        if design is not None:
+            weight, square = (
+                np.bincount(key, self.weights * part) / people for part in (design.weight, design.square)
+            )
+            design = replace(design.take(example), weight=weight, square=square)
+        return replace(self.take(example), weights=people.astype(np.int64), design=design, source_rows=None)
 
     def fingerprint(self) -> str:
         """A SHA-256 digest of the rows used, whatever their order or file format."""
-        if self.pooled:
-            return replace(self, pooled={}).counted().fingerprint()
+        if self.pooled or self.design:
+            return replace(self, pooled={}, design=None).counted().fingerprint()
         digest = hashlib.sha256(self.weights.astype("<i8").tobytes())
         for name, column in self.columns.items():
             labels = column.levels if isinstance(column, Categorical) else column.marker_labels
@@ -242,8 +254,7 @@ def encode(
     """
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
-    data = Sample.of(data).refuse("This")
-    rows = read_rows(data, graph.columns, counts, keep_rows=keep_rows, seed=seed)
+    rows = read_rows(data, graph.columns, counts, keep_rows=keep_rows, seed=seed, graph=graph)
     by_value = [*graph.sensitive_columns] if graph.protected or len(graph.sensitive_columns) > 1 else []
     reading = _read_by_value(graph, [*by_value, graph.outcome] if graph.favorable else by_value)
     columns = {name: interpret(name, raw, rows.weights, reading) for name, raw in rows.columns.items()}
@@ -259,6 +270,7 @@ def encode(
         notes=rows.notes,
         source_rows=np.arange(len(rows.weights)),
         files=source_paths(data),
+        design=rows.design,
     )
     if counts is not None:
         for column in columns.values():
@@ -267,7 +279,37 @@ def encode(
     for name, column in dataset.columns.items():
         if name not in (*graph.categorical, *graph.continuous):
             refuse_identifier(column, dataset.weights)
+    if sample_of(data).clusters is None:
+        dataset = _with_repeated_people(dataset, rows.keys)
     return dataset if keep_rows else dataset.counted()
+
+
+def _with_repeated_people(dataset: Dataset, unused: Mapping[str, Codes]) -> Dataset:
+    """Clustered on the coarsest column that plainly names people who stand on several rows.
+
+    Besides the unused columns, a measurement can: its equal values are then copies, and not rounding.
+    """
+    weights, keys = dataset.weights, {name: key[dataset.source_rows] for name, key in unused.items()}
+    for name, column in dataset.columns.items():
+        if isinstance(column, Continuous) and column is not dataset.sensitive:
+            key, values = pd.factorize(column.values)
+            if len(values) < weights[key >= 0].sum() <= _MOST_COPIES * len(values):
+                keys[name] = key
+    if not keys:
+        return dataset
+    group, amount = distinct_codes(dataset.sensitive)[0], as_amount(dataset.outcome)
+    outcome = distinct_codes(dataset.outcome)[0] if amount is None else amount.values
+    for name, key in sorted(keys.items(), key=lambda entry: entry[1].max()):
+        cluster = np.where(key < 0, key.max() + np.cumsum(key < 0), key)
+        if not may_name_people(key, group, weights):
+            continue
+        if residuals_correlate(
+            cluster, group * isinstance(dataset.sensitive, Categorical), outcome * 1.0, weights
+        ):
+            ones = np.ones(len(weights))
+            design = dataset.design or Design(ones, ones, None, np.zeros_like(weights), ones[:1])
+            return replace(dataset, design=replace(design.clustered([cluster], (name,)), inferred=True))
+    return dataset
 
 
 def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = ()) -> Dataset:

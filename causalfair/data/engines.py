@@ -3,21 +3,31 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Codes
+from causalfair.data.columns import Codes, Floats
 from causalfair.errors import CausalFairError, DataError, LimitError
 from causalfair.limits import MAX_DISTINCT_ROWS, SAMPLED_ROWS
 
 FEWER_ROWS = "Audit a random sample of them, or name fewer columns."
 _REPEATS = "causalfair_repeats"
+_SPREAD = "causalfair_spread"
 _ROWS_LOOKED_AT = 20_000
 
-# Rows, how often each occurs unless all occur once, and notes for the reader.
-Grouped: TypeAlias = "tuple[pd.DataFrame, Codes | None, tuple[str, ...]]"
+
+class Grouped(NamedTuple):
+    """Rows, how often each occurs unless all occur once, and notes for the reader.
+
+    A column that was summed holds its mean over those repeats, and ``spreads`` its variance.
+    """
+
+    rows: Any
+    repeats: Codes | None = None
+    spreads: Floats | None = None
+    notes: tuple[str, ...] = ()
 
 
 def open_frame(data: Any) -> Any:
@@ -64,39 +74,74 @@ def select_places(frame: Any, places: Sequence[int]) -> Any:
     return frame.select(nw.nth(place).alias(f"column{place}") for place in places)
 
 
-def grouped_by_engine(frame: Any, places: Sequence[int], seed: int, *, may_sample: bool) -> Grouped:
+def distinct_count(frame: Any, place: int | None) -> int:
+    """The number of values in the column at this place, or of rows."""
+    import narwhals as nw
+
+    with frame_errors():
+        counted = nw.len() if place is None else nw.nth(0).n_unique()
+        return int(select_places(frame, [place or 0]).select(counted).lazy().collect().item())
+
+
+def grouped_by_engine(
+    frame: Any, places: Sequence[int], seed: int, may_sample: bool, summed: int | None
+) -> Grouped:
     """The columns at these places. A lazy frame's equal rows are counted together."""
     import narwhals as nw
 
     with frame_errors():
         frame = select_places(frame, places)
         if isinstance(frame, nw.DataFrame):
-            return frame.to_pandas(), None, ()
-        (part,), repeats, notes = group_frames([frame], seed, may_sample=may_sample)
-        return part.to_pandas(), repeats, notes
+            return Grouped(frame.to_pandas())
+        found = group_frames([frame], seed, may_sample, [summed])
+        return found._replace(rows=found.rows[0].to_pandas())
 
 
-def group_frames(
-    frames: Sequence[Any], seed: int, *, may_sample: bool
-) -> tuple[list[Any], "Codes | None", tuple[str, ...]]:
-    """The distinct rows of each lazy frame and how often they occur, or else one sample of all their rows."""
+def group_frames(frames: Sequence[Any], seed: int, may_sample: bool, summed: Sequence[int | None]) -> Grouped:
+    """The distinct rows of each lazy frame and how often they occur, or else one sample of all their rows.
+
+    ``summed`` is the place that each frame's column of weights had in its source.
+    """
     import narwhals as nw
 
-    if may_sample and _hold_measurements(frames):
+    weights = [
+        f"column{place}" if frame.collect_schema().get(f"column{place}", nw.String).is_numeric() else ""
+        for frame, place in zip(frames, summed, strict=True)
+    ]
+    keys = [frame.drop(name) if name else frame for frame, name in zip(frames, weights, strict=True)]
+    if may_sample and _hold_measurements(keys):
         rows = sum(frame.select(nw.len()).collect().item() for frame in frames)
         if rows > MAX_DISTINCT_ROWS:
             share = SAMPLED_ROWS / rows
             parts = [_sample(frame, share, seed + place).collect() for place, frame in enumerate(frames)]
             taken = f"{sum(map(len, parts)):,} of {rows:,} were sampled at random (seed {seed})"
-            return parts, None, (f"Continuous columns need rows, so {taken}.",)
+            return Grouped(parts, notes=(f"Continuous columns need rows, so {taken}.",))
     parts, room = [], MAX_DISTINCT_ROWS
-    for frame in frames:
-        counted = frame.group_by(frame.collect_schema().names()).agg(nw.len().alias(_REPEATS))
-        parts.append(counted.head(room + 1).collect())
+    for frame, name in zip(frames, weights, strict=True):
+        parts.append(_counted(frame, name).head(room + 1).collect())
         if (room := room - len(parts[-1])) < 0:
             raise LimitError(f"The data have more than {MAX_DISTINCT_ROWS:,} distinct rows. {FEWER_ROWS}")
-    repeats = np.concatenate([part[_REPEATS].to_numpy() for part in parts]).astype(np.int64)
-    return [part.drop(_REPEATS) for part in parts], repeats, ()
+    repeats, spreads = (
+        np.concatenate([part[name].to_numpy() for part in parts]) for name in (_REPEATS, _SPREAD)
+    )
+    return Grouped(
+        [part.drop(_REPEATS, _SPREAD) for part in parts], repeats.astype(np.int64), spreads.astype(float)
+    )
+
+
+def _counted(frame: Any, weights: str) -> Any:
+    import narwhals as nw
+
+    names, repeats = frame.collect_schema().names(), nw.len().alias(_REPEATS)
+    if not weights:
+        return frame.group_by(names).agg(repeats).with_columns(nw.lit(0.0).alias(_SPREAD))
+    weight = nw.col(weights).cast(nw.Float64)
+    # Rows of weight 0, or of one that must be refused, stay apart from the rest.
+    apart = nw.when(weight > 0).then(1.0).otherwise(weight).alias("causalfair_apart")
+    frame = frame.with_columns(weight, apart, (weight * weight).alias(_SPREAD))
+    keys = [name for name in (*names, "causalfair_apart") if name != weights]
+    counted = frame.group_by(keys).agg(repeats, nw.col(weights).mean(), nw.col(_SPREAD).mean())
+    return counted.select(*names, _REPEATS, nw.col(_SPREAD) - nw.col(weights) * nw.col(weights))
 
 
 def stack_frames(frames: Sequence[pd.DataFrame], names: Iterable[Any]) -> pd.DataFrame:

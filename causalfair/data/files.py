@@ -30,6 +30,7 @@ from causalfair.data.formats import (
 from causalfair.data.headers import records_under_header
 from causalfair.data.labels import folded
 from causalfair.data.parquet import PARQUET_SUFFIXES, ParquetFiles, names_parquet
+from causalfair.data.sample import Sample
 from causalfair.data.sheets import SHEET_SUFFIXES, read_sheet
 from causalfair.errors import CausalFairError, DataError, LimitError, listing
 
@@ -48,6 +49,7 @@ class Table:
     frame: pd.DataFrame
     typed: bool = True
     notes: tuple[str, ...] = ()
+    sample: Sample | None = None
 
 
 def open_files(paths: Sequence[Path], wanted: Sequence[str]) -> Table | ParquetFiles:

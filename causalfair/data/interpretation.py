@@ -116,6 +116,15 @@ def _undressed(
         )
         if distinct - len(blanks) <= 2 or not all(amounts):
             return raw
+    plain = numbers[~np.isnan(numbers) & (numbers != 0)]
+    if (
+        plain.size
+        and np.abs(plain).max() <= 1
+        and any("%" in texts[place] and shown[place] > 1 for place in shown)
+    ):
+        raise DataError(
+            f"Column {name!r} mixes shares such as 0.35 with per cents such as 35%. Write them one way."
+        )
     for place, number in shown.items():
         numbers[place] = number
         del texts[place]

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -29,6 +29,7 @@ from causalfair.data.engines import (
 )
 from causalfair.errors import DataError, listing
 
+_FILES_PEEKED = 10
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq", ".pqt")
 _CODEC_SUFFIXES = (".gzip", ".snappy", ".zstd")  # These name the compression inside, as in df.parquet.gzip.
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -134,7 +135,25 @@ class ParquetFiles:
                 frames.append(self._frame(file, table, opened.metadata.num_rows, names))
         return stack_frames(frames, names)
 
-    def grouped(self, places: Sequence[int], seed: int, *, may_sample: bool) -> Grouped:
+    def head(self, rows: int) -> pd.DataFrame:
+        """About this many rows, from the tops of the first files."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        frames = []
+        for file in list(self._layouts)[:_FILES_PEEKED]:
+            with _reading(file), pq.ParquetFile(file) as opened:
+                batches = islice(opened.iter_batches(rows // min(len(self._layouts), _FILES_PEEKED)), 1)
+                table = pa.Table.from_batches(batches, opened.schema_arrow)
+                frames.append(self._frame(file, table, len(table), self.names))
+        return stack_frames(frames, self.names)
+
+    def length(self) -> int:
+        import pyarrow.parquet as pq
+
+        return sum(pq.read_metadata(file).num_rows for file in self._layouts)
+
+    def grouped(self, places: Sequence[int], seed: int, may_sample: bool, summed: int | None) -> Grouped:
         """The columns at these places, with equal rows counted by DuckDB."""
         import duckdb
 
@@ -142,11 +161,11 @@ class ParquetFiles:
         alike = defaultdict(list)
         for file, layout in self._layouts.items():
             if any(layout.is_nested(name) for name in names):  # DuckDB cannot give these back as saved.
-                return self.collect(places), None, ()
+                return Grouped(self.collect(places))
             if layout.names:
                 alike[layout, tuple(map(self._partitions[file].get, names))].append(file)
         if not alike:
-            return self.collect(places), None, ()
+            return Grouped(self.collect(places))
         firsts = [files[0] for files in alike.values()]
         stored = [[name for name in names if name in self._layouts[file].names] for file in firsts]
         with (
@@ -162,14 +181,16 @@ class ParquetFiles:
                 # Rows can be counted only with a column, so a constant stands in where the files have none.
                 frame = open_frame(relation if held else relation.project("true"))
                 frames.append(select_places(frame, list(map(layout.names.index, held)) or [0]))
-            parts, repeats, notes = group_frames(frames, seed, may_sample=may_sample)
+            weights = None if summed is None else self.names[summed]
+            own = [layout.names.index(weights) if weights in layout.names else None for layout, _ in alike]
+            found = group_frames(frames, seed, may_sample, own)
             rows = [
                 self._frame(
                     file, part.to_arrow().select(range(len(held))).rename_columns(held), len(part), names
                 )
-                for file, part, held in zip(firsts, parts, stored, strict=True)
+                for file, part, held in zip(firsts, found.rows, stored, strict=True)
             ]
-        return stack_frames(rows, names), repeats, notes
+        return found._replace(rows=stack_frames(rows, names))
 
     def notes(self, places: Sequence[int]) -> tuple[str, ...]:
         notes = []

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from causalfair.data.columns import Codes, Floats
+import numpy as np
+
+from causalfair.data.columns import Codes, Floats, joint_codes
 from causalfair.errors import DataError
 
 NEEDS_INDEPENDENT_ROWS = (
@@ -97,6 +99,13 @@ class Design:
     cluster_columns: tuple[str, ...] = ()
     stratum_column: str | None = None
     inferred: bool = False
+
+    def clustered(self, keys: Sequence[Codes], names: tuple[str, ...]) -> Self:
+        """With a cluster for each combination of the keys, within each stratum."""
+        columns = [(codes, int(codes.max()) + 1) for codes in (self.stratum, *keys)]
+        cluster, example = joint_codes(columns, len(self.stratum))
+        units = np.bincount(self.stratum[example], minlength=len(self.units)).astype(float)
+        return replace(self, cluster=cluster, units=units, cluster_columns=names)
 
     def take(self, rows: Any) -> Self:
         cluster = None if self.cluster is None else self.cluster[rows]

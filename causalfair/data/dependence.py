@@ -1,0 +1,97 @@
+"""Signs that rows are not what they are taken for: one person on several rows, or weights given as counts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.columns import Codes, Floats, joint_codes
+from causalfair.errors import DataError
+
+LEAST_VALUES = 20
+MOST_MIXED = 0.03  # Values that hold several groups, as a share of what chance would give.
+LEAST_EXPECTED_MIXED = 5
+CORRELATION_SCORE = 2.0
+_LEAST_ROWS = 50
+_SMALL_COUNT = 20
+_MOST_PAIRED = 0.2  # In a table, most rows have a fellow that differs in the outcome alone.
+
+
+def codes_of(cells: "pd.Series[Any]") -> Codes | None:
+    """-1 for a blank; None for a column of containers, which names nobody."""
+    try:
+        codes, values = pd.factorize(cells)
+    except TypeError:
+        return None
+    return np.where(np.append(values == "", True)[codes], -1, codes) if values.dtype.kind in "OU" else codes
+
+
+def mixed_share(key: Codes, group: Codes, weights: "Codes | Floats") -> float:
+    """The values of the key that hold several groups, over the number by chance; NaN if too few repeat."""
+    key, group, weights = (part[(key >= 0) & (group >= 0)] for part in (key, group, weights))
+    if not len(key):
+        return math.nan
+    sizes, example = np.bincount(key, weights), np.zeros(key.max() + 1, dtype=group.dtype)
+    example[key] = group
+    shares = np.sort(np.bincount(group, weights))[-_LEAST_ROWS:] / weights.sum()
+    size, values = np.unique(sizes[sizes > 1], return_counts=True)
+    expected = values @ (1 - (shares ** size[:, None]).sum(axis=1))
+    mixed = np.count_nonzero(np.bincount(key, group != example[key]))
+    return mixed / expected if expected >= LEAST_EXPECTED_MIXED else math.nan
+
+
+def may_name_people(key: Codes, group: Codes, weights: "Codes | Floats") -> bool:
+    """Whether the key's values are numerous, and S is constant within them."""
+    return len(key) > 0 and key.max() >= LEAST_VALUES - 1 and mixed_share(key, group, weights) <= MOST_MIXED
+
+
+def residuals_correlate(cluster: Codes, group: Codes, outcome: Floats, weights: Codes) -> bool:
+    """Whether outcomes, less their group's mean, are more alike within the clusters than chance allows."""
+    residuals = (
+        outcome - (np.bincount(group, weights * outcome) / np.maximum(np.bincount(group, weights), 1))[group]
+    )
+    sums, squares, fourths = (np.bincount(cluster, weights * residuals**power) for power in (1, 2, 4))
+    return bool(
+        np.sum(sums**2 - squares) > CORRELATION_SCORE * np.sqrt(2 * max(np.sum(squares**2 - fourths), 0))
+    )
+
+
+def refuse_weights_as_counts(
+    frame: pd.DataFrame, places: Mapping[str, Sequence[int]], outcome: str, name: str, counts: Floats
+) -> None:
+    """Rows that are plainly single people cannot hold counts, which would make the sample seem far larger."""
+    if len(frame) < _LEAST_ROWS or counts.max() <= 1:
+        return
+    used = {place for found in places.values() for place in found}
+    columns, identifier, only_numbered = {}, None, True
+    for place in set(range(frame.shape[1])) - set(places[name]):
+        codes = codes_of(cells := frame.iloc[:, place])
+        if codes is None:
+            continue
+        if place not in used:
+            numbers = pd.to_numeric(cells.astype(str), errors="coerce").to_numpy(float)
+            if np.any(np.nan_to_num(numbers) % 1):  # A share or a mean, as tables often carry.
+                continue
+            if codes.max() == len(frame) - 1:
+                identifier = frame.columns[place]
+                only_numbered &= bool(numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1))
+                continue
+        columns[place] = codes + 1, int(codes.max()) + 2
+    decision = columns.pop(places[outcome][0])
+    cell, _ = joint_codes(list(columns.values()), len(frame))
+    _, distinct = joint_codes([(cell, len(frame)), decision], len(frame))
+    unpaired = np.mean(np.bincount(cell[distinct])[cell] > 1) < _MOST_PAIRED
+    sparse = unpaired and math.prod(size - 1 for _, size in columns.values()) > 5 * len(frame)
+    if identifier is not None and (len(distinct) < 0.9 * len(frame) or (sparse and not only_numbered)):
+        sign = f"{identifier!r} identifies them"
+    elif sparse and counts.min() > _SMALL_COUNT:
+        sign = f"they form a sparse table, yet the least count is {counts.min():,.0f}"
+    else:
+        return
+    raise DataError(
+        f"Column {name!r} is given as counts, but the rows are single people: {sign}. For sampling weights, "
+        f"use Sample(data, weights={name!r}), or --weights. "
+        "If they are counts, use Sample(data, clusters=False)."
+    )
