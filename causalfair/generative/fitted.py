@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arguments import check_count, check_seed
+from causalfair.data.codes import with_codes_as_categories
 from causalfair.data.columns import Categorical, Column, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.labels import label
@@ -23,7 +24,6 @@ from causalfair.generative.roles import without_sides
 from causalfair.generative.structure import fitted_parents, posterior_of
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
-from causalfair.models.codes import with_codes_as_categories
 from causalfair.models.sentences import left_out_sentences
 from causalfair.stats.arrays import Array
 from causalfair.stats.arviz_bridge import as_chains, to_arviz

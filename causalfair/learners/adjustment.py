@@ -15,7 +15,8 @@ from causalfair.display.progress import progress
 from causalfair.learners.basis import Basis, Ranked, Terms, stacked, weighted_sums
 from causalfair.learners.candidates import Candidate, Residuals, Screen, best_two
 from causalfair.learners.cholesky import DAMPING
-from causalfair.learners.glm import TERM_PENALTY, Design, Fit
+from causalfair.learners.design import TERM_PENALTY, Design
+from causalfair.learners.glm import Fit
 from causalfair.learners.ridges import RidgeScreen
 
 LEAST_VARIANCE = 1e-6  # Of a standardised target. Less than this is rounding error.

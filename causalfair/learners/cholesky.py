@@ -20,11 +20,12 @@ class Root:
     diagonal: Floats
     across: Floats
     lower: Floats
+    damping: float = DAMPING
 
     @classmethod
-    def of(cls, diagonal: Floats, rest: Floats) -> "Root":
+    def of(cls, diagonal: Floats, rest: Floats, damping: float = DAMPING) -> "Root":
         """From the matrix's diagonal block, and its rows below that block."""
-        empty = cls(np.sqrt(diagonal), np.zeros((0, len(diagonal))), np.zeros((0, 0)))
+        empty = cls(np.sqrt(diagonal), np.zeros((0, len(diagonal))), np.zeros((0, 0)), damping)
         return empty.extended(rest)
 
     def __len__(self) -> int:
@@ -35,9 +36,9 @@ class Root:
         border, corner = np.split(rows, [len(self)], axis=1)
         shared = self.forward(border.T).T
         across, beside = np.split(shared, [len(self.diagonal)], axis=1)
-        own = _damped_cholesky(corner - shared @ shared.T, np.diag(corner))
+        own = _damped_cholesky(corner - shared @ shared.T, self.damping * np.diag(corner))
         lower = np.block([[self.lower, np.zeros(beside.T.shape)], [beside, own]])
-        return Root(self.diagonal, np.vstack([self.across, across]), lower)
+        return Root(self.diagonal, np.vstack([self.across, across]), lower, self.damping)
 
     def forward(self, columns: Floats) -> Floats:
         """The factor's inverse times these columns."""
@@ -52,10 +53,10 @@ class Root:
         return np.vstack([(top - self.across.T @ rest) / self.diagonal[:, None], rest])
 
 
-def _damped_cholesky(matrix: Floats, scales: Floats) -> Floats:
+def _damped_cholesky(matrix: Floats, damping: Floats) -> Floats:
     """Rounding can make the matrix of nearly equal terms indefinite, so damping rises until it is not."""
-    for damping in DAMPING * 10.0 ** np.arange(12):
-        lower, failed = linalg.lapack.dpotrf(matrix + np.diag(damping * scales), lower=True, clean=True)
+    for factor in 10.0 ** np.arange(12):
+        lower, failed = linalg.lapack.dpotrf(matrix + np.diag(factor * damping), lower=True, clean=True)
         if not failed:
             return np.asarray(lower)
     raise FloatingPointError("The regression's curvature is not finite.")

@@ -1,102 +1,64 @@
-"""Lightly penalised least squares and logistic regression on a design that can grow."""
+"""The one generalised linear model: penalised least squares and logistic regression, by Newton's method."""
 
-from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, pairwise
+from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from causalfair.data.columns import Floats
-from causalfair.learners.basis import BLOCK, Basis, Terms
+from causalfair.learners.basis import Basis
 from causalfair.learners.cholesky import Root
-from causalfair.limits import refuse_past
+from causalfair.learners.design import Design
 
-TERM_PENALTY = 0.3
-LEVEL_PENALTY = 0.02
-MOST_DENSE_LEVELS = 150
-MAX_TERMS = 2_500  # Not counting the levels of the column that has most.
 STALE = 20.0  # The fall in deviance after which a logistic fit's curvature is measured again.
+_MODE_ROUNDS, _MODE_STEPS = 100, 3
+_MODE_TOLERANCE = 1e-13  # The fall in deviance for each person that one more step may still promise.
 
 
-@dataclass(frozen=True)
-class Design:
-    """Coefficients run over the sparse ``levels``, then the dense ``terms``."""
+class Penalty(Protocol):
+    """A further term of a binary logistic fit's loss, which depends on the fitted probabilities."""
 
-    levels: sparse.csr_array
-    terms: Terms
-    level_count: int  # The first of the terms are levels too, where few enough to be faster dense.
-    disjoint: int = 0  # The leading sparse levels that share no row.
+    def value_and_gradient(self, chance: Floats) -> tuple[float, Floats]:
+        """The penalty, and its derivative by each row's probability."""
 
-    @classmethod
-    def of(cls, basis: Basis) -> "Design":
-        remedy = "Pool the rarer values of the features that have many, or adjust for fewer features."
-        refuse_past(MAX_TERMS, basis.size - basis.disjoint, "terms in a regression", remedy)
-        count = basis.levels.shape[0]
-        if count > MOST_DENSE_LEVELS:
-            return cls(basis.levels, basis.curves, count, basis.disjoint)
-        return cls(basis.levels[:0], np.concatenate([basis.levels.toarray(), basis.curves]), count)
-
-    def __len__(self) -> int:
-        return int(self.levels.shape[0]) + len(self.terms)
-
-    def extended(self, terms: Terms) -> "Design":
-        return replace(self, terms=np.concatenate([self.terms, terms]))
-
-    def penalties(self) -> Floats:
-        return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.level_count, len(self) - self.level_count])
-
-    def combine(self, coefficients: Floats) -> Floats:
-        """(target, coefficient) to (target, row)."""
-        on_levels, on_terms = np.split(coefficients.astype(np.float32), [self.levels.shape[0]], axis=1)
-        combined = np.asarray(on_terms @ self.terms, dtype=float)
-        return combined + on_levels @ self.levels if on_levels.size else combined
-
-    def products(self, vectors: Floats | Terms) -> Floats:
-        """(vector, row) to (vector, coefficient)."""
-        single = vectors.astype(np.float32, copy=False)
-        dense = np.asarray(single @ self.terms.T, dtype=float)
-        return np.hstack([(self.levels @ single.T).T, dense]) if self.levels.shape[0] else dense
-
-    def curvature(self, weights: Floats, penalties: Floats) -> Root:
-        """The factor of the terms' weighted products, with the penalties on the diagonal."""
-        rows, (first, rest) = self._gram(weights), np.split(penalties, [self.disjoint])
-        rows[:, self.disjoint :] += np.diag(rest)
-        return Root.of(self.levels[: self.disjoint] @ weights + first if self.disjoint else first, rows)
-
-    def _gram(self, weights: Floats) -> Floats:
-        """Without the rows of the disjoint levels."""
-        root = np.sqrt(weights).astype(np.float32)
-        dense = np.zeros((len(self.terms), len(self.terms)))
-        for start in range(0, len(root), BLOCK):
-            block = self.terms[:, start : start + BLOCK] * root[start : start + BLOCK]
-            dense += block @ block.T
-        if not self.levels.shape[0]:
-            return dense
-        weighted = self.levels.astype(float)
-        weighted.data *= weights[weighted.indices]
-        across = np.array([weighted @ term for term in self.terms])
-        among = (weighted[self.disjoint :] @ self.levels.T).toarray()
-        return np.block([[among, across.T[self.disjoint :]], [across, dense]])
+    def curvature_root(self, chance: Floats) -> Any:
+        """A sparse ``R`` such that ``R.T @ R`` is near the second derivative by those probabilities."""
 
 
 class Fit:
-    """Targets that share their row weights: any number by least squares, or one by logistic regression.
+    """Targets (target, row) that share their row weights, on a design that can grow.
+
+    By least squares each target is fitted apart. The targets of a logistic fit are the shares of each class
+    but a baseline, so one target is a binary outcome. ``precision`` is that of each coefficient's normal
+    prior about zero. Without it the design's light ridge shrinks towards the targets' means, and a few steps
+    are taken at once.
 
     ``root`` factors the loss's second derivative, as it was when the row weights were ``root_weights``.
     """
 
-    def __init__(self, targets: Floats, weights: Floats, design: Design, *, logistic: bool) -> None:
-        self.targets, self.weights, self.logistic = targets, weights, logistic
-        self.coefficients = np.zeros((len(targets), 0))
-        mean = (targets @ weights + 0.5 * logistic) / (weights.sum() + logistic)
-        self.offset = (np.log(mean / (1 - mean)) if logistic else mean)[:, None]
-        self.scores = np.repeat(self.offset, len(weights), axis=1)
-        self.measure_curvature(design)
-        self.refit(design, steps=3 if logistic else 2)
+    def __init__(
+        self,
+        targets: Floats,
+        weights: Floats,
+        design: Design,
+        *,
+        logistic: bool,
+        precision: "Floats | None" = None,
+    ) -> None:
+        self.targets, self.weights, self.logistic, self.precision = targets, weights, logistic, precision
+        self.penalty: Penalty | None = None
+        self.coefficients = np.zeros((len(targets), len(design)))
+        self.scores = np.zeros(targets.shape)
+        if precision is None:
+            mean = (targets @ weights + 0.5 * logistic) / (weights.sum() + logistic)
+            self.scores += (np.log(mean / (1 - mean)) if logistic else mean)[:, None]
+            self.measure_curvature(design)
+            self.refit(design, steps=3 if logistic else 2)
 
     @property
     def means(self) -> Floats:
-        return expit(self.scores) if self.logistic else self.scores
+        return _chances(self.scores) if self.logistic else self.scores
 
     @property
     def row_weights(self) -> Floats:
@@ -117,11 +79,39 @@ class Fit:
         return np.asarray(np.sqrt(np.maximum(variance, 1e-7))[:, None])
 
     def penalties(self, design: Design) -> Floats:
+        if self.precision is not None:
+            return self.precision
         return design.penalties() * (1 if self.logistic else 1e-3)
 
-    def measure_curvature(self, design: Design) -> None:
+    def start_at(self, design: Design, coefficients: Floats) -> None:
+        """Move a fit that has a ``precision`` to these coefficients."""
+        self.coefficients, self.scores = coefficients, design.combine(coefficients)
+
+    def information(self, design: Design) -> Floats:
+        """The Hessian by the flattened coefficients, without the prior. A penalty's is Gauss-Newton's."""
+        if self._multinomial:
+            chances, places = self.means, range(len(self.targets))
+            blocks = np.empty((len(chances), len(design), len(chances), len(design)))
+            for one, other in combinations_with_replacement(places, 2):
+                gram = design.gram(self.weights * chances[one] * np.abs((one == other) - chances[other]))
+                blocks[one, :, other] = blocks[other, :, one] = gram if one == other else -gram
+            return blocks.reshape(self.coefficients.size, -1)
+        information = design.gram(self.row_weights)
+        if self.penalty:
+            chance = self.means[0]
+            root = design.sparse_products(self.penalty.curvature_root(chance).multiply(chance * (1 - chance)))
+            information += (root.T @ root).toarray()
+        return information
+
+    def measure_curvature(self, design: Design, information: "Floats | None" = None) -> None:
+        """An ``information`` that is at hand saves the pass over the rows."""
         self.root_weights, self.drift = self.row_weights, 0.0
-        self.root = design.curvature(self.root_weights, self.penalties(design))
+        if self.precision is None:
+            self.root = design.curvature(self.root_weights, self.penalties(design))
+        else:
+            information = self.information(design) if information is None else information
+            prior = np.diag(np.resize(self.precision, len(information)))
+            self.root = Root.of(np.zeros(0), information + prior, design.damping)
 
     def update_curvature(self, design: Design) -> None:
         """Measuring is the dearest step, so a curvature that still serves is only extended to new terms."""
@@ -132,35 +122,116 @@ class Fit:
             rows[:, -new:] += np.diag(self.penalties(design)[-new:])
             self.root = self.root.extended(rows)
 
-    def refit(self, design: Design, steps: int) -> None:
-        """Newton's method, from the present coefficients and zero for any new terms."""
+    def refit(self, design: Design, steps: int, tolerance: float = 0.05) -> bool:
+        """Newton steps from the present coefficients, and zero for any new terms. True once converged.
+
+        With a ``precision`` the curvature stays as last measured, and L-BFGS corrects it from step to step.
+        """
         self.coefficients = np.pad(self.coefficients, [(0, 0), (0, len(design) - self.coefficients.shape[1])])
-        penalties = self.penalties(design)
+        penalties, shortest = self.penalties(design), 1e-3 if self.precision is None else 1e-9
+        loss, residuals = self._loss(self.scores, self.coefficients, penalties)
+        path: list[tuple[Floats, Floats]] = []
         for _ in range(steps):
-            self.update_curvature(design)
-            slope = (
-                design.products((self.targets - self.means) * self.weights) - penalties * self.coefficients
-            )
-            step = self.root.solve(slope.T).T
-            change = design.combine(step)
-            length = self._step_length(step, change, penalties) if self.logistic else 1.0
-            self.coefficients += length * step
-            self.scores = self.scores + length * change
-            decrement = float(np.vdot(slope, step))
+            if self.precision is None:
+                self.update_curvature(design)
+                path.clear()
+            descent = design.products(residuals) - penalties * self.coefficients
+            path.append((self.coefficients, descent))
+            step = self._newton_step(path)
+            change, length = design.combine(step), 1.0
+            while True:
+                scores, coefficients = self.scores + length * change, self.coefficients + length * step
+                trial, residuals = self._loss(scores, coefficients, penalties)
+                if trial <= loss or length <= shortest:
+                    break
+                length /= 2
+            self.scores, self.coefficients, loss = scores, coefficients, trial
+            decrement = float(np.vdot(descent, step))
             self.drift += decrement
-            if self.logistic and decrement < 0.05:
-                break
+            if self.logistic and decrement < tolerance:
+                return True
+        return not self.logistic
 
-    def _step_length(self, step: Floats, change: Floats, penalties: Floats) -> float:
-        def loss(length: float) -> float:
-            margin = (1 - 2 * self.targets[0]) * (self.scores[0] + length * change[0])
-            misfit = np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin)))
-            return float(misfit @ self.weights + (self.coefficients + length * step)[0] ** 2 @ penalties / 2)
+    def converge(self, design: Design, rounds: int, steps: int, tolerance: float) -> bool:
+        """Measure the curvature and refit, until a step promises less than ``tolerance`` in deviance."""
+        for _ in range(rounds):
+            self.measure_curvature(design)
+            if self.refit(design, steps, tolerance):
+                return True
+        return False
 
-        length, start = 1.0, loss(0.0)
-        while length > 1e-3 and loss(length) > start:
-            length /= 2
-        return length
+    def covariance_root(self) -> Floats:
+        """``R`` such that ``R @ R.T`` inverts the curvature as last measured."""
+        return self.root.forward(np.eye(len(self.root))).T
+
+    @property
+    def _multinomial(self) -> bool:
+        return self.logistic and len(self.targets) > 1
+
+    def _newton_step(self, path: list[tuple[Floats, Floats]]) -> Floats:
+        """The two-loop recursion of L-BFGS over the coefficients and negative gradients so far."""
+        pairs = [(later[0] - earlier[0], earlier[1] - later[1]) for earlier, later in pairwise(path)]
+        moves = [(move, turn, product) for move, turn in pairs if (product := np.vdot(move, turn)) > 0]
+        step, shares = path[-1][1], []
+        for move, turn, product in reversed(moves):
+            shares.append(np.vdot(move, step) / product)
+            step = step - shares[-1] * turn
+        step = self.root.solve(step.reshape(-1, len(self.root)).T).T.reshape(step.shape)
+        for (move, turn, product), share in zip(moves, reversed(shares), strict=True):
+            step = step + (share - np.vdot(turn, step) / product) * move
+        return step
+
+    def _loss(self, scores: Floats, coefficients: Floats, penalties: Floats) -> tuple[float, Floats]:
+        """The loss, which least squares has no use for, and its negative derivative by the scores."""
+        if not self.logistic:
+            return 0.0, (self.targets - scores) * self.weights
+        chances = _chances(scores)
+        misfit = _log_partition(scores) - (self.targets * scores).sum(axis=0)
+        loss = misfit @ self.weights + (coefficients**2 @ penalties).sum() / 2
+        residuals = (self.targets - chances) * self.weights
+        if self.penalty:
+            value, gradient = self.penalty.value_and_gradient(chances[0])
+            loss, residuals = loss + value, residuals - gradient * chances * (1 - chances)
+        return float(loss), residuals
+
+
+def _log_partition(scores: Floats) -> Floats:
+    if len(scores) == 1:
+        return np.asarray(np.maximum(scores[0], 0) + np.log1p(np.exp(-np.abs(scores[0]))))
+    return np.asarray(logsumexp(np.pad(scores, [(1, 0), (0, 0)]), axis=0))
+
+
+def _chances(scores: Floats) -> Floats:
+    return np.asarray(expit(scores) if len(scores) == 1 else np.exp(scores - _log_partition(scores)))
+
+
+def logistic_mode(matrix: Any, counts: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """The posterior mode (column, class after the first) of ``counts[row, class]`` on ``matrix[row]``.
+
+    ``precision`` is that of each column's normal prior. The second array turns standard normals into
+    flattened deviations from the mode, as in Laplace's approximation.
+    """
+    design, totals = Design.of_matrix(matrix), counts.sum(axis=1)
+    shares = counts.T[1:] / np.where(totals > 0, totals, 1)
+    if not len(shares):
+        return np.zeros((len(design), 0)), np.zeros((0, 0))
+    fit = Fit(shares, totals, design, logistic=True, precision=precision)
+    if not fit.converge(design, _MODE_ROUNDS, _MODE_STEPS, _MODE_TOLERANCE * totals.sum()):
+        raise FloatingPointError("The logistic regression did not converge.")
+    fit.measure_curvature(design)
+    by_column = np.arange(fit.coefficients.size).reshape(fit.coefficients.shape).T.ravel()
+    return fit.coefficients.T, fit.covariance_root()[by_column]
+
+
+def linear_mode(matrix: Any, targets: Floats, weights: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """Ridge regression's coefficients (column, target) of ``targets[row, target]`` on ``matrix[row]``.
+
+    The second array turns standard normals into one target's deviations from them, for errors of variance 1.
+    """
+    design = Design.of_matrix(matrix)
+    fit = Fit(targets.T, weights, design, logistic=False, precision=precision)
+    fit.converge(design, rounds=1, steps=2, tolerance=0)
+    return fit.coefficients.T, fit.covariance_root()
 
 
 def additive_residuals(targets: Floats, basis: Basis, weights: Floats) -> Floats:

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.optimize import approx_fprime, minimize
+from scipy.special import expit, log_softmax
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -11,7 +12,8 @@ from causalfair.errors import LimitError
 from causalfair.learners.basis import Basis
 from causalfair.learners.bias import widening
 from causalfair.learners.cholesky import Root
-from causalfair.learners.glm import Design, Fit
+from causalfair.learners.design import Design, Formula
+from causalfair.learners.glm import Fit, linear_mode, logistic_mode
 from causalfair.learners.regression import conditional_mean
 from causalfair.stats.tails import two_sided
 from causalfair.stats.threads import one_thread
@@ -51,6 +53,39 @@ def test_the_logistic_fit_agrees_with_scikit_learn(rng):
     scaled = design.terms.T / np.sqrt(design.penalties())
     oracle = LogisticRegression(fit_intercept=False, solver="newton-cholesky").fit(scaled, outcome, weights)
     assert np.abs(fit.means[0] - oracle.predict_proba(scaled)[:, 1]).mean() < 0.001
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_logistic_mode_and_its_curvature_are_those_of_the_posterior(rng, classes):
+    matrix, counts = np.c_[np.ones(50), rng.normal(size=(50, 2))], rng.poisson(2, (50, classes)) * 1.0
+    precision = np.array([0.1, 1, 5])
+
+    def loss(flat):
+        coefficients = flat.reshape(3, -1)
+        logs = log_softmax(np.c_[np.zeros(50), matrix @ coefficients], axis=1)
+        return (precision @ coefficients**2).sum() / 2 - (counts * logs).sum()
+
+    mode, root = logistic_mode(matrix, counts, precision)
+    np.testing.assert_allclose(mode.ravel(), minimize(loss, np.zeros(mode.size)).x, atol=1e-5)
+    curvature = approx_fprime(mode.ravel(), lambda flat: approx_fprime(flat, loss, 1e-4), 1e-4)
+    np.testing.assert_allclose(np.linalg.inv(root @ root.T), curvature, atol=0.02)
+
+
+def test_a_certain_outcome_has_a_finite_mode(rng):
+    x = rng.normal(size=500)
+    mode, _ = logistic_mode(np.c_[np.ones(500), x], np.c_[x < 0, x > 0] / 500, np.full(2, 1e-7))
+    assert 20 < mode[1, 0] < 1e4
+
+
+def test_a_formula_gives_back_a_line_in_its_own_unit_and_serves_new_rows(rng):
+    x, codes = rng.normal(50, 7, 300), rng.choice(3, 300, p=[0.2, 0.6, 0.2])
+    columns, target = {"c": category(codes), "x": number(x)}, 3 + 0.5 * x + np.array([2, 0, -1])[codes]
+    formula = Formula.of(columns, np.ones(300), baseline=True)
+    mode, _ = linear_mode(formula.matrix(columns, 300), target[:, None], np.ones(300), np.zeros(4))
+    assert formula.names == ("intercept", "c=0", "c=2", "x")
+    np.testing.assert_allclose(formula.unstandardised(mode)[:, 0], [3, 2, -1, 0.5])
+    some = {name: column.take(slice(5)) for name, column in columns.items()}
+    np.testing.assert_allclose(formula.matrix(some, 5) @ mode[:, 0], target[:5])
 
 
 def test_sparse_levels_give_the_dense_least_squares_fit(rng):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.data.codes import with_codes_as_categories
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.dates import Calendar
@@ -20,7 +21,6 @@ from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
-from causalfair.models.codes import with_codes_as_categories
 from causalfair.models.fair.inputs import labelled_frame, typed_frame
 from causalfair.models.fair.people import UNKNOWN, People, quantile_cuts
 

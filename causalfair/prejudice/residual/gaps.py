@@ -14,7 +14,7 @@ from causalfair.learners.adjustment import Adjustment, adjust
 from causalfair.learners.basis import Basis
 from causalfair.learners.bias import bias_allowance, widening
 from causalfair.learners.canonical import canonical_rows
-from causalfair.learners.glm import Design
+from causalfair.learners.design import Design
 from causalfair.learners.matching import Matched, UntestableError
 from causalfair.prejudice.evidence import GapSplit
 from causalfair.prejudice.residual.conditional import MOST_ODDS, comparable, refuse_missed_strata
