@@ -1,8 +1,8 @@
 from . import models as models
-from .audits.audit import Audit as Audit
 from .audits.audit import audit as audit
-from .audits.groups import GroupAudits as GroupAudits
+from .audits.group_result import GroupAudits as GroupAudits
 from .audits.groups import audit_groups as audit_groups
+from .audits.result import Audit as Audit
 from .causation import ContradictionError as ContradictionError
 from .causation import counterfactual_bounds as counterfactual_bounds
 from .causation import decompose as decompose
@@ -29,11 +29,11 @@ from .generative.studies import study as study
 from .graph.declaration import FairnessGraph as FairnessGraph
 from .graph.kinds import KINDS as KINDS
 from .prejudice.graph_fit import check_graph as check_graph
-from .prejudice.indices import Indices as Indices
 from .prejudice.indices import fairness_indices as fairness_indices
 from .prejudice.priors import Priors as Priors
 from .prejudice.proxies import proxies as proxies
-from .prejudice.verdicts import PrejudiceTest as PrejudiceTest
+from .prejudice.results.indices import Indices as Indices
+from .prejudice.results.verdict import PrejudiceTest as PrejudiceTest
 from .prejudice.verdicts import prejudice_test as prejudice_test
 from .stats.estimate import Estimate as Estimate
 

@@ -1,180 +1,29 @@
 """An audit: every test, index and bound that the data and the graph allow."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-import pandas as pd
-
-from causalfair.audits.reporting import Reportable
-from causalfair.causation import (
-    Causation,
-    Decomposition,
-    Sensitivity,
-    decompose_dataset,
-    exogenous_causation,
-    licensed_causation,
-    sensitivity_of,
-)
+from causalfair.audits.result import Audit
 from causalfair.data.dataset import Dataset, encode
+from causalfair.discovery import discriminatory_rules, situation_test
 from causalfair.display.privacy import MIN_CELL
-from causalfair.errors import CausalFairError, LimitError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import KINDS, Independence
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
-from causalfair.prejudice.graph_fit import GraphFit, graph_fit_of, implied_independences
-from causalfair.prejudice.indices import Indices, Pooling, check_pooling, indices_of
+from causalfair.prejudice.indices import Pooling, check_pooling, indices_of
 from causalfair.prejudice.priors import Priors, check_priors
 from causalfair.prejudice.probing import probe_model
-from causalfair.prejudice.proxies import Proxies, proxies_of
+from causalfair.prejudice.results.verdict import PrejudiceTest
 from causalfair.prejudice.verdicts import (
-    PrejudiceTest,
     conclude_kind,
     corrected,
     gather_evidence,
     require_sides,
 )
 from causalfair.stats.estimate import DRAWS
-from causalfair.stats.nuts import Diagnostics
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-T = TypeVar("T")
-_MOST_CONTINUOUS_GRAPH_TESTS = 15
 _DIRECT_KINDS = ("direct", "explainable_direct")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit(Reportable):
-    """The findings. Parts beyond the tests and indices are worked out when first read.
-
-    A part that the data or the graph do not support is None, and ``not_done`` says why.
-    """
-
-    dataset: Dataset
-    options: Options
-    prejudice: Mapping[str, PrejudiceTest]
-    indices: Indices
-    rules: Any = None
-    situations: Any = None
-    _obstacles: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def graph(self) -> FairnessGraph:
-        return self.dataset.graph
-
-    @property
-    def unused_columns(self) -> tuple[str, ...]:
-        return self.dataset.unused_columns
-
-    @property
-    def readings(self) -> dict[str, str]:
-        """How each column was read."""
-        return {name: column.reading for name, column in self.dataset.columns.items()}
-
-    @property
-    def diagnostics(self) -> Diagnostics | None:
-        return self.indices.diagnostics
-
-    def _attempt(self, part: str, work: Callable[[Dataset, Options], T]) -> T | None:
-        try:
-            return work(self.dataset, self.options)
-        except CausalFairError as obstacle:
-            self._obstacles[part] = str(obstacle)
-            return None
-
-    @cached_property
-    def causation(self) -> Causation | None:
-        """Bounds on PN, PS and PNS that assume only what the graph declares."""
-        return self._attempt("causation", licensed_causation)
-
-    @cached_property
-    def causation_if_exogenous(self) -> Causation | None:
-        """The bounds if S were as good as randomly assigned."""
-        return self._attempt("causation_if_exogenous", exogenous_causation)
-
-    @cached_property
-    def decomposition(self) -> Decomposition | None:
-        return self._attempt("decomposition", decompose_dataset)
-
-    @cached_property
-    def sensitivity(self) -> Sensitivity | None:
-        return self._attempt("sensitivity", sensitivity_of)
-
-    @cached_property
-    def proxies(self) -> Proxies | None:
-        return self._attempt("proxies", proxies_of)
-
-    @cached_property
-    def graph_fit(self) -> GraphFit | None:
-        return self._attempt("graph_fit", _quick_graph_fit)
-
-    @property
-    def parts(self) -> dict[str, Any]:
-        """Everything beyond the tests and indices that could be worked out."""
-        names = (
-            "causation",
-            "causation_if_exogenous",
-            "decomposition",
-            "sensitivity",
-            "proxies",
-            "graph_fit",
-        )
-        parts = {name: getattr(self, name) for name in (*names, "rules", "situations")}
-        return {name: part for name, part in parts.items() if part is not None}
-
-    @property
-    def not_done(self) -> dict[str, str]:
-        done = self.parts
-        return {name: self._obstacles[name] for name in sorted(self._obstacles) if name not in done}
-
-    def shown(self) -> "Audit":
-        from causalfair.audits.shown import ShownAudit
-
-        return ShownAudit.of(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.shown().to_dict()
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each test, index and causal bound."""
-        rows: list[dict[str, Any]] = []
-        for kind, test in self.prejudice.items():
-            findings = {name: getattr(test, name) for name in ("verdict", "p_value", "p_adjusted", "overlap")}
-            effect = test.effect.to_dict() if test.effect else {}
-            rows.append({"section": "prejudice", "name": kind, **effect, **findings, "note": test.reason})
-        rows += [
-            {"section": "indices", "name": name, **index.to_dict()} for name, index in self.indices.items()
-        ]
-        for section in ("causation", "causation_if_exogenous"):
-            for name in ("pn", "ps", "pns") if getattr(self, section) else ():
-                bounds = getattr(getattr(self, section), name)
-                ends = {"lower": bounds.lower, "upper": bounds.upper}
-                rows += [{"section": section, "name": f"{name}_{end}", **ends[end].to_dict()} for end in ends]
-        figures = ["value", "low", "high", "p_value", "p_adjusted", "overlap"]
-        frame = pd.DataFrame(rows, columns=["section", "name", "verdict", *figures, "method", "note"])
-        return frame.astype(dict.fromkeys(figures, float))
-
-    def to_arviz(self) -> Any:
-        return self.indices.to_arviz()
-
-    def plot(self, which: str = "findings") -> "Figure":
-        """One of the report's figures: findings, graph, gap, rates, proxies, or the name of a part."""
-        from causalfair.audits.plots import plot_audit
-
-        return plot_audit(self.shown(), which)
-
-
-def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:
-    claims = implied_independences(dataset.graph.to_networkx(), dataset.graph.hidden)
-    slow = sum(not dataset.is_discrete([claim.first, *claim.others, *claim.given]) for claim in claims)
-    if slow > _MOST_CONTINUOUS_GRAPH_TESTS:
-        raise LimitError(
-            f"It takes {slow} tests on continuous columns. Run them with causalfair.check_graph."
-        )
-    return graph_fit_of(dataset, options)
 
 
 def audit(
@@ -221,8 +70,6 @@ def audit(
     prejudice = conclude_together([(dataset, evidence)], options)[0] | settled
     result = Audit(dataset, options, prejudice, indices_of(dataset, options, check_priors(priors), pooling))
     if rules or situations:
-        from causalfair.discovery import discriminatory_rules, situation_test
-
         settings: dict[str, Any] = {"counts": counts, "seed": seed, "significance": significance}
         settings["min_cell"] = min_cell
         result = replace(

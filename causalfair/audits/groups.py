@@ -1,22 +1,20 @@
 """Auditing many groups against a reference, with error controlled over them all."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from causalfair.audits.audit import Audit, conclude_together
-from causalfair.audits.reporting import Reportable
-from causalfair.data.dataset import Dataset, encode, with_sides
-from causalfair.data.labels import find_label
+from causalfair.audits.audit import conclude_together
+from causalfair.audits.group_result import GroupAudits
+from causalfair.audits.result import Audit
+from causalfair.data.dataset import encode, with_sides
 from causalfair.data.sides import split_sides
 from causalfair.display.privacy import MIN_CELL, too_few
 from causalfair.display.progress import progress
 from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.graph.edges import INTERSECTION
 from causalfair.graph.kinds import KINDS, Independence
 from causalfair.limits import MAX_GROUPS, refuse_past
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
@@ -27,58 +25,7 @@ from causalfair.prejudice.priors import Priors, check_priors
 from causalfair.prejudice.verdicts import gather_evidence, require_sides
 from causalfair.stats.estimate import DRAWS, Z_95
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _LIKELY_BETTER = 1.28  # The z at which another group's advantage withholds an all-clear.
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GroupAudits(Reportable, Mapping[str, Audit]):
-    """An ``Audit`` for each group but the reference. A tuple of values names an intersection."""
-
-    audits: Mapping[str, Audit]
-    reference: tuple[str, ...]
-    dataset: Dataset
-    options: Options
-
-    def __getitem__(self, group: Any) -> Audit:
-        labels = list(self.audits)
-        place = find_label(INTERSECTION.join(map(str, group)) if isinstance(group, tuple) else group, labels)
-        if place is None:
-            raise KeyError(
-                f"No group {group!r} was compared with the reference. The groups are {listing(labels)}."
-            )
-        return self.audits[labels[place]]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.audits)
-
-    def __len__(self) -> int:
-        return len(self.audits)
-
-    def shown(self) -> "GroupAudits":
-        from causalfair.audits.shown import shown_together
-
-        return replace(self, audits=shown_together(self.audits))
-
-    def to_dict(self) -> dict[str, Any]:
-        audits = self.shown().audits
-        rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped, "left_out": self.left_out}
-        return {
-            "reference": self.reference,
-            **rows,
-            "groups": {group: each.to_dict() for group, each in audits.items()},
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        frames = {group: each.to_frame() for group, each in self.items()}
-        return pd.concat(frames, names=["group"]).reset_index("group").reset_index(drop=True)
-
-    def plot(self) -> "Figure":
-        from causalfair.audits.plots import plot_groups
-
-        return plot_groups(self.shown())
 
 
 def audit_groups(

@@ -32,7 +32,7 @@ from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.estimate import DRAWS, Estimate
 
 if TYPE_CHECKING:

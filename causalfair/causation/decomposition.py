@@ -23,7 +23,7 @@ from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
 from causalfair.prejudice.incomplete import excess_recorded, trimmed
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.estimate import DRAWS, Estimate
 
 if TYPE_CHECKING:

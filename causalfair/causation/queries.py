@@ -25,7 +25,7 @@ from causalfair.errors import DataError, GraphError, LimitError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import refuse_past
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats import bounds
 from causalfair.stats.arrays import divide
 from causalfair.stats.estimate import DRAWS

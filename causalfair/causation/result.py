@@ -11,7 +11,7 @@ from causalfair.causation import sentences
 from causalfair.causation.sentences import People
 from causalfair.causation.uncertainty import Ends
 from causalfair.errors import DataError
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.estimate import Estimate
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import any_too_few
 from causalfair.errors import listing
-from causalfair.prejudice.omissions import Omissions
+from causalfair.prejudice.results.omissions import Omissions
 from causalfair.stats.bounds import at_stake
 
 if TYPE_CHECKING:

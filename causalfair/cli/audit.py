@@ -4,8 +4,10 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
-from causalfair.audits.audit import Audit, audit
-from causalfair.audits.groups import GroupAudits, audit_groups
+from causalfair.audits.audit import audit
+from causalfair.audits.group_result import GroupAudits
+from causalfair.audits.groups import audit_groups
+from causalfair.audits.result import Audit
 from causalfair.cli import options
 from causalfair.errors import CausalFairError
 from causalfair.graph.kinds import KINDS

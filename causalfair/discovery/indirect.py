@@ -18,7 +18,7 @@ from causalfair.discovery.reporting import SHOWN, counted, plain_records, rest_n
 from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import NotCompared, Options
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.arrays import divide
 from causalfair.stats.rules import redlining_bound
 

@@ -25,7 +25,7 @@ from causalfair.discovery.screening import UNCOVERED, Tested, covering, ranking,
 from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.estimate import Estimate
 
 if TYPE_CHECKING:

@@ -31,7 +31,7 @@ from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import refuse_past
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Options
-from causalfair.prejudice.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

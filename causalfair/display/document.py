@@ -27,12 +27,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """``style`` is a class of the page's style sheet. What is not ``printed`` is for the page alone."""
+    """``style`` is a class of the page's style sheet.
+
+    What is not ``printed`` is for the page alone, and what is not ``on_page`` for the text alone.
+    ``page_title`` replaces the title on the page.
+    """
 
     title: str
     blocks: Sequence["Block"]
     style: str = ""
     printed: bool = True
+    on_page: bool = True
+    page_title: str | None = None
 
     def charts(self) -> Iterator[Chart]:
         for block in self.blocks:

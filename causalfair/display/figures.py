@@ -1,13 +1,14 @@
-"""The look that the figures share. Nothing here touches pyplot or the user's settings."""
+"""The look that the figures share. Matplotlib loads with the first, and pyplot is never touched."""
 
-import io
 import textwrap
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
@@ -15,20 +16,13 @@ BLUE, RED, GREEN, ORANGE, _, SKY, _ = PALETTE
 GREY = "#666666"
 
 
-class NotebookFigure(Figure):
-    """A figure that a notebook shows although pyplot never saw it."""
+def new_figure(width: float = 7.0, height: float = 3.5) -> "Figure":
+    from causalfair.display.notebook import NotebookFigure
 
-    def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png")
-        return image.getvalue()
-
-
-def new_figure(width: float = 7.0, height: float = 3.5) -> Figure:
     return NotebookFigure(figsize=(width, height), dpi=110, layout="constrained")
 
 
-def add_axes(figure: Figure, *position: Any, title: str = "", **options: Any) -> Axes:
+def add_axes(figure: "Figure", *position: Any, title: str = "", **options: Any) -> "Axes":
     axes: Axes = figure.add_subplot(*position, **options)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_prop_cycle(color=PALETTE)
@@ -36,7 +30,7 @@ def add_axes(figure: Figure, *position: Any, title: str = "", **options: Any) ->
     return axes
 
 
-def label_rows(axes: Axes, labels: Iterable[object], **font: Any) -> np.ndarray:
+def label_rows(axes: "Axes", labels: Iterable[object], **font: Any) -> np.ndarray:
     """One row for each label, from the top down. Gives the rows' heights."""
     texts = [plain(label) for label in labels]
     rows = np.arange(len(texts))

@@ -1,10 +1,11 @@
 """The base of every result."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from causalfair.display.document import Section
+from causalfair.display.document import Chart, Section
 from causalfair.display.export import json_text
 from causalfair.display.page import as_html, notebook_frame
 from causalfair.display.text import as_text
@@ -44,7 +45,7 @@ class Result(ABC):
         str
             The JSON, in which an infinite or undefined number is null.
         """
-        return self._written(json_text(self.to_dict()), path)
+        return self._written(json_text(self._saved()), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """Give the result as one self-contained page.
@@ -73,11 +74,19 @@ class Result(ABC):
         -------
         matplotlib.figure.Figure
         """
-        charts = {chart.name: chart for chart in self.describe().charts()}
-        if not charts or (which is not None and which not in charts):
-            wanted = "" if which is None else f" {which!r}"
-            raise CausalFairError(f"This result has no chart{wanted}. It has {listing(charts) or 'none'}.")
-        return charts[which or next(iter(charts))].draw()
+        for chart in self._charts(which):
+            if which in (None, chart.name):
+                return chart.draw()
+        wanted, names = "" if which is None else f" {which!r}", [chart.name for chart in self._charts(None)]
+        raise CausalFairError(f"This result has no chart{wanted}. It has {listing(names) or 'none'}.")
+
+    def _charts(self, wanted: str | None) -> Iterable[Chart]:
+        """A result with costly parts may leave out the charts that are not wanted."""
+        return self.describe().charts()
+
+    def _saved(self) -> dict[str, Any]:
+        """What the JSON holds."""
+        return self.to_dict()
 
     def _check_target(self, path: str | PathLike[str]) -> None:  # noqa: B027
         """A result that was read from files refuses to be written over them."""

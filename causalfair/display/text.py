@@ -34,5 +34,6 @@ def _lines(block: Block, indent: str) -> list[str]:
         return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if isinstance(block, Section) and block.printed:
         inner = [line for each in block.blocks for line in _lines(each, indent + "  " * bool(block.title))]
-        return [*[""] * (not indent), *[indent + block.title] * bool(block.title), *inner] if inner else []
+        lines = [indent + block.title, *inner] if block.title and inner else inner
+        return ["", *lines] if lines and lines[0] and not indent else lines
     return []

@@ -1,13 +1,11 @@
 """Testing the independences that a declared graph implies."""
 
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from typing import Any
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 
 from causalfair.data.dataset import Dataset, encode
 from causalfair.display.privacy import MIN_CELL
@@ -18,60 +16,10 @@ from causalfair.graph.kinds import Independence
 from causalfair.limits import MAX_GRAPH_TESTS, refuse_past
 from causalfair.prejudice.evidence import Evidence, Options
 from causalfair.prejudice.independence import weigh
-from causalfair.prejudice.verdicts import PrejudiceTest, conclude
+from causalfair.prejudice.results.graph_fit import GraphFit
+from causalfair.prejudice.results.verdict import PrejudiceTest
+from causalfair.prejudice.verdicts import conclude
 from causalfair.stats.corrections import holm
-
-
-@dataclass(frozen=True)
-class GraphFit:
-    """A test for each independence, corrected together, and edges that would answer those that fail.
-
-    The data cannot tell a missing edge from its reverse, or from a hidden common cause.
-    """
-
-    tests: tuple[PrejudiceTest, ...]
-    missing_edges: tuple[tuple[str, str], ...]
-
-    @property
-    def rejected(self) -> bool:
-        return bool(self.missing_edges)
-
-    @property
-    def left_out(self) -> dict[str, int]:
-        return dict(self.tests[0].left_out) if self.tests else {}
-
-    def to_dict(self) -> dict[str, Any]:
-        kept = ("independence", "verdict", "p_value", "p_adjusted", "overlap", "withheld")
-        tests = [{key: value for key, value in test.to_dict().items() if key in kept} for test in self.tests]
-        return {
-            "rejected": self.rejected,
-            "missing_edges": list(map(list, self.missing_edges)),
-            "tests": tests,
-            "left_out": self.left_out,
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        whole = replace(self, tests=tuple(replace(test, min_cell=0) for test in self.tests))
-        return pd.DataFrame(whole.to_dict()["tests"]).drop(columns="withheld", errors="ignore")
-
-    def __str__(self) -> str:
-        from causalfair.audits.findings import left_out
-
-        dataset = self.tests[0].dataset if self.tests else None
-        return "\n".join([self._finding(), *(left_out(dataset) if dataset else ())])
-
-    def _finding(self) -> str:
-        if not self.tests:
-            return "The graph implies no independence among the columns, so the data cannot contradict it."
-        if not self.rejected:
-            open_count = sum(test.verdict == "inconclusive" for test in self.tests)
-            return (
-                "The data contradict none of the independences that the graph implies "
-                f"({len(self.tests)} tested, "
-                f"{open_count} of them inconclusive)."
-            )
-        edges = "; ".join(" -> ".join(edge) for edge in self.missing_edges)
-        return f"The data reject the graph, and ask for these edges (or reverses, or hidden causes): {edges}."
 
 
 def check_graph(
@@ -126,4 +74,4 @@ def graph_fit_of(dataset: Dataset, options: Options) -> GraphFit:
         missing.append((worst.independence.others[0], worst.independence.first))
         dag.add_edge(*missing[-1])
         remaining = tested()
-    return GraphFit(tuple(tests), tuple(missing))
+    return GraphFit(tuple(tests), tuple(missing), dataset)

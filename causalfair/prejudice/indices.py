@@ -1,40 +1,31 @@
 """Fairness indices with their uncertainty."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from causalfair.data.columns import Floats, as_amount, distinct_codes
-from causalfair.data.dataset import Dataset, FromDataset, encode
+from causalfair.data.dataset import Dataset, encode
 from causalfair.display.privacy import MIN_CELL
-from causalfair.errors import CausalFairError, listing, suggestion
+from causalfair.errors import CausalFairError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice import hierarchical
 from causalfair.prejudice.dispatch import strata_are_wasteful
-from causalfair.prejudice.evidence import NotCompared, Options
+from causalfair.prejudice.evidence import Options
 from causalfair.prejudice.incomplete import complete_cases, outcome_values
 from causalfair.prejudice.independence import weigh
 from causalfair.prejudice.posterior import gap_part_draws, information_draws, table_draws
 from causalfair.prejudice.priors import Priors, check_priors
-from causalfair.prejudice.rates import group_rates, stratum_rates
+from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.verdicts import require_sides
 from causalfair.stats import gaps, information
 from causalfair.stats.arrays import divide
-from causalfair.stats.arviz_bridge import as_chains, to_arviz
 from causalfair.stats.estimate import DRAWS, Estimate
 from causalfair.stats.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, RATE_INDICES
 from causalfair.stats.influence import gap_in_means
-from causalfair.stats.nuts import Chains, Diagnostics
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from causalfair.prejudice.disclosure import ShownIndices
 
 Pooling = Literal["none", "hierarchical"]
 _LEAST_IN_STRATA = 0.5  # Where exact strata match a smaller share of the rows, a regression splits the gap.
@@ -43,87 +34,6 @@ _ENTROPIES = {
     "unfairness": information.outcome_entropy,
     "privacy_exposure": information.group_entropy,
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Indices(FromDataset, Mapping[str, Estimate]):
-    """An ``Estimate`` for each index that the columns allow.
-
-    ``overlap`` is the share of rows behind the explained and unexplained gaps. ``not_compared`` describes
-    the people whose explainable features are unknown, whose part is in ``unmatched_gap``.
-    """
-
-    estimates: Mapping[str, Estimate]
-    overlap: float | None
-    dataset: Dataset = field(repr=False)
-    priors: Priors
-    chains: Chains | None = field(default=None, repr=False)
-    not_compared: NotCompared | None = None
-    min_cell: int = field(default=MIN_CELL, repr=False)
-
-    def __getitem__(self, name: str) -> Estimate:
-        if name not in self.estimates:
-            raise KeyError(
-                f"No index {name!r} for these columns.{suggestion(str(name), self)} Have: "
-                f"{listing(self, 20)}."
-            )
-        return self.estimates[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.estimates)
-
-    def __len__(self) -> int:
-        return len(self.estimates)
-
-    @property
-    def diagnostics(self) -> Diagnostics | None:
-        """How the sampler did, when one was run."""
-        return None if self.chains is None else self.chains.diagnostics
-
-    @property
-    def rates(self) -> pd.DataFrame:
-        """Each group's size and favourable rate, with its interval."""
-        return group_rates(self.dataset, self.priors)
-
-    @property
-    def stratum_rates(self) -> pd.DataFrame:
-        """The same in each stratum of the explainable features."""
-        return stratum_rates(self.dataset, self.priors)
-
-    def shown(self) -> "ShownIndices":
-        """A copy without the figures of fewer than ``min_cell`` people."""
-        from causalfair.prejudice.disclosure import ShownIndices
-
-        return ShownIndices.of(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: estimate.to_dict() for name, estimate in self.shown().items()}
-
-    def to_frame(self) -> pd.DataFrame:
-        rows = {name: estimate.to_dict() for name, estimate in self.items()}
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("index")
-
-    def to_arviz(self) -> Any:
-        """The draws as labelled chains, with the hierarchical model's parameters if it was fitted."""
-        samples = {
-            name: as_chains(index.draws) for name, index in self.items() if np.isfinite(index.draws).all()
-        }
-        if self.chains is None:
-            return to_arviz(samples)
-        length = next(iter(samples.values())).shape[1]
-        parameters = {site: values[:, :length] for site, values in self.chains.samples.items()}
-        stats = {"diverging": self.chains.diverging[:, :length]}
-        return to_arviz(samples | parameters, dims={"group_effect": ["group"]}, sample_stats=stats)
-
-    def plot(self) -> "Figure":
-        from causalfair.audits.plots import plot_gap
-
-        return plot_gap(self.shown())
-
-    def __str__(self) -> str:
-        from causalfair.audits.findings import describe_indices
-
-        return describe_indices(self.shown())
 
 
 def fairness_indices(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,77 +17,15 @@ from causalfair.graph.kinds import FAMILIES, Independence, check_kind
 from causalfair.prejudice.evidence import (
     GAP_TOLERANCE,
     Evidence,
-    LocalGap,
-    NotCompared,
     Options,
-    Scale,
     Verdict,
     figure,
     verdicts,
 )
 from causalfair.prejudice.independence import weigh_each
+from causalfair.prejudice.results.verdict import PrejudiceTest
 from causalfair.stats.corrections import step_down
-from causalfair.stats.estimate import DRAWS, Z_95, Estimate
-
-
-@dataclass(frozen=True)
-class PrejudiceTest:
-    """The answer on one kind of prejudice.
-
-    ``p_value`` is raw, and None when no test could be made. The verdict follows ``p_adjusted``, which is the
-    same for a test made alone. ``direction`` says whom a detected gap favours. ``given_explainable``, on
-    explainable latent prejudice, is the same test with X(E) held fixed. ``margin`` is the largest effect that
-    counts as small. ``left_out`` counts each group's
-    people who lack a usable outcome, and ``not_compared`` those whose held-fixed features are unknown.
-    ``robustness`` is the share of what the features leave unexplained, in both S and Y, that an unmodelled
-    factor would have to explain to erase a finding. ``driven_by`` names the pooled values, as
-    ``(column, value)``, without which there is none.
-    """
-
-    kind: str
-    independence: Independence
-    verdict: Verdict
-    reason: str
-    p_value: float | None
-    p_adjusted: float | None
-    effect: Estimate | None
-    scale: Scale | None
-    direction: str | None
-    overlap: float
-    method: str
-    rows_used: int
-    rows_dropped: int
-    local_gaps: tuple[LocalGap, ...] = ()
-    exact: bool = False
-    given_explainable: "PrejudiceTest | None" = None
-    margin: float | None = None
-    left_out: Mapping[str, int] = field(default_factory=dict)
-    not_compared: NotCompared | None = None
-    robustness: float | None = None
-    driven_by: tuple[tuple[str, str], ...] = ()
-    dataset: Dataset | None = field(default=None, repr=False, compare=False)
-    min_cell: int = field(default=MIN_CELL, repr=False)
-    withheld: str = field(default="", repr=False)
-
-    def shown(self) -> "PrejudiceTest":
-        """A copy without the figures of fewer than ``min_cell`` people. Its ``withheld`` says so."""
-        from causalfair.prejudice.disclosure import shown_test
-
-        return shown_test(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        test = self.shown()
-        nested = {"effect": test.effect, "given_explainable": test.given_explainable}
-        plain = {name: None if part is None else part.to_dict() for name, part in nested.items()}
-        plain["not_compared"] = None if test.not_compared is None else vars(test.not_compared)
-        local_gaps = [vars(local) for local in test.local_gaps]
-        own = {name: value for name, value in vars(test).items() if name not in ("dataset", "min_cell")}
-        return own | plain | {"independence": str(self.independence), "local_gaps": local_gaps}
-
-    def __str__(self) -> str:
-        from causalfair.audits.findings import describe_test
-
-        return describe_test(self.shown())
+from causalfair.stats.estimate import DRAWS, Z_95
 
 
 def prejudice_test(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from causalfair.data.columns import Floats
+from causalfair.stats.estimate import Estimate
 
 CHAINS = 4
 
@@ -19,11 +20,17 @@ def as_chains(draws: Floats) -> Floats:
 def to_arviz(
     samples: Mapping[str, Floats],
     *,
+    estimates: Mapping[str, Estimate] | None = None,
     dims: Mapping[str, Sequence[str]] | None = None,
     coords: Mapping[str, Any] | None = None,
     **other_groups: Mapping[str, np.ndarray],
 ) -> Any:
-    """Labelled chains. ``other_groups`` are ArviZ's, such as ``sample_stats`` or ``posterior_predictive``."""
+    """Labelled chains. ``other_groups`` are ArviZ's, such as ``sample_stats`` or ``posterior_predictive``.
+
+    ArviZ summarises and plots only the group ``posterior``, so all draws go there, and the attribute ``kind``
+    of each variable says what it is: that of its entry in ``estimates``, or else a posterior. The group's
+    attribute ``sampling_distributions`` names the variables that are not posteriors.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 announces its successor on import.
         import arviz
@@ -34,5 +41,12 @@ def to_arviz(
     }
     labels = {"dims": {name: list(axes) for name, axes in (dims or {}).items()}, "coords": dict(coords or {})}
     if arviz.__version__.startswith("0."):
-        return arviz.from_dict(**groups, **labels)
-    return arviz.from_dict(groups, **labels)
+        export = arviz.from_dict(**groups, **labels)
+    else:
+        export = arviz.from_dict(groups, **labels)
+    posterior, estimates = export["posterior"], estimates or {}
+    for name in posterior.data_vars:
+        posterior[name].attrs["kind"] = estimates[name].kind if name in estimates else "posterior"
+    if sampled := [name for name, estimate in estimates.items() if estimate.kind != "posterior"]:
+        posterior.attrs["sampling_distributions"] = ", ".join(sampled)
+    return export

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.audits.plots import available_plots
 from causalfair.display.export import csv_text
 
 
@@ -39,7 +38,7 @@ def test_the_report_is_whole_and_labels_stay_text(applicants, tmp_path):
     result.to_html(tmp_path / "report.html")
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert "script" not in page.tags
-    assert len(page.links) == len(available_plots(result)) >= 6
+    assert len(page.links) == len(list(result.describe().charts())) >= 6
     assert all(link.startswith("data:image/") for link in page.links)
     for words in (script, "not legal", result.dataset.fingerprint(), cf.__version__, "Proxies"):
         assert words in page.text

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.audits import findings, units
+from causalfair.audits import sentences
+from causalfair.prejudice.results import wording
 
 PAY = cf.FairnessGraph(outcome="pay", sensitive="s", protected="F", explainable=["dept"])
 HIRED = PAY.replace(outcome="hired", favorable="yes")
@@ -47,8 +48,8 @@ def test_pay_is_shown_as_money_and_as_a_share(staff, payroll):
 
 
 def test_small_amounts_keep_their_digits(payroll):
-    assert units.numbers(payroll.dataset, 0.00412, 0.0011) == ["0.00412", "0.00110"]
-    assert units.numbers(payroll.dataset, 12_345.6, -0.2) == ["12,346", "0"]
+    assert wording.numbers(payroll.dataset, 0.00412, 0.0011) == ["0.00412", "0.00110"]
+    assert wording.numbers(payroll.dataset, 12_345.6, -0.2) == ["12,346", "0"]
 
 
 def test_a_number_that_can_be_negative_has_no_share(staff):
@@ -68,8 +69,9 @@ def test_money_and_associations_have_their_own_axes(payroll):
 
 
 def test_latent_prejudice_is_no_accusation(payroll):
-    assert findings.headline(payroll).endswith("The features reveal s, which is no accusation: latent.")
-    assert findings.headline(payroll).count("latent") == 1
+    headline = sentences.headline(payroll.prejudice, payroll.dataset)
+    assert headline.endswith("The features reveal s, which is no accusation: latent.")
+    assert headline.count("latent") == 1
     assert "apart from the tests of decisions" in flat(payroll)
 
 
@@ -120,4 +122,7 @@ def test_a_pooled_value_that_drives_a_finding_is_named():
     rows = [("F", "yes", 100), ("F", "no", 100), ("F", "withdrawn", 120), ("M", "yes", 100), ("M", "no", 100)]
     data = pd.DataFrame(rows, columns=["s", "hired", "n"])
     result = cf.audit(data, HIRED.replace(explainable=[]), counts="n")
-    assert "no finding without the people with hired = withdrawn" in findings.in_short(result)[0]
+    assert (
+        "no finding without the people with hired = withdrawn"
+        in sentences.in_short(result.prejudice, result.dataset)[0]
+    )

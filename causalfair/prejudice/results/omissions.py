@@ -1,4 +1,4 @@
-"""Whom a causal or discovery result leaves out, in words and as plain values."""
+"""Whom a causal or discovery result leaves out, and how its rows were sampled."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import MIN_CELL, any_too_few
 from causalfair.prejudice.evidence import NotCompared
 from causalfair.prejudice.incomplete import complete_cases
+from causalfair.prejudice.results.sampling import SamplingSummary
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,17 @@ class Omissions:
     left_out: dict[str, int] = field(default_factory=dict)
     not_compared: NotCompared | None = None
     few: bool = False
+    sampling: SamplingSummary = field(default_factory=SamplingSummary)
 
     @classmethod
     def of(cls, dataset: Dataset, held: Iterable[str], min_cell: int = MIN_CELL) -> Self:
         complete, unknown = complete_cases(dataset, held)
+        sampling = SamplingSummary.of(dataset)
         if unknown is None or unknown.sizes is None:
-            return cls(dataset.left_out, unknown)
+            return cls(dataset.left_out, unknown, sampling=sampling)
         (sensitive,) = complete.categorical([dataset.sensitive.name])
         rest = [complete.weights[sensitive.codes == group].sum() for group in (0, 1)]
-        return cls(dataset.left_out, unknown, any_too_few([*unknown.sizes, *rest], min_cell))
+        return cls(dataset.left_out, unknown, any_too_few([*unknown.sizes, *rest], min_cell), sampling)
 
     def to_dict(self) -> dict[str, Any]:
         unknown = self.not_compared
@@ -41,6 +44,7 @@ class Omissions:
                 "sizes": unknown.sizes and list(unknown.sizes),
                 "gap": None if self.few else unknown.gap,
             },
+            "sampling": self.sampling.to_dict(),
         }
 
     def lines(self) -> list[str]:
@@ -53,7 +57,7 @@ class Omissions:
             lines.append(
                 f"Rows not compared, as {' or '.join(unknown.columns)} is unknown: {unknown.rows:,}.{gap}"
             )
-        return lines
+        return lines + self.sampling.lines()
 
 
 class WithOmissions:

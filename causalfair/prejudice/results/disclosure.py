@@ -1,0 +1,56 @@
+"""The details of a test, or of the indices, that would describe too few people, by head count."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalfair.data.columns import Categorical, Floats, any_unknown, distinct_codes
+from causalfair.data.dataset import Dataset
+from causalfair.display.privacy import any_too_few
+from causalfair.prejudice.evidence import LocalGap, NotCompared
+from causalfair.prejudice.results.exposure import Cells
+
+
+def shown_local_gaps(
+    local_gaps: tuple[LocalGap, ...], dataset: Dataset, min_cell: int
+) -> tuple[LocalGap, ...]:
+    """Even the place is left out, since its being listed tells how its people fared."""
+    kept = [local for local in local_gaps if not any_too_few(local.sizes, min_cell)]
+    for column in dataset.select(dict.fromkeys(local.column for local in kept)):
+        if not isinstance(column, Categorical):
+            continue
+        cells, levels = Cells.of(dataset, [column]), np.array(column.without_unused_levels().levels)
+        figures = cells.shown_figures(min_cell)
+        for local in [local for local in kept if local.column == column.name]:
+            figures.append((levels == local.level)[:, None] * np.array([-1.0, 1.0]))
+            if cells.exposes(figures, min_cell):
+                figures.pop()
+                kept.remove(local)
+    return tuple(kept)
+
+
+def is_rare(column: str, value: str, dataset: Dataset, min_cell: int) -> bool:
+    pooled = dataset.pooled[column]
+    return any_too_few(dataset.weights[pooled.codes == pooled.levels.index(value)].sum(), min_cell)
+
+
+def count_blanks(dataset: Dataset, given: tuple[str, ...]) -> Floats:
+    """Each group's people with an unknown value in these columns, and how many more than in X(E) alone."""
+    group = distinct_codes(dataset.sensitive)[0] if dataset.groups else np.zeros_like(dataset.weights)
+    own, explainable = (
+        np.bincount(group, dataset.weights * any_unknown(dataset.select(names), len(group)), 2)
+        for names in (given, dataset.graph.explainable)
+    )
+    return np.array([own, abs(own - explainable)])
+
+
+def shown_not_compared(
+    rows: NotCompared | None, dataset: Dataset, given: tuple[str, ...], min_cell: int
+) -> NotCompared | None:
+    """Their gap is withheld when they are few, or differ by few from people whose gap is known."""
+    if rows is None or rows.gap is None:
+        return rows
+    blanks, cells = count_blanks(dataset, given), Cells.of(dataset, dataset.select(given))
+    known = cells.people.sum(axis=0) - blanks[0]
+    unmatched = (known - cells.matched.sum(axis=0)) * dataset.is_discrete(given)
+    return replace(rows, gap=None) if any_too_few([*blanks, known, unmatched], min_cell) else rows
