@@ -44,17 +44,66 @@ def audit(
 ) -> Audit:
     """Test decisions for each kind of prejudice, measure the gaps, and bound their causes.
 
-    Args:
-        data: A file's path, or a pandas, Polars, PyArrow, DuckDB or PySpark frame.
-        counts: A column that says how many people each row stands for.
-        significance: The chance of accusing wholly fair data, over all the tests of decisions together.
-        tolerance: The largest gap that counts as negligible: in favourable rates, or as a share of the
-            unprotected group's mean amount.
-        pooling: ``"hierarchical"`` takes the unexplained gap's draws from a model that pools the strata.
-        model: The function or estimator that made the decisions. Direct prejudice is then settled
-            by calling it.
-        rules, situations: Add ``discriminatory_rules`` and ``situation_test`` with their defaults.
-        min_cell: Pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
+    Each kind is the failure of one conditional independence. The tests of decisions are corrected
+    together, and those of latent prejudice apart from them.
+
+    Parameters
+    ----------
+    data : path, list of paths, data frame or Sample
+        Files, or a pandas, Polars, PyArrow, DuckDB or PySpark frame. A ``Sample`` adds weights, clusters and
+        strata.
+    graph : FairnessGraph
+        Who is compared with whom, on what, and with which features accepted as grounds.
+    counts : str, optional
+        A column that says how many observed people each row stands for. It is not for sampling weights.
+    seed : int, default 0
+        The seed of the draws.
+    significance : float, default 0.05
+        The chance of accusing wholly fair data, over all the tests of decisions together.
+    tolerance : float, default 0.05
+        The largest gap that counts as negligible: in favourable rates, or as a share of the unprotected
+        group's mean amount.
+    draws : int, default 4000
+        The number of draws in each ``Estimate``.
+    priors : Priors, optional
+        By default, Jeffreys' prior on each rate.
+    pooling : {"none", "hierarchical"}, default "none"
+        "hierarchical" takes the unexplained gap's draws from a model that pools the strata.
+    model : callable or estimator, optional
+        What made the decisions. Direct prejudice is then settled by calling it with S changed.
+    rules, situations : bool, default False
+        Add ``discriminatory_rules`` and ``situation_test``, with their defaults.
+    min_cell : int, default 5
+        Text, pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
+    learner : scikit-learn estimator, optional
+        Adjusts for the features in place of the default regression, and is cross-fitted. The result names
+        it, and does not claim for it the calibration that was measured for the default.
+
+    Returns
+    -------
+    Audit
+        The verdicts and the indices. The causal parts are worked out when first read.
+
+    References
+    ----------
+    Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of
+    Statistics, 6, 65-70.
+
+    Kamishima, T., Akaho, S., Asoh, H. and Sakuma, J. (2012). Fairness-aware classifier with prejudice
+    remover regularizer. ECML PKDD.
+
+    Žliobaitė, I., Kamiran, F. and Calders, T. (2011). Handling conditional discrimination. ICDM.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+    ...                          protected="Female", explainable="Dept")
+    >>> result = cf.audit(cf.berkeley(), graph, counts="Freq")
+    >>> result.prejudice["indirect"].direction
+    'against protected'
+    >>> [round(result.indices[name].value, 3) for name in ("cv_score", "unexplained_gap")]
+    [0.142, -0.036]
     """
     options = Options(significance, tolerance, draws, seed, min_cell)
     dataset = encode(data, graph, counts, seed=seed)

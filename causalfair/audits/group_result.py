@@ -66,6 +66,15 @@ class GroupAudits(DatasetResult, Mapping[str, Audit]):
         -------
         GroupAudits
             The copy from which the text, the page, the charts and the JSON are made.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.audit_groups(cf.berkeley(), graph, min_cell=2_000, counts="Freq")
+        >>> print(result.shown()["Female"].indices["cv_score"])
+        withheld
         """
         return replace(self, audits=_shown_together(self.audits))
 

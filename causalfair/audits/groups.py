@@ -44,9 +44,54 @@ def audit_groups(
 ) -> GroupAudits:
     """Audit each value of S, or each intersection of its columns, against a reference group.
 
-    The reference defaults to the graph's unprotected values, or else to the largest group. A list
-    pools values
-    into it. ``pooling="hierarchical"`` draws the gaps of small groups towards the others'.
+    Parameters
+    ----------
+    data : path, list of paths, data frame or Sample
+        Files, or a pandas, Polars, PyArrow, DuckDB or PySpark frame. A ``Sample`` adds weights, clusters and
+        strata.
+    graph : FairnessGraph
+        Who is compared with whom, on what, and with which features accepted as grounds.
+    reference : value, tuple or list, optional
+        The group with which the others are compared. A tuple names an intersection, and a list pools. By
+        default, the graph's unprotected values, or else the largest group.
+    counts : str, optional
+        A column that says how many observed people each row stands for. It is not for sampling weights.
+    seed : int, default 0
+        The seed of the draws.
+    significance : float, default 0.05
+        The chance of accusing wholly fair data, over all the tests of decisions and all the groups together.
+    tolerance : float, default 0.05
+        The largest gap that counts as negligible: in favourable rates, or as a share of the unprotected
+        group's mean amount.
+    draws : int, default 4000
+        The number of draws in each ``Estimate``.
+    priors : Priors, optional
+        By default, Jeffreys' prior on each rate.
+    pooling : {"none", "hierarchical"}, default "none"
+        "hierarchical" takes the unexplained gap's draws from a model that pools the strata and the groups.
+    min_cell : int, default 5
+        Text, pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
+    learner : scikit-learn estimator, optional
+        Adjusts for the features in place of the default regression, and is cross-fitted. The result names
+        it, and does not claim for it the calibration that was measured for the default.
+
+    Returns
+    -------
+    GroupAudits
+        An ``Audit`` for each group but the reference.
+
+    References
+    ----------
+    Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of
+    Statistics, 6, 65-70.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Dept")
+    >>> result = cf.audit_groups(cf.berkeley(), graph, reference="A", counts="Freq")
+    >>> [group for group, each in result.items() if each.prejudice["indirect"].verdict == "detected"]
+    ['C', 'D', 'E', 'F']
     """
     options, priors = Options(significance, tolerance, draws, seed, min_cell), check_priors(priors)
     listed = (

@@ -152,6 +152,15 @@ class Audit(DatasetResult):
         -------
         Audit
             The copy from which the text, the page, the charts and the JSON are made.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.audit(cf.berkeley(), graph, min_cell=2_000, counts="Freq")
+        >>> print(result.shown().indices["cv_score"])
+        withheld
         """
         tests = {kind: test.shown() for kind, test in self.prejudice.items()}
         shown = ShownAudit(self.dataset, self.options, tests, self.indices.shown(), _whole=self)
@@ -192,7 +201,6 @@ class Audit(DatasetResult):
         return self.shown().to_dict()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each test, index and causal bound, with nothing withheld."""
         rows: list[dict[str, Any]] = []
         for kind, test in self.prejudice.items():
             findings = {name: getattr(test, name) for name in ("verdict", "p_value", "p_adjusted", "overlap")}
@@ -217,6 +225,15 @@ class Audit(DatasetResult):
         -------
         arviz.InferenceData or xarray.DataTree
             See ``Indices.to_arviz``.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.audit(cf.berkeley(), graph, counts="Freq")
+        >>> result.to_arviz()["posterior"]["cv_score"].attrs["kind"]  # doctest: +SKIP
+        'posterior'
         """
         return self.indices.to_arviz()
 

@@ -60,6 +60,7 @@ def _run(words: list[str]) -> int:
             command.add_arguments(subparser)
             subparser.set_defaults(run=command.run)
     args = parser.parse_args(words)
+    import_module(f"{__name__}.options").check_outputs(args)
     return int(args.run(args))
 
 

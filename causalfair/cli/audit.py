@@ -10,7 +10,7 @@ from causalfair.audits.groups import audit_groups
 from causalfair.audits.result import Audit
 from causalfair.cli import options
 from causalfair.errors import CausalFairError
-from causalfair.graph.kinds import KINDS
+from causalfair.graph.kinds import DECISION_KINDS, KINDS
 from causalfair.prejudice.evidence import GAP_TOLERANCE
 
 DETECTED = 3
@@ -39,14 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_result_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_output_arguments(parser)
     options.add_min_cell_argument(parser)
-    parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML report")
     parser.add_argument(
         "--fail-on",
         action="append",
         choices=[*KINDS, "any"],
         metavar="KIND",
         help=f"exit with {DETECTED} if this kind is detected, or {INCONCLUSIVE} if it is inconclusive; "
-        f"one of {', '.join(KINDS)} or any",
+        f"one of {', '.join(KINDS)}, or any for the four kinds that are not latent",
     )
 
 
@@ -54,24 +53,19 @@ def run(args: argparse.Namespace) -> int:
     reference = None
     if args.groups:  # The graph takes unprotected values only beside protected ones.
         reference, args.unprotected = args.unprotected, None
-    graph = options.graph_from(args)
-    options.check_outputs(args, args.report, args.csv)
+    data, graph = options.data_from(args), options.graph_from(args)
     names = ("counts", "seed", "significance", "tolerance", "pooling", "min_cell")
     settings: Mapping[str, Any] = {name: getattr(args, name) for name in names}
     if not args.groups:
-        return present(
-            audit(args.file, graph, rules=args.rules, situations=args.situations, **settings), args
-        )
+        return present(audit(data, graph, rules=args.rules, situations=args.situations, **settings), args)
     if args.rules or args.situations:
         raise CausalFairError("--rules and --situations need one protected group. Leave out --groups.")
-    return present(audit_groups(args.file, graph, reference=reference, **settings), args)
+    return present(audit_groups(data, graph, reference=reference, **settings), args)
 
 
 def present(result: Audit | GroupAudits, args: argparse.Namespace) -> int:
-    if args.report:
-        result.to_html(args.report)
     options.show(result, args)
-    kinds = KINDS if "any" in (args.fail_on or ()) else args.fail_on or ()
+    kinds = [kind for name in args.fail_on or () for kind in (DECISION_KINDS if name == "any" else [name])]
     audits = [result] if isinstance(result, Audit) else result.values()
     verdicts = {each.prejudice[kind].verdict for each in audits for kind in kinds}
     return DETECTED if "detected" in verdicts else INCONCLUSIVE if "inconclusive" in verdicts else 0

@@ -1,7 +1,6 @@
 """``causalfair fit``."""
 
 import argparse
-import io
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,10 @@ import pandas as pd
 
 from causalfair import models
 from causalfair.cli import options
+from causalfair.cli.options import PLOT_FORMATS
 from causalfair.data.sources import read_frame
-from causalfair.display.export import csv_text
+from causalfair.display.document import Section
+from causalfair.display.result import Result
 from causalfair.display.writing import write_whole
 from causalfair.errors import CausalFairError
 from causalfair.graph.declaration import FairnessGraph
@@ -32,7 +33,6 @@ _MODELS = {
     "lipschitz": "LipschitzClassifier",
 }
 _DEFAULT_MODEL = "prejudice-remover"
-_PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,14 +74,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--frontier", action="store_true", help="compare models at several allowed gaps instead"
     )
-    group.add_argument("--plot", metavar="FILE", help=f"draw the frontier, as {', '.join(_PLOT_FORMATS)}")
+    group.add_argument("--plot", metavar="FILE", help=f"draw the frontier, as {', '.join(PLOT_FORMATS)}")
     options.add_output_arguments(parser)
     options.add_min_cell_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     _check_combination(args)
-    options.check_outputs(args, args.csv, args.save, args.decisions, args.plot)
     graph = options.graph_from(args)
     options.show(_compare(graph, args) if args.frontier else _fit(graph, args), args)
     return 0
@@ -98,8 +97,8 @@ def _check_combination(args: argparse.Namespace) -> None:
             "--save, --decisions, --allowed-gap and --remove none are for one model. Leave out --frontier.",
         ),
         (
-            args.plot and Path(args.plot).suffix.lower() not in _PLOT_FORMATS,
-            f"--plot must end in one of {', '.join(_PLOT_FORMATS)}.",
+            args.plot and Path(args.plot).suffix.lower() not in PLOT_FORMATS,
+            f"--plot must end in one of {', '.join(PLOT_FORMATS)}.",
         ),
     ):
         if wrong:
@@ -127,8 +126,8 @@ def _model(name: str, graph: FairnessGraph, args: argparse.Namespace) -> FairCla
 def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
     names = args.model or [_DEFAULT_MODEL] * bool(_settings(args))
     chosen = {name: _model(name, graph, args) for name in names} or None
-    result = models.frontier(
-        args.file,
+    return models.frontier(
+        options.data_from(args),
         graph,
         chosen,
         remove=args.remove,
@@ -137,20 +136,16 @@ def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
         seed=args.seed,
         min_cell=args.min_cell,
     )
-    if args.plot:
-        image = io.BytesIO()
-        result.plot().savefig(image, format=Path(args.plot).suffix[1:].lower())
-        write_whole(args.plot, image.getvalue())
-    return result
 
 
 def _fit(graph: FairnessGraph, args: argparse.Namespace) -> "_Fitted":
     model = _model(args.model[0] if args.model else _DEFAULT_MODEL, graph, args)
     model.set_params(remove=None if args.remove == "none" else args.remove)
-    model.fit(args.file, counts=args.counts)
-    held_out = cross_validate(model, args.file, folds=args.folds, counts=args.counts, seed=args.seed)
+    data = options.data_from(args)
+    model.fit(data, counts=args.counts)
+    held_out = cross_validate(model, data, folds=args.folds, counts=args.counts, seed=args.seed)
     if args.decisions:
-        write_whole(args.decisions, csv_text(_with_decisions(model, args.predict or args.file)))
+        options.write_csv(_with_decisions(model, args.predict or args.file), args.decisions)
     if args.save:
         write_whole(args.save, pickle.dumps(model))
     return _Fitted(model, held_out)
@@ -163,8 +158,8 @@ def _with_decisions(model: FairClassifier, paths: list[str]) -> pd.DataFrame:
     return frame.assign(**{name: model.predict(paths)})
 
 
-@dataclass(frozen=True)
-class _Fitted:
+@dataclass(frozen=True, repr=False)
+class _Fitted(Result):
     model: FairClassifier
     held_out: HeldOut
 
@@ -185,11 +180,11 @@ class _Fitted:
         }
         return pd.concat(parts, names=["rows"]).reset_index("rows")
 
-    def __str__(self) -> str:
-        lines = [f"{type(self.model).__name__}, fitted to {self.model.report_}", str(self.held_out)]
+    def describe(self) -> Section:
+        lines = f"{type(self.model).__name__}, fitted to {self.model.report_}\n{self.held_out}".splitlines()
         if self.model.uses_group_:
             lines.append(
                 f"The model decides by {self.model.graph.sensitive}. That is itself direct prejudice, "
                 f"and unlawful in some settings. --model {_DEFAULT_MODEL} --blind does not."
             )
-        return "\n".join(lines)
+        return Section(type(self.model).__name__, lines)

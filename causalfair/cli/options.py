@@ -3,6 +3,7 @@
 import argparse
 import csv
 import glob
+import io
 import os
 import re
 import sys
@@ -16,15 +17,19 @@ import pandas as pd
 
 from causalfair.data.labels import folded
 from causalfair.data.overwriting import refuse_overwriting
+from causalfair.data.sample import Sample
 from causalfair.data.sources import column_names
-from causalfair.display.export import csv_text, json_text
+from causalfair.display.export import csv_text
 from causalfair.display.privacy import MIN_CELL
+from causalfair.display.result import Result
 from causalfair.display.text import printable
 from causalfair.display.writing import write_whole
 from causalfair.errors import CausalFairError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 
 _DATA = ("file", "predict", "background")
+_OUTPUTS = ("report", "csv", "plot", "output", "relabel", "save", "decisions", "save_graph")
+PLOT_FORMATS = (".png", ".svg", ".pdf")
 _QUOTED_NAME = re.compile(r'"((?:[^"]|"")+)"(?:=(.*))?', re.DOTALL)
 _LISTS = {
     "--explainable": "columns accepted as grounds for the decision, X(E)",
@@ -51,7 +56,7 @@ class Files(argparse.Action):
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    """The file, its graph, ``--counts`` and ``--seed``."""
+    """The file, its sampling, its graph and ``--seed``."""
     parser.add_argument(
         "file",
         nargs="+",
@@ -59,9 +64,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="CSV, Excel, Parquet, Stata, SPSS, SAS, ARFF or JSON, one or several; - is standard input",
     )
-    parser.add_argument(
-        "--counts", metavar="COLUMN", help="a column that says how many people each row stands for"
-    )
+    add_sampling_arguments(parser)
     parser.add_argument("--seed", type=int, default=0)
     group = parser.add_argument_group(
         "the graph", "Give --outcome and --sensitive, or --graph. Repeat one to pool values."
@@ -79,6 +82,40 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, action="extend", nargs="+", metavar="COLUMN", help=summary)
     group.add_argument("--edges", metavar="ARROWS", help="the structure, as in 'Gender -> Dept -> Admit'")
     group.add_argument("--bins", action="append", metavar="COLUMN=CUTS", help="cut points, as in age=25,45")
+
+
+def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
+    summary = "By default each row is one person, unless a column shows that people repeat."
+    add = parser.add_argument_group("how the rows were sampled", summary).add_argument
+    add("--counts", metavar="COLUMN", help="a column that says how many observed people each row stands for")
+    add("--weights", metavar="COLUMN", help="a column of sampling weights")
+    add(
+        "--clusters",
+        action="extend",
+        nargs="+",
+        metavar="COLUMN",
+        help="columns whose equal values mark dependent rows, such as one person's or one school's",
+    )
+    add("--strata", metavar="COLUMN", help="a column of the strata within which the sample was drawn")
+    add("--independent", action="store_true", help="declare the rows independent, as --clusters none does")
+
+
+def declares_sampling(args: argparse.Namespace) -> bool:
+    return bool(args.weights or args.clusters or args.strata or args.independent)
+
+
+def data_from(args: argparse.Namespace) -> Any:
+    """The files, as a ``Sample`` if the options say how their rows were sampled."""
+    if not declares_sampling(args):
+        return args.file
+    given = args.clusters or []
+    clusters = [name for text in given if text != "none" for name in _split_names(text)]
+    independent = args.independent or "none" in given
+    if independent and clusters:
+        raise CausalFairError(
+            "Rows cannot be both independent and in clusters. Give --independent or --clusters."
+        )
+    return Sample(args.file, args.weights, False if independent else clusters or None, args.strata)
 
 
 def graph_from(args: argparse.Namespace) -> FairnessGraph:
@@ -159,11 +196,12 @@ def _cut_points(text: str) -> tuple[str, list[Any]]:
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
-    """``--json`` and ``--csv``, which ``show`` obeys."""
+    """``--json``, ``--csv`` and ``--report``, which ``show`` obeys."""
     parser.add_argument(
         "--json", action="store_true", help="print JSON, and nothing else, to standard output"
     )
     parser.add_argument("--csv", metavar="FILE", help="also write the result as a table")
+    parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML report")
 
 
 def add_min_cell_argument(parser: argparse.ArgumentParser) -> None:
@@ -171,9 +209,9 @@ def add_min_cell_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-cell", type=int, default=MIN_CELL, metavar="PEOPLE", help=summary)
 
 
-def check_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
+def check_outputs(args: argparse.Namespace) -> None:
     """No output may replace an input, or another output."""
-    paths = list(filter(None, outputs))
+    paths = [path for name in _OUTPUTS if (path := getattr(args, name, None))]
     inputs = [
         getattr(args, "graph", None),
         *(one for name in _DATA for one in getattr(args, name, None) or ()),
@@ -185,8 +223,7 @@ def check_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
             raise CausalFairError(f"{first} is named for two outputs. Choose two files.")
 
 
-def write_csv(frame: pd.DataFrame, path: str, args: argparse.Namespace) -> None:
-    check_outputs(args, path)
+def write_csv(frame: pd.DataFrame, path: str) -> None:
     write_whole(path, csv_text(frame))
 
 
@@ -205,9 +242,15 @@ def write_records(text: str) -> None:
     sys.stdout.buffer.write(text.encode())
 
 
-def show(result: Any, args: argparse.Namespace) -> None:
-    """Print a result that has ``to_dict``, ``to_frame`` and a text form."""
+def show(result: Result, args: argparse.Namespace, table: pd.DataFrame | None = None, **choices: Any) -> None:
+    """Write each output that was asked for. ``table`` replaces the CSV's, and ``to_dict`` takes the rest."""
+    if args.report:
+        result.to_html(args.report)
+    if getattr(args, "plot", None):
+        image, suffix = io.BytesIO(), Path(args.plot).suffix.lower()
+        result.plot().savefig(image, format=suffix[1:] if suffix in PLOT_FORMATS else "png")
+        write_whole(args.plot, image.getvalue())
     if args.csv:
         shown = result.shown() if hasattr(result, "shown") else result
-        write_csv(shown.to_frame(), args.csv, args)
-    say(json_text(result.to_dict()) if args.json else str(result))
+        write_csv(shown.to_frame() if table is None else table, args.csv)
+    say(result.to_json(**choices) if args.json else str(result))

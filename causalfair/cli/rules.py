@@ -13,7 +13,6 @@ from causalfair.discovery import (
 )
 from causalfair.discovery.edits import MOVES
 from causalfair.discovery.mining import DEFAULT_DEPTH, MIN_COUNT, MIN_ELIFT
-from causalfair.display.export import json_text
 from causalfair.errors import CausalFairError
 
 
@@ -44,18 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check(args)
-    graph = options.graph_from(args)
+    data, graph = options.data_from(args), options.graph_from(args)
     names = ("min_elift", "min_count", "max_depth", "significance", "counts", "seed", "min_cell")
     settings: dict[str, Any] = {name: getattr(args, name) for name in names}
     if args.repair:
-        repair = repair_rules(args.file, graph, args.repair, unfiltered=args.unfiltered, **settings)
-        options.write_csv(repair.data, args.output, args)
+        repair = repair_rules(data, graph, args.repair, unfiltered=args.unfiltered, **settings)
+        options.write_csv(repair.data, args.output)
         options.show(repair, args)
-    elif args.background:
-        settings["background_counts"] = args.background_counts
-        _show(indirect_rules(args.file, graph, args.background, **settings), args)
+        return 0
+    rules: DiscriminatoryRules | IndirectRules
+    if args.background:
+        rules = indirect_rules(
+            data, graph, args.background, background_counts=args.background_counts, **settings
+        )
     else:
-        _show(discriminatory_rules(args.file, graph, **settings), args)
+        rules = discriminatory_rules(data, graph, **settings)
+    table = rules.shown_frame(unfiltered=args.unfiltered) if args.csv else None
+    options.show(rules, args, table, unfiltered=args.unfiltered)
     return 0
 
 
@@ -70,10 +74,3 @@ def _check(args: argparse.Namespace) -> None:
         raise CausalFairError("--background-counts names a column of the background data. Give --background.")
     if args.unfiltered and not (args.repair or args.csv or args.json):
         raise CausalFairError("The unfiltered list is a table. Give --csv FILE or --json with --unfiltered.")
-    options.check_outputs(args, args.output, args.csv)
-
-
-def _show(rules: DiscriminatoryRules | IndirectRules, args: argparse.Namespace) -> None:
-    if args.csv:
-        options.write_csv(rules.shown_frame(unfiltered=args.unfiltered), args.csv, args)
-    options.say(json_text(rules.to_dict(unfiltered=args.unfiltered)) if args.json else str(rules))

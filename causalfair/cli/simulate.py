@@ -23,7 +23,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dial", action="append", metavar="NAME=VALUE", help="set a dial of the scenario")
     parser.add_argument("--graph", metavar="TOML", help="fit a model with this graph to the file")
-    parser.add_argument("--counts", metavar="COLUMN", help="the file's column of frequencies")
+    options.add_sampling_arguments(parser)
     parser.add_argument(
         "--fairize", choices=KINDS, metavar="KIND", help=f"first remove one of {', '.join(KINDS)}"
     )
@@ -54,13 +54,19 @@ def model_from(args: argparse.Namespace) -> Callable[..., GenerativeModel]:
     """A function from the dials' values to the model."""
     if args.graph and args.dial:
         raise CausalFairError("A model fitted to a file has no dials. Leave out --dial, or name a scenario.")
+    if not args.graph and options.declares_sampling(args):
+        raise CausalFairError(
+            "A scenario has no weights, clusters or strata. Give files of records and --graph."
+        )
     if not args.graph and len(args.file) > 1:
         raise CausalFairError("Name one scenario, or give --graph to fit a model to files.")
 
     def build(**dials: float) -> GenerativeModel:
         model: GenerativeModel
         if args.graph:
-            model = GenerativeModel.fit(args.file, FairnessGraph.load(args.graph), args.counts, args.seed)
+            model = GenerativeModel.fit(
+                options.data_from(args), FairnessGraph.load(args.graph), args.counts, args.seed
+            )
         else:
             model = dialled(scenario_named(args.file[0].replace("-", "_")), dials)
         return model.fairize(args.fairize, args.seed) if args.fairize else model
@@ -69,7 +75,6 @@ def model_from(args: argparse.Namespace) -> Callable[..., GenerativeModel]:
 
 
 def run(args: argparse.Namespace) -> int:
-    options.check_outputs(args, args.csv, args.save_graph)
     dials = dials_from(args)
     if any(len(values) > 1 for values in dials.values()):
         raise CausalFairError("Give each dial one value. To compare several, use causalfair study.")
@@ -78,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     if args.save_graph:
         model.graph.save(args.save_graph)
     if args.csv:
-        options.write_csv(records, args.csv, args)
+        options.write_csv(records, args.csv)
     else:
         options.write_records(csv_text(records))
     return 0

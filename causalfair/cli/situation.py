@@ -30,23 +30,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    graph = options.graph_from(args)
-    options.check_outputs(args, args.relabel, args.csv)
+    data, graph = options.data_from(args), options.graph_from(args)
     names = ("k", "min_difference", "max_distance", "significance", "counts", "seed", "min_cell")
     settings = {name: getattr(args, name) for name in names}
     result = situation_test(
-        args.file, graph, ordinal=dict(_order(text, graph) for text in args.ordinal or ()), **settings
+        data, graph, ordinal=dict(_order(text, graph) for text in args.ordinal or ()), **settings
     )
     cases = None if args.comparables is None else result.comparables(args.comparables)
     if args.relabel:
-        options.write_csv(result.relabel().data, args.relabel, args)
+        options.write_csv(result.relabel().data, args.relabel)
     if cases is None:
-        if args.csv:
-            options.write_csv(result.shown_frame(), args.csv, args)
-        options.say(json_text(result.to_dict(people=args.people)) if args.json else str(result))
+        options.show(result, args, result.shown_frame() if args.csv else None, people=args.people)
         return 0
+    if args.report:
+        result.to_html(args.report)
     if args.csv:
-        options.write_csv(cases, args.csv, args)
+        options.write_csv(cases, args.csv)
     evidence = {"row": args.comparables, "comparables": plain_records(cases)}
     options.write_records(
         f"{json_text(evidence) if args.json else printable(cases.to_string(index=False))}\n"

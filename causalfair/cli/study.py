@@ -1,11 +1,9 @@
 """``causalfair study``."""
 
 import argparse
-import io
 
 from causalfair.cli import options
 from causalfair.cli.simulate import add_model_arguments, dials_from, model_from
-from causalfair.display.writing import write_whole
 from causalfair.generative.studies import study
 from causalfair.graph.kinds import KINDS
 from causalfair.prejudice.evidence import GAP_TOLERANCE
@@ -28,12 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--power", type=float, help="also find the records needed for this power, as in 0.8")
     parser.add_argument("--workers", type=int, help="processes to use; -1 for one on each core")
-    parser.add_argument("--plot", metavar="PNG", help="also draw the detection rates")
+    parser.add_argument("--plot", metavar="FILE", help="also draw the detection rates, as PNG, SVG or PDF")
     options.add_output_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    options.check_outputs(args, args.csv, args.plot)
     names = (
         "sizes",
         "replicates",
@@ -50,9 +47,5 @@ def run(args: argparse.Namespace) -> int:
         dials=dials_from(args),
         **{name: getattr(args, name) for name in names},
     )
-    if args.plot:
-        image = io.BytesIO()
-        result.plot().savefig(image, format="png")
-        write_whole(args.plot, image.getvalue())
     options.show(result, args)
     return 0

@@ -19,7 +19,25 @@ _COUNTS = {
 
 
 def berkeley() -> pd.DataFrame:
-    """One row for each cell, with the number of applicants in ``Freq``."""
+    """Give the graduate admissions at Berkeley in 1973, for the six largest departments.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each cell of ``Admit``, ``Gender`` and ``Dept``, with its applicants in ``Freq``.
+
+    References
+    ----------
+    Bickel, P. J., Hammel, E. A. and O'Connell, J. W. (1975). Sex bias in graduate admissions: data from
+    Berkeley. Science, 187, 398-404.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> cells = cf.berkeley()
+    >>> len(cells), int(cells["Freq"].sum())
+    (24, 4526)
+    """
     cells = [(admit, gender) for gender in ("Male", "Female") for admit in ("Admitted", "Rejected")]
     rows = [
         (*cell, dept, n) for dept, counts in _COUNTS.items() for cell, n in zip(cells, counts, strict=True)

@@ -22,30 +22,86 @@ class Result(ABC):
 
     @abstractmethod
     def describe(self) -> Section:
-        """The result as sentences, tables and charts, without figures of too few people."""
+        """Give the document from which the text, the page and the charts are made.
+
+        Returns
+        -------
+        Section
+            Sentences, tables and charts, without the figures of too few people.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> result.describe().title
+        'Fairness indices'
+        """
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
-        """The result as plain values, without figures of too few people."""
+        """Give the result as plain values.
+
+        Returns
+        -------
+        dict
+            The figures of too few people are None.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> round(result.to_dict()["cv_score"]["value"], 2)
+        0.14
+        """
 
     @abstractmethod
     def to_frame(self) -> "pd.DataFrame":
-        """The result as a table, with nothing withheld."""
+        """Give the result as a table.
 
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        Returns
+        -------
+        pandas.DataFrame
+            Nothing is withheld.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> float(result.to_frame().loc["cv_score", "value"].round(2))
+        0.14
+        """
+
+    def to_json(self, path: str | PathLike[str] | None = None, **choices: Any) -> str:
         """Give ``to_dict`` as strict JSON with a format version.
 
         Parameters
         ----------
         path : path-like, optional
             A file to write as well, whole or not at all, and never over the input.
+        **choices
+            The options of ``to_dict``, where it has any.
 
         Returns
         -------
         str
             The JSON, in which an infinite or undefined number is null.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> print(result.to_json().splitlines()[1])
+          "format_version": 1,
         """
-        return self._written(json_text(self._saved()), path)
+        return self._written(json_text(self._saved(**choices)), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """Give the result as one self-contained page.
@@ -59,6 +115,15 @@ class Result(ABC):
         -------
         str
             The HTML.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> result.to_html().splitlines()[0]
+        '<!doctype html>'
         """
         return self._written(as_html(self.describe()), path)
 
@@ -73,6 +138,15 @@ class Result(ABC):
         Returns
         -------
         matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> result.plot("gap").axes[0].get_title(loc="left")
+        'The gap and its parts'
         """
         for chart in self._charts(which):
             if which in (None, chart.name):
@@ -84,9 +158,9 @@ class Result(ABC):
         """A result with costly parts may leave out the charts that are not wanted."""
         return self.describe().charts()
 
-    def _saved(self) -> dict[str, Any]:
+    def _saved(self, **choices: Any) -> dict[str, Any]:
         """What the JSON holds."""
-        return self.to_dict()
+        return self.to_dict(**choices)
 
     def _check_target(self, path: str | PathLike[str]) -> None:  # noqa: B027
         """A result that was read from files refuses to be written over them."""

@@ -29,20 +29,38 @@ Bins = int | tuple[float, ...]
 class FairnessGraph:
     """Who is compared with whom, on what, and how the variables are thought to arise.
 
-    Args:
-        edges: Arrow text (``"A -> B; B <- C; A <-> D"``), pairs, or a networkx or pgmpy graph.
-            Without edges the structure is unknown. A name alone in the text is a node with no edge.
-        outcome: The decision, Y.
-        favorable: The value or values of Y that a person would want.
-        unfavorable: The values compared with them; by default, the rest.
-        sensitive: The sensitive feature, S. Several columns become one node, their intersection.
-        protected: The value or values of S whose treatment is in question. A list pools.
-        unprotected: The values compared with them; by default, the rest.
-        explainable: X(E), the features accepted as grounds for the decision.
-        unexplainable: X(U), the other features. An observed node without a role is one.
-        hidden: Nodes that the data do not hold.
-        categorical, continuous: Columns to read so, whatever they look like.
-        bins: For a column of numbers or dates, its cut points or a number of quantile bins.
+    Parameters
+    ----------
+    edges : str, list of pairs, or networkx or pgmpy graph, optional
+        Arrow text is like ``"A -> B; B <- C; A <-> D"``, in which a name alone is a node with no edge.
+        Without edges the structure is unknown.
+    outcome : str
+        The decision, Y.
+    sensitive : str or list of str
+        The sensitive feature, S. Several columns become one node, their intersection.
+    favorable, unfavorable : value or list, optional
+        The values of Y that a person would want, and those compared with them: by default, the rest.
+    protected, unprotected : value or list, optional
+        The values of S whose treatment is in question, and those compared with them: by default, the rest.
+        A list pools, and a tuple names an intersection.
+    explainable : str or list of str, optional
+        X(E), the features accepted as grounds for the decision.
+    unexplainable : str or list of str, optional
+        X(U), the other features. An observed node without a role is one.
+    hidden : str or list of str, optional
+        Nodes that the data do not hold.
+    categorical, continuous : str or list of str, optional
+        Columns to read so, whatever they look like.
+    bins : dict, optional
+        For a column of numbers or dates, its cut points or a number of quantile bins.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("sex -> job -> pay <- town", outcome="pay", sensitive="sex",
+    ...                          protected="F", explainable="job")
+    >>> graph.explainable, graph.unexplainable
+    (('job',), ('town',))
     """
 
     outcome: str
@@ -155,7 +173,24 @@ class FairnessGraph:
         return self.edges is not None
 
     def role(self, node: str) -> str:
-        """One of ``sensitive``, ``outcome``, ``explainable``, ``unexplainable`` and ``hidden``."""
+        """Give a node's role.
+
+        Parameters
+        ----------
+        node : str
+            One of ``nodes``.
+
+        Returns
+        -------
+        {"sensitive", "outcome", "explainable", "unexplainable", "hidden"}
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> graph.role("E")
+        'explainable'
+        """
         for role in ("sensitive", "outcome", "explainable", "unexplainable", "hidden"):
             if node in _names(getattr(self, role)):
                 return role
@@ -165,7 +200,19 @@ class FairnessGraph:
         return {node: self.role(node) for node in self.nodes}
 
     def to_networkx(self) -> DAG:
-        """A copy of the structure. It is an error to ask when the structure is unknown."""
+        """Give a copy of the structure. It is an error to ask when the structure is unknown.
+
+        Returns
+        -------
+        networkx.DiGraph
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> list(graph.to_networkx().edges)
+        [('S', 'E'), ('E', 'Y')]
+        """
         if self.edges is None:
             raise GraphError("This needs the graph's edges. Declare them, as in 'Gender -> Dept -> Admit'.")
         dag: DAG = nx.DiGraph()
@@ -174,7 +221,24 @@ class FairnessGraph:
         return dag
 
     def independence(self, kind: str) -> Independence:
-        """The independence that holds when this kind of prejudice is absent."""
+        """Give the independence that holds when a kind of prejudice is absent.
+
+        Parameters
+        ----------
+        kind : str
+            One of ``KINDS``.
+
+        Returns
+        -------
+        Independence
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> print(graph.independence("direct"))
+        S is independent of Y given E
+        """
         others, given = {
             "direct": ((self.outcome,), self.features),
             "explainable_direct": ((self.outcome,), self.features),
@@ -186,22 +250,83 @@ class FairnessGraph:
         return Independence(self.sensitive, others, given)
 
     def implies(self, independence: Independence) -> bool:
-        """Whether d-separation gives this independence. An unknown structure implies none."""
+        """Say whether d-separation gives an independence.
+
+        Parameters
+        ----------
+        independence : Independence
+            As the method ``independence`` gives it.
+
+        Returns
+        -------
+        bool
+            False when the structure is unknown.
+
+        References
+        ----------
+        Pearl, J. (2009). Causality, 2nd edition, section 1.2.3. Cambridge University Press.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> graph.implies(graph.independence("direct"))
+        True
+        """
         return self.has_edges and nx.is_d_separator(
             self.to_networkx(), {independence.first}, set(independence.others), set(independence.given)
         )
 
     def implied_absent(self) -> frozenset[str]:
-        """The kinds of prejudice that the structure rules out, leaving aside those with nothing to test."""
+        """Give the kinds of prejudice that the structure rules out.
+
+        Returns
+        -------
+        frozenset of str
+            Kinds with nothing to test are left aside.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> sorted(graph.implied_absent())
+        ['direct', 'explainable_direct', 'explainable_indirect']
+        """
         statements = {kind: self.independence(kind) for kind in KINDS}
         return frozenset(kind for kind, claim in statements.items() if claim.others and self.implies(claim))
 
     def paths(self) -> tuple[OpenPath, ...]:
-        """Each open path between S and Y, causal ones first."""
+        """Give each open path between S and Y.
+
+        Returns
+        -------
+        tuple of OpenPath
+            Causal ones come first.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> [(str(path), path.kind) for path in graph.paths()]
+        [('S -> E -> Y', 'explainable')]
+        """
         return open_paths(self.to_networkx(), self.sensitive, self.outcome, self.explainable)
 
     def to_dict(self) -> dict[str, Any]:
-        """The keyword arguments that build this graph, as plain values."""
+        """Give the keyword arguments that build this graph.
+
+        Returns
+        -------
+        dict
+            Plain values, which JSON and TOML can hold.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> cf.FairnessGraph(**graph.to_dict()) == graph
+        True
+        """
         declared = {field.name: getattr(self, field.name) for field in fields(self)}
         declared = {
             name: list(value) for name, value in declared.items() if value and isinstance(value, tuple)
@@ -215,29 +340,124 @@ class FairnessGraph:
         return {"outcome": self.outcome, "sensitive": columns if len(columns) > 1 else columns[0], **declared}
 
     def replace(self, **changes: Any) -> "FairnessGraph":
-        """A new graph with some arguments changed."""
+        """Give a new graph with some arguments changed.
+
+        Parameters
+        ----------
+        **changes
+            Arguments of ``FairnessGraph``.
+
+        Returns
+        -------
+        FairnessGraph
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> graph.replace(explainable=[]).unexplainable
+        ('E',)
+        """
         return FairnessGraph(**(self.to_dict() | changes))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the graph as TOML."""
+        """Write the graph as TOML.
+
+        Parameters
+        ----------
+        path : path-like
+            The file to write, whole or not at all.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     graph.save(f"{folder}/graph.toml")
+        ...     cf.FairnessGraph.load(f"{folder}/graph.toml") == graph
+        True
+        """
         write_declaration(self.to_dict(), path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "FairnessGraph":
-        """Read a graph from TOML."""
+        """Read a graph from TOML.
+
+        Parameters
+        ----------
+        path : path-like
+            A file such as ``save`` writes, whose keys are the arguments of ``FairnessGraph``.
+
+        Returns
+        -------
+        FairnessGraph
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     graph.save(f"{folder}/graph.toml")
+        ...     cf.FairnessGraph.load(f"{folder}/graph.toml") == graph
+        True
+        """
         return cls(**read_declaration(path))
 
     def to_dagitty(self) -> str:
-        """The nodes, roles and edges as DAGitty text."""
+        """Give the nodes, roles and edges as DAGitty text.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> cf.FairnessGraph.from_dagitty(graph.to_dagitty()) == graph
+        True
+        """
         return to_dagitty(self.to_networkx(), self._roles())
 
     @staticmethod
     def from_dagitty(text: str, **declared: Any) -> "FairnessGraph":
-        """Read DAGitty text. Give ``protected=``, ``favorable=`` and any other argument beside it."""
+        """Read DAGitty text, in which the exposure is the sensitive feature.
+
+        Parameters
+        ----------
+        text : str
+            A ``dag { ... }``.
+        **declared
+            Other arguments of ``FairnessGraph``, such as ``protected`` and ``favorable``.
+
+        Returns
+        -------
+        FairnessGraph
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> cf.FairnessGraph.from_dagitty("dag { S [exposure]; Y [outcome]; S -> Y }").edges
+        (('S', 'Y'),)
+        """
         return FairnessGraph(**from_dagitty(text, **declared))
 
     def plot(self) -> "Figure":
-        """The graph coloured by role, with direct and red-lining paths marked."""
+        """Draw the graph coloured by role, with direct and red-lining paths marked.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph("S -> E -> Y", outcome="Y", sensitive="S", explainable="E")
+        >>> [text.get_text() for text in graph.plot().legends[0].texts]
+        ['sensitive', 'outcome', 'explainable']
+        """
         from causalfair.graph.plot import plot_graph
 
         return plot_graph(self._roles(), self.edges)

@@ -11,10 +11,21 @@ from causalfair.errors import CausalFairError
 class Priors:
     """Priors on rates, and on the hierarchical model's log odds ratios.
 
-    Args:
-        favorable, unfavorable: Imagined people with each outcome in each group. ½ is Jeffreys' prior.
-        effect_scale: The standard deviation of the common effect, and the scale of its spread over groups.
-        spread_scale: The scale of the half-normal spread of an effect over strata.
+    Parameters
+    ----------
+    favorable, unfavorable : float, default 0.5
+        The parameters of the beta prior on each group's favourable rate, which count as imagined people with
+        each outcome. The default is Jeffreys' prior.
+    effect_scale : float, default 1.5
+        The standard deviation of the common effect, and the scale of its spread over groups.
+    spread_scale : float, default 0.5
+        The scale of the half-normal spread of an effect over strata.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> cf.Priors(1, 1)  # Uniform on each rate.
+    Priors(favorable=1, unfavorable=1, effect_scale=1.5, spread_scale=0.5)
     """
 
     favorable: float = 0.5

@@ -1,9 +1,13 @@
 import json
+import re
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import causalfair as cf
 from causalfair.cli import main
 
 ROLES = ["--outcome", "Admit=Admitted", "--sensitive", "Gender=Female"]
@@ -95,6 +99,7 @@ def test_exit_codes(source, arguments, code):
         ([*ROLES, "--explainable", "Dpt"], "Did you mean 'Dept'"),
         (ROLES[:2], "--sensitive"),
         ([*ROLES, "--bins", "x=a"], "cut points"),
+        ([*ROLES, "--clusters", "Dept", "--independent"], "both independent and in clusters"),
     ],
 )
 def test_bad_input_is_one_line_on_standard_error(source, capsys, arguments, message):
@@ -102,3 +107,52 @@ def test_bad_input_is_one_line_on_standard_error(source, capsys, arguments, mess
     output = capsys.readouterr()
     assert (output.out, output.err.count("\n")) == ("", 1)
     assert message in output.err
+
+
+def test_features_that_reveal_the_group_fail_only_when_named(tmp_path):
+    cells = [("F", "A", 3), ("F", "B", 1), ("M", "A", 1), ("M", "B", 3)]
+    rows = [(sex, town, hired, 2_000 * n) for sex, town, n in cells for hired in ("yes", "no")]
+    pd.DataFrame(rows, columns=["sex", "town", "hired", "n"]).to_csv(tmp_path / "fair.csv", index=False)
+    command = ["audit", str(tmp_path / "fair.csv"), "--outcome=hired=yes", "--sensitive=sex=F", "--counts=n"]
+    command += ["--unexplainable", "town", "--fail-on", "any"]
+    assert (main(command), main([*command, "--fail-on", "latent"])) == (0, 3)
+
+
+@pytest.fixture
+def panel(tmp_path):
+    """Each of 120 people on four rows, with the same outcome."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(120), "sex": ["F", "M"] * 60, "hired": rng.choice(["yes", "no"], 120)})
+    people = people.assign(w=rng.uniform(1, 5, 120), region=people["id"] // 40, site=people["id"] // 4)
+    people.loc[people.index.repeat(4)].to_csv(tmp_path / "panel.csv", index=False)
+    return [str(tmp_path / "panel.csv"), "--outcome=hired=yes", "--sensitive=sex=F"]
+
+
+def test_the_sampling_options_make_a_sample(panel, capsys):
+    assert (
+        main(["audit", *panel, "--weights=w", "--clusters", "site", "id", "--strata=region", "--json"]) == 0
+    )
+    sample = cf.Sample(panel[0], weights="w", clusters=["site", "id"], strata="region")
+    graph = cf.FairnessGraph(outcome="hired", favorable="yes", sensitive="sex", protected="F")
+    result = cf.audit(sample, graph)
+    assert json.loads(capsys.readouterr().out) == json.loads(result.to_json())
+    assert str(result).count("Sampling: weighted by w; 120 clusters of site and id; 3 strata of region.") == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "clusters"), [([], 120), (["--independent"], None), (["--clusters=none"], None)]
+)
+def test_rows_can_be_declared_independent(panel, capsys, words, clusters):
+    assert main(["audit", *panel, *words, "--json"]) == 0
+    sampling = json.loads(capsys.readouterr().out)["sampling"]
+    assert (sampling["clusters"], sampling["inferred"]) == (clusters, clusters is not None)
+
+
+@pytest.mark.parametrize("command", ["rules", "situation", "fit", "simulate", "study"])
+def test_no_command_passes_over_the_weights(panel, tmp_path, capsys, command):
+    graph = cf.FairnessGraph(
+        "sex -> site -> hired", outcome="hired", favorable="yes", sensitive="sex", protected="F"
+    )
+    graph.save(tmp_path / "graph.toml")
+    assert main([command, panel[0], "--graph", str(tmp_path / "graph.toml"), "--weights", "absent"]) == 2
+    assert re.search("'absent'|cannot allow for weights", capsys.readouterr().err)

@@ -4,6 +4,7 @@ Each figure is a weighted sum of the means of cells, one cell for each group in 
 shown, so a reader knows the weights, and can combine the figures.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -113,14 +114,24 @@ def singles_out(column: Column, dataset: Dataset, min_cell: int) -> bool:
     return any_too_few(dataset.rows_used - commonest, min_cell)
 
 
+def fewest_people(dataset: Dataset, share: float) -> int:
+    """The people behind a share of the data. With sampling weights, the fewest who could make it up."""
+    if dataset.design is None or dataset.design.weight_column is None:
+        return round(share * dataset.rows_used)
+    heaviest_first = np.argsort(-dataset.design.weight)
+    mass, people = (np.append(0, np.cumsum(part[heaviest_first])) for part in (dataset.mass, dataset.weights))
+    return math.ceil(np.interp(share * mass[-1], mass, people) - 1e-6)
+
+
 def detail_of(dataset: Dataset, given: Sequence[str], overlap: float | None, min_cell: int) -> Detail:
     """For the groups' outcomes with these columns held fixed, when this share of the rows was compared."""
     if singles_out(dataset.sensitive, dataset, min_cell):
         return Detail.NOTHING
     if not given or min_cell <= 1:
         return Detail.EVERYTHING
-    compared = round((1 if overlap is None else overlap) * dataset.rows_used)
-    detail = Detail.UNEXPLAINED if any_too_few(dataset.rows_used - compared, min_cell) else Detail.EVERYTHING
+    share = 1 if overlap is None else overlap
+    compared, rest = fewest_people(dataset, share), fewest_people(dataset, 1 - share)
+    detail = Detail.UNEXPLAINED if any_too_few(rest, min_cell) else Detail.EVERYTHING
     if dataset.groups and dataset.is_discrete(given):
         cells = Cells.of(dataset, dataset.select(given))
         if compared <= cells.matched.sum():  # Otherwise a regression has compared people across strata.

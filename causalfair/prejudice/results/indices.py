@@ -104,6 +104,15 @@ class Indices(DatasetResult, Mapping[str, Estimate]):
         -------
         Indices
             Its ``withheld`` says whether anything was taken out.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> result.shown().withheld
+        ''
         """
         return ShownIndices.of(self)
 
@@ -129,6 +138,15 @@ class Indices(DatasetResult, Mapping[str, Estimate]):
         arviz.InferenceData or xarray.DataTree
             By ArviZ's version. All variables are in the group ``posterior``, where ArviZ looks for draws, and
             each one's ``attrs["kind"]`` says whether it is a "posterior" or a "sampling distribution".
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.fairness_indices(cf.berkeley(), graph, counts="Freq")
+        >>> result.to_arviz()["posterior"]["cv_score"].attrs["kind"]  # doctest: +SKIP
+        'posterior'
         """
         finite = {name: index for name, index in self.items() if np.isfinite(index.draws).all()}
         samples = {name: as_chains(index.draws) for name, index in finite.items()}
@@ -139,10 +157,10 @@ class Indices(DatasetResult, Mapping[str, Estimate]):
         stats = {"diverging": self.chains.diverging[:, :length]}
         return to_arviz(samples, estimates=finite, dims={"group_effect": ["group"]}, sample_stats=stats)
 
-    def _saved(self) -> dict[str, Any]:
+    def _saved(self, **choices: Any) -> dict[str, Any]:
         """``to_dict`` holds indices alone, so that it can be looped over."""
         rows = {"left_out": self.left_out, "sampling": SamplingSummary.of(self.dataset).to_dict()}
-        return self.to_dict() | rows
+        return self.to_dict(**choices) | rows
 
     def _charts(self, wanted: str | None) -> Iterable[Chart]:
         if "cv_score" not in self:

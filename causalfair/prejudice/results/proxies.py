@@ -68,6 +68,13 @@ class Proxies(DatasetResult):
         -------
         Proxies
             Its ``withheld`` says whether anything was taken out.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", sensitive="Gender", explainable="Dept")
+        >>> print(cf.proxies(cf.berkeley(), graph, counts="Freq", min_cell=2_000).shown().ranking[0].score)
+        None
         """
         dataset, min_cell = self.dataset, self.min_cell
         if min_cell <= 1:

@@ -16,7 +16,7 @@ from causalfair.display.result import Result
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import LocalGap, NotCompared, Scale, Verdict, percent
 from causalfair.prejudice.results import disclosure, wording
-from causalfair.prejudice.results.exposure import Detail, detail_of, singles_out
+from causalfair.prejudice.results.exposure import Detail, detail_of, fewest_people, singles_out
 from causalfair.prejudice.results.plots import Effect, plot_effects
 from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.prejudice.results.wording import names
@@ -117,6 +117,15 @@ class PrejudiceTest(Result):
         -------
         PrejudiceTest
             Its ``withheld`` says whether anything was taken out.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.prejudice_test(cf.berkeley(), graph, "indirect", min_cell=2_000, counts="Freq")
+        >>> result.verdict, result.shown().p_value
+        ('detected', None)
         """
         return _shown(self)
 
@@ -205,7 +214,7 @@ def _detail_of_test(test: PrejudiceTest, dataset: Dataset) -> Detail:
         return Detail.NOTHING
     if tied == {graph.sensitive, graph.outcome} and not test.exact:
         return detail_of(dataset, claim.given, test.overlap, test.min_cell)
-    few = any_too_few(round(test.overlap * dataset.rows_used), test.min_cell)
+    few = any_too_few(fewest_people(dataset, test.overlap), test.min_cell)
     return Detail.OVERALL if few else Detail.EVERYTHING
 
 
