@@ -36,7 +36,7 @@ from causalfair.data.labels import find_label
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS, Design
 from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
-from causalfair.data.sources import read_rows, sample_of
+from causalfair.data.sources import Rows, read_rows, sample_of
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
 from causalfair.data.unknowns import unknown_among
 from causalfair.display.result import Result
@@ -398,6 +398,14 @@ def _by_value_of_s(dataset: Dataset, rows: np.ndarray) -> Counter[Any]:
 
 def _complete_rows(dataset: Dataset) -> np.ndarray:
     return np.asarray(~dataset.sensitive.missing() & ~dataset.outcome.missing())
+
+
+def column_by_value(rows: Rows, names: Sequence[str], graph: FairnessGraph) -> Categorical:
+    """S or Y before it has sides, from a source that lacks the other."""
+    reading = _read_by_value(graph, list(names))
+    column = _intersection([interpret(name, rows.columns[name], rows.weights, reading) for name in names])
+    assert isinstance(column, Categorical)
+    return column
 
 
 def _read_by_value(graph: FairnessGraph, names: list[str]) -> FairnessGraph:

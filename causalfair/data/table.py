@@ -1,5 +1,6 @@
 """The table of the strata that occur."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,11 +28,18 @@ def strata_of(columns: Sequence[Categorical], rows: int) -> tuple[Codes, Codes]:
     return joint_codes([(column.codes, len(column.levels)) for column in columns], rows)
 
 
+def tally(codes: Sequence[Codes], shape: tuple[int, ...], weights: "Codes | Floats") -> Floats:
+    """The sum of the weights in each cell of a table with one axis for each array of codes."""
+    cells = np.asarray(codes[0], dtype=np.intp)
+    for axis, size in zip(codes[1:], shape[1:], strict=True):
+        cells = cells * size + axis
+    return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(float, copy=False)
+
+
 def cross_tabulate(
     first: Categorical, second: Categorical, given: Sequence[Categorical], weights: "Codes | Floats"
 ) -> StrataTable:
     stratum, example = strata_of(given, len(weights))
     shape = (len(example), len(first.levels), len(second.levels))
-    cells = np.ravel_multi_index((stratum, first.codes, second.codes), shape)
-    counts = np.bincount(cells, weights, int(np.prod(shape))).reshape(shape)
-    return StrataTable(counts.astype(float), tuple(column.take(example) for column in given))
+    counts = tally([stratum, first.codes, second.codes], shape, weights)
+    return StrataTable(counts, tuple(column.take(example) for column in given))

@@ -1,6 +1,7 @@
 """Draws of several estimates that vary together as the estimates do."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtrit
@@ -25,13 +26,18 @@ def student_draws(freedom: float, draws: int, rng: np.random.Generator) -> Float
     return np.sinh(np.interp(deviates, grid, np.arcsinh(stdtrit(freedom or np.nan, ndtr(grid)))))
 
 
+@lru_cache(maxsize=1)
+def _normal_lattice(draws: int) -> Floats:
+    places = np.arange(draws)
+    return np.asarray(ndtri((np.array([places, np.argsort(np.argsort(places * _GOLDEN % 1))]) + 0.5) / draws))
+
+
 def rate_draws(counts: Floats, draws: int, prior: tuple[float, float] = JEFFREYS) -> Floats:
     """The posterior (group, draw) of two groups' favourable rates, from ``counts[group, outcome]``.
 
     The draws lie on a lattice, so an interval from them has next to no simulation error and needs no seed.
     """
-    places = np.arange(draws)
-    deviates = ndtri((np.array([places, np.argsort(np.argsort(places * _GOLDEN % 1))]) + 0.5) / draws)
+    deviates = _normal_lattice(draws)
     grid = np.linspace(deviates.min(), deviates.max(), 65)
     unfavorable, favorable = (counts + prior).T[..., None]
     quantiles = logit(betaincinv(favorable, unfavorable, ndtr(grid)).clip(1e-300, 1 - 1e-16))
