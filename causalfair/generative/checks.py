@@ -1,143 +1,80 @@
 """Posterior predictive checks: do data sets simulated from a fitted model look like the real one?"""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from causalfair.data.columns import Floats, joint_codes
+from causalfair.data.columns import Categorical, Column, Continuous, Floats
+from causalfair.data.dataset import Dataset
+from causalfair.data.table import cross_tabulate
 from causalfair.display.progress import progress
 from causalfair.generative.network import Network
-from causalfair.generative.roles import is_binary, pooled_sides
+from causalfair.generative.results import PredictiveCheck
+from causalfair.generative.roles import is_binary, pooled_sides, to_columns
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.stats import gaps
-from causalfair.stats.arrays import Array, divide
+from causalfair.stats.arrays import divide
+from causalfair.stats.gaps import cv_score, unexplained_gap
 from causalfair.stats.information import mutual_information
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-SURPRISING = 0.01
-_INFORMATION, _CONDITIONAL_INFORMATION = "information between", "conditional_mutual_information"
 _MOST_ROWS = 50_000
 _MOST_NODES_FOR_ALL_PAIRS = 10
 
 
-@dataclass(frozen=True, eq=False)
-class PredictiveCheck:
-    """Statistics of ``rows`` rows of the data, and ``replicated[replicate, statistic]`` of simulations."""
-
-    statistics: tuple[str, ...]
-    observed: Floats
-    replicated: Floats = field(repr=False)
-    rows: int
-
-    @property
-    def p_values(self) -> Floats:
-        """Twice the share of replicates on the rarer side of the data. NaN counts on both sides.
-
-        Information is checked on one side: the posterior's noise adds to that of even the true model.
-        """
-        below = (~(self.replicated > self.observed)).mean(axis=0)
-        above = (~(self.replicated < self.observed)).mean(axis=0)
-        one_sided = [name.startswith((_INFORMATION, _CONDITIONAL_INFORMATION)) for name in self.statistics]
-        return np.asarray(np.where(one_sided, above, np.minimum(2 * np.minimum(below, above), 1)))
-
-    @property
-    def surprising(self) -> tuple[str, ...]:
-        """The statistics that the model does not reproduce."""
-        return tuple(name for name, p in zip(self.statistics, self.p_values, strict=True) if p < SURPRISING)
-
-    def to_frame(self) -> pd.DataFrame:
-        low, middle, high = pd.DataFrame(self.replicated).quantile([0.025, 0.5, 0.975]).to_numpy()
-        columns = {
-            "observed": self.observed,
-            "median": middle,
-            "low": low,
-            "high": high,
-            "p_value": self.p_values,
-        }
-        return pd.DataFrame(columns, pd.Index(self.statistics, name="statistic"))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "rows": self.rows,
-            "statistics": self.to_frame().to_dict("index"),
-            "surprising": [*self.surprising],
-        }
-
-    def plot(self) -> "Figure":
-        from causalfair.generative.plots import plot_check
-
-        return plot_check(self)
-
-    def __str__(self) -> str:
-        missed = (
-            f"does not reproduce: {'; '.join(self.surprising)}" if self.surprising else "reproduces them all"
-        )
-        return f"{self.to_frame().to_string(float_format='{:.4f}'.format)}\nThe model {missed}."
-
-
 def predictive_check(
-    graph: FairnessGraph,
-    network: Network,
-    drawn: Iterable[Network],
-    values: Mapping[str, Array],
-    counts: Floats,
-    seed: int,
+    graph: FairnessGraph, network: Network, drawn: Iterable[Network], dataset: Dataset, seed: int
 ) -> PredictiveCheck:
-    rng, people = np.random.default_rng(seed), int(counts.sum())
-    rows = min(people, _MOST_ROWS)
-    chosen = np.searchsorted(counts.cumsum(), rng.choice(people, rows, replace=False), side="right")
-    observed = _statistics(graph, network, {node: column[chosen] for node, column in values.items()})
-    replicated = [
-        list(_statistics(graph, network, one.sample(rows, int(rng.integers(2**63)), one)).values())
+    rng, rows = np.random.default_rng(seed), min(dataset.rows_used, _MOST_ROWS)
+    people = rng.choice(dataset.rows_used, rows, replace=False)
+    chosen = dataset.take(np.searchsorted(dataset.weights.cumsum(), people, side="right"))
+    names, observed, one_sided = zip(*_statistics(graph, network, chosen.columns), strict=True)
+    samples = (
+        to_columns(one, one.sample(rows, int(rng.integers(2**63)), one))
         for one in progress(drawn, "replicates")
-    ]
-    return PredictiveCheck(tuple(observed), np.array(list(observed.values())), np.array(replicated), rows)
+    )
+    replicated = [[value for _, value, _ in _statistics(graph, network, sample)] for sample in samples]
+    return PredictiveCheck(names, np.array(observed), np.array(replicated), rows, one_sided)
 
 
-def _statistics(graph: FairnessGraph, network: Network, values: Mapping[str, Array]) -> dict[str, float]:
+def _statistics(
+    graph: FairnessGraph, network: Network, columns: Mapping[str, Column]
+) -> Iterator[tuple[str, float, bool]]:
+    """Each statistic's name and value, and whether it is information, which is checked on one side."""
     pair = (graph.sensitive, graph.outcome)
+    discrete = {node: one for node, one in columns.items() if isinstance(one, Categorical)}
+    numbers = {
+        node: _standardised(one.values) for node, one in columns.items() if isinstance(one, Continuous)
+    }
 
-    def table(given: Iterable[str], first: str, second: str) -> Floats:
-        strata = [(values[node], len(network[node].levels)) for node in given]
-        stratum, example = joint_codes(strata, len(values[first]))
-        shape = (len(example), *network.shape([first, second]))
-        cell = np.ravel_multi_index((stratum, values[first], values[second]), shape)
-        return np.bincount(cell, minlength=math.prod(shape)).reshape(shape).astype(float)
+    def table(first: str, second: str, given: Iterable[str] = ()) -> Floats:
+        strata = [discrete[node] for node in given]
+        return cross_tabulate(
+            discrete[first], discrete[second], strata, np.ones(len(discrete[first].codes))
+        ).counts
 
-    found = {}
     if is_binary(graph):
-        found["cv_score"] = gaps.cv_score(pooled_sides(graph, network, table((), *pair), pair))
+        yield "cv_score", cv_score(pooled_sides(graph, network, table(*pair), pair)), False
     if graph.explainable and all(network.shape([*pair, *graph.explainable])):
-        strata = pooled_sides(graph, network, table(graph.explainable, *pair), pair)
-        found[_CONDITIONAL_INFORMATION] = mutual_information(strata)
+        strata = pooled_sides(graph, network, table(*pair, graph.explainable), pair)
+        yield "conditional_mutual_information", mutual_information(strata), True
         if is_binary(graph):
-            found["unexplained_gap"] = gaps.unexplained_gap(strata)
+            yield "unexplained_gap", unexplained_gap(strata), False
     for nodes in combinations(network, 2):
         if len(network) > _MOST_NODES_FOR_ALL_PAIRS and not set(nodes) & set(pair):
             continue
-        first, second = sorted(nodes, key=lambda node: not network[node].levels)
-        if network[second].levels:
-            found[f"{_INFORMATION} {first} and {second}"] = mutual_information(table((), first, second))
+        first, second = sorted(nodes, key=numbers.__contains__)
+        if second in discrete:
+            yield f"information between {first} and {second}", mutual_information(table(first, second)), True
             continue
-        number = _standardised(values[second])
-        spread = _standardised(number**2)
-        for what, target in ((second, number), (f"the spread of {second}", spread)):
-            if network[first].levels:
-                sums, sizes = np.bincount(values[first], target), np.bincount(values[first])
-                found[f"share of {what} due to {first}"] = divide(sums**2, sizes).sum() / len(target)
+        spread = _standardised(numbers[second] ** 2)
+        for what, target in ((second, numbers[second]), (f"the spread of {second}", spread)):
+            if first in discrete:
+                sums, sizes = np.bincount(discrete[first].codes, target), np.bincount(discrete[first].codes)
+                yield f"share of {what} due to {first}", divide(sums**2, sizes).sum() / len(target), False
             else:
-                found[f"correlation of {what} with {first}"] = np.mean(_standardised(values[first]) * target)
-    for node, kernel in network.items():
-        if not kernel.levels:
-            found[f"skewness of {node}"] = np.mean(_standardised(values[node]) ** 3)
-    return {name: float(value) for name, value in found.items()}
+                yield f"correlation of {what} with {first}", float(np.mean(numbers[first] * target)), False
+    for node in filter(numbers.__contains__, network):
+        yield f"skewness of {node}", float(np.mean(numbers[node] ** 3)), False
 
 
 def _standardised(values: Floats) -> Floats:

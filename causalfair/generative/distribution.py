@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,18 +22,29 @@ from causalfair.generative.mechanisms import (
 )
 from causalfair.stats.arrays import Array
 
-_BLOCK = 4_096  # JAX compiles a sampler anew for each shape, so every draw has this one.
+_TAIL = 1e-10  # Quantiles are taken no nearer than this to 0 or 1, where they may be infinite.
+_MOST_SUMMED = 4_096  # The values of a discrete distribution whose chances are added up for its quantiles.
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution(Mechanism):
     """A function from arrays of the parents' values to a NumPyro distribution of one number.
 
-    Args:
-        function: It gets a parent with text levels as an object to compare, as in ``gender == "male"``.
-        given: The parents, in the order of the function's arguments; by default, the arguments' names.
-        levels: For a discrete node, the labels of the distribution's values 0, 1, 2 and so on. A Bernoulli or
-            categorical distribution has those numbers by default; any other gives a continuous node.
+    Parameters
+    ----------
+    function : callable
+        It gets a parent with text levels as an object to compare, as in ``gender == "male"``.
+    given : str or list of str, optional
+        The parents, in the order of the function's arguments; by default, the arguments' names.
+    levels : list, optional
+        For a discrete node, the labels of the distribution's values 0, 1, 2 and so on. A Bernoulli or
+        categorical distribution has those numbers by default; any other gives a continuous node.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from numpyro.distributions import Poisson  # doctest: +SKIP
+    >>> papers = cf.Distribution(lambda Gender: Poisson(3.0 + (Gender == "male")))
     """
 
     function: Callable[..., Any]
@@ -124,17 +136,7 @@ class FunctionKernel(Kernel):
         return result
 
     def draw(self, inputs: Inputs, noise: Floats) -> Array:
-        import jax
-
-        # Not every distribution has a quantile function, so worlds share a key, which the noise chooses.
-        def block(number: float, *parents: Array) -> Floats:
-            key = int(number * 2**53)
-            return self._evaluate(parents, lambda law: law.expand((_BLOCK,)).sample(jax.random.key(key)))
-
-        shape = (-(-noise.size // _BLOCK), _BLOCK)
-        padded = (np.resize(np.broadcast_to(values, noise.shape), shape) for values in inputs)
-        drawn = np.concatenate(list(map(block, noise.flat[::_BLOCK], *padded)))
-        return drawn[: noise.size].reshape(noise.shape)
+        return self._evaluate(inputs, lambda law: _inverse_transform(law, noise))
 
     def log_density(self, inputs: Inputs, values: Array) -> Array:
         return self._evaluate(inputs, lambda law: _log_density(law, np.asarray(values)))
@@ -153,6 +155,72 @@ class ChoiceKernel(DiscreteKernel, FunctionKernel):
                 "Give a level for each value of its distribution."
             )
         return chances / chances.sum(axis=-1, keepdims=True)
+
+
+def _inverse_transform(law: Any, noise: Floats) -> Array:
+    import jax
+
+    try:
+        return _quantile(law, noise.clip(_TAIL, 1 - _TAIL))
+    except NotImplementedError:  # Without a distribution function, worlds can share only a random key.
+        return law.expand(noise.shape).sample(jax.random.key(int(noise.flat[0] * 2**53)))
+
+
+def _quantile(law: Any, shares: Floats) -> Array:
+    """NumPyro has few quantile functions. SciPy supplies the common ones, and the rest are solved for."""
+    from numpyro import distributions as dist
+    from scipy import stats
+
+    match law:
+        case dist.Gamma():
+            return stats.gamma.ppf(shares, law.concentration) / law.rate
+        case dist.Beta():
+            return stats.beta.ppf(shares, law.concentration1, law.concentration0)
+        case dist.StudentT():
+            return stats.t.ppf(shares, law.df, law.loc, law.scale)
+        case dist.Poisson():
+            return stats.poisson.ppf(shares, law.rate)
+        case dist.BinomialProbs() | dist.BinomialLogits():
+            return stats.binom.ppf(shares, law.total_count, law.probs)
+        case dist.GammaPoisson():
+            return stats.nbinom.ppf(shares, law.concentration, law.rate / (1 + law.rate))
+        case dist.discrete.ZeroInflatedProbs():
+            above = np.asarray((shares - law.gate) / (1 - law.gate))
+            return np.where(above > 0, _quantile(law.base_dist, above.clip(_TAIL)), 0)
+    with suppress(NotImplementedError, ImportError):  # Some need TensorFlow Probability.
+        return law.icdf(shares)
+    return _by_summation(law, shares) if law.support.is_discrete else _by_bisection(law, shares)
+
+
+def _by_summation(law: Any, shares: Floats) -> Array:
+    first = np.asarray(getattr(law.support, "lower_bound", 0))
+    total, passed = np.zeros(()), 0
+    for steps in np.arange(_MOST_SUMMED).reshape(-1, 32, *[1] * shares.ndim):
+        sums = total + np.exp(_log_density(law, first + steps)).cumsum(axis=0)
+        total, passed = sums[-1], passed + (sums < shares).sum(axis=0)
+        if total.min() > 1 - _TAIL:
+            return first + passed
+    raise NotImplementedError
+
+
+def _by_bisection(law: Any, shares: Floats) -> Array:
+    """On the real line, which NumPyro maps onto the support."""
+    from numpyro.distributions import biject_to
+
+    to_support, low, high = biject_to(law.support), np.full(shares.shape, -1.0), np.ones(shares.shape)
+
+    def short(points: Floats) -> Array:
+        return np.asarray(law.cdf(to_support(points))) < shares
+
+    for _ in range(64):
+        under, over = short(high), ~short(low)
+        if not (under | over).any():
+            break
+        low, high = np.where(over, 2 * low, low), np.where(under, 2 * high, high)
+    for _ in range(48):
+        middle = (low + high) / 2
+        low, high = np.where(short(middle), [middle, high], [low, middle])
+    return to_support(high)
 
 
 def _log_density(law: Any, values: Array) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import product
 from typing import Any, TypeAlias
 
+import networkx as nx
 import numpy as np
 
 from causalfair.data.columns import Floats
@@ -21,6 +22,8 @@ from causalfair.generative.kernels import (
     Term,
     refuse_large_table,
 )
+from causalfair.generative.network import Network
+from causalfair.graph.declaration import FairnessGraph
 
 ParentLevels: TypeAlias = Mapping[str, Levels]
 Weights: TypeAlias = Mapping[Any, Any]
@@ -38,12 +41,25 @@ class Mechanism(ABC):
 class Table(Mechanism):
     """A probability table.
 
-    Args:
-        rows: Without parents, ``{level: chance}``. With them, such a row for each parent level, or for each
-            tuple of levels. If ``levels`` is given, a row may be a list, and ``rows`` an array with one
-            axis for each parent and a last for the node.
-        given: The parents, in the order of the keys. It may be left out when there is at most one.
-        levels: The node's values; by default, those that the rows name. A row may omit a level of chance 0.
+    Parameters
+    ----------
+    rows : dict or array
+        Without parents, ``{level: chance}``. With them, such a row for each parent level, or for each tuple
+        of levels. If ``levels`` is given, a row may be a list, and ``rows`` an array with one axis for each
+        parent and a last for the node.
+    given : str or list of str, optional
+        The parents, in the order of the keys. It may be left out when there is at most one.
+    levels : list, optional
+        The node's values; by default, those that the rows name. A row may omit a level of chance 0.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("S -> Y", sensitive="S", outcome="Y")
+    >>> outcome = cf.Table({"f": [0.75, 0.25], "m": [0.25, 0.75]}, levels=["no", "yes"])
+    >>> model = cf.GenerativeModel(graph, {"S": {"f": 0.5, "m": 0.5}, "Y": outcome})
+    >>> model.distribution("Y").tolist()
+    [0.5, 0.5]
     """
 
     rows: Any
@@ -80,8 +96,24 @@ class Table(Mechanism):
 class LinearGaussian(Mechanism):
     """A number: the intercept, plus the parents' contributions, plus normal noise.
 
-    ``weights`` holds a slope for each parent that is a number, and ``{level: shift}`` for each other one;
-    a level left out shifts nothing. A tuple of discrete parents, with tuples of levels, is an interaction.
+    Parameters
+    ----------
+    weights : dict
+        A slope for each parent that is a number, and ``{level: shift}`` for each other one; a level left out
+        shifts nothing. A tuple of discrete parents, with tuples of levels, is an interaction.
+    intercept : float
+        The mean where the parents contribute nothing.
+    sd : float
+        The noise's standard deviation.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("S -> Y", sensitive="S", outcome="Y")
+    >>> outcome = cf.LinearGaussian({"S": {"m": 2}}, intercept=10, sd=0)
+    >>> model = cf.GenerativeModel(graph, {"S": {"f": 0.5, "m": 0.5}, "Y": outcome})
+    >>> model.intervene(S="m").sample(1)["Y"].item()
+    12.0
     """
 
     weights: Weights = field(default_factory=dict)
@@ -99,10 +131,26 @@ class LinearGaussian(Mechanism):
 
 @dataclass(frozen=True, eq=False)
 class Logistic(Mechanism):
-    """A choice whose log-odds, of the second level against the first, are linear in the parents.
+    """A choice whose log-odds, of each later level against the first, are linear in the parents.
 
-    ``weights`` is as for ``LinearGaussian``. With more than two levels, the intercept and each weight is a
-    list with one number for each level after the first.
+    Parameters
+    ----------
+    weights : dict
+        As for ``LinearGaussian``. With more than two levels, each weight is a list with one number for each
+        level after the first.
+    intercept : float or list of float
+        The log-odds where the parents contribute nothing.
+    levels : list
+        The node's values.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("S -> Y", sensitive="S", outcome="Y")
+    >>> outcome = cf.Logistic({"S": {"m": 1}}, levels=["no", "yes"])
+    >>> model = cf.GenerativeModel(graph, {"S": {"f": 0.5, "m": 0.5}, "Y": outcome})
+    >>> model.intervene(S="m").distribution("Y").round(2).tolist()
+    [0.27, 0.73]
     """
 
     weights: Weights = field(default_factory=dict)
@@ -117,6 +165,34 @@ class Logistic(Mechanism):
         outputs = len(levels) - 1
         given, terms = _terms(node, self.weights, parents, outputs)
         return LogisticKernel(given, levels, _outputs(node, "intercept", self.intercept, outputs), terms)
+
+
+Mechanisms = Mapping[str, Mechanism | Kernel | Mapping[Any, Any]]
+
+
+def bind_all(graph: FairnessGraph, mechanisms: Mechanisms) -> Network:
+    dag = graph.to_networkx()
+    for node in mechanisms:
+        graph.role(node)
+    if lacking := [node for node in dag if node not in mechanisms]:
+        raise GraphError(f"{listing(lacking)} has no mechanism. Give one for every node, hidden ones too.")
+    kernels: dict[str, Kernel] = {}
+    for node in nx.topological_sort(dag):
+        mechanism = mechanisms[node]
+        parents = {parent: kernels[parent].levels for parent in dag.predecessors(node)}
+        if isinstance(mechanism, Mapping):
+            mechanism = Table(mechanism)
+        if isinstance(mechanism, Mechanism):
+            kernels[node] = mechanism.bind(node, parents)
+        elif isinstance(mechanism, Kernel):
+            check_parents(node, mechanism.parents, parents)
+            kernels[node] = mechanism
+        else:
+            raise GraphError(
+                f"The mechanism of {node!r} is a {type(mechanism).__name__}. "
+                "Give a Table, LinearGaussian, Logistic or Distribution."
+            )
+    return Network(kernels)
 
 
 def as_names(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Kernels joined into a Bayesian network, which knows nothing of roles."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from typing import TypeAlias
@@ -61,6 +61,15 @@ class Network(Mapping[str, Kernel]):
         """How many levels each node has; 0 for a continuous one."""
         return tuple(len(self[node].levels) for node in nodes)
 
+    def cells(self, nodes: Sequence[str]) -> Values:
+        """Every combination of the levels of discrete nodes, in the order of their flattened table."""
+        codes = np.indices(self.shape(nodes), np.int32)
+        return {node: column.ravel() for node, column in zip(nodes, codes, strict=True)}
+
+    def inputs(self, node: str, values: Mapping[str, Array]) -> list[Array]:
+        """The values of the node's parents, as its kernel takes them."""
+        return [values[parent] for parent in self[node].parents]
+
     def table(self, node: str) -> Floats:
         """The probability table of a discrete node with discrete parents."""
         kernel = self[node]
@@ -84,7 +93,7 @@ class Network(Mapping[str, Kernel]):
         values = dict(fixed or {})
         for node, kernel in self._samplers.items():
             if node not in values:
-                values[node] = kernel.draw([values[parent] for parent in kernel.parents], noise(node))
+                values[node] = kernel.draw(self.inputs(node, values), noise(node))
         return values
 
     def sample(self, rows: int, seed: int, nodes: Iterable[str]) -> Values:

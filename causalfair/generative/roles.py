@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Categorical, Codes, Floats
+from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
 from causalfair.data.interpretation import MOST_INTEGER_LEVELS
 from causalfair.data.labels import label
 from causalfair.data.sides import split_sides
+from causalfair.data.unknowns import unknown_among
 from causalfair.errors import GraphError
 from causalfair.generative.kernels import Levels
 from causalfair.generative.network import Network
@@ -58,7 +59,7 @@ def pooled_sides(graph: FairnessGraph, network: Network, table: Floats, nodes: S
     for axis, node in enumerate(nodes, start=-len(nodes)):
         if (side := sides(graph, network, node)) is not None:
             table = np.moveaxis(np.moveaxis(table, axis, -1) @ (side[:, None] == [0, 1]), -1, axis)
-    return np.where(table < _NEGLIGIBLE, 0, table)
+    return np.where(abs(table) < _NEGLIGIBLE, 0, table)
 
 
 def to_frame(graph: FairnessGraph, network: Network, values: Mapping[str, Array]) -> pd.DataFrame:
@@ -77,7 +78,45 @@ def to_frame(graph: FairnessGraph, network: Network, values: Mapping[str, Array]
 def _column(levels: Levels, values: Array) -> Array:
     if not levels:
         return values
-    # Plain whole numbers are handier than categories, as long as an audit still reads them as such.
-    if len(levels) <= MOST_INTEGER_LEVELS and all(isinstance(level, int) for level in levels):
+    if _are_plain_integers(levels):
         return np.array(levels).take(values)
     return pd.Categorical.from_codes(values, pd.Index(levels, tupleize_cols=False), validate=False)
+
+
+def _are_plain_integers(levels: Levels) -> bool:
+    """Whether the levels can be sampled as numbers, which is handier, and still be read as levels."""
+    return len(levels) <= MOST_INTEGER_LEVELS and all(isinstance(level, int) for level in levels)
+
+
+def compares_amounts(graph: FairnessGraph, network: Network) -> bool:
+    """Whether an audit of the model's samples compares two groups' means of a numeric outcome."""
+    levels = network[graph.outcome].levels
+    numeric = not levels or (len(levels) > 2 and _are_plain_integers(levels))
+    as_labels = graph.favorable or graph.outcome in (*graph.categorical, *graph.bins)
+    return bool(graph.protected) and numeric and not as_labels
+
+
+def to_columns(network: Network, values: Mapping[str, Array]) -> dict[str, Column]:
+    """Simulated values as the encoder would give them."""
+    return {
+        node: Categorical(node, column, tuple(map(label, levels)))
+        if (levels := network[node].levels)
+        else Continuous(node, column, np.zeros(len(column), np.int8))
+        for node, column in values.items()
+    }
+
+
+def set_apart(table: Floats, network: Network, strata: Mapping[str, Array]) -> Floats:
+    """A table ``(..., stratum, group, outcome)`` in which nobody with a blank is compared, as in an audit.
+
+    ``strata`` holds each stratum's values. Each group's strata with a blank become one that it has to itself.
+    """
+    blank = np.zeros(table.shape[-3], dtype=bool)
+    for node, codes in strata.items():
+        if levels := network[node].levels:
+            blanks = {MISSING, *unknown_among([level for level in levels if isinstance(level, str)])}
+            blank |= np.array([level in blanks for level in levels])[codes]
+    if not blank.any():
+        return table
+    total = table[..., blank, :, :].sum(axis=-3, keepdims=True)
+    return np.concatenate([table[..., ~blank, :, :], total * np.eye(table.shape[-2])[:, :, None]], axis=-3)

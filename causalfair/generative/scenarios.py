@@ -33,12 +33,32 @@ def admissions(
     unexplained), and ``direct=0`` their first (0.12, all explained). The explained gap is
     ``choice * selectivity``, and the unexplained gap ``direct + score * score_gap``.
 
-    Args:
-        direct: How much likelier a man is to be admitted than a like woman.
-        choice: How much likelier a woman is to apply to medicine than a man.
-        selectivity: How much likelier admission is in computer science than in medicine.
-        score: How much likelier admission is with a high score than with a low one.
-        score_gap: How much likelier a man is to score high than a woman. The score is unexplainable.
+    Parameters
+    ----------
+    direct : float
+        How much likelier a man is to be admitted than a like woman.
+    choice : float
+        How much likelier a woman is to apply to medicine than a man.
+    selectivity : float
+        How much likelier admission is in computer science than in medicine.
+    score : float
+        How much likelier admission is with a high score than with a low one.
+    score_gap : float
+        How much likelier a man is to score high than a woman. The score is unexplainable.
+
+    Returns
+    -------
+    GenerativeModel
+
+    References
+    ----------
+    Žliobaitė, I., Kamiran, F. and Calders, T. (2011). Handling conditional discrimination. IEEE ICDM.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.admissions(direct=0).true_indices()["explained_gap"])
+    0.12
     """
     graph = FairnessGraph(
         "Gender -> Program -> Admit; Gender -> Score -> Admit; Gender -> Admit",
@@ -69,12 +89,28 @@ def red_lining(
     By default there is indirect prejudice and no direct. The unexplained gap is
     ``segregation * neighborhood + direct``, and the explained gap ``income_gap * income``.
 
-    Args:
-        segregation: How much likelier the majority is to live outside the red-lined area.
-        neighborhood: How much likelier a loan is outside that area.
-        direct: How much likelier a loan is for the majority, all else equal.
-        income: How much likelier a loan is with a high income, which is explainable.
-        income_gap: How much likelier the majority is to have a high income.
+    Parameters
+    ----------
+    segregation : float
+        How much likelier the majority is to live outside the red-lined area.
+    neighborhood : float
+        How much likelier a loan is outside that area.
+    direct : float
+        How much likelier a loan is for the majority, all else equal.
+    income : float
+        How much likelier a loan is with a high income, which is explainable.
+    income_gap : float
+        How much likelier the majority is to have a high income.
+
+    Returns
+    -------
+    GenerativeModel
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.red_lining().true_indices()["unexplained_gap"])
+    0.18
     """
     graph = FairnessGraph(
         "Race -> Neighborhood -> Loan; Race -> Income -> Loan; Race -> Loan",
@@ -99,6 +135,23 @@ def red_lining_linear(
     """Kamishima's example: S = proxy·X + ε and Y = effect·X + direct·S + ε, with ``noise`` the sd of each ε.
 
     By default Y is independent of S given X, yet their correlation is 1 / (1 + noise²).
+
+    Parameters
+    ----------
+    proxy, effect, direct : float
+        The slopes.
+    noise : float
+        The standard deviation of each ε.
+
+    Returns
+    -------
+    GenerativeModel
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.red_lining_linear().true_prejudice()["indirect"].effect)
+    0.5
     """
     return _scenario(
         FairnessGraph("S <- X -> Y; S -> Y", outcome="Y", sensitive="S"),
@@ -116,11 +169,26 @@ def latent_prejudice(
     By default there is latent prejudice only, with Cramér's V equal to ``latent``. The CV score is
     ``latent * leak + direct``.
 
-    Args:
-        latent: How much likelier the unprotected group is when X2 is high.
-        merit: How much likelier the favourable outcome is when X1, which is explainable, is high.
-        leak: How much likelier it is when X2 is high.
-        direct: How much likelier it is for the unprotected group, all else equal.
+    Parameters
+    ----------
+    latent : float
+        How much likelier the unprotected group is when X2 is high.
+    merit : float
+        How much likelier the favourable outcome is when X1, which is explainable, is high.
+    leak : float
+        How much likelier it is when X2 is high.
+    direct : float
+        How much likelier it is for the unprotected group, all else equal.
+
+    Returns
+    -------
+    GenerativeModel
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.latent_prejudice().true_prejudice()["latent"].effect)
+    0.4
     """
     graph = FairnessGraph(
         "X1 -> Y; X2 -> S -> Y; X2 -> Y",
@@ -146,6 +214,21 @@ def latent_prejudice_linear(
 
     The features are the vector (X1, X2). Their sum would be a collider, and given it Y and S would have a
     partial correlation of -1/3. The latent prejudice is ln(1 + latent²) / 2 nats.
+
+    Parameters
+    ----------
+    latent, merit, leak, direct : float
+        The slopes.
+
+    Returns
+    -------
+    GenerativeModel
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.latent_prejudice_linear().true_prejudice()["latent"].information)
+    0.346574
     """
     return _scenario(
         FairnessGraph("X1 -> Y; X2 -> S -> Y; X2 -> Y", outcome="Y", sensitive="S", explainable=["X1"]),
@@ -164,12 +247,33 @@ def hidden_fair_label(
     By default the favourable rates are 0.1 and 0.2 when L is unfavourable, and 0.8 and 0.9 when it is
     favourable. The CV score is ``direct``. ``sample(n, hidden=True)`` shows L.
 
-    Args:
-        direct: How much likelier the favourable outcome is for the unprotected group, given L.
-        merit: How much likelier it is when L is favourable.
-        signal: How much likelier each feature is to be high when L is favourable.
-        proxy: How much likelier each feature is to be high in the unprotected group.
-        features: How many features there are.
+    Parameters
+    ----------
+    direct : float
+        How much likelier the favourable outcome is for the unprotected group, given L.
+    merit : float
+        How much likelier it is when L is favourable.
+    signal : float
+        How much likelier each feature is to be high when L is favourable.
+    proxy : float
+        How much likelier each feature is to be high in the unprotected group.
+    features : int
+        How many features there are.
+
+    Returns
+    -------
+    GenerativeModel
+
+    References
+    ----------
+    Calders, T. and Verwer, S. (2010). Three naive Bayes approaches for discrimination-free classification.
+    Data Mining and Knowledge Discovery 21, 277-292.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.hidden_fair_label().true_indices()["cv_score"])
+    0.1
     """
     names = [f"X{number + 1}" for number in range(check_count("features", features))]
     graph = FairnessGraph(
@@ -196,11 +300,26 @@ def hidden_confounder(
 
     The CV score is ``selection * confounding + direct``, while PNS is ``max(direct, 0)``.
 
-    Args:
-        selection: How much likelier the unprotected group is when U is high.
-        confounding: How much likelier the favourable outcome is when U is high.
-        direct: How much likelier it is for the unprotected group, all else equal.
-        merit: How much likelier it is when the explainable feature X is high.
+    Parameters
+    ----------
+    selection : float
+        How much likelier the unprotected group is when U is high.
+    confounding : float
+        How much likelier the favourable outcome is when U is high.
+    direct : float
+        How much likelier it is for the unprotected group, all else equal.
+    merit : float
+        How much likelier it is when the explainable feature X is high.
+
+    Returns
+    -------
+    GenerativeModel
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> print(cf.scenarios.hidden_confounder().true_indices()["cv_score"])
+    0.16
     """
     graph = FairnessGraph(
         "S <- U -> Y; S -> Y <- X",

@@ -1,52 +1,27 @@
 """Quantities of a network that have no closed form, by randomised quasi-Monte Carlo, with their error."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
 from causalfair.data.columns import Floats, joint_codes
 from causalfair.errors import GraphError
-from causalfair.generative.blanks import blank_cases, set_apart
 from causalfair.generative.kernels import GaussianKernel
 from causalfair.generative.network import Network, Values
+from causalfair.generative.results import Quantity
+from causalfair.generative.roles import set_apart
 from causalfair.stats.arrays import Array, divide
 
 _BATCHES = 16
 
 
-class Quantity(float):
-    """A model's true value. ``error`` is its standard error if it was simulated, and 0 if it is ``exact``."""
-
-    error: float
-    exact: bool
-
-    def __new__(cls, value: float, error: float | None = None) -> Self:
-        quantity = super().__new__(cls, value)
-        quantity.error, quantity.exact = float(error or 0), error is None
-        return quantity
-
-    @property
-    def value(self) -> float:
-        return float(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"value": self.value, "error": self.error, "exact": self.exact}
-
-    def __str__(self) -> str:
-        if not 0 < self.error < math.inf:
-            return f"{round(self, 12):z.6g}"
-        places = min(max(-math.floor(math.log10(self.error)), 0), 6)
-        return f"{self:z.{places}f} ± {max(self.error, 1e-6):.{places}f}"
-
-
 @dataclass(frozen=True)
 class Batch:
-    """One batch of a simulation: ``rows`` cases, and ``particles`` fillings of what a case leaves open."""
+    """One batch of a simulation: ``rows`` cases, and ``particles`` draws of each case's unobserved nodes."""
 
     seed: tuple[int, ...]
     rows: int = 1024
@@ -64,7 +39,17 @@ class Batch:
 
     def log_density(self, network: Network, evidence: Mapping[str, Array]) -> Floats:
         """The density of each case's evidence, its other ancestors averaged out by likelihood weighting."""
-        needed = network.ancestral(evidence)
+        log_weights, _ = self._weighted(network.ancestral(evidence), evidence)
+        return np.asarray(logsumexp(log_weights, axis=-2) - np.log(log_weights.shape[-2]))
+
+    def mean(self, network: Network, node: str, evidence: Mapping[str, Array]) -> Floats:
+        """The mean of a continuous node given each case's evidence, by likelihood weighting."""
+        log_weights, values = self._weighted(network.ancestral([*evidence, node]), evidence)
+        weights = np.broadcast_to(_relative(log_weights, axis=0), values[node].shape)
+        return np.asarray(divide((weights * values[node]).sum(axis=0), weights.sum(axis=0)))
+
+    def _weighted(self, needed: Network, evidence: Mapping[str, Array]) -> tuple[Floats, Values]:
+        """The log-likelihood ``(..., particle, case)`` of the evidence, and the particles' values."""
         free = [node for node in needed if node not in evidence]
         points = self.noise(free, self.particles, stream=1) if free else {}
         rng = np.random.default_rng([2, *self.seed])
@@ -77,15 +62,15 @@ class Batch:
                 raise GraphError(
                     f"{node!r} has no noise, so it has no density to simulate with. Give it an sd."
                 )
-            total = total + kernel.log_density([values[parent] for parent in kernel.parents], observed)
-        return np.asarray(logsumexp(total, axis=-2) - np.log(total.shape[-2]))
+            total = total + kernel.log_density(needed.inputs(node, values), observed)
+        return total, values
 
     def chances(self, network: Network, targets: Sequence[str], evidence: Values) -> Floats:
         """For each case, the chance of each cell of the targets given its evidence."""
         shape = network.shape(targets)
         choices: list[Iterable[Any]] = [range(size) for size in shape]
         if not network.ancestral([*evidence, *targets]).dag.out_degree(targets[-1]):
-            # Nothing reads the last target, so one filling of the open nodes serves all its levels.
+            # Nothing reads the last target, so one set of particles serves all its levels.
             choices[-1] = [np.arange(shape[-1])[:, None, None]]
         logs = np.vstack(
             [
@@ -93,7 +78,7 @@ class Batch:
                 for cell in product(*choices)
             ]
         ).T
-        chances = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
+        chances = _relative(logs, axis=1)
         return np.asarray(divide(chances, chances.sum(axis=1, keepdims=True)))
 
     def strata(
@@ -101,18 +86,34 @@ class Batch:
     ) -> Floats:
         """Shares ``(stratum, *target levels)``. With a continuous node given, each case is a stratum.
 
-        With S and Y as the targets, ``apart`` leaves the cases with a blank uncompared.
+        With S and Y as the targets, ``apart`` leaves the cases with a blank uncompared, and a continuous Y
+        gets the two columns of ``as_rates``.
         """
         cases = self.cases(network.ancestral(given)) if given else {}
         evidence = {node: cases[node] for node in given}
-        table = self.chances(network, targets, evidence) / self.rows
-        blank = blank_cases(network, evidence, self.rows)
+        if all(network.shape(targets)):
+            table = self.chances(network, targets, evidence).reshape(self.rows, *network.shape(targets))
+        else:
+            sensitive, outcome = targets
+            shares = self.chances(network, [sensitive], evidence)
+            groups = ({sensitive: np.array(level)} for level in range(shares.shape[1]))
+            means = np.column_stack([self.mean(network, outcome, evidence | group) for group in groups])
+            table = as_rates(shares, shares * means)
         if all(sizes := network.shape(given)):
             stratum, example = joint_codes(list(zip(evidence.values(), sizes, strict=True)), self.rows)
-            table = np.column_stack([np.bincount(stratum, column) for column in table.T])
-            blank = blank[example]
-        table = table.reshape(-1, *network.shape(targets))
-        return set_apart(table, blank) if apart else table
+            table = np.apply_along_axis(lambda cell: np.bincount(stratum, cell), 0, table)
+            evidence = {node: values[example] for node, values in evidence.items()}
+        return (set_apart(table, network, evidence) if apart else table) / self.rows
+
+
+def as_rates(mass: Floats, totals: Floats) -> Floats:
+    """A table whose favourable "rate" is an amount's mean. Gaps are linear in the rates, so they apply."""
+    return np.stack([mass - totals, totals], axis=-1)
+
+
+def _relative(logs: Floats, axis: int) -> Floats:
+    """Weights from their logarithms, the largest being 1; all 0 where all are impossible."""
+    return np.asarray(np.exp(logs - np.nan_to_num(logs.max(axis=axis, keepdims=True))))
 
 
 def _wrapped(sums: Floats) -> Floats:

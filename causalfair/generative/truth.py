@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import rel_entr
@@ -12,75 +11,27 @@ from scipy.special import rel_entr
 from causalfair.data.columns import Floats
 from causalfair.errors import LimitError
 from causalfair.generative import exact
-from causalfair.generative.blanks import blank_cells, set_apart
+from causalfair.generative.kernels import Levels
 from causalfair.generative.network import Network, Values
-from causalfair.generative.roles import is_binary, pooled_sides, sides
-from causalfair.generative.simulated import Batch, Quantity, simulate
+from causalfair.generative.results import Quantity, TruePrejudice
+from causalfair.generative.roles import compares_amounts, is_binary, pooled_sides, set_apart, sides
+from causalfair.generative.simulated import Batch, as_rates, simulate
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import Scale
 from causalfair.stats.arrays import divide, shares
-from causalfair.stats.gaps import mantel_haenszel_gap
-from causalfair.stats.indices import INDICES, INFORMATION_INDICES
+from causalfair.stats.gaps import cv_score, group_rates, mantel_haenszel_gap, unexplained_gap
+from causalfair.stats.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, Index
 from causalfair.stats.information import expected_if_independent, mutual_information
 
-# The only indices of a continuous S or Y, and the kinds that they measure.
+# The information indices of a continuous S or Y, and the kinds that they measure.
 INFORMATION_KINDS = {
     "mutual_information": "indirect",
     "conditional_mutual_information": "explainable_indirect",
 }
-# Information below these amounts, in nats, is taken for rounding or for simulation error.
-_EXACT_FLOOR = 1e-13
-_SIMULATED_FLOOR = 1e-6
 
 
-@dataclass(frozen=True)
-class TruePrejudice:
-    """How far a model is from one independence.
-
-    ``information`` is the conditional mutual information in nats. ``effect`` is what the test's effect
-    estimates, on its ``scale``; both are None where the model defines no such figure.
-    """
-
-    kind: str
-    information: Quantity
-    effect: Quantity | None = None
-    scale: Scale | None = None
-
-    @property
-    def present(self) -> bool:
-        floor = _EXACT_FLOOR if self.information.exact else _SIMULATED_FLOOR + 3 * self.information.error
-        return self.information > floor
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "present": self.present,
-            "information": self.information.to_dict(),
-            "effect": None if self.effect is None else self.effect.to_dict(),
-            "scale": self.scale,
-        }
-
-    def __str__(self) -> str:
-        effect = "" if self.effect is None else f", {self.scale} {self.effect}"
-        return f"{self.kind}: {'present' if self.present else 'absent'} ({self.information} nats{effect})"
-
-
-def exact_strata(
-    graph: FairnessGraph, network: Network, targets: Sequence[str], given: Sequence[str], apart: bool
-) -> "Floats | None":
-    """Probabilities ``(stratum, *targets)`` with sides pooled, or None if exact inference is out of reach.
-
-    Strata that differ only in nodes that say nothing more about the targets are one stratum.
-    """
-    nodes = [*network.boundary(targets, given), *targets]
-    if exact.is_discrete(network, nodes):
-        with suppress(LimitError):
-            table = exact.marginal(network, nodes).reshape(-1, *network.shape(targets))
-            if apart:
-                table = set_apart(table, blank_cells(network, nodes[:-2]))
-            return pooled_sides(graph, network, table, targets)
-    return None
+Statistics: TypeAlias = Mapping[str, Callable[[Floats], Any]]
 
 
 def simulated_strata(
@@ -91,8 +42,7 @@ def simulated_strata(
     batch: Batch,
     apart: bool,
 ) -> Floats:
-    table = batch.strata(network, targets, network.boundary(targets, given), apart)
-    return pooled_sides(graph, network, table, targets)
+    return pooled_sides(graph, network, batch.strata(network, targets, given, apart), targets)
 
 
 def _of_strata(
@@ -100,66 +50,128 @@ def _of_strata(
     network: Network,
     targets: Sequence[str],
     given: Sequence[str],
-    statistics: Mapping[str, Callable[[Floats], Any]],
+    statistics: Statistics,
     seed: int,
     apart: bool = False,
 ) -> dict[str, Quantity]:
+    """Statistics of the probabilities ``(stratum, *targets)`` with sides pooled, exact where possible."""
+
     def measure(table: Floats) -> dict[str, Any]:
         return {name: statistic(table) for name, statistic in statistics.items()}
 
-    if (table := exact_strata(graph, network, targets, given, apart)) is not None:
-        return {name: Quantity(value) for name, value in measure(table).items()}
+    # Strata that differ only in nodes that say nothing more about the targets are one stratum.
+    given = network.boundary(targets, given)
+    if exact.is_discrete(network, [*given, *targets]):
+        with suppress(LimitError):
+            table = exact.marginal(network, [*given, *targets]).reshape(-1, *network.shape(targets))
+            table = set_apart(table, network, network.cells(given)) if apart else table
+            found = measure(pooled_sides(graph, network, table, targets))
+            return {name: Quantity(value) for name, value in found.items()}
     return simulate(
         lambda batch: measure(simulated_strata(graph, network, targets, given, batch, apart)), seed
     )
 
 
-def defined_indices(graph: FairnessGraph) -> dict[str, Callable[[Floats], Any]]:
-    """The indices of a discrete S and Y: gaps and ratios need a protected group and a favourable outcome."""
-    return {
-        name: index
-        for name, index in INDICES.items()
-        if is_binary(graph) or name.removeprefix("conditional_") in INFORMATION_INDICES
-    }
+def _share_of_unprotected_mean(gap: Index) -> Index:
+    def relative(table: Floats) -> Any:
+        return divide(gap(table), np.maximum(group_rates(table)[..., 1], 0), np.nan)
+
+    return relative
+
+
+def _in_units(gap: Index, levels: Levels) -> Index:
+    """The gap in means of an outcome with these numeric levels. A continuous one's table is ready for it."""
+    if not levels:
+        return gap
+    return lambda table: gap(as_rates(table.sum(axis=-1), table @ np.array(levels, dtype=float)))
+
+
+def table_indices(graph: FairnessGraph, network: Network) -> Statistics:
+    """The indices that are functions of the table of S and Y in the strata of X(E)."""
+    if is_binary(graph):
+        return INDICES
+    indices: dict[str, Index] = {}
+    if compares_amounts(graph, network):
+        gaps = {"cv_score": cv_score, **GAP_PARTS}
+        gaps["relative_gap"] = _share_of_unprotected_mean(cv_score)
+        gaps["relative_unexplained_gap"] = _share_of_unprotected_mean(unexplained_gap)
+        indices |= {name: _in_units(gap, network[graph.outcome].levels) for name, gap in gaps.items()}
+    if all(network.shape([graph.sensitive, graph.outcome])):
+        indices |= {
+            name: index
+            for name, index in INDICES.items()
+            if name.removeprefix("conditional_") in INFORMATION_INDICES
+        }
+    return indices
 
 
 def true_indices(graph: FairnessGraph, network: Network, seed: int) -> dict[str, Quantity]:
-    pair = (graph.sensitive, graph.outcome)
-    if all(network.shape(pair)):
-        return _of_strata(graph, network, pair, graph.explainable, defined_indices(graph), seed, apart=True)
-    return {
-        name: true_prejudice(graph, network, kind, seed).information
-        for name, kind in INFORMATION_KINDS.items()
-    }
+    pair, indices = (graph.sensitive, graph.outcome), table_indices(graph, network)
+    found = _of_strata(graph, network, pair, graph.explainable, indices, seed, apart=True) if indices else {}
+    for name, kind in INFORMATION_KINDS.items():
+        if name not in found:
+            found[name] = true_information(graph, network, graph.independence(kind), seed)
+    return found
+
+
+def indices_in_batch(graph: FairnessGraph, network: Network, batch: Batch) -> dict[str, Any]:
+    """The same indices from one batch of a simulation."""
+    pair, found = (graph.sensitive, graph.outcome), {}
+    if indices := table_indices(graph, network):
+        table = simulated_strata(graph, network, pair, network.boundary(pair, graph.explainable), batch, True)
+        found = {name: index(table) for name, index in indices.items()}
+    for name, kind in INFORMATION_KINDS.items():
+        if name not in found:
+            claim = graph.independence(kind)
+            known = _gaussian(network, claim)
+            found[name] = (
+                known["information"] if known else _information_in_batch(graph, network, claim, batch)
+            )
+    return found
+
+
+def true_information(graph: FairnessGraph, network: Network, claim: Independence, seed: int) -> Quantity:
+    """The conditional mutual information against an independence of S."""
+    return _dependence(graph, network, claim, seed)[0]["information"]
 
 
 def true_prejudice(graph: FairnessGraph, network: Network, kind: str, seed: int) -> TruePrejudice:
-    found, scale = measure_dependence(graph, network, graph.independence(kind), seed)
-    return TruePrejudice(
-        kind, found["information"], found.get("effect"), scale if "effect" in found else None
-    )
+    claim = graph.independence(kind)
+    found, scale = _dependence(graph, network, claim, seed)
+    if claim.others == (graph.outcome,) and compares_amounts(graph, network):
+        # Mantel and Haenszel's weights are the overlap weights, propensity × (1 - propensity), of the test.
+        gap = {"effect": _in_units(mantel_haenszel_gap, network[graph.outcome].levels)}
+        found |= (
+            {"effect": Quantity(0)}
+            if is_implied(network, claim)
+            else _of_strata(graph, network, [claim.first, graph.outcome], claim.given, gap, seed)
+        )
+    effect = found.get("effect")
+    return TruePrejudice(kind, found["information"], effect, None if effect is None else scale)
 
 
-def measure_dependence(
+def _dependence(
     graph: FairnessGraph, network: Network, claim: Independence, seed: int
 ) -> tuple[dict[str, Quantity], Scale]:
-    """The ``information`` against an independence of S and, where one is defined, the ``effect``."""
-    if not claim.others:
-        return {"information": Quantity(0)}, "gap"
+    """The ``information`` against an independence of S and, where it comes with it, the ``effect``."""
+    pair = (claim.first, graph.outcome)
     on_outcome = claim.others == (graph.outcome,)
-    scale: Scale
-    if on_outcome and all(network.shape([claim.first, graph.outcome])):
-        statistics = {"information": mutual_information} | (
-            {"effect": mantel_haenszel_gap} if is_binary(graph) else {}
-        )
-        found, scale = (
-            _of_strata(graph, network, [claim.first, graph.outcome], claim.given, statistics, seed),
-            "gap",
+    scale: Scale = "gap"
+    if not claim.others:
+        found = {"information": Quantity(0)}
+    elif on_outcome and all(network.shape(pair)):
+        effect = {"effect": mantel_haenszel_gap} if is_binary(graph) else {}
+        found = _of_strata(
+            graph, network, pair, claim.given, {"information": mutual_information} | effect, seed
         )
     elif not on_outcome and network[claim.first].levels:
         found, scale = _of_groups(graph, network, claim, seed), "Cramér's V"
+    elif found := _gaussian(network, claim):
+        scale = "partial correlation"
     else:
-        found, scale = _of_numbers(graph, network, claim, seed), "partial correlation"
+        found = simulate(
+            lambda batch: {"information": _information_in_batch(graph, network, claim, batch)}, seed
+        )
     if not found["information"].exact and is_implied(network, claim) and not _selects(graph, network):
         found = dict.fromkeys(found, Quantity(0))
     return found, scale
@@ -192,22 +204,21 @@ def _of_groups(graph: FairnessGraph, network: Network, claim: Independence, seed
     return _of_strata(graph, network, targets, claim.others, statistics, seed)
 
 
-def _of_numbers(
-    graph: FairnessGraph, network: Network, claim: Independence, seed: int
-) -> dict[str, Quantity]:
+def _gaussian(network: Network, claim: Independence) -> dict[str, Quantity]:
+    """The information and the partial correlation of linear-Gaussian nodes; nothing for others."""
     first, others, given = claim.first, claim.others, claim.given
-    if exact.is_gaussian(network, [first, *others, *given]):
-        before = exact.regression(network, first, given)[2]
-        _, slopes, after = exact.regression(network, first, [*others, *given])
-        unexplained = min((after / before) ** 2, 1.0) if before else 1.0
-        found = {"information": Quantity(0.5 * math.log(1 / unexplained) if unexplained else math.inf)}
-        if len(others) == 1:
-            found["effect"] = Quantity(math.copysign(math.sqrt(1 - unexplained), slopes[0]))
-        return found
-    return simulate(lambda batch: {"information": information_in_batch(graph, network, claim, batch)}, seed)
+    if not exact.is_gaussian(network, [first, *others, *given]):
+        return {}
+    before = exact.regression(network, first, given)[2]
+    _, slopes, after = exact.regression(network, first, [*others, *given])
+    unexplained = min((after / before) ** 2, 1.0) if before else 1.0
+    found = {"information": Quantity(0.5 * math.log(1 / unexplained) if unexplained else math.inf)}
+    if len(others) == 1:
+        found["effect"] = Quantity(math.copysign(math.sqrt(1 - unexplained), slopes[0]))
+    return found
 
 
-def information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
+def _information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
     cases = batch.cases(network)
     if sides(graph, network, claim.first) is not None:
         return _information_of_groups(graph, network, claim, batch, cases)

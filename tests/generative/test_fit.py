@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -115,3 +116,57 @@ def test_the_vanishing_chances_of_a_sparse_table_leave_the_indices_finite():
     with np.errstate(over="raise", divide="raise"):
         indices = GenerativeModel.fit(data.assign(b=data["a"], c=data["a"]), graph, draws=100).indices
     assert np.isfinite(indices["conditional_npi"].draws).all()
+
+
+def test_a_fit_bounds_causation_and_names_the_coupling_of_its_points(fitted):
+    renamed = berkeley().assign(
+        Dept=lambda rows: rows["Dept"].astype(str).map(dict(zip("ABCDEF", "FEACBD", strict=True)))
+    )
+    found = [one.true_causation() for one in (fitted, GenerativeModel.fit(renamed, berkeley_graph(), "Freq"))]
+    assert abs(found[0].ps - found[1].ps) > 0.03
+    for one in found:
+        assert one.bounds["ps"] == pytest.approx((0.223, 0.639), abs=0.002)
+        assert "quantile coupling" in str(one)
+
+
+def test_a_fit_refuses_a_sampling_design(applicants):
+    with pytest.raises(cf.DataError, match=r"GenerativeModel\.fit cannot allow for weights"):
+        GenerativeModel.fit(
+            cf.Sample(applicants.assign(w=1.0 + applicants.index % 3), weights="w"), berkeley_graph()
+        )
+
+
+def test_gaps_in_amounts_have_joint_posterior_draws():
+    graph = cf.FairnessGraph("S -> E -> Y; S -> Y", sensitive="S", protected=0, outcome="Y", explainable="E")
+    pay = LinearGaussian({"S": 2, "E": 3}, intercept=20)
+    rows = GenerativeModel(graph, {"S": Logistic(), "E": Logistic({"S": 1}), "Y": pay}).sample(400)
+    fitted = GenerativeModel.fit(rows, graph, draws=100)
+    whole, explained, unexplained = (
+        fitted.indices[name] for name in ("cv_score", "explained_gap", "unexplained_gap")
+    )
+    assert {index.kind for index in fitted.indices.values()} == {"posterior"}
+    assert whole.draws == pytest.approx(explained.draws + unexplained.draws)
+    assert abs(unexplained.draws) == pytest.approx(
+        abs(next(fitted.posteriors["Y"].batches(100, 100))[:, 1]), abs=0.01
+    )
+
+
+def test_every_answer_is_a_result(fitted):
+    truths = fitted.true_prejudice("direct")
+    answers = [
+        fitted,
+        fitted.fairize("direct"),
+        fitted.check(20),
+        fitted.true_indices(),
+        fitted.true_causation(),
+    ]
+    answers += [
+        truths,
+        truths["direct"],
+        cf.study(fitted, 200, 20, "direct"),
+        cf.records_needed(fitted, "latent", replicates=50),
+    ]
+    for answer in answers:
+        assert json.loads(answer.to_json()).keys() > answer.to_dict().keys()
+        assert len(answer.to_frame()) and str(answer) == repr(answer) != ""
+    assert "<img" in answers[-2].to_html()

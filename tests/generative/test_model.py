@@ -75,6 +75,41 @@ def test_any_numpyro_distribution_is_a_mechanism():
     assert np.allclose(worlds["f"]["X"], 4 * worlds["m"]["X"])
 
 
+@pytest.mark.parametrize(
+    ("law", "oracle"),
+    [
+        (lambda shift: dist.Poisson(10 + shift), stats.poisson(10)),
+        (lambda shift: dist.NegativeBinomial2(6 + shift, 2.0), stats.nbinom(2, 0.25)),
+        (lambda shift: dist.Binomial(40, 0.3 + shift / 10), stats.binom(40, 0.3)),
+        (lambda shift: dist.Geometric(0.2 + shift / 10), stats.geom(0.2, loc=-1)),
+        (
+            lambda shift: dist.ZeroInflatedPoisson(0.3, 4 + shift),
+            stats.rv_discrete(
+                values=(range(40), 0.7 * stats.poisson.pmf(range(40), 4) + 0.3 * np.eye(40)[0])
+            ),
+        ),
+        (lambda shift: dist.Gamma(2 + shift, 3.0), stats.gamma(2, scale=1 / 3)),
+        (lambda shift: dist.Beta(2 + shift, 3.0), stats.beta(2, 3)),
+        (lambda shift: dist.StudentT(9 + shift, 1.0, 2.0), stats.t(9, 1, 2)),
+        (lambda shift: dist.Weibull(20 + shift, 1.5), stats.weibull_min(1.5, scale=20)),
+    ],
+)
+def test_worlds_share_each_persons_quantile(law, oracle):
+    graph = cf.FairnessGraph("S -> Y", sensitive="S", outcome="Y")
+    outcome = Distribution(lambda S: law(0.002 * (S == "m")))
+    worlds = GenerativeModel(graph, {"S": MECHANISMS["S"], "Y": outcome}).counterfactuals(2_000)
+    uniform = np.random.default_rng([0, *b"Y"]).random(2_000)
+    assert worlds["f"]["Y"].to_numpy() == pytest.approx(oracle.ppf(uniform))
+    assert (abs(worlds["m"]["Y"] - worlds["f"]["Y"]) > 0.05).mean() < 0.01
+
+
+def test_a_distribution_without_a_distribution_function_is_still_sampled():
+    graph = cf.FairnessGraph("S; Y", sensitive="S", outcome="Y")
+    folded = Distribution(lambda: dist.FoldedDistribution(dist.Normal(1.0, 1.0)))
+    rows = GenerativeModel(graph, {"S": MECHANISMS["S"], "Y": folded}).sample(2_000)
+    assert stats.kstest(rows["Y"], stats.foldnorm(1).cdf).pvalue > 0.001
+
+
 def test_logistic_mechanisms_take_many_levels_and_interactions():
     choice = Logistic({("S", "X"): {("m", "b"): [np.log(2), np.log(5)]}}, levels=[0, 1, 2])
     chances = GenerativeModel(GRAPH, MECHANISMS | {"Y": choice}).distribution(["S", "X", "Y"])

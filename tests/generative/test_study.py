@@ -97,6 +97,17 @@ def test_a_linear_model_is_studied_on_its_own_scale():
     assert (frame["bias"].abs() < 0.07).all()
 
 
+def test_amounts_are_studied_in_their_own_unit():
+    graph = cf.FairnessGraph("S -> E -> Y; S -> Y", sensitive="S", protected=0, outcome="Y", explainable="E")
+    pay = LinearGaussian({"S": 200, "E": 500}, intercept=3_000, sd=400)
+    model = GenerativeModel(graph, {"S": Logistic(), "E": LinearGaussian({"S": 0.5}), "Y": pay})
+    result = cf.study(model, 400, 20, "direct", indices=["cv_score", "unexplained_gap", "relative_gap"])
+    assert result.tests["scale"].item() == "gap"
+    rows = pd.concat([result.tests, result.indices])
+    assert rows["truth"].tolist() == pytest.approx([200, 450, 200, 450 / 3_450], rel=0.005)
+    assert ((rows["bias"].abs() < 4 * rows["bias_error"]) & (rows["coverage"] >= 0.8)).all()
+
+
 def test_data_sets_that_an_audit_refuses_are_inconclusive():
     row = cf.study("admissions", 2, 100, "indirect").tests.iloc[0]
     assert 0.5 < row["untested_rate"] < row["inconclusive_rate"] == 1

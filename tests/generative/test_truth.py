@@ -160,3 +160,51 @@ def test_a_continuous_outcome_is_measured_between_the_two_groups_alone():
 
     assert not indirect(0).present
     assert indirect(1).information == pytest.approx(integrate.quad(integrand, -9, 9)[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_bounds_on_causation_hold_for_every_order_of_the_levels(seed):
+    model, _ = random_tables(seed)
+    reordered = {}
+    for node, kernel in model.network.items():
+        orders = {one: np.roll(model.levels[one], 1) for one in (*kernel.parents, node)}
+        reordered[node] = Table(kernel.table[np.ix_(*orders.values())], kernel.parents, orders[node])
+    first, second = model.true_causation(), GenerativeModel(model.graph, reordered).true_causation()
+    for name, (lower, upper) in first.bounds.items():
+        assert second.bounds[name] == pytest.approx((lower, upper), abs=0.005)
+        assert lower - 0.005 <= getattr(second, name) <= upper + 0.005
+
+
+PAY = cf.FairnessGraph("S -> E -> Y; S -> Y", sensitive="S", protected=0, outcome="Y", explainable="E")
+JOBS = {"S": {0: 0.5, 1: 0.5}, "E": Table([[0.8, 0.2], [0.4, 0.6]], levels=["a", "b"])}
+
+
+def test_amounts_have_true_gaps_in_their_own_unit():
+    pay = LinearGaussian(
+        {"E": {"b": 1_000}, ("S", "E"): {(1, "a"): 100, (1, "b"): 300}}, intercept=3_000, sd=500
+    )
+    model = GenerativeModel(PAY, JOBS | {"Y": pay})
+    gaps = {
+        "cv_score": 620,
+        "unexplained_gap": 0.6 * 100 + 0.4 * 300,
+        "explained_gap": 440,
+        "unmatched_gap": 0,
+    }
+    indices = model.true_indices()
+    assert {name: indices[name] for name in gaps} == pytest.approx(gaps, abs=1)
+    assert indices["relative_gap"] == pytest.approx(620 / 3_820, abs=0.001)
+    assert indices["relative_unexplained_gap"] == pytest.approx(180 / 3_820, abs=0.001)
+    direct = model.true_prejudice("direct")["direct"]
+    overlap_weighted = np.average([100, 300], weights=[0.4 * 0.2 / 0.6, 0.1 * 0.3 / 0.4])
+    assert (direct.scale, direct.effect) == ("gap", pytest.approx(overlap_weighted, abs=1))
+
+
+def test_true_gaps_in_marks_are_those_of_the_whole_population():
+    marks = Logistic({"E": {"b": [0.5, 1]}, "S": [0.2, 0.6]}, levels=[1, 2, 5])
+    model = GenerativeModel(PAY, JOBS | {"Y": marks})
+    population = (model.distribution(PAY.nodes) * 1e7).round().reset_index()
+    found, indices = cf.fairness_indices(population, PAY, counts="chance", draws=100), model.true_indices()
+    assert all(index.exact for index in indices.values())
+    assert indices == pytest.approx({name: found[name].value for name in found}, abs=0.002)
+    effect = cf.prejudice_test(population, PAY, "direct", counts="chance").effect
+    assert model.true_prejudice("direct")["direct"].effect == pytest.approx(effect.value, abs=0.002)

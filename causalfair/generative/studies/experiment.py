@@ -1,22 +1,22 @@
 """One model's truth, and the running of its replicates."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from causalfair.arguments import check_count
 from causalfair.display.progress import progress
-from causalfair.errors import CausalFairError, GraphError, listing, suggestion
-from causalfair.generative import GenerativeModel
+from causalfair.errors import CausalFairError, GraphError, listing
+from causalfair.generative.model import GenerativeModel, check_index
+from causalfair.generative.results import Quantity, TruePrejudice, Truths
 from causalfair.generative.studies.findings import SCALES, Questions
 from causalfair.generative.studies.samplers import RowSampler, TableSampler, table_sampler
-from causalfair.generative.studies.tally import Tally
-from causalfair.generative.truth import TruePrejudice
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import KINDS, Independence, check_kind
 from causalfair.limits import MAX_DISTINCT_ROWS, refuse_past
@@ -28,10 +28,77 @@ MAX_REPLICATES = 100_000_000
 MAX_RECORDS_IN_A_TABLE = 1_000_000_000
 _MOST_CELLS = 1 << 18
 _FEW_CELLS = 1 << 12  # Up to here a table is quicker than rows, however few those are.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts of verdicts and, over the ``estimated`` replicates, sums of deviations from the truth.
+
+    Only these totals are kept, so memory does not grow with the replicates.
+    """
+
+    replicates: int = 0
+    detected: int = 0
+    negligible: int = 0
+    untested: int = 0
+    estimated: int = 0
+    covered: int = 0
+    deviation: float = 0.0
+    squared: float = 0.0
+
+    @classmethod
+    def of(cls, found: np.ndarray, verdicts: np.ndarray, truth: "np.ndarray | float") -> Self:
+        """``truth`` is NaN where the model has no figure to compare the estimate with."""
+        with np.errstate(invalid="ignore"):
+            deviations = found["value"] - truth
+        estimated = np.isfinite(deviations)
+        covered = estimated & (found["low"] - _ROUNDING <= truth) & (truth <= found["high"] + _ROUNDING)
+        counts = (verdicts == "detected", verdicts == "negligible", np.isnan(found["p_value"]))
+        detected, negligible, untested, used, inside = (
+            int(one.sum()) for one in (*counts, estimated, covered)
+        )
+        deviation, squared = (float((deviations[estimated] ** power).sum()) for power in (1, 2))
+        return cls(len(found), detected, negligible, untested, used, inside, deviation, squared)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(one + two for one, two in zip(astuple(self), astuple(other), strict=True)))
+
+    def verdict_figures(self) -> dict[str, float]:
+        return {
+            **with_error("detection_rate", *share(self.detected, self.replicates)),
+            **with_error("negligible_rate", *share(self.negligible, self.replicates)),
+            **with_error(
+                "inconclusive_rate",
+                *share(self.replicates - self.detected - self.negligible, self.replicates),
+            ),
+            **with_error("untested_rate", *share(self.untested, self.replicates)),
+        }
+
+    def estimate_figures(self) -> dict[str, float]:
+        bias = error = math.nan
+        if self.estimated:
+            bias = self.deviation / self.estimated
+        if self.estimated > 1:
+            error = math.sqrt(max(self.squared / self.estimated - bias**2, 0) / (self.estimated - 1))
+        coverage = with_error("coverage", *share(self.covered, self.estimated))
+        return with_error("bias", bias, error) | coverage | {"estimated": self.estimated}
+
+
+def share(count: int, total: int) -> tuple[float, float]:
+    """A share and its standard error. Half an event on each side keeps the error of 0 or 1 above zero."""
+    if not total:
+        return math.nan, math.nan
+    smoothed = (count + 0.5) / (total + 1)
+    return count / total, math.sqrt(smoothed * (1 - smoothed) / total)
+
+
+def with_error(name: str, value: float, error: float) -> dict[str, float]:
+    return {name: value, f"{name}_error": error}
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Task:
     """A worker's share of the replicates. ``truths`` holds each question's true figure and its scale."""
 
     sampler: RowSampler | TableSampler
@@ -76,7 +143,8 @@ class Experiment:
         claims = tuple(dict.fromkeys(claim for claim in tested if claim.others))
         reading = _reading(graph, claims, graph.explainable if indices else ())
         self.questions = Questions(reading, claims, tuple(indices), options)
-        self.true_indices = _true_indices(model, indices, options.seed)
+        known = model.true_indices(options.seed) if indices else Truths[Quantity]()
+        self.true_indices = {name: known[check_index(name, known)].value for name in indices}
         self._truths = {
             claim: _true_prejudice(model, kind, options.seed)
             for claim, kind in {graph.independence(kind): kind for kind in self.kinds}.items()
@@ -106,12 +174,12 @@ class Experiment:
         refuse_past(MAX_DISTINCT_ROWS, size, "records in a data set drawn as rows", "Study smaller sizes.")
         return RowSampler(self.questions, self.model.network.ancestral(self.questions.graph.nodes))
 
-    def batches(self, size: int, replicates: int) -> Iterator[Batch]:
+    def batches(self, size: int, replicates: int) -> Iterator[Task]:
         sampler = self.sampler(size)
         truths = [*map(self.true_effect, self.questions.claims)]
         truths += [(self.true_indices[name], -1) for name in self.questions.indices]
         for number, start in enumerate(range(0, replicates, sampler.batch)):
-            yield Batch(
+            yield Task(
                 sampler,
                 truths,
                 self.model.graph if self.as_audit else None,
@@ -129,7 +197,7 @@ def run(points: Sequence[tuple[Experiment, int]], replicates: int, workers: int 
     totals = [[Tally()] * len(experiment.questions) for experiment, _ in points]
     # Workers that are threads each set this limit and restore it, so it is held until the last is done.
     with one_thread():
-        results = Parallel(workers, return_as="generator")(delayed(Batch.run)(batch) for batch in batches)
+        results = Parallel(workers, return_as="generator")(delayed(Task.run)(batch) for batch in batches)
         for place, tallies in zip(owners, progress(results, "study", sum(lengths)), strict=True):
             totals[place] = [total + tally for total, tally in zip(totals[place], tallies, strict=True)]
     return totals
@@ -166,14 +234,3 @@ def _true_prejudice(model: GenerativeModel, kind: str, seed: int) -> TruePrejudi
     with suppress(GraphError):  # A node without noise may leave no density to measure by.
         return model.true_prejudice(kind, seed)[kind]
     return None
-
-
-def _true_indices(model: GenerativeModel, names: Sequence[str], seed: int) -> Mapping[str, float]:
-    known = model.true_indices(seed) if names else {}
-    for name in names:
-        if name not in known:
-            raise CausalFairError(
-                f"{name!r} is not an index of this model.{suggestion(str(name), known)} "
-                f"Choose from {listing(known, 20)}."
-            )
-    return {name: known[name].value for name in names}

@@ -1,15 +1,20 @@
-"""The result of a study."""
+"""The results of studies, with all of their sentences."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 
+from causalfair.display.document import Block, Chart, Section
+from causalfair.display.result import Result
+from causalfair.generative.results import as_table
 from causalfair.prejudice.evidence import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_PANELS = 36
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -29,7 +34,7 @@ COLUMNS = frozenset(["model", *_OF_TESTS, *_OF_INDICES, *_OF_SIZES])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Result):
     """``tests`` has a row for each model, setting of the dials, size and kind.
 
     ``indices`` and ``records_needed`` are empty unless the study was given ``indices=`` or ``power=``.
@@ -68,18 +73,33 @@ class Study:
             **{name: frame.to_dict("records") for name, frame in frames.items()},
         }
 
-    def plot(self, figure: str = "detection_rate") -> "Figure":
-        """One column of the frame, such as ``bias`` or ``coverage``, with a panel for each model."""
-        from causalfair.generative.studies.plots import plot_study
+    def plot(self, which: str | None = None, *, figure: str = "detection_rate") -> "Figure":
+        """Draw one column of the frame, with a panel for each model.
 
-        return plot_study(self, figure)
+        Parameters
+        ----------
+        which, figure : str
+            The column, such as ``bias`` or ``coverage``, under either name. By default, ``detection_rate``.
 
-    def __repr__(self) -> str:
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> figure = cf.study("red_lining", replicates=100).plot("coverage")  # doctest: +SKIP
+        """
+        from causalfair.generative.plots import plot_study
+
+        return plot_study(self.tests, self.dials, self.options.significance, which or figure, _MOST_PANELS)
+
+    def describe(self) -> Section:
         rule = "corrected together as in an audit" if self.as_audit else "each by itself"
         labels = ["model", *self.dials]
         short = {"detection_rate": "detected", "negligible_rate": "negligible"}
         tests = self.tests[[*labels, "size", "kind", "present", *short, "truth", "bias", "coverage"]]
-        parts = [
+        parts: list[Block] = [
             f"{self.replicates:,} data sets a row; tests at level {self.options.significance:g}, {rule}.",
             f"A rate's Monte Carlo error is at most {0.5 / self.replicates**0.5:.2g}. "
             "Detecting what is not present is a false alarm.",
@@ -94,10 +114,43 @@ class Study:
             ("Records needed", self.records_needed),
         ):
             if len(frame):
-                shown = frame.astype(object).where(frame.notna(), "-").map(_cell)
-                parts += ["", title, shown.assign(**frame[labels].astype(str)).to_string(index=False)]
-        return "\n".join(parts)
+                parts.append(Section(title, [as_table(frame.assign(**frame[labels].astype(str)), 3)]))
+        if 0 < len(tests[labels].astype(str).drop_duplicates()) <= _MOST_PANELS:
+            parts.append(Chart("detection_rate", "How often each kind of prejudice is detected", self.plot))
+        return Section("Simulation study", parts)
 
 
-def _cell(value: Any) -> str:
-    return f"{value:z.3f}" if isinstance(value, float) else str(value)
+@dataclass(frozen=True, repr=False)
+class RecordsNeeded(Result):
+    """``low`` to ``high`` is the simulation's 95% interval. If there is no answer, ``note`` says why."""
+
+    kind: str
+    power: float
+    records: int | None = None
+    low: int | None = None
+    high: int | None = None
+    reason: Literal["", "untestable", "absent", "too_weak"] = ""
+    searched: int = 0
+
+    @property
+    def note(self) -> str:
+        return {
+            "untestable": "there is nothing to test",
+            "absent": "the model does not have it",
+            "too_weak": f"it takes more than {self.searched:,} records",
+        }.get(self.reason, "")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _OF_SIZES}
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([self.to_dict()])
+
+    def describe(self) -> Section:
+        aim = f"{self.kind} prejudice with {self.power * 100:g}% power"
+        if self.records is None:
+            return Section("Records needed", [f"No size was found that detects {aim}: {self.note}."])
+        return Section(
+            "Records needed",
+            [f"About {self.records:,} records ({self.low:,} to {self.high:,}) detect {aim}."],
+        )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.dataset import Dataset, encode
+from causalfair.data.sample import Sample
 from causalfair.errors import DataError, LimitError
 from causalfair.generative import exact
 from causalfair.generative.network import Network
@@ -33,7 +34,7 @@ class RowSampler:
 
         def one(seed: int) -> np.ndarray:
             rows = to_frame(graph, self.network, self.network.sample(size, seed, graph.nodes))
-            return self.questions.of_data(rows, None, seed)
+            return self.questions.of_data(Sample(rows, clusters=False), None, seed)
 
         # The order of a threaded sum depends on the number of threads, which depends on that of workers.
         with one_thread():
@@ -65,7 +66,7 @@ class TableSampler:
         if together.any():
             found[together] = self.questions.of_tables(self.cells, kept[together])
         for place in np.flatnonzero(~together):
-            data = self.labels.assign(**{_COUNTS: counts[place]})
+            data = Sample(self.labels.assign(**{_COUNTS: counts[place]}), clusters=False)
             found[place] = self.questions.of_data(data, _COUNTS, int(rng.integers(2**32)))
         return found
 
@@ -88,6 +89,6 @@ def table_sampler(questions: Questions, network: Network, most_cells: int) -> Ta
             joint = exact.marginal(network, graph.nodes)
             possible = np.nonzero(joint)
             labels = to_frame(graph, network, dict(zip(graph.nodes, possible, strict=True)))
-            cells = encode(labels, graph, keep_rows=True)
+            cells = encode(Sample(labels, clusters=False), graph, keep_rows=True)
             return TableSampler(questions, labels, joint[possible] / joint.sum(), cells)
     return None

@@ -9,9 +9,9 @@ import pandas as pd
 
 from causalfair.data.columns import Floats
 from causalfair.display.privacy import MIN_CELL, any_too_few, why_withheld
+from causalfair.display.sentences import left_out_sentences
 from causalfair.models.fair.people import People, decision_table
 from causalfair.models.fair.target import Strata
-from causalfair.models.sentences import left_out_sentences
 from causalfair.prejudice.results.exposure import Cells, Detail
 from causalfair.stats import gaps
 from causalfair.stats.indices import INDICES

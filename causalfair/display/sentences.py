@@ -1,4 +1,4 @@
-"""Wording that the models' reports share."""
+"""Wording that results of different kinds share."""
 
 from collections.abc import Mapping
 

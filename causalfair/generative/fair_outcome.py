@@ -1,7 +1,7 @@
-"""A fair mechanism for Y where none has a closed form: the best regression, fitted to a large simulation."""
+"""Mechanisms for Y that give the groups equal rates: the nearest table, or the best regression."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from causalfair.data.columns import Floats
 from causalfair.errors import CausalFairError
-from causalfair.generative.design import Design, logistic_mode
+from causalfair.generative.exact import conditional_table
 from causalfair.generative.kernels import (
     DiscreteKernel,
     GaussianKernel,
@@ -20,13 +20,74 @@ from causalfair.generative.kernels import (
     with_baseline,
 )
 from causalfair.generative.network import Network, Values
+from causalfair.generative.posteriors import Regression
+from causalfair.generative.roles import to_columns
 from causalfair.generative.simulated import Batch
 from causalfair.graph.kinds import Independence
-from causalfair.stats.arrays import Array
+from causalfair.learners.glm import linear_mode, logistic_mode
+from causalfair.stats.arrays import Array, divide
 
+_BARRIERS = 10.0 ** -np.arange(1, 12, 2)
+_MOST_STEPS = 100
+_SETTLED = 1e-9
 _ROWS = 1 << 17
 _MOST_CROSSED_CELLS = 64
 _RIDGE = 1e-7  # Keeps the weights finite when the outcome is certain.
+
+
+def equalised(joint: Floats) -> Floats:
+    """The nearest P(outcome | stratum, group, proxy) with equal rates, from the joint with these four axes.
+
+    The problem is convex with linear constraints. Newton's method solves it along a path of ever smaller
+    pseudo-counts, which act as a barrier: the answer may need outcomes that the original never gives.
+    """
+    mass = joint.sum(axis=-1)
+    groups = divide(mass.sum(axis=-1), mass.sum(axis=(-2, -1))[:, None], 1 / mass.shape[1])
+    proxies = divide(mass, mass.sum(axis=-1, keepdims=True), 1 / mass.shape[-1])
+    original = conditional_table(joint)
+    table = np.full(joint.shape, 1 / joint.shape[-1])  # Fair from the start, and every step keeps it so.
+    for barrier in _BARRIERS:
+        for _ in range(_MOST_STEPS):
+            step = _newton_step(table, original + barrier, groups, proxies)
+            decrease = (-step / table).max(axis=(1, 2, 3), keepdims=True)
+            table = table + step * 0.9 / np.maximum(decrease, 0.9)
+            if abs(step).max() < max(barrier, _SETTLED):
+                break
+    return _polished(table, groups, proxies)
+
+
+def _newton_step(table: Floats, target: Floats, groups: Floats, proxies: Floats) -> Floats:
+    """The step for the sum of ``-target * log(table)``, with one multiplier for each group and outcome."""
+    inverse = table**2 / target
+    # The inverse Hessian on each row's simplex, written by pairs of outcomes to avoid cancellation.
+    pairs = inverse[..., :, None] * inverse[..., None, :] / inverse.sum(axis=-1)[..., None, None]
+    identity = np.eye(table.shape[-1])
+    pairs *= 1 - identity
+
+    def step_along(gradient: Floats) -> Floats:
+        return np.asarray((pairs * (gradient[..., :, None] - gradient[..., None, :])).sum(axis=-1))
+
+    gradient = target / table
+    pooled = np.einsum("egp,egpij->egij", proxies, pairs)
+    hessian = np.linalg.pinv((identity * pooled.sum(axis=-1, keepdims=True) - pooled)[..., 1:, 1:], 1e-30)
+    reached = np.einsum("egp,egpi->egi", proxies, table + step_along(gradient))[..., 1:]
+    common = np.linalg.solve(
+        np.einsum("eg,egij->eij", groups, hessian),
+        np.einsum("eg,egij,egj->ei", groups, hessian, reached)[..., None],
+    )
+    multipliers = (hessian @ (reached[..., None] - common[:, None]))[..., 0]
+    return step_along(gradient - np.pad(multipliers, [(0, 0), (0, 0), (1, 0)])[:, :, None])
+
+
+def _polished(table: Floats, groups: Floats, proxies: Floats) -> Floats:
+    """Remove what rounding left of the gaps, by moving each group's surplus outcomes to those it lacks."""
+    table = table / table.sum(axis=-1, keepdims=True)
+    rates = np.einsum("egp,egpi->egi", proxies, table)[:, :, None]
+    common = (groups[..., None, None] * rates).sum(axis=1, keepdims=True)
+    kept = table * np.minimum(common / rates, 1)
+    lack = np.maximum(common - rates, 0)
+    shared = (table - kept).sum(axis=-1, keepdims=True) * divide(lack, lack.sum(axis=-1, keepdims=True))
+    return np.asarray(kept + shared)
 
 
 def fair_regression(
@@ -37,7 +98,7 @@ def fair_regression(
     proxies: Sequence[str],
     seed: int,
 ) -> tuple[Kernel, str]:
-    """Y on the strata and the proxies, in such a way that it is independent of S given ``claim.given``."""
+    """Y on the strata and proxies, independent of S given ``claim.given``, fitted to a large simulation."""
     sensitive, (outcome,) = claim.first, claim.others
     cases = Batch((seed,), _ROWS).cases(network)
     cells = (*strata, sensitive)
@@ -46,12 +107,14 @@ def fair_regression(
         len(free) < len(proxies)
         and 0 < math.prod(network.shape([*cells, outcome])) <= 4 * _MOST_CROSSED_CELLS
     ):
-        design = _design(network, outcome, [cells, *_blocks(network, proxies)], cases)
+        regression = _regression(network, outcome, [cells, *_blocks(network, proxies)], cases)
         cell = np.ravel_multi_index([cases[node] for node in cells], network.shape(cells))
         weights = _equal_rates(
-            design.matrix, _targets(network, outcome, cases), cell, network.shape(cells)[-1]
+            regression.matrix, _targets(network, outcome, cases), cell, network.shape(cells)[-1]
         )
-        return design.kernel(design.natural(weights)), "logistic regression held to equal rates"
+        return regression.kernel(
+            regression.formula.unstandardised(weights)
+        ), "logistic regression held to equal rates"
 
     upstream = network.ancestral([sensitive, *claim.given])
     observed = {sensitive, *features}
@@ -64,19 +127,15 @@ def fair_regression(
     }
     # A Gaussian node's own noise is independent of S and the strata, although the node itself is not.
     noise = {
-        node: cases[node] - kernel.predictor(_inputs(kernel, cases))[..., 0]
+        node: cases[node] - kernel.predictor(network.inputs(node, cases))[..., 0]
         for node, kernel in residual.items()
     }
-    design = _design(network, outcome, _blocks(network, [*strata, *free, *residual]), cases | noise)
-    kernel = _best_kernel(design, _targets(network, outcome, cases))
+    regression = _regression(network, outcome, _blocks(network, [*strata, *free, *residual]), cases | noise)
+    kernel = _best_kernel(regression, _targets(network, outcome, cases))
     for node, source in residual.items():
         kernel = _on_noise(kernel, node, source)
-    family = "logistic" if design.levels else "linear"
+    family = "logistic" if regression.levels else "linear"
     return kernel, f"{family} regression on what is independent of S" if proxies else f"{family} regression"
-
-
-def _inputs(kernel: Kernel, cases: Values) -> list[Array]:
-    return [cases[parent] for parent in kernel.parents]
 
 
 def _blocks(network: Network, nodes: Sequence[str]) -> list[tuple[str, ...]]:
@@ -87,12 +146,12 @@ def _blocks(network: Network, nodes: Sequence[str]) -> list[tuple[str, ...]]:
     return [(node,) for node in nodes]
 
 
-def _design(
-    network: Network, outcome: str, blocks: Sequence[tuple[str, ...]], cases: Mapping[str, Array]
-) -> Design:
-    return Design(
-        outcome, blocks, {node: kernel.levels for node, kernel in network.items()}, cases, np.ones(_ROWS)
-    )
+def _regression(
+    network: Network, outcome: str, blocks: Sequence[tuple[str, ...]], cases: Values
+) -> Regression:
+    columns = to_columns(network, cases)
+    chosen = [[columns[node] for node in block] for block in blocks]
+    return Regression(outcome, network[outcome].levels, chosen, np.ones(_ROWS))
 
 
 def _targets(network: Network, outcome: str, cases: Values) -> Floats:
@@ -102,18 +161,19 @@ def _targets(network: Network, outcome: str, cases: Values) -> Floats:
         return np.asarray(cases[outcome][:, None])
     if nx.descendants(network.dag, outcome):
         return np.asarray(np.eye(len(kernel.levels))[cases[outcome]])
-    return np.broadcast_to(kernel.probabilities(_inputs(kernel, cases)), (_ROWS, len(kernel.levels)))
+    return np.broadcast_to(kernel.probabilities(network.inputs(outcome, cases)), (_ROWS, len(kernel.levels)))
 
 
 def _mode(matrix: Floats, chances: Floats) -> tuple[Floats, Floats]:
     return logistic_mode(matrix, chances / len(matrix), np.full(matrix.shape[1], _RIDGE))
 
 
-def _best_kernel(design: Design, targets: Floats) -> Kernel:
-    if design.levels:
-        return design.kernel(design.natural(_mode(design.matrix, targets)[0]))
-    weights = np.asarray(np.linalg.lstsq(design.matrix, targets)[0], dtype=float)
-    return design.kernel(design.natural(weights), float(np.std(targets - design.matrix @ weights)))
+def _best_kernel(regression: Regression, targets: Floats) -> Kernel:
+    matrix, natural = regression.matrix, regression.formula.unstandardised
+    if regression.levels:
+        return regression.kernel(natural(_mode(matrix, targets)[0]))
+    weights, _ = linear_mode(matrix, targets, np.ones(_ROWS), np.full(matrix.shape[1], _RIDGE))
+    return regression.kernel(natural(weights), float(np.std(targets - matrix @ weights)))
 
 
 def _on_noise(kernel: Kernel, node: str, source: GaussianKernel) -> Kernel:
