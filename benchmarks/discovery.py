@@ -15,7 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 import causalfair as cf
 from benchmarks.harness import adult, parser, report, seconds
 from causalfair.data.dataset import encode
-from causalfair.discovery.ranges import with_ranges
+from causalfair.discovery.features import with_ranges
 
 NUMBERS = ["age", "education-num", "hours-per-week", "capital-gain"]
 EXPLAINABLE = [*NUMBERS, "occupation", "workclass"]

@@ -11,8 +11,8 @@ from causalfair.discovery import (
     indirect_rules,
     repair_rules,
 )
-from causalfair.discovery.edits import MOVES
-from causalfair.discovery.mining import DEFAULT_DEPTH, MIN_COUNT, MIN_ELIFT
+from causalfair.discovery.contexts import DEFAULT_DEPTH, MIN_COUNT, MIN_ELIFT
+from causalfair.discovery.repair import MOVES
 from causalfair.errors import CausalFairError
 
 

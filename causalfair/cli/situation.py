@@ -6,7 +6,7 @@ import csv
 from causalfair.cli import options
 from causalfair.discovery import situation_test
 from causalfair.discovery.reporting import plain_records
-from causalfair.discovery.situation import NEIGHBOURS
+from causalfair.discovery.situation_result import NEIGHBOURS
 from causalfair.display.export import json_text
 from causalfair.display.text import printable
 from causalfair.errors import CausalFairError

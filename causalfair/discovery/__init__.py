@@ -1,10 +1,12 @@
 """Where the discrimination is, whom it hit, and how to take it out of the data."""
 
-from causalfair.discovery.indirect import IndirectRules, indirect_rules
-from causalfair.discovery.records import Edited
-from causalfair.discovery.repair import RuleRepair, repair_rules
-from causalfair.discovery.rules import DiscriminatoryRules, Rule, discriminatory_rules
-from causalfair.discovery.situation import SituationTest, situation_test
+from causalfair.discovery.indirect import indirect_rules
+from causalfair.discovery.repair import repair_rules
+from causalfair.discovery.results import DiscriminatoryRules, IndirectRules, Rule, RuleRepair
+from causalfair.discovery.rules import discriminatory_rules
+from causalfair.discovery.situation import situation_test
+from causalfair.discovery.situation_result import SituationTest
+from causalfair.discovery.source import Edited
 
 __all__ = [
     "DiscriminatoryRules",

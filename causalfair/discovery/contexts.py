@@ -4,6 +4,7 @@ A context fixes the values of a few features. All the contexts over one set of f
 pass, over the rows that are still in a frequent context of the set one feature shorter.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,13 +12,51 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from causalfair.arguments import check_count, check_number
 from causalfair.data.columns import Categorical, Codes, Floats, joint_codes
 from causalfair.data.table import StrataTable
+from causalfair.errors import DataError, LimitError
+from causalfair.limits import refuse_past
+from causalfair.stats.rules import simultaneous_lower_bound
 
+MIN_ELIFT = 1.2
+MIN_COUNT = 20
+MAX_DEPTH = 8
+MAX_CONTEXTS = 2_000_000
+MAX_ROW_VISITS = 10_000_000_000
+DEFAULT_DEPTH = 3
+# A search of the default depth may use this share of the limits; past it, the depth is lowered.
+_DEFAULT_SHARE = 0.2
+_PASS_OVERHEAD_IN_ROWS = 10_000
+_SAMPLED_FEATURE_SETS = 24
 NO_ITEM = -1
-EVERYONE = "everyone"
+UNCOVERED = -1
 _CELLS = 4
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """What counts as a rule. A ``max_depth`` of None is the default depth, or less if that costs too much."""
+
+    min_elift: float
+    min_count: int
+    max_depth: int | None
+
+    def __post_init__(self) -> None:
+        check_number("min_elift", self.min_elift, 0, 1_000_000)
+        check_count("min_count", self.min_count, 1)
+        if self.max_depth is not None:
+            check_count("max_depth", self.max_depth, 0)
+
+    @property
+    def least_elift(self) -> float:
+        """An elift that equals the threshold reaches it, however its division was rounded."""
+        return self.min_elift * (1 - 1e-12)
+
+    def reached_by(self, elift: np.ndarray) -> np.ndarray:
+        return np.asarray(np.nan_to_num(elift) >= self.least_elift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +121,7 @@ class Search:
                 for feature, child in zip(features, children, strict=True):
                     yield from descend(child, feature + 1, left - 1)
 
-        root = self.root()
-        return descend(root, 0, depth) if root.tables[0, 0].sum() >= self.min_count else iter(())
+        return descend(self.root(), 0, depth)
 
     def _extensions(self, level: Level, features: Sequence[int], *, with_rows: bool) -> Iterator[Level]:
         cell, weights = self._cell[level.rows], self._weights[level.rows]
@@ -115,17 +153,6 @@ class Contexts:
     tables: Floats
     vocabulary: Sequence[tuple[str, str]]
 
-    @classmethod
-    def gather(cls, levels: Sequence[tuple[Codes, Floats]], depth: int, search: Search) -> Self:
-        items = np.full((sum(len(tables) for _, tables in levels), depth), NO_ITEM)
-        tables = np.empty((len(items), 2, 2))
-        start = 0
-        for found, counts in levels:
-            items[start : start + len(found), : found.shape[1]] = found
-            tables[start : start + len(found)] = counts
-            start += len(found)
-        return cls(items, tables, search.vocabulary)
-
     def __len__(self) -> int:
         return len(self.items)
 
@@ -139,9 +166,6 @@ class Contexts:
 
     def conditions(self, index: int) -> dict[str, str]:
         return dict(self.vocabulary[item] for item in self.items[index].tolist() if item != NO_ITEM)
-
-    def labels(self) -> list[str]:
-        return [describe(self.conditions(index)) for index in range(len(self))]
 
     def generalisations(self, depth: int) -> Iterator[tuple[Codes, Codes]]:
         """Pair the contexts of one depth with the listed contexts that fix only some of their items."""
@@ -157,8 +181,41 @@ class Contexts:
                 yield specific[match >= 0], match[match >= 0]
 
 
-def describe(conditions: dict[str, str]) -> str:
-    return " and ".join(f"{name} = {value}" for name, value in conditions.items()) or EVERYONE
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """Each context's test that its protected people are denied more often than its other people.
+
+    ``factor`` is the test's Bonferroni factor.
+    """
+
+    contexts: Contexts
+    log_p: Floats
+    factor: Codes
+    significance: float
+
+    @property
+    def log_p_adjusted(self) -> Floats:
+        return np.minimum(self.log_p + np.log(self.factor), 0)
+
+    @property
+    def significant(self) -> NDArray[np.bool_]:
+        return self.log_p_adjusted <= math.log(self.significance)
+
+    @property
+    def level(self) -> Floats:
+        return self.significance / self.factor
+
+    def take(self, chosen: Any) -> Self:
+        contexts, log_p = self.contexts.take(chosen), self.log_p[chosen]
+        return replace(self, contexts=contexts, log_p=log_p, factor=self.factor[chosen])
+
+    def ranking(self) -> Codes:
+        """The contexts in falling order of the simultaneous lower bound on their gaps."""
+        return np.lexsort((self.log_p, -simultaneous_lower_bound(self.contexts.tables, self.level)))
+
+
+def context_label(conditions: dict[str, str]) -> str:
+    return " and ".join(f"{name} = {value}" for name, value in conditions.items()) or "everyone"
 
 
 def members(features: Sequence[Categorical], conditions: dict[str, str], rows: int) -> Codes:
@@ -178,3 +235,78 @@ def multiplicity(depths: Codes) -> Codes:
     per_depth = np.bincount(depths)
     factors: Codes = per_depth[depths] * np.count_nonzero(per_depth)
     return factors
+
+
+def mine(table: StrataTable, thresholds: Thresholds, who: str = "protected people") -> Contexts:
+    """Every frequent context. A search past the limits is refused, as a rule before it starts."""
+    if (people := table.counts[:, 0].sum()) < thresholds.min_count:
+        raise DataError(
+            f"The data hold {people:,.0f} {who}, so no context can reach min_count={thresholds.min_count}. "
+            "Lower min_count."
+        )
+    search = Search(table, thresholds.min_count)
+    depth = _affordable_depth(search, thresholds.max_depth)
+    items, tables, contexts = [], [], 0
+    for passes, level in enumerate(search.levels(depth)):
+        items.append(np.full((len(level.items), depth), NO_ITEM))
+        items[-1][:, : level.items.shape[1]] = level.items
+        tables.append(level.tables)
+        contexts += len(level.items)
+        # The forecast comes from a sample, so it can fall short.
+        _refuse_explosion(contexts, passes * _visits_per_pass(search), search, depth)
+    return Contexts(np.concatenate(items), np.concatenate(tables), search.vocabulary)
+
+
+def _affordable_depth(search: Search, max_depth: int | None) -> int:
+    depth = min(DEFAULT_DEPTH if max_depth is None else max_depth, len(search.frequent_items))
+    refuse_past(MAX_DEPTH, depth, "features in one context", "Lower max_depth.")
+    contexts = visits = 0.0
+    extended = 1.0
+    for size in range(1, depth + 1):
+        feature_sets = math.comb(len(search.frequent_items), size)
+        visits += extended * feature_sets * _visits_per_pass(search)
+        sampled = _sample_context_counts(search, size)
+        contexts += feature_sets * sampled.mean()
+        extended = float(np.mean(sampled > 0))
+        share = max(contexts / MAX_CONTEXTS, visits / MAX_ROW_VISITS)
+        if max_depth is None and size > 1 and share > _DEFAULT_SHARE:
+            return size - 1
+        _refuse_explosion(contexts, visits, search, size)
+    return depth
+
+
+def _visits_per_pass(search: Search) -> int:
+    return len(search.stratum) + _PASS_OVERHEAD_IN_ROWS
+
+
+def _sample_context_counts(search: Search, size: int) -> np.ndarray:
+    """How many contexts some random sets of features give; or a ceiling on that, if it is harmless."""
+    values = [len(items) for items in search.frequent_items]
+    feature_sets = math.comb(len(values), size)
+    # The coefficients of the product of (x + values) count the combinations of each size.
+    combinations = np.poly(np.negative(values))[size]
+    ceiling = min(combinations / feature_sets, search.table.counts[:, 0].sum() // search.min_count)
+    share = feature_sets * max(ceiling / MAX_CONTEXTS, _visits_per_pass(search) / MAX_ROW_VISITS)
+    if share <= _DEFAULT_SHARE / DEFAULT_DEPTH:
+        return np.array([ceiling])
+    rng = np.random.default_rng(0)
+    counts = []
+    for _ in range(_SAMPLED_FEATURE_SETS):
+        level = search.root()
+        for feature in rng.choice(len(values), size, replace=False):
+            level = search.extend(level, feature)
+        counts.append(len(level.items))
+    return np.array(counts)
+
+
+def _refuse_explosion(contexts: float, visits: float, search: Search, depth: int) -> None:
+    if contexts > MAX_CONTEXTS:
+        excess = f"find about {contexts:,.0f} contexts or more, past the limit of {MAX_CONTEXTS:,}"
+    elif visits > MAX_ROW_VISITS:
+        excess = f"read about {visits:,.0f} rows or more, past the limit of {MAX_ROW_VISITS:,}"
+    else:
+        return
+    raise LimitError(
+        f"With min_count={search.min_count}, a search to depth {depth} over {len(search.frequent_items)} "
+        f"features would {excess}. Raise min_count, lower max_depth, or declare fewer features."
+    )

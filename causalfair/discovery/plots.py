@@ -1,35 +1,25 @@
 """Figures of discriminatory rules, indirect rules and situation tests."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from causalfair.arguments import check_count
-from causalfair.discovery import DiscriminatoryRules, IndirectRules, SituationTest
-from causalfair.discovery.reporting import counted
-from causalfair.display.figures import (
-    BLUE,
-    GREY,
-    ORANGE,
-    RED,
-    SKY,
-    add_axes,
-    label_rows,
-    new_figure,
-    plain,
-)
+from causalfair.display.figures import BLUE, GREY, ORANGE, RED, SKY, add_axes, label_rows, new_figure, plain
 from causalfair.limits import refuse_past
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_ROWS = 100
 # Bars centred on the sixteenths, where the differences of the default 16 neighbours fall.
 _DIFFERENCE_EDGES = (np.arange(-16, 18) - 0.5) / 16
 
 
-def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
-    shown = _first(rules.shown_frame().dropna(subset="elift"), top)
-    figure = _titled(f"Contexts with worse treatment of {rules.protected}", len(shown), len(rules))
+def plot_rules(rules: pd.DataFrame, protected: str, min_elift: float, top: int) -> "Figure":
+    figure, shown = _titled(f"Contexts with worse treatment of {protected}", rules, "elift", top)
     if shown.empty:
         return figure
     rates = add_axes(figure, 1, 2, 1, xlabel="share denied")
@@ -39,7 +29,7 @@ def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
     for (side, share), colour in zip(shares.items(), (ORANGE, BLUE), strict=True):
         rates.plot(share, rows, "o", color=colour, label=side, clip_on=False)
     rates.set_xlim(0, 1)
-    rates.xaxis.set_major_formatter(PercentFormatter(1))
+    rates.xaxis.set_major_formatter("{x:.0%}")
 
     lifts = add_axes(figure, 1, 2, 2, xlabel="elift and its 95% interval", sharey=rates)
     lifts.tick_params(labelleft=False)
@@ -49,14 +39,13 @@ def plot_rules(rules: DiscriminatoryRules, top: int) -> Figure:
             part = shown[chosen]
             lifts.hlines(rows[chosen], part["elift_low"], part["elift_high"], color=colour, lw=2)
             lifts.plot(part["elift"], rows[chosen], "D", ms=5, color=colour, label=label)
-    _mark_thresholds(lifts, rules.thresholds.min_elift)
+    _mark_thresholds(lifts, min_elift)
     figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     return figure
 
 
-def plot_indirect_rules(rules: IndirectRules, top: int) -> Figure:
-    shown = _first(rules.shown_frame().dropna(subset="elift_bound"), top)
-    figure = _titled(f"Proxies whose denials fall on {rules.protected}", len(shown), len(rules))
+def plot_indirect_rules(rules: pd.DataFrame, protected: str, min_elift: float, top: int) -> "Figure":
+    figure, shown = _titled(f"Proxies whose denials fall on {protected}", rules, "elift_bound", top)
     if shown.empty:
         return figure
     axes = add_axes(figure, xlabel="the least that the elift can be")
@@ -64,18 +53,16 @@ def plot_indirect_rules(rules: IndirectRules, top: int) -> Figure:
     axes.hlines(rows, shown["elift_bound_low"], shown["elift_bound"], color=RED, lw=1)
     axes.plot(shown["elift_bound"], rows, "D", ms=5, color=RED, label="in these data")
     axes.plot(shown["elift_bound_low"], rows, "|", ms=10, color=RED, label="allowing for chance")
-    _mark_thresholds(axes, rules.thresholds.min_elift)
+    _mark_thresholds(axes, min_elift)
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 
-def plot_situations(result: SituationTest) -> Figure:
-    people = result.shown_frame().dropna(subset="difference")
-    figure = new_figure(7, 3.8)
-    refused = counted(result.people_refused, "refused person", "refused people")
+def plot_situations(people: pd.DataFrame, title: str) -> "Figure":
+    people, figure = people.dropna(subset="difference"), new_figure(7, 3.8)
     axes = add_axes(
         figure,
-        title=f"{result.people_flagged:,} flagged, of {refused} with {result.protected}",
+        title=title,
         xlabel="denial rate of protected neighbours minus that of unprotected neighbours",
         ylabel="people",
     )
@@ -94,26 +81,24 @@ def plot_situations(result: SituationTest) -> Figure:
     axes.plot(flagged, np.zeros(len(flagged)), "|", ms=10, color=RED, clip_on=False)
     axes.axvline(0, color="black", lw=0.8)
     axes.set_ylim(0, max(1, 1.05 * below.max()))
-    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    axes.locator_params("y", integer=True, steps=[1, 2, 5, 10])
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 
-def _first(rules: pd.DataFrame, top: int) -> pd.DataFrame:
-    check_count("top", top, 1)
-    refuse_past(_MOST_ROWS, min(top, len(rules)), "rules in one figure", "Lower top.")
-    return rules.head(top)
-
-
-def _titled(title: str, shown: int, found: int) -> Figure:
-    figure = new_figure(8, 1.5 + 0.45 * shown)
-    figure.suptitle(plain(title + f" ({shown} of {found:,} shown)" * (shown < found), 90), size=11)
-    if not found:
+def _titled(title: str, rules: pd.DataFrame, measure: str, top: int) -> tuple["Figure", pd.DataFrame]:
+    """An empty figure, and the first rules whose figures are not withheld."""
+    shown = rules.dropna(subset=measure).head(check_count("top", top, 1))
+    refuse_past(_MOST_ROWS, len(shown), "rules in one figure", "Lower top.")
+    figure = new_figure(8, 1.5 + 0.45 * len(shown))
+    rest = f" ({len(shown)} of {len(rules):,} shown)" if len(shown) < len(rules) else ""
+    figure.suptitle(plain(title + rest, 90), size=11)
+    if rules.empty:
         message = "None was found. That does not show that the decisions are fair."
         figure.text(0.5, 0.4, message, ha="center", color=GREY)
-    return figure
+    return figure, shown
 
 
-def _mark_thresholds(axes: Axes, min_elift: float) -> None:
+def _mark_thresholds(axes: "Axes", min_elift: float) -> None:
     axes.axvline(1, color="black", lw=0.8)
     axes.axvline(min_elift, color=GREY, lw=0.8, ls="--", label="min_elift")

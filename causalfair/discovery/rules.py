@@ -1,204 +1,51 @@
-"""The contexts in which the protected group is denied far more often than the rest."""
+"""Discriminatory rules: test each frequent context, drop the redundant, and look for explanations."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.bins import in_ranges
+from causalfair.data.columns import Codes, Floats, any_unknown, as_amount, distinct_codes, joint_codes
 from causalfair.data.dataset import Dataset, encode
-from causalfair.data.table import StrataTable
-from causalfair.discovery.codes import code_names, with_codes
-from causalfair.discovery.contexts import describe
-from causalfair.discovery.disclosure import withheld_contexts, without_figures
-from causalfair.discovery.doubts import Recording
-from causalfair.discovery.explaining import Explainer, Explanation
-from causalfair.discovery.measures import count_columns, estimates, intervals, measure
-from causalfair.discovery.mining import MIN_COUNT, MIN_ELIFT, Thresholds, refuse_unmet_support
-from causalfair.discovery.ranges import with_ranges
-from causalfair.discovery.reporting import SHOWN, counted, left_out_notes, plain_records, rest_note
-from causalfair.discovery.screening import UNCOVERED, Tested, covering, ranking, screen
+from causalfair.data.sources import sample_of
+from causalfair.data.table import StrataTable, strata_of, tally
+from causalfair.discovery.contexts import (
+    MIN_COUNT,
+    MIN_ELIFT,
+    UNCOVERED,
+    Tested,
+    Thresholds,
+    members,
+    mine,
+    multiplicity,
+)
+from causalfair.discovery.features import CONTEXT_RANGES, cells_of, code_names, with_codes, with_ranges
+from causalfair.discovery.missing import (
+    Attrition,
+    context_weights,
+    inverse_probabilities,
+    trimmed,
+    weightings,
+)
+from causalfair.discovery.results import DiscriminatoryRules, Explanation
 from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.results.omissions import Omissions, WithOmissions
-from causalfair.stats.estimate import Estimate
+from causalfair.prejudice.evidence import GAP_TOLERANCE, LEAST_OVERLAP, Options
+from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
+from causalfair.prejudice.results.omissions import Omissions
+from causalfair.stats import gaps
+from causalfair.stats.estimate import Z_95
+from causalfair.stats.rules import fisher_log_p, measure, significantly_worse
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """One reported context. ``table`` is group (protected first) by outcome (denied first).
-
-    The text of a ``withheld`` rule gives head counts only.
-    """
-
-    conditions: dict[str, str]
-    table: Floats
-    p_value: float
-    p_adjusted: float
-    explained_by: tuple[str, ...]
-    withheld: bool = False
-
-    @cached_property
-    def measures(self) -> dict[str, Estimate]:
-        return estimates(self.table)
-
-    @property
-    def elift(self) -> Estimate:
-        return self.measures["elift"]
-
-    def __str__(self) -> str:
-        (denied, granted), (others_denied, others_granted) = self.table.astype(np.int64)
-        low, high = intervals(self.table[None])["elift"]
-        explained = f"; explained by {', '.join(self.explained_by)}" if self.explained_by else ""
-        if self.withheld:
-            return (
-                f"{describe(self.conditions)}: {denied + granted:,} protected people and "
-                f"{others_denied + others_granted:,} others; figures withheld, as they would describe "
-                f"too few people{explained}"
-            )
-        return (
-            f"{describe(self.conditions)}: {denied:,} of {denied + granted:,} denied, "
-            f"against {others_denied:,} of {others_denied + others_granted:,} others; "
-            f"elift {measure('elift', self.table[None])[0]:.2f} "
-            f"(95% interval {low[0]:.2f} to {high[0]:.2f}){explained}"
-        )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class DiscriminatoryRules(WithOmissions):
-    """The reported rules, best first. Index or iterate for each ``Rule``.
-
-    ``below_min_elift`` counts the contexts whose gap is significant although their elift is too low to list.
-    """
-
-    protected: str
-    thresholds: Thresholds
-    contexts_searched: int
-    below_min_elift: int
-    rows_used: int
-    dropped: tuple[tuple[str, int], ...]
-    candidates: Tested
-    covered_by: Codes
-    explanations: dict[int, Explanation]
-    reported: Codes
-    omissions: Omissions
-    min_cell: int
-    _table: StrataTable
-
-    @property
-    def depth(self) -> int:
-        """The most features that a context could fix."""
-        return int(self.candidates.contexts.items.shape[1])
-
-    @cached_property
-    def _withheld(self) -> NDArray[np.bool_]:
-        return withheld_contexts(self.candidates.contexts.take(self.reported), self._table, self.min_cell)
-
-    def _order(self, unfiltered: bool) -> Codes:
-        if not unfiltered:
-            return self.reported
-        ranked = ranking(self.candidates)
-        return np.concatenate([self.reported, ranked[~np.isin(ranked, self.reported)]])
-
-    def __len__(self) -> int:
-        return len(self.reported)
-
-    def __getitem__(self, rank: int) -> Rule:
-        index = int(self.reported[rank])
-        rule = self.candidates.take(np.array([index]))
-        return Rule(
-            rule.contexts.conditions(0),
-            rule.contexts.tables[0],
-            float(np.exp(rule.log_p[0])),
-            float(np.exp(rule.log_p_adjusted[0])),
-            self.explanations[index].features if index in self.explanations else (),
-            bool(self._withheld[rank]),
-        )
-
-    def __iter__(self) -> Iterator[Rule]:
-        return (self[rank] for rank in range(len(self)))
-
-    def to_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
-        """The reported rules; ``unfiltered`` adds the covered and the unproven that reach ``min_elift``."""
-        order = self._order(unfiltered)
-        rules = self.candidates.take(order)
-        contexts, conditions = rules.contexts, self.candidates.contexts.conditions
-        columns: dict[str, Any] = {"context": contexts.labels(), **count_columns(contexts.tables)}
-        columns["denied"] = columns["protected_denied"] + columns["unprotected_denied"]
-        columns["people"] = columns["protected"] + columns["unprotected"]
-        for name, (low, high) in intervals(contexts.tables).items():
-            columns |= {name: measure(name, contexts.tables), f"{name}_low": low, f"{name}_high": high}
-        found = [self.explanations.get(index) for index in order.tolist()]
-        return pd.DataFrame(columns).assign(
-            p_value=np.exp(rules.log_p),
-            p_adjusted=np.exp(rules.log_p_adjusted),
-            significant=rules.significant,
-            covered_by=["" if by == UNCOVERED else describe(conditions(by)) for by in self.covered_by[order]],
-            explained=np.array([one is not None for one in found], dtype=bool),
-            explained_by=[", ".join(one.features) if one else "" for one in found],
-            remaining_difference=np.array([one.gap if one else np.nan for one in found]),
-            depth=contexts.depths,
-            conditions=np.array([conditions(index) for index in order], dtype=object),
-        )
-
-    def shown_frame(self, *, unfiltered: bool = False) -> pd.DataFrame:
-        """``to_frame`` without the figures that would describe fewer than ``min_cell`` people."""
-        contexts = self.candidates.contexts.take(self._order(unfiltered))
-        hidden = withheld_contexts(contexts, self._table, self.min_cell)
-        counts = ["protected", "unprotected", "people", "depth"]
-        return without_figures(self.to_frame(unfiltered=unfiltered), hidden, counts)
-
-    def to_dict(self, *, unfiltered: bool = False) -> dict[str, Any]:
-        return {
-            "protected": self.protected,
-            "min_elift": float(self.thresholds.min_elift),
-            "min_count": int(self.thresholds.min_count),
-            "depth": self.depth,
-            "significance": float(self.candidates.significance),
-            "rows_used": self.rows_used,
-            "rows_dropped": sum(count for _, count in self.dropped),
-            **self.omissions.to_dict(),
-            "contexts_searched": self.contexts_searched,
-            "below_min_elift": self.below_min_elift,
-            "rules": plain_records(self.shown_frame(unfiltered=unfiltered)),
-        }
-
-    def plot(self, top: int = 12) -> "Figure":
-        """Both groups' denial rates and the elift of the first ``top`` rules."""
-        from causalfair.discovery.plots import plot_rules
-
-        return plot_rules(self, top)
-
-    def __str__(self) -> str:
-        significant = int(self.candidates.significant.sum())
-        lines = [
-            f"{counted(len(self), 'discriminatory rule')} against {self.protected}, in "
-            f"{counted(self.contexts_searched, 'context')} of up to {counted(self.depth, 'feature')} and "
-            f"{self.thresholds.min_count:,} or more protected people.",
-            *(f"{rank + 1:>3}. {self[rank]}" for rank in range(min(len(self), SHOWN))),
-            *rest_note(len(self)),
-            f"Reaching an elift of {self.thresholds.min_elift:g}, but only in the unfiltered list: "
-            f"{significant - len(self):,} covered by a more general rule, "
-            f"and {len(self.covered_by) - significant:,} that could be chance.",
-        ]
-        if self.below_min_elift:
-            lines.append(
-                f"The gap is significant at a lower elift in {counted(self.below_min_elift, 'context')}; "
-                "set min_elift to 1 to list them."
-            )
-        elif not len(self):
-            lines.append("That none is found does not show that the decisions are fair.")
-        return "\n".join([*lines, *left_out_notes(self.dropped), *self.omissions.lines()])
-
-    __repr__ = __str__
+# An explanation stratifies on exact values if the strata hold this many people on average.
+_PEOPLE_PER_EXACT_STRATUM = 15
+# Otherwise numbers are cut into ranges, up to the most, that give strata of about this size.
+_PEOPLE_PER_STRATUM = 50
+_MOST_RANGES = 32
 
 
 def discriminatory_rules(
@@ -215,18 +62,54 @@ def discriminatory_rules(
 ) -> DiscriminatoryRules:
     """Search the graph's features for contexts in which the protected group is denied more often.
 
-    Args:
-        min_elift: The least ratio of the protected people's denial rate to everyone's in the context.
-        min_count: The fewest protected people in a context.
-        max_depth: The most features that a context fixes. By default 3, or fewer on very wide data.
-        significance: The most that the chance of reporting any context without a gap may be.
-        counts: A column of frequencies.
-        seed: Used only when a very large lazy frame is sampled. The search itself draws nothing.
-        min_cell: The fewest people whose rate is printed, plotted or exported.
+    A context fixes the values of a few features. Each frequent one gets Fisher's exact one-sided test, with
+    Bonferroni's correction for the search. A rule that adds nothing to a more general one is not reported.
+
+    Parameters
+    ----------
+    data : path, list of paths, data frame or Sample
+        The decisions. Rows must be independent: declared weights, clusters and strata are refused, and one
+        row is taken of each person who is found to repeat.
+    graph : FairnessGraph
+        The columns' roles, with ``protected`` and ``favorable``.
+    min_elift : float, default 1.2
+        The least ratio of the protected people's denial rate to everyone's in the context.
+    min_count : int, default 20
+        The fewest protected people in a context.
+    max_depth : int, optional
+        The most features that a context fixes. By default 3, or fewer on very wide data.
+    significance : float, default 0.05
+        The familywise error rate of the search.
+    counts : str, optional
+        A column that says how many people each row counts.
+    seed : int, default 0
+        Used only when a very large lazy frame is sampled.
+    min_cell : int, default 5
+        The fewest people whose rate is printed, plotted or exported.
+
+    Returns
+    -------
+    DiscriminatoryRules
+        The reported rules, best first.
+
+    References
+    ----------
+    Pedreschi, Ruggieri and Turini (2008). Discrimination-aware data mining. KDD.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import causalfair as cf
+    >>> loans = pd.DataFrame({"sex": [*"ffmm"], "granted": [0, 1, 0, 1], "n": [70, 30, 60, 240]})
+    >>> graph = cf.FairnessGraph(outcome="granted", favorable=1, sensitive="sex", protected="f")
+    >>> rules = cf.discriminatory_rules(loans, graph, counts="n")
+    >>> len(rules), round(rules[0].elift.value, 2)
+    (1, 2.15)
     """
     thresholds = Thresholds(min_elift, min_count, max_depth)
     options = Options(significance=significance, seed=seed, min_cell=min_cell)
-    dataset = encode(data, graph, counts, seed=seed)
+    sample_of(data).refuse("Mining rules")
+    dataset = encode(data, graph, counts, seed=seed).independent("Mining rules")
     dataset.binary("Mining rules")
     return find_rules(dataset, thresholds, options, code_names(dataset))
 
@@ -235,31 +118,181 @@ def find_rules(
     dataset: Dataset, thresholds: Thresholds, options: Options, codes: Collection[str]
 ) -> DiscriminatoryRules:
     """``codes`` names the features whose whole numbers are no quantity."""
-    sensitive, _ = dataset.binary("Mining rules")
-    dataset, recording = with_codes(dataset, codes), Recording.of(dataset, dataset.features)
+    dataset, attrition = with_codes(dataset, codes), Attrition.of(dataset, dataset.features)
     ranged = with_ranges(dataset)
     table = ranged.table(ranged.features)
-    refuse_unmet_support(table.counts[:, 0].sum(), "protected people", thresholds.min_count)
-    tested = screen(table, ranged, recording, thresholds, options.significance)
-
-    candidates = tested.take(tested.lifted)
-    proven = np.flatnonzero(candidates.significant)
-    cover, explanations = covering(candidates.take(proven), Explainer(dataset, ranged, recording))
-    covered_by = np.full(len(candidates.contexts), UNCOVERED)
-    covered_by[proven] = np.where(cover == UNCOVERED, UNCOVERED, proven[cover])
-    uncovered = proven[cover == UNCOVERED]
+    tested, lifted = screen(table, ranged, attrition, thresholds, options.significance)
+    candidates = tested.take(lifted)
+    covered_by, explanations = _covering(candidates, _Explainer(dataset, ranged, attrition))
+    uncovered = np.flatnonzero(candidates.significant & (covered_by == UNCOVERED))
     return DiscriminatoryRules(
-        f"{sensitive.name} = {sensitive.levels[0]}",
-        thresholds,
-        len(tested.contexts),
-        int((tested.significant & ~tested.lifted).sum()),
-        dataset.rows_used,
-        dataset.dropped,
-        candidates,
-        covered_by,
-        {int(proven[index]): explanation for index, explanation in explanations.items()},
-        uncovered[ranking(candidates.take(uncovered))],
-        Omissions.of(dataset, dataset.features, options.min_cell),
-        options.min_cell,
-        table,
+        dataset=dataset,
+        omissions=Omissions.of(dataset, dataset.features, options.min_cell),
+        thresholds=thresholds,
+        min_cell=options.min_cell,
+        contexts_searched=len(tested.contexts),
+        below_min_elift=int((tested.significant & ~lifted).sum()),
+        candidates=candidates,
+        covered_by=covered_by,
+        explanations=explanations,
+        reported=uncovered[candidates.take(uncovered).ranking()],
+        _table=table,
     )
+
+
+def screen(
+    table: StrataTable,
+    ranged: Dataset,
+    attrition: Attrition | None,
+    thresholds: Thresholds,
+    significance: float,
+) -> tuple[Tested, NDArray[np.bool_]]:
+    """Each frequent context's largest p-value over what may be missing, and whether it reaches the elift."""
+    contexts = mine(table, thresholds)
+    factor = multiplicity(contexts.depths)
+    tables = [*weightings(contexts.tables, context_weights(contexts, table))]
+    if attrition:
+        sensitive, *features = ranged.categorical([ranged.sensitive.name, *ranged.features])
+        absent = np.zeros((len(contexts), 2))
+        # Trimming can only raise a p-value, so only the tests that would reject need their own share.
+        for index in np.flatnonzero(fisher_log_p(contexts.tables) <= np.log(significance / factor)):
+            rows = members(features, contexts.conditions(int(index)), len(attrition.absent))
+            absent[index] = np.bincount(sensitive.codes[rows], attrition.absent[rows], 2)
+        tables = [trimmed(each, attrition.shares(contexts.tables, absent)) for each in tables]
+    log_p = np.max([fisher_log_p(each) for each in tables], axis=0)
+    lifted = thresholds.reached_by(measure("elift", contexts.tables))
+    return Tested(contexts, log_p, factor, significance), lifted
+
+
+class _Explainer:
+    """Whether explainable features account for the gap in a context, each by itself or all together.
+
+    ``ranged`` is ``dataset`` with its numbers in the ranges that contexts use.
+    """
+
+    def __init__(self, dataset: Dataset, ranged: Dataset, attrition: Attrition | None) -> None:
+        self._dataset, self._attrition = dataset, attrition
+        self._features = ranged.categorical(ranged.features)
+        self._cells = cells_of(dataset)
+
+    def explain(self, conditions: dict[str, str]) -> Explanation | None:
+        """The one feature that explains most of a context's gap or, failing that, all of them together."""
+        explainable, rows = self._dataset.graph.explainable, self._members(conditions)
+        found = [one for name in explainable if (one := self._explained(rows, (name,)))]
+        if found or len(explainable) <= 1:
+            return min(found, key=lambda one: abs(one.gap), default=None)
+        return self._explained(rows, explainable)
+
+    def gap_remains(self, conditions: dict[str, str], grounds: tuple[str, ...], critical: float) -> bool:
+        """Whether the gap is over ``critical`` standard errors when the grounds are held fixed."""
+        _, tables = self._stratified(self._members(conditions), grounds, narrowing=True)
+        return all(
+            len(table) and gaps.mantel_haenszel_gap(table) > critical * mantel_haenszel_error(table)
+            for table in tables
+        )
+
+    def _members(self, conditions: dict[str, str]) -> Codes:
+        return members(self._features, conditions, len(self._cells))
+
+    def _explained(self, rows: Codes, grounds: tuple[str, ...]) -> Explanation | None:
+        """Grounds explain a gap if the upper limit of what remains is under half of it.
+
+        What remains must also be insignificant or within the tolerance.
+        """
+        everyone, tables = self._stratified(rows, grounds, narrowing=False)
+        if not tables:
+            return None
+        half = gaps.cv_score(everyone[None]) / 2
+        remaining = [float(gaps.mantel_haenszel_gap(table)) for table in tables]
+        for table, gap in zip(tables, remaining, strict=True):
+            margin = Z_95 * mantel_haenszel_error(table)
+            if not (gap + margin < half and (gap <= margin or gap + margin <= GAP_TOLERANCE)):
+                return None
+        return Explanation(grounds, remaining[0])
+
+    def _stratified(
+        self, rows: Codes, grounds: tuple[str, ...], *, narrowing: bool
+    ) -> tuple[Floats, list[Floats]]:
+        """The rows' table, and their strata that hold both groups under each allowance for missing data.
+
+        Unless ``narrowing``, there are none if too little of a group lies in such strata.
+        """
+        (stratum, count), cells = self._strata[grounds], self._cells[rows]
+        table = tally([stratum[rows], cells], (count + 1, 4), self._dataset.weights[rows]).reshape(-1, 2, 2)
+        everyone, known = table.sum(axis=0), table[:-1]
+        matched = known[known.sum(axis=2).all(axis=1)]
+        if not narrowing and (matched.sum(axis=(0, 2)) / everyone.sum(axis=1)).min() < LEAST_OVERLAP:
+            return everyone, []
+        tables = [*weightings(matched, inverse_probabilities(everyone, everyone - table[-1]))]
+        if attrition := self._attrition:
+            shares = attrition.shares(everyone, tally([cells // 2], (2,), attrition.absent[rows]))
+            tables = [trimmed(each, shares, narrowing=narrowing) for each in tables]
+        return everyone, tables
+
+    @cached_property
+    def _strata(self) -> dict[tuple[str, ...], tuple[Codes, int]]:
+        explainable = self._dataset.graph.explainable
+        return {grounds: self._fine_strata(grounds) for grounds in {*zip(explainable), explainable}}
+
+    def _fine_strata(self, grounds: tuple[str, ...]) -> tuple[Codes, int]:
+        """Numbers are cut as finely as the data allow, since a wide range leaves confounding inside it.
+
+        The rows with an unknown ground come after the last stratum.
+        """
+        columns, weights = self._dataset.select(grounds), self._dataset.weights
+        stratum, example = joint_codes([distinct_codes(column) for column in columns], len(weights))
+        if len(example) * _PEOPLE_PER_EXACT_STRATUM > weights.sum():
+            numbers = max(1, sum(as_amount(column) is not None for column in columns))
+            count = np.clip(
+                (weights.sum() / _PEOPLE_PER_STRATUM) ** (1 / numbers), CONTEXT_RANGES, _MOST_RANGES
+            )
+            stratum, example = strata_of(
+                [in_ranges(column, weights, int(count)) for column in columns], len(weights)
+            )
+        return np.where(any_unknown(columns, len(weights)), len(example), stratum), len(example)
+
+
+def _covering(rules: Tested, explainer: _Explainer) -> tuple[Codes, dict[int, Explanation]]:
+    """For each significant rule, the uncovered one that covers it; and the uncovered rules' explanations.
+
+    A general rule covers a rule inside it, unless that one stands out or only the general one is explained.
+    """
+    contexts, proven, critical = rules.contexts, np.flatnonzero(rules.significant), -ndtri(rules.level)
+    listed = contexts.take(proven)
+    covered_by = np.full(len(contexts), UNCOVERED)
+    explanations: dict[int, Explanation] = {}
+    for depth in np.unique(listed.depths):
+        for places in listed.generalisations(depth):
+            pairs = proven[np.array(places)]
+            specific, general = pairs[:, (covered_by[pairs] == UNCOVERED).all(axis=0)]
+            stays = _stands_out(rules, specific, general)
+            for pair in np.flatnonzero(~stays & np.isin(general, list(explanations))):
+                rule, grounds = specific[pair], explanations[general[pair]].features
+                stays[pair] = explainer.gap_remains(contexts.conditions(rule), grounds, critical[rule])
+            covered_by[specific[~stays]] = general[~stays]
+        for rule in proven[(listed.depths == depth) & (covered_by[proven] == UNCOVERED)].tolist():
+            if explanation := explainer.explain(contexts.conditions(rule)):
+                explanations[rule] = explanation
+    return covered_by, explanations
+
+
+def _stands_out(rules: Tested, specific: Codes, general: Codes) -> NDArray[np.bool_]:
+    """Whether each specific rule's people fare significantly worse than its general rule's other people.
+
+    A disparity that is constant on one scale varies with the base rate on the others, so it must be larger on
+    every scale. If the specific rule has the smaller p-value, the general one may only be its diluted form;
+    then two scales suffice, at the uncorrected level.
+    """
+    inside = rules.contexts.tables[specific]
+    outside = rules.contexts.tables[general] - inside
+    tail = rules.level[specific]
+    stands_out = significantly_worse(
+        inside, outside, tail, ["difference", "impact_ratio", "slift", "odds_ratio"]
+    )
+    log_p = rules.log_p_adjusted
+    stronger = log_p[specific] < log_p[general]
+    tail = np.full(stronger.sum(), rules.significance)
+    stands_out[stronger] = significantly_worse(
+        inside[stronger], outside[stronger], tail, ["difference", "impact_ratio"]
+    )
+    return stands_out

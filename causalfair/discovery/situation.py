@@ -1,241 +1,46 @@
-"""Situation testing: was a refused person treated worse than like people of the other group?"""
+"""Situation testing: was a refused person treated worse than like people of the other group?
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+Where the groups' features differ, a person's unprotected neighbours lean towards their own group's features,
+and a fair decision looks like discrimination. So unbalanced neighbourhoods are not tested, and a finding must
+survive subtracting the difference that a regression on the features predicts. If that regression's residuals
+show that it is misspecified, the findings that rest on it are withheld.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from causalfair.arguments import check_count
-from causalfair.data.columns import Codes, Floats, any_unknown, distinct_codes, joint_codes
-from causalfair.discovery.codes import code_names, with_codes
-from causalfair.discovery.comparison import Comparison, compare
-from causalfair.discovery.disclosure import without_figures
-from causalfair.discovery.distance import axes_of
-from causalfair.discovery.doubts import Recording, inverse_chances
-from causalfair.discovery.measures import count_columns, intervals, measure
-from causalfair.discovery.neighbours import Space
-from causalfair.discovery.records import (
-    PROTECTED_DENIED,
-    PROTECTED_GRANTED,
-    Edited,
-    Records,
-    cells_of,
-)
-from causalfair.discovery.reporting import counted, left_out_notes, plain_records
-from causalfair.display.privacy import MIN_CELL, too_few
-from causalfair.errors import CausalFairError, DataError, GraphError
+from causalfair.data.columns import Codes, Column, Floats, any_unknown, distinct_codes, joint_codes
+from causalfair.data.table import tally
+from causalfair.discovery.features import PROTECTED_DENIED, cells_of, code_names, with_codes
+from causalfair.discovery.missing import Attrition, inverse_probabilities, trimmed, weightings
+from causalfair.discovery.neighbours import Axis, Pairs, Space, axes_of
+from causalfair.discovery.situation_result import NEIGHBOURS, NOWHERE, Settings, SituationTest
+from causalfair.discovery.source import read_source
+from causalfair.display.privacy import MIN_CELL
+from causalfair.display.progress import progress
+from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.neighbours import missed_pattern
+from causalfair.learners.regression import conditional_mean
 from causalfair.limits import refuse_past
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Options
-from causalfair.prejudice.results.omissions import Omissions, WithOmissions
+from causalfair.prejudice.results.omissions import Omissions
+from causalfair.stats.arrays import divide
+from causalfair.stats.rules import fisher_log_p
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-NEIGHBOURS = 16
-_NOWHERE = -1
 MAX_COMPARISONS = 5_000_000_000_000
 MAX_NEIGHBOURS = 2_000_000_000
-
-
-@dataclass(frozen=True)
-class Settings:
-    k: int
-    min_difference: float
-    max_distance: float | None
-    significance: float
-    min_cell: int = MIN_CELL
-
-    def __post_init__(self) -> None:
-        check_count("k", self.k, 1)
-        if not (isinstance(self.min_difference, Real) and 0 <= float(self.min_difference) <= 1):
-            raise CausalFairError(
-                f"min_difference lies from 0 to 1, such as 0.1; got {self.min_difference!r}."
-            )
-        if not (isinstance(self.reach, Real) and float(self.reach) >= 0):
-            raise CausalFairError(f"max_distance must be a number from 0 up; got {self.max_distance!r}.")
-
-    @property
-    def reach(self) -> float:
-        return np.inf if self.max_distance is None else self.max_distance
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SituationTest(WithOmissions):
-    """The findings for each protected person who was refused.
-
-    People with equal explainable features share one test: row ``_refused[i]`` has test ``_test_of[i]``.
-    A row with an unknown feature has the point and the test ``_NOWHERE``, which has no neighbours.
-    """
-
-    settings: Settings
-    _records: Records
-    _space: Space
-    _point_of: Codes
-    _refused: Codes
-    _test_of: Codes
-    _comparison: Comparison
-    omissions: Omissions
-
-    @property
-    def protected(self) -> str:
-        sensitive, _ = self._records.dataset.binary("Situation testing")
-        return f"{sensitive.name} = {sensitive.levels[0]}"
-
-    @property
-    def people_refused(self) -> int:
-        return int(self._people.sum())
-
-    @property
-    def people_flagged(self) -> int:
-        return int(self._people[self._flagged].sum())
-
-    @property
-    def people_not_comparable(self) -> int:
-        return int(self._people[~self._comparison.comparable[self._test_of]].sum())
-
-    @property
-    def _people(self) -> Codes:
-        return self._records.dataset.weights[self._refused]
-
-    @property
-    def _flagged(self) -> NDArray[np.bool_]:
-        large = measure("difference", self._comparison.tables) >= self.settings.min_difference - 1e-12
-        return (large & (self._comparison.p_adjusted <= self.settings.significance))[self._test_of]
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each refused protected record. ``row`` is its position in the source."""
-        comparison = self._comparison
-        low, high = intervals(comparison.tables)["difference"]
-        tests = {
-            **count_columns(comparison.tables),
-            "difference": measure("difference", comparison.tables),
-            "difference_low": low,
-            "difference_high": high,
-            "expected_difference": comparison.expected_difference,
-            "protected_distance": comparison.distances[:, 0],
-            "unprotected_distance": comparison.distances[:, 1],
-            "comparable": comparison.comparable,
-            "p_value": comparison.p_value,
-            "p_adjusted": comparison.p_adjusted,
-        }
-        return pd.DataFrame(
-            {
-                "row": self._records.positions[self._refused],
-                "people": self._people,
-                **{name: values[self._test_of] for name, values in tests.items()},
-                "flagged": self._flagged,
-            }
-        )
-
-    def shown_frame(self) -> pd.DataFrame:
-        """``to_frame`` without the figures of neighbourhoods of fewer than ``min_cell`` people."""
-        frame = self.to_frame()
-        hidden = too_few(frame[["protected", "unprotected"]], self.settings.min_cell).any(axis=1)
-        return without_figures(frame, np.asarray(hidden), ["row", "people", "protected", "unprotected"])
-
-    def comparables(self, row: int) -> pd.DataFrame:
-        """The cases that the record at this position of the source was compared with, nearest first."""
-        records, dataset = self._records, self._records.dataset
-        check_count("row", row, 0)
-        found = self._refused[records.positions[self._refused] == row]
-        if not len(found):
-            raise DataError(
-                f"Row {row} is not a protected person who was refused. Choose from to_frame()['row']."
-            )
-        if self._point_of[found[0]] == _NOWHERE:
-            raise DataError(f"Row {row} has an unknown feature, so it was compared with nobody. Fill it in.")
-        cells = cells_of(dataset)
-        distances = np.full((2, self._point_of.max() + 2), np.nan)
-        for group in (0, 1):
-            for _, pairs in self._space.nearest(self._point_of[found], group):
-                distances[group, pairs.points] = pairs.distances
-        distance = distances[cells // 2, self._point_of]
-        people = dataset.weights - (np.arange(len(cells)) == found[0])
-        rows = np.flatnonzero(~np.isnan(distance) & (people > 0))
-        rows = rows[np.lexsort((distance[rows], cells[rows] // 2))]
-        evidence = pd.DataFrame(
-            {
-                "row": records.positions[rows],
-                "people": people[rows],
-                "protected": cells[rows] // 2 == 0,
-                "denied": cells[rows] % 2 == 0,
-                "distance": distance[rows],
-            }
-        )
-        graph = dataset.graph
-        values = records.shown(rows, [*graph.sensitive_columns, graph.outcome, *graph.explainable])
-        return evidence.join(values.rename(columns={name: f"{name} (source)" for name in evidence}))
-
-    def relabel(self) -> Edited:
-        """New ``data`` in which each flagged record has a favourable outcome, and the list of ``changes``."""
-        rows = self._refused[self._flagged]
-        return self._records.edit(rows, self._people[self._flagged], np.full(len(rows), PROTECTED_GRANTED))
-
-    def to_dict(self, *, people: bool = False) -> dict[str, Any]:
-        """The settings and the totals; ``people`` adds the list of flagged records."""
-        settings, dataset = self.settings, self._records.dataset
-        return {
-            "protected": self.protected,
-            "features": list(dataset.graph.explainable),
-            "k": int(settings.k),
-            "min_difference": float(settings.min_difference),
-            "max_distance": float(settings.reach) if np.isfinite(settings.reach) else None,
-            "significance": float(settings.significance),
-            "rows_used": dataset.rows_used,
-            "rows_dropped": dataset.rows_dropped,
-            "people_refused": self.people_refused,
-            "people_flagged": self.people_flagged,
-            "people_not_comparable": self.people_not_comparable,
-            **self.omissions.to_dict(),
-            "flagged": plain_records(self._strongest_first()) if people else None,
-        }
-
-    def plot(self) -> "Figure":
-        """How the difference is spread over the refused people, and who is flagged."""
-        from causalfair.discovery.plots import plot_situations
-
-        return plot_situations(self)
-
-    def _strongest_first(self) -> pd.DataFrame:
-        frame = self.shown_frame()
-        return frame[frame["flagged"]].sort_values("difference_low", ascending=False, kind="stable")
-
-    def __str__(self) -> str:
-        dataset = self._records.dataset
-        lines = [
-            f"Situation testing flags {self.people_flagged:,} of the "
-            f"{counted(self.people_refused, 'refused person', 'refused people')} with {self.protected}, at a "
-            f"false discovery rate of {self.settings.significance * 100:g}%.",
-            f"Each is compared with the {self.settings.k:,} nearest of either group, ties included, on "
-            f"{', '.join(dataset.graph.explainable)}.",
-        ]
-        if self.people_flagged:
-            lines.append("For the list of people, call to_frame(), or give the command --csv FILE.")
-        if unknown := int(self._people[self._test_of == _NOWHERE].sum()):
-            lines.append(f"{unknown:,} could not be tested: one of their features is unknown.")
-        withheld = int(self._people[self._comparison.withheld[self._test_of]].sum())
-        if unlike := self.people_not_comparable - withheld - unknown:
-            lines.append(f"{unlike:,} could not be tested: their two neighbourhoods are unlike.")
-        if withheld:
-            lines.append(
-                f"{withheld:,} could not be tested: their neighbours' rates differ, but decisions follow a "
-                "pattern in the features that is too fine to allow for. Give the score that decisions use "
-                "as an explainable feature."
-            )
-        lines.append(
-            "A person without a flag is not shown to have been treated fairly: "
-            "few neighbours reveal only large differences."
-        )
-        if self.settings.k > NEIGHBOURS:
-            lines.append(f"More than {NEIGHBOURS} neighbours are less alike, so check a flag's comparables.")
-        return "\n".join([*lines, *left_out_notes(dataset.dropped), *self.omissions.lines()])
-
-    __repr__ = __str__
+_BACKGROUND_POINTS = 3_000  # Points besides the neighbours to which the regression is fitted.
+# Of the test of misspecification. Only a bias against the protected group can accuse, so it is one-sided.
+_MISSPECIFIED_Z = 2.0
+_MOST_IMBALANCE_Z = 3.0
+# Shares of a feature's variance that lie between the two neighbourhoods: always allowed, and never allowed.
+_SLIGHT, _GROSS = 0.2, 0.7
 
 
 def situation_test(
@@ -253,48 +58,114 @@ def situation_test(
 ) -> SituationTest:
     """Compare the denial rates of each refused protected person's nearest neighbours in the two groups.
 
-    Args:
-        k: The neighbours taken from each group. Those who tie with the last are taken too.
-        min_difference: The least difference in denial rates that is flagged.
-        max_distance: Leaves out neighbours who are further away.
-        ordinal: For an explainable feature of ordered words, its values from lowest to highest.
-        significance: The false discovery rate among the flagged people.
-        counts: A column of frequencies.
-        seed: Unused by the test, which draws nothing.
-        min_cell: The fewest neighbours whose rate is plotted or exported.
+    Parameters
+    ----------
+    data : path, list of paths, data frame or Sample
+        The decisions. Rows must be independent: declared weights, clusters and strata are refused, and one
+        row is taken of each person who is found to repeat.
+    graph : FairnessGraph
+        The columns' roles, with ``protected`` and ``favorable``. Distances use the explainable features.
+    k : int, default 16
+        The neighbours taken from each group. Those who tie with the last are taken too.
+    min_difference : float, default 0.05
+        The least difference in denial rates that is flagged.
+    max_distance : float, optional
+        Leaves out neighbours who are further away.
+    ordinal : mapping, optional
+        For an explainable feature of ordered words, its values from lowest to highest.
+    significance : float, default 0.05
+        The false discovery rate among the flagged people.
+    counts : str, optional
+        A column that says how many people each row counts.
+    seed : int, default 0
+        Unused: nothing is drawn.
+    min_cell : int, default 5
+        The fewest neighbours whose rate is plotted or exported.
+
+    Returns
+    -------
+    SituationTest
+        A test of each refused protected person.
+
+    References
+    ----------
+    Luong, Ruggieri and Turini (2011). k-NN as an implementation of situation testing for discrimination
+    discovery and prevention. KDD.
+
+    Benjamini and Hochberg (1995). Controlling the false discovery rate. JRSS B 57(1).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import causalfair as cf
+    >>> jobs = pd.DataFrame({"sex": [*"ffmm"], "hired": [0, 1, 0, 1], "n": [70, 30, 60, 240], "job": "clerk"})
+    >>> graph = cf.FairnessGraph(
+    ...     outcome="hired", favorable=1, sensitive="sex", protected="f", explainable=["job"]
+    ... )
+    >>> result = cf.situation_test(jobs, graph, counts="n")
+    >>> result.people_flagged
+    70
     """
     settings = Settings(k, min_difference, max_distance, significance, min_cell)
     Options(significance=significance, seed=seed, min_cell=min_cell)
-    records = Records.read(data, graph, counts, seed)
-    dataset = records.dataset
-    dataset.binary("Situation testing")
+    source = read_source(data, graph, counts, "Situation testing")
+    dataset = source.dataset.independent("Situation testing")
     if not graph.explainable:
         raise GraphError("Situation testing compares people on the explainable features. Give explainable=.")
     cells = cells_of(dataset)
     known = ~any_unknown(dataset.select(graph.explainable), len(cells))
-    complete, point_of = dataset.take(known), np.full(len(cells), _NOWHERE)
+    complete, point_of = dataset.take(known), np.full(len(cells), NOWHERE)
     point_of[known], example = joint_codes(
         [distinct_codes(column) for column in complete.select(graph.explainable)], known.sum()
     )
-    tallies = np.bincount((4 * point_of + cells)[known], complete.weights, 4 * len(example))
-    people = tallies.reshape(-1, 2, 2).astype(float)
-    refused, queries = np.flatnonzero(cells == PROTECTED_DENIED), np.flatnonzero(people[:, 0, 0])
-    test_of = np.where(known[refused], np.searchsorted(queries, point_of[refused]), _NOWHERE)
+    people = tally([point_of[known], cells[known]], (len(example), 4), complete.weights).reshape(-1, 2, 2)
+    queries = np.flatnonzero(people[:, 0, 0])  # The points at which a protected person was refused.
     _check_size(people, len(queries), len(graph.explainable), k)
 
     codes = [name for name in code_names(complete) if name not in (ordinal or ())]
     axes = [axis.take(example) for axis in axes_of(complete, ordinal or {}, codes)]
     space = Space(axes, people.sum(axis=2), k, settings.reach)
     features = [column.take(example) for column in with_codes(complete, codes).select(graph.explainable)]
-    weights = inverse_chances(dataset.table().counts[0], people.sum(axis=0))
-    recording = Recording.of(dataset, graph.explainable)
-    absent = (
-        recording.absent_by(point_of, cells // 2, len(people)) if recording else np.zeros((len(people), 2))
-    )
-    comparison = compare(space, features, people, queries, significance, weights, recording, absent)
-    omissions = Omissions.of(dataset, graph.explainable, min_cell)
+    attrition = Attrition.of(dataset, graph.explainable)
+    absent = attrition.absent[known] if attrition else np.zeros(known.sum())
+    unrecorded = tally([point_of[known], cells[known] // 2], (len(example), 2), absent)
+    tables, unseen, distances, balanced = _neighbourhoods(space, people, unrecorded, queries)
+    p_value = np.where(balanced, np.exp(fisher_log_p(tables)), np.nan)
+
+    # The adjustment can only raise a p-value, so only the tests that would reject need it.
+    expected, withheld = np.where((distances == 0).all(axis=1), 0, np.nan), np.zeros_like(balanced)
+    suspect = (benjamini_hochberg(p_value, people[queries, 0, 0]) <= significance) & np.isnan(expected)
+    if suspect.any():
+        expected[suspect], withheld[suspect] = _expected_difference(space, features, people, queries[suspect])
+        p_value[withheld] = np.nan
+    weights = inverse_probabilities(dataset.table().counts[0], people.sum(axis=0))
+    shares = attrition.shares(tables, unseen) if attrition else np.zeros(2)
+    net = (_net_of(trimmed(each, shares), np.nan_to_num(expected)) for each in weightings(tables, weights))
+    worst = np.maximum(p_value, np.exp(np.max([fisher_log_p(each) for each in net], axis=0)))
+    tests = {
+        "expected_difference": expected,
+        "protected_distance": distances[:, 0],
+        "unprotected_distance": distances[:, 1],
+        "comparable": balanced & ~withheld,
+        "p_value": p_value,
+        "p_adjusted": benjamini_hochberg(worst, people[queries, 0, 0]),
+    }
+
+    # A person with an unknown feature gets a last, blank test, which has no neighbours.
+    refused = np.flatnonzero(cells == PROTECTED_DENIED)
+    test_of = np.where(known[refused], np.searchsorted(queries, point_of[refused]), NOWHERE)
+    tests = {name: np.append(each, False if each.dtype == bool else np.nan) for name, each in tests.items()}
     return SituationTest(
-        settings, records, space, point_of, refused, test_of, comparison.with_untested(), omissions
+        dataset=dataset,
+        omissions=Omissions.of(dataset, graph.explainable, min_cell),
+        settings=settings,
+        _source=source,
+        _space=space,
+        _point_of=point_of,
+        _refused=refused,
+        _tables=np.concatenate([tables, np.zeros((1, 2, 2))])[test_of],
+        _tests=pd.DataFrame({name: each[test_of] for name, each in tests.items()}),
+        _people_withheld=int(people[queries[withheld], 0, 0].sum()),
     )
 
 
@@ -308,3 +179,98 @@ def _check_size(people: Floats, queries: int, features: int, k: int) -> None:
     remedy = "Round or bin the numbers, so that more people share their features, or test a sample."
     refuse_past(MAX_COMPARISONS, queries * len(people) * features, "comparisons of a feature", remedy)
     refuse_past(MAX_NEIGHBOURS, 2 * queries * min(k, len(people)), "neighbours in all", "Lower k.")
+
+
+def benjamini_hochberg(p_values: Floats, people: Floats) -> Floats:
+    """Adjusted p-values where each stands for some people. A NaN counts as a test that did not reject."""
+    order = np.argsort(p_values)
+    scaled = p_values[order] * people.sum() / np.cumsum(people[order])
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.fmin.accumulate(scaled[::-1])[::-1]
+    return np.minimum(adjusted, 1)
+
+
+def _neighbours(space: Space, queries: Codes) -> Iterator[tuple[Codes, int, Pairs]]:
+    """Places among the queries, a group, and their neighbours in it."""
+    for block in progress(list(space.blocks(queries)), "Finding neighbours"):
+        places = np.searchsorted(queries, block)
+        for group in (0, 1):
+            for part, pairs in space.nearest(block, group):
+                yield places[part], group, pairs
+
+
+def _neighbourhoods(
+    space: Space, counts: Floats, absent: Floats, queries: Codes
+) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
+    """By query and group: the outcomes, the people without one, and the mean distance; and the balance."""
+    tables = np.zeros((len(queries), 2, 2))
+    unseen, distances = np.zeros((2, len(queries), 2))
+    moments = np.zeros((len(queries), 2, 2, len(space.axes)))
+    for places, group, pairs in _neighbours(space, queries):
+        granted = counts[pairs.points, group, 1]
+        tables[places, group] = np.transpose([pairs.total(pairs.people - granted), pairs.total(granted)])
+        distances[places, group] = pairs.total(pairs.people * pairs.distances)
+        unseen[places, group] = pairs.total(absent[pairs.points, group])
+        moments[places, group] = _moments(space.axes, queries[places], pairs)
+    sizes = tables.sum(axis=2)
+    return tables, unseen, divide(distances, sizes, np.nan), _balanced(moments, sizes)
+
+
+def _expected_difference(
+    space: Space, features: Sequence[Column], counts: Floats, queries: Codes
+) -> tuple[Floats, bool]:
+    """The neighbourhoods' difference in the probability of denial, by a regression on the features alone.
+
+    Also whether the residuals of the group and of the decision correlate between nearby points.
+    """
+    # The fits use the neighbours and an even sample of the other points.
+    *_, rank = canonical_rows(features, counts.sum(axis=(1, 2)))
+    used = rank % max(1, len(rank) // _BACKGROUND_POINTS) == 0
+    for _, _, pairs in _neighbours(space, queries):
+        used[pairs.points] = True
+    point, group, outcome = np.nonzero(counts * used[:, None, None])
+    columns, people = [column.take(point) for column in features], counts[point, group, outcome]
+    group_residual, outcome_residual = (
+        each - conditional_mean(each, columns, people) for each in (group, outcome)
+    )
+    chance = np.full(len(rank), np.nan)
+    chance[point] = 1 - outcome + outcome_residual
+    rates = np.zeros((len(queries), 2))
+    for places, side, pairs in _neighbours(space, queries):
+        rates[places, side] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
+    missed = missed_pattern(group_residual, outcome_residual, columns, people).score > _MISSPECIFIED_Z
+    return np.round(rates[:, 0] - rates[:, 1], 9), bool(missed)
+
+
+def _net_of(tables: Floats, difference: Floats) -> Floats:
+    """The tables with their margins kept and this much less difference in denial rates, if it is positive."""
+    sizes = tables.sum(axis=2)
+    predicted = np.maximum(difference, 0) * divide(sizes.prod(axis=1), sizes.sum(axis=1))
+    shift = np.minimum(predicted, np.minimum(tables[:, 0, 0], tables[:, 1, 1]))
+    net: Floats = tables + shift[:, None, None] * np.array([[-1, 1], [1, -1]])
+    return net
+
+
+def _moments(axes: Sequence[Axis], queries: Codes, pairs: Pairs) -> Floats:
+    """The sums and sums of squares ``(query, 2, feature)`` of how the neighbours differ from each query."""
+    origin = queries[pairs.owner]
+    sums = []
+    for axis in axes:
+        offset = axis.values[pairs.points] - axis.values[origin]
+        column = offset != 0 if axis.nominal else offset
+        weighted = pairs.people * column
+        sums.append([pairs.total(weighted), pairs.total(weighted * column)])
+    return np.transpose(sums)
+
+
+def _balanced(sums: Floats, sizes: Floats) -> NDArray[np.bool_]:
+    """Whether no feature tells the neighbourhoods apart. ``sums`` is ``(query, group, 2, feature)``."""
+    people = sizes.sum(axis=1, keepdims=True)
+    means = divide(sums[:, :, 0], sizes[..., None])
+    mean, mean_square = np.moveaxis(divide(sums.sum(axis=1), people[..., None]), 1, 0)
+    variance = (mean_square - mean**2) * divide(people, sizes.prod(axis=1, keepdims=True))
+    # z squared is the between share times the people, so a fixed limit would pass any imbalance among
+    # few people, and none among many.
+    limit = np.clip(_MOST_IMBALANCE_Z**2, _SLIGHT * people, _GROSS * people)
+    balanced = (means[:, 0] - means[:, 1]) ** 2 <= limit * variance + 1e-12
+    return np.asarray(balanced.all(axis=1) & (sizes > 0).all(axis=1))

@@ -28,8 +28,9 @@ def student_draws(freedom: float, draws: int, rng: np.random.Generator) -> Float
 
 @lru_cache(maxsize=1)
 def _normal_lattice(draws: int) -> Floats:
-    places = np.arange(draws)
-    return np.asarray(ndtri((np.array([places, np.argsort(np.argsort(places * _GOLDEN % 1))]) + 0.5) / draws))
+    """Three rows of normal quantiles, ordered so that the columns fill the space evenly."""
+    ranks = np.argsort(np.argsort(np.arange(draws) * np.array([[1 / draws], [_GOLDEN], [2**0.5]]) % 1))
+    return np.asarray(ndtri((ranks + 0.5) / draws))
 
 
 def rate_draws(counts: Floats, draws: int, prior: tuple[float, float] = JEFFREYS) -> Floats:
@@ -37,13 +38,20 @@ def rate_draws(counts: Floats, draws: int, prior: tuple[float, float] = JEFFREYS
 
     The draws lie on a lattice, so an interval from them has next to no simulation error and needs no seed.
     """
-    deviates = _normal_lattice(draws)
+    deviates = _normal_lattice(draws)[:2]
     grid = np.linspace(deviates.min(), deviates.max(), 65)
     unfavorable, favorable = (counts + prior).T[..., None]
     quantiles = logit(betaincinv(favorable, unfavorable, ndtr(grid)).clip(1e-300, 1 - 1e-16))
     return np.array(
         [expit(np.interp(own, grid, curve)) for own, curve in zip(deviates, quantiles, strict=True)]
     )
+
+
+def share_draws(sizes: Floats, rates: Floats) -> Floats:
+    """Draws of the second group's share of the people, to go with ``rate_draws`` in any order."""
+    share, deviates = sizes[1] / sizes.sum(), np.empty(rates.shape[1])
+    deviates[np.argsort(rates[0], kind="stable")] = _normal_lattice(len(deviates))[2]
+    return np.asarray(expit(logit(share) + deviates / np.sqrt(sizes.sum() * share * (1 - share))))
 
 
 class JointDraws:

@@ -105,3 +105,16 @@ def test_the_situation_figure_counts_everyone(loans, declare):
     result = cf.situation_test(loans()[0], declare(explainable=["purpose", "region"]))
     flagged, *_, everyone = (patch.get_data().values.sum() for patch in result.plot().axes[0].patches)
     assert (flagged, everyone) == (result.people_flagged, result.people_refused)
+
+
+@pytest.mark.parametrize(
+    "method", [cf.discriminatory_rules, cf.repair_rules, cf.situation_test, indirect_rules]
+)
+def test_a_result_is_saved_but_never_over_its_source(loans, tmp_path, method):
+    (data, graph), path = loans(rows=300), tmp_path / "loans.csv"
+    data.to_csv(path, index=False)
+    result = method(path, graph, *[data] * (method is indirect_rules))
+    assert json.loads(result.to_json()).keys() > result.to_dict().keys()
+    assert str(result).splitlines()[0] in result.to_html()
+    with pytest.raises(cf.CausalFairError, match="is an input"):
+        result.to_json(path)

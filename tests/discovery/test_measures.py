@@ -4,20 +4,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from causalfair.discovery.fisher import log_p_values
-from causalfair.discovery.measures import MEASURES, estimates, intervals, measure
-from causalfair.stats.rules import redlining_bound
+from causalfair.stats.rules import (
+    MEASURES,
+    estimates,
+    fisher_log_p,
+    intervals,
+    measure,
+    redlining_bound,
+    simultaneous_lower_bound,
+)
 
 
 @given(st.lists(st.integers(0, 12) | st.integers(0, 3000), min_size=4, max_size=4))
 def test_p_values_are_fishers(cells):
     table = np.reshape(cells, (2, 2))
     expected = stats.fisher_exact(table, alternative="greater").pvalue
-    assert np.exp(log_p_values(table[None].astype(float))[0]) == pytest.approx(expected, rel=1e-7, abs=1e-300)
+    assert np.exp(fisher_log_p(table[None].astype(float))[0]) == pytest.approx(expected, rel=1e-7, abs=1e-300)
 
 
 def test_p_values_too_small_for_a_float_stay_in_order():
-    strong, stronger = log_p_values(np.array([[[9e3, 1e3], [1e3, 9e3]], [[9e4, 1e4], [1e4, 9e4]]]))
+    strong, stronger = fisher_log_p(np.array([[[9e3, 1e3], [1e3, 9e3]], [[9e4, 1e4], [1e4, 9e4]]]))
     assert -np.inf < stronger < strong < np.log(np.finfo(float).tiny)
 
 
@@ -38,25 +44,22 @@ def test_measures_by_hand():
 
 
 @pytest.mark.parametrize("sizes", [(3, 100), (5, 5), (20, 8), (20, 60)])
-def test_intervals_cover_at_small_counts(sizes):
+def test_the_simultaneous_bound_covers_at_small_counts(sizes):
     """Exact coverage, summed over every possible table."""
     sizes = np.array(sizes)
     denied = np.indices(sizes + 1).reshape(2, -1).T
-    limits = intervals(np.stack([denied, sizes - denied], axis=-1).astype(float))
+    tables = np.stack([denied, sizes - denied], axis=-1).astype(float)
+    low = simultaneous_lower_bound(tables, np.full(len(tables), 0.025))
     for rates in np.stack(np.meshgrid(*[[0.02, 0.1, 0.3, 0.5, 0.8, 0.97]] * 2), axis=-1).reshape(-1, 2):
         chance = stats.binom.pmf(denied, sizes, rates).prod(axis=1)
-        expected = np.stack([rates * sizes, (1 - rates) * sizes], axis=-1)[None]
-        for name, (low, high) in limits.items():
-            truth = measure(name, expected)[0]
-            assert chance[(low <= truth + 1e-9) & (truth - 1e-9 <= high)].sum() >= 0.95, (name, rates)
+        assert chance[low <= rates[0] - rates[1] + 1e-9].sum() >= 0.95, rates
 
 
-def test_an_estimate_gives_the_same_interval():
-    table = np.array([[3.0, 0], [14, 86]])
-    for name, estimate in estimates(table).items():
-        assert estimate.interval() == pytest.approx(
-            np.ravel(intervals(table[None])[name]), rel=0.02, abs=0.005
-        )
+def test_batched_intervals_are_those_of_each_estimate():
+    tables = np.array([[[3.0, 0], [14, 86]], [[19, 1], [12, 8]], [[19, 1], [14, 86]], [[3, 0], [14, 86]]])
+    expected = [[estimate.interval() for estimate in estimates(table).values()] for table in tables]
+    np.testing.assert_allclose(intervals(tables), expected, rtol=1e-12)
+    assert np.isnan(intervals(np.array([[[3.0, 4], [0, 0]]]))).all()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import causalfair as cf
 from causalfair.discovery import situation
-from causalfair.discovery.comparison import benjamini_hochberg
+from causalfair.discovery.situation import benjamini_hochberg
 
 ORDER = ["low", "middle", "high"]
 COUNTS = ["protected_denied", "protected", "unprotected_denied", "unprotected"]

@@ -1,4 +1,4 @@
-"""Tables of group by outcome as they might be, were the blank features and outcomes filled in."""
+"""Allowing for what is missing: inverse probability weights for features, and Lee's bounds for outcomes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -6,17 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats
+from causalfair.data.columns import Categorical, Column, Continuous, Floats
 from causalfair.data.dataset import Dataset
 from causalfair.data.table import StrataTable
 from causalfair.discovery.contexts import Contexts
+from causalfair.learners.regression import conditional_mean
 from causalfair.prejudice.incomplete import excess_recorded
 from causalfair.stats.arrays import divide
 
-_LEAST_RECORDED = 0.02
+_LEAST_RECORDED = 0.02  # A floor on the fitted probability that an outcome is recorded.
 
 
-def inverse_chances(everyone: Floats, complete: Floats) -> Floats:
+def inverse_probabilities(everyone: Floats, complete: Floats) -> Floats:
     """How many people a complete row stands for, ``(group, outcome)``."""
     return np.asarray(np.maximum(everyone, 1) / np.maximum(complete, 1))
 
@@ -32,10 +33,10 @@ def context_weights(contexts: Contexts, table: StrataTable) -> Floats:
     counts = table.counts.reshape(-1, 4)
     everyone, unknown = counts.sum(axis=0), np.array([column.unknown() for column in blank])
     complete = np.array([~unknown[used[used >= 0]].any(axis=0) @ counts for used in sets])
-    return inverse_chances(everyone, complete).reshape(-1, 2, 2)[set_of.ravel()]
+    return inverse_probabilities(everyone, complete).reshape(-1, 2, 2)[set_of.ravel()]
 
 
-def readings(tables: Floats, weights: Floats) -> Iterator[Floats]:
+def weightings(tables: Floats, weights: Floats) -> Iterator[Floats]:
     """The tables in which a finding must hold: the complete rows as they are, and reweighted."""
     yield tables
     if (weights != 1).any():
@@ -44,11 +45,11 @@ def readings(tables: Floats, weights: Floats) -> Iterator[Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class Attrition:
     """How unequally the groups' outcomes are recorded.
 
-    ``excess`` is each group's excess share overall, and ``absent`` how many people without an outcome
-    resemble each row's people.
+    ``excess`` is the share of each group to trim overall. ``absent`` is the expected number of people
+    without an outcome who have each row's group and features.
     """
 
     excess: Floats
@@ -60,8 +61,6 @@ class Recording:
         excess, rest = excess_recorded(dataset), dataset.unrecorded_rows
         if rest is None or not excess.any():
             return None
-        from causalfair.learners.regression import conditional_mean
-
         group, *columns = (
             _stacked(dataset.columns[name], rest.columns[name]) for name in (dataset.sensitive.name, *names)
         )
@@ -72,14 +71,8 @@ class Recording:
         chance = np.choose(group.codes, chances)[:rows].clip(_LEAST_RECORDED, 1)
         return cls(excess, dataset.weights * (1 - chance) / chance)
 
-    def absent_by(self, place: Codes, group: Codes, places: int) -> Floats:
-        """The people without an outcome, ``(place, group)``. A row whose place is negative is skipped."""
-        counted = place >= 0
-        people = np.bincount((2 * place + group)[counted], self.absent[counted], 2 * places)
-        return people.reshape(-1, 2).astype(float)
-
     def shares(self, tables: Floats, absent: Floats) -> Floats:
-        """Each table's excess shares: its own, with one standard error, or everyone's if those are more."""
+        """The shares to trim from each table: its own plus one standard error, or everyone's if more."""
         sizes = tables.sum(axis=-1)
         recorded = divide(sizes, sizes + absent, 1.0)
         error = np.sqrt(divide(1 - recorded, sizes).sum(axis=-1, keepdims=True))
@@ -89,7 +82,7 @@ class Recording:
 
 
 def trimmed(tables: Floats, shares: Floats, *, narrowing: bool = True) -> Floats:
-    """Lee's bound: without each group's excess share, taken from those who widen the gap, or narrow it."""
+    """Lee's bound: the tables less these shares of each group, taken so as to narrow or widen the gap."""
     sizes, first = tables.sum(axis=-1, keepdims=True), np.eye(2) if narrowing else 1 - np.eye(2)
     lost = shares[..., None] * sizes
     return np.asarray(np.minimum(np.maximum(tables - first * lost, 0), sizes - lost))

@@ -1,4 +1,4 @@
-"""Whole numbers that name things, such as postcodes, and so have neither ranges nor distances."""
+"""The features as discovery reads them: quantities in ranges, and codes such as postcodes one by one."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -6,15 +6,24 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from causalfair.data.bins import FEW_VALUES
+from causalfair.data.bins import FEW_VALUES, in_ranges
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Floats, as_amount, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import label
+from causalfair.data.table import tally
 from causalfair.stats.arrays import divide
 
-_LEVEL = 0.01
-# How much adjacent values differ beyond chance, relative to any two: 1 for codes, 0 for a trend.
+# The cells of a flattened table of group by outcome.
+PROTECTED_DENIED, PROTECTED_GRANTED, UNPROTECTED_DENIED, UNPROTECTED_GRANTED = 0, 1, 2, 3
+CONTEXT_RANGES = 4
+_LEVEL = 0.01  # Of the test that adjacent whole numbers differ.
+# The excess chi-squared between adjacent values over that between any two: 1 for codes, 0 for a trend.
 _LEAST_ROUGHNESS = 0.4
+
+
+def cells_of(dataset: Dataset) -> Codes:
+    sensitive, outcome = dataset.binary("Discovery")
+    return 2 * sensitive.codes + outcome.codes
 
 
 def are_codes(column: Column, cells: Codes, weights: Codes) -> bool:
@@ -28,7 +37,7 @@ def are_codes(column: Column, cells: Codes, weights: Codes) -> bool:
     if len(values) < FEW_VALUES:
         return False
     size = len(values) + len(values) % 2
-    counts = np.bincount(4 * level + cells[known], weights[known], 4 * size).reshape(-1, 4).astype(float)
+    counts = tally([level, cells[known]], (size, 4), weights[known])
     pairs, freedom = len(values) // 2, np.count_nonzero(counts.sum(axis=0)) - 1
     if not freedom:
         return False
@@ -48,8 +57,7 @@ def _chi_squared(counts: Floats, totals: Floats) -> Floats:
 
 
 def code_names(dataset: Dataset) -> list[str]:
-    sensitive, outcome = dataset.binary("Discovery")
-    cells = 2 * sensitive.codes + outcome.codes
+    cells = cells_of(dataset)
     return [name for name, column in dataset.features.items() if are_codes(column, cells, dataset.weights)]
 
 
@@ -69,3 +77,10 @@ def with_codes(dataset: Dataset, names: Collection[str]) -> Dataset:
     return replace(
         dataset, features={**dataset.features, **{name: as_codes(dataset.features[name]) for name in names}}
     )
+
+
+def with_ranges(dataset: Dataset) -> Dataset:
+    features = {
+        name: in_ranges(column, dataset.weights, CONTEXT_RANGES) for name, column in dataset.features.items()
+    }
+    return replace(dataset, features=features)
