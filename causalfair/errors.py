@@ -20,6 +20,10 @@ class LimitError(CausalFairError):
     """The input is past a stated limit."""
 
 
+class FitError(CausalFairError):
+    """A model's fit did not converge, missed its target, or gives everyone the same decision."""
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Quote values for a message, cutting a long list short."""
     quoted = [repr(value) for value in values]

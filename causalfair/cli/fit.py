@@ -1,8 +1,6 @@
 """``causalfair fit``."""
 
 import argparse
-import pickle
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +10,12 @@ from causalfair import models
 from causalfair.cli import options
 from causalfair.cli.options import PLOT_FORMATS
 from causalfair.data.sources import read_frame
-from causalfair.display.document import Section
-from causalfair.display.result import Result
-from causalfair.display.writing import write_whole
 from causalfair.errors import CausalFairError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.held_out import HeldOut, cross_validate
+from causalfair.models.fair.results import FittedModel
 from causalfair.models.fair.target import REMOVABLE
+from causalfair.models.fair.validation import cross_validate
 
 _MODELS = {
     "prejudice-remover": "PrejudiceRemover",
@@ -69,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the rows for --decisions (default: the fitted ones); repeat it for several files",
     )
-    group.add_argument("--save", metavar="FILE", help="write the fitted model as a Python pickle")
+    group.add_argument("--save", metavar="FILE", help="write the fitted model for causalfair.models.load")
     group = parser.add_argument_group("choosing a model")
     group.add_argument(
         "--frontier", action="store_true", help="compare models at several allowed gaps instead"
@@ -138,7 +134,7 @@ def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
     )
 
 
-def _fit(graph: FairnessGraph, args: argparse.Namespace) -> "_Fitted":
+def _fit(graph: FairnessGraph, args: argparse.Namespace) -> FittedModel:
     model = _model(args.model[0] if args.model else _DEFAULT_MODEL, graph, args)
     model.set_params(remove=None if args.remove == "none" else args.remove)
     data = options.data_from(args)
@@ -147,8 +143,8 @@ def _fit(graph: FairnessGraph, args: argparse.Namespace) -> "_Fitted":
     if args.decisions:
         options.write_csv(_with_decisions(model, args.predict or args.file), args.decisions)
     if args.save:
-        write_whole(args.save, pickle.dumps(model))
-    return _Fitted(model, held_out)
+        model.save(args.save)
+    return FittedModel(type(model).__name__, model.get_params(), model.uses_group_, model.report_, held_out)
 
 
 def _with_decisions(model: FairClassifier, paths: list[str]) -> pd.DataFrame:
@@ -156,35 +152,3 @@ def _with_decisions(model: FairClassifier, paths: list[str]) -> pd.DataFrame:
     while name in frame:
         name = f"fair_{name}"
     return frame.assign(**{name: model.predict(paths)})
-
-
-@dataclass(frozen=True, repr=False)
-class _Fitted(Result):
-    model: FairClassifier
-    held_out: HeldOut
-
-    def to_dict(self) -> dict[str, Any]:
-        settings = self.model.get_params() | {"graph": self.model.graph.to_dict()}
-        return {
-            "model": type(self.model).__name__,
-            "settings": settings,
-            "uses_group": self.model.uses_group_,
-            "training": self.model.report_.to_dict(),
-            "held_out": self.held_out.to_dict(),
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        parts = {
-            "training": self.model.report_.shown().to_frame(),
-            "held out": self.held_out.shown().to_frame(),
-        }
-        return pd.concat(parts, names=["rows"]).reset_index("rows")
-
-    def describe(self) -> Section:
-        lines = f"{type(self.model).__name__}, fitted to {self.model.report_}\n{self.held_out}".splitlines()
-        if self.model.uses_group_:
-            lines.append(
-                f"The model decides by {self.model.graph.sensitive}. That is itself direct prejudice, "
-                f"and unlawful in some settings. --model {_DEFAULT_MODEL} --blind does not."
-            )
-        return Section(type(self.model).__name__, lines)

@@ -20,6 +20,8 @@ FEW_VALUES = 8  # So few whole numbers read better one by one than in ranges.
 def quantile_cuts(values: Floats, weights: "Codes | Floats", bins: int) -> Floats:
     """The distinct points that cut the values into bins of about equal weight. NaN is ignored."""
     known, shares = ~np.isnan(values), np.arange(1, bins) / bins
+    if not known.any():
+        return np.empty(0)
     return np.unique(np.quantile(values[known], shares, weights=weights[known], method="inverted_cdf"))
 
 
@@ -31,9 +33,17 @@ def bin_codes(column: Column, weights: "Codes | Floats", bins: int) -> Codes:
     return np.searchsorted(quantile_cuts(amount.values, weights, bins), amount.values)
 
 
+def cut_codes(column: Column, cuts: "Floats | None") -> tuple[Codes, int]:
+    """A column's categories, or its bins at these cuts followed by its markers, and the codes' range."""
+    if isinstance(column, Categorical):
+        return column.codes, len(column.levels)
+    assert cuts is not None
+    codes = np.where(column.markers, len(cuts) + column.markers, np.searchsorted(cuts, column.values))
+    return codes, len(cuts) + 1 + len(column.marker_labels)
+
+
 def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     """Numbers in so many bins of about equal size, or cut at these points."""
-    known = column.markers == 0
     if isinstance(bins, int):
         cuts = quantile_cuts(column.values, weights, bins)
     else:
@@ -45,7 +55,7 @@ def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
         *(f"over {low} to {high}" for low, high in pairwise(ends)),
         f"over {ends[-1]}",
     ]
-    codes = np.where(known, np.searchsorted(cuts, column.values), len(cuts) + column.markers)
+    codes = cut_codes(column, cuts)[0]
     reading = f"in bins cut at {', '.join(ends)}, as declared; differences inside a bin are not held fixed"
     levels = (*ranges, *column.marker_labels)
     return Categorical(

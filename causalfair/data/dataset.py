@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -150,7 +150,7 @@ class Dataset:
         sensitive, outcome, *columns = self.categorical([self.sensitive.name, self.outcome.name, *given])
         return cross_tabulate(sensitive, outcome, columns, self.mass)
 
-    def take(self, rows: Any) -> "Dataset":
+    def take(self, rows: Any) -> Self:
         """Some of the rows. Levels that no longer occur stay listed."""
         return replace(
             self,
@@ -163,7 +163,7 @@ class Dataset:
             source_rows=None if self.source_rows is None else self.source_rows[rows],
         )
 
-    def independent(self, purpose: str) -> "Dataset":
+    def independent(self, purpose: str) -> Self:
         """The rows, for a method that takes them to be independent people of equal weight.
 
         Of people who were found to repeat, one row each is kept. A declared design is refused.
@@ -181,7 +181,7 @@ class Dataset:
         note = f"{purpose} takes one row of each value of {listing(design.cluster_columns)}."
         return replace(self.take(rows), weights=np.ones_like(rows), design=None, notes=(*self.notes, note))
 
-    def counted(self) -> "Dataset":
+    def counted(self) -> Self:
         """Equal rows counted together and sorted, so that the source's row order cannot matter."""
         columns = [*self.columns.values(), *self.pooled.values()]
         codes, design = [distinct_codes(column) for column in columns], self.design

@@ -4,6 +4,7 @@ from itertools import combinations_with_replacement, pairwise
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import expit, logsumexp
 
 from causalfair.data.columns import Floats
@@ -88,7 +89,7 @@ class Fit:
         self.coefficients, self.scores = coefficients, design.combine(coefficients)
 
     def information(self, design: Design) -> Floats:
-        """The Hessian by the flattened coefficients, without the prior. A penalty's is Gauss-Newton's."""
+        """The Hessian of the negative log-likelihood, by the flattened coefficients."""
         if self._multinomial:
             chances, places = self.means, range(len(self.targets))
             blocks = np.empty((len(chances), len(design), len(chances), len(design)))
@@ -96,22 +97,21 @@ class Fit:
                 gram = design.gram(self.weights * chances[one] * np.abs((one == other) - chances[other]))
                 blocks[one, :, other] = blocks[other, :, one] = gram if one == other else -gram
             return blocks.reshape(self.coefficients.size, -1)
-        information = design.gram(self.row_weights)
-        if self.penalty:
-            chance = self.means[0]
-            root = design.sparse_products(self.penalty.curvature_root(chance).multiply(chance * (1 - chance)))
-            information += (root.T @ root).toarray()
-        return information
+        return design.gram(self.row_weights)
 
     def measure_curvature(self, design: Design, information: "Floats | None" = None) -> None:
         """An ``information`` that is at hand saves the pass over the rows."""
         self.root_weights, self.drift = self.row_weights, 0.0
         if self.precision is None:
             self.root = design.curvature(self.root_weights, self.penalties(design))
-        else:
-            information = self.information(design) if information is None else information
-            prior = np.diag(np.resize(self.precision, len(information)))
-            self.root = Root.of(np.zeros(0), information + prior, design.damping)
+            return
+        information = self.information(design) if information is None else information
+        curvature = information + np.diag(np.resize(self.precision, len(information)))
+        if self.penalty:  # Gauss and Newton's approximation, which cannot be indefinite.
+            chance = self.means[0]
+            root = design.sparse_products(self.penalty.curvature_root(chance).multiply(chance * (1 - chance)))
+            curvature += (root.T @ root).toarray()
+        self.root = Root.of(np.zeros(0), curvature, design.damping)
 
     def update_curvature(self, design: Design) -> None:
         """Measuring is the dearest step, so a curvature that still serves is only extended to new terms."""
@@ -152,17 +152,19 @@ class Fit:
                 return True
         return not self.logistic
 
-    def converge(self, design: Design, rounds: int, steps: int, tolerance: float) -> bool:
+    def converge(
+        self, design: Design, rounds: int, steps: int, tolerance: float, information: "Floats | None" = None
+    ) -> bool:
         """Measure the curvature and refit, until a step promises less than ``tolerance`` in deviance."""
-        for _ in range(rounds):
-            self.measure_curvature(design)
+        for done in range(rounds):
+            self.measure_curvature(design, None if done else information)
             if self.refit(design, steps, tolerance):
                 return True
         return False
 
     def covariance_root(self) -> Floats:
-        """``R`` such that ``R @ R.T`` inverts the curvature as last measured."""
-        return self.root.forward(np.eye(len(self.root))).T
+        """``R`` whose ``R @ R.T`` inverts the curvature as last measured, for a fit with a ``precision``."""
+        return np.asarray(lapack.dtrtri(self.root.lower, lower=True)[0].T)
 
     @property
     def _multinomial(self) -> bool:

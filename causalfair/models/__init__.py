@@ -1,14 +1,14 @@
-"""Generative models, fair classifiers and other remedies. Each name loads its libraries on first use."""
+"""Fair classifiers and other remedies. Each name loads its libraries on first use."""
 
 from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
     "FairClassifier": "fair.base",
-    "TwoNaiveBayes": "fair.bayes.estimators",
-    "ModifiedNaiveBayes": "fair.bayes.estimators",
-    "HiddenFairLabel": "fair.bayes.hidden_label",
-    "ModelPosterior": "fair.bayes.posterior",
+    "TwoNaiveBayes": "fair.naive_bayes",
+    "ModifiedNaiveBayes": "fair.naive_bayes",
+    "HiddenFairLabel": "fair.hidden_label",
+    "ModelPosterior": "fair.posterior",
     "PrejudiceRemover": "fair.prejudice_remover",
     "FairTree": "fair.tree",
     "GroupThresholds": "fair.scorers",
@@ -16,16 +16,17 @@ _MODULE_OF = {
     "PreferentialSampling": "fair.repairs",
     "massage": "fair.repairs",
     "preferential_sample": "fair.repairs",
-    "Repair": "fair.repairs",
+    "Repair": "fair.results",
     "LipschitzClassifier": "fair.lipschitz",
-    "cross_validate": "fair.held_out",
-    "HeldOut": "fair.held_out",
-    "frontier": "fair.frontier",
-    "Frontier": "fair.frontier",
-    "DecisionReport": "fair.report",
-    "FitError": "fair.errors",
-    "NeutralRecommender": "recommender",
-    "NonRedundantClustering": "clustering",
+    "cross_validate": "fair.validation",
+    "HeldOut": "fair.results",
+    "frontier": "fair.validation",
+    "Frontier": "fair.results",
+    "DecisionReport": "fair.results",
+    "FitError": "fair.base",
+    "NeutralRecommender": "recommender.estimator",
+    "NonRedundantClustering": "clustering.estimator",
+    "load": "loading",
 }
 __all__ = list(_MODULE_OF)
 

@@ -14,7 +14,8 @@ CHAINS = 4
 
 def as_chains(draws: Floats) -> Floats:
     """Lay a run of draws out as ``(chain, draw, ...)``."""
-    return draws[: len(draws) // CHAINS * CHAINS].reshape(CHAINS, -1, *draws.shape[1:])
+    each = len(draws) // CHAINS
+    return draws[: each * CHAINS].reshape(CHAINS, each, *draws.shape[1:])
 
 
 def to_arviz(

@@ -202,7 +202,7 @@ TABLE = measurements()[0]
         (TABLE, {"n_clusters": ROWS + 1}, "more clusters"),
         (TABLE, {"n_clusters": 0}, "n_clusters must"),
         (TABLE, {"coordination": -1}, "coordination must"),
-        (TABLE, {"features": "words"}, "features must"),
+        (TABLE, {"features": "words"}, "features cannot be"),
         (TABLE, {"known": KNOWN[1:]}, "one label for each row"),
         (TABLE, {"known": TABLE[:, 0]}, "bin or pool"),
         (TABLE, {"sample_weight": -np.ones(ROWS)}, "0 or more"),
@@ -217,3 +217,20 @@ TABLE = measurements()[0]
 def test_bad_input_gets_a_clear_error(X, options, message):
     with pytest.raises(cf.CausalFairError, match=message):
         fit(X, **options)
+
+
+@pytest.mark.parametrize("features", ["continuous", "counts"])
+def test_a_saved_clustering_assigns_alike_and_holds_no_rows(features, tmp_path):
+    frame = pd.DataFrame(TABLE - TABLE.min()).add_prefix("x")
+    model = fit(frame, features=features, random_state=np.random.RandomState(0))
+    model.save(tmp_path / "model")
+    loaded = cf.models.load(tmp_path / "model", allow_pickle=False)
+    np.testing.assert_array_equal(loaded.predict(frame, known=KNOWN), model.labels_)
+    assert not {"labels_", "redundancy_"} & vars(loaded).keys()
+
+
+def test_a_samples_weights_are_used_and_are_no_feature():
+    frame, weights = pd.DataFrame(TABLE).add_prefix("x"), 1 + np.arange(ROWS) % 3
+    model = fit(cf.Sample(frame.assign(w=weights), weights="w"))
+    assert model.information_ == pytest.approx(fit(frame, sample_weight=weights).information_)
+    assert (model.n_features_in_, model.redundancy_.p_value) == (COLUMNS, None)

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import causalfair as cf
 from causalfair.models import NeutralRecommender
-from causalfair.models.recommender.blocks import block_layout
+from causalfair.models.padding import block_layout
 from causalfair.models.recommender.neutrality import neutralize
 
 USERS, ITEMS, NOISE = 120, 100, 0.3
@@ -227,7 +227,7 @@ def test_blocks_hold_each_row_once_among_its_own_group(sizes, widest):
         (TRAIN, {"item": "user"}, "three different columns"),
         (TRAIN, {"eta": -1}, "eta must"),
         (TRAIN, {"eta": np.nan}, "eta must"),
-        (TRAIN, {"term": "median"}, "term must"),
+        (TRAIN, {"term": "median"}, "term cannot be"),
         (TRAIN, {"n_factors": 1.5}, "n_factors must"),
         (TRAIN, {"n_factors": 10_000}, "past the limit"),
     ],
@@ -235,3 +235,13 @@ def test_blocks_hold_each_row_once_among_its_own_group(sizes, widest):
 def test_bad_input_gets_a_clear_error(frame, options, message):
     with pytest.raises(cf.CausalFairError, match=message):
         fit(frame, **options)
+
+
+def test_a_saved_recommender_recommends_alike(tmp_path):
+    frame = TRAIN.assign(item="film " + TRAIN["item"].astype(str))
+    model = fit(frame)
+    model.save(tmp_path / "model")
+    loaded = cf.models.load(tmp_path / "model", allow_pickle=False)
+    np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
+    pd.testing.assert_frame_equal(loaded.recommend([0, 1, -5]), model.recommend([0, 1, -5]))
+    assert loaded.neutrality(frame).to_json() == model.neutrality(frame).to_json()

@@ -16,14 +16,13 @@ import numpy as np
 from jax.scipy.special import entr
 
 from causalfair.data.columns import Codes
-from causalfair.models.clustering.families import Family, LogRatio
-from causalfair.models.clustering.rows import Rows
+from causalfair.models.clustering.families import Family, LogRatio, Matrix
 from causalfair.stats.arrays import Array, divide
 
 COOLING = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64, 1 / 4096)  # The last is as good as a hard assignment.
 
 
-class Rule(NamedTuple):
+class Assignment(NamedTuple):
     """The logits of a row's memberships."""
 
     log_ratio: LogRatio
@@ -36,7 +35,7 @@ class Step(NamedTuple):
 
     objective: Array
     information: Array
-    rule: Rule
+    rule: Assignment
 
 
 class Run(NamedTuple):
@@ -46,7 +45,7 @@ class Run(NamedTuple):
 
 
 @jax.jit
-def assign(rows: Rows, rule: Rule) -> Array:
+def assign(rows: Matrix, rule: Assignment) -> Array:
     """Each row's memberships ``(row, cluster)``."""
     gains = rows.project(rule.log_ratio.slopes) + rule.log_ratio.intercepts[rows.groups]
     return jax.nn.softmax(rule.log_shares + gains / rule.temperature)
@@ -54,7 +53,7 @@ def assign(rows: Rows, rule: Rule) -> Array:
 
 @jax.jit
 def _step(
-    rows: Rows,
+    rows: Matrix,
     family: Family,
     memberships: Array,
     shared_means: Array,
@@ -72,7 +71,7 @@ def _step(
     def expected(ratio: LogRatio) -> Array:
         return (sums * ratio.slopes).sum() + (masses[..., 0] * ratio.intercepts).sum()
 
-    rule = Rule(both, jnp.log(shares), temperature)
+    rule = Assignment(both, jnp.log(shares), temperature)
     return (
         Step(expected(both) - temperature * compression, expected(free), rule),
         assign(rows, rule),
@@ -81,7 +80,7 @@ def _step(
 
 
 def anneal(
-    rows: Rows,
+    rows: Matrix,
     family: Family,
     start: Codes,
     n_clusters: int,

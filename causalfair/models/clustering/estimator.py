@@ -1,32 +1,40 @@
 """Non-redundant clustering after Gondek and Hofmann, as a scikit-learn clusterer."""
 
-from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from scipy.sparse import issparse
+import pandas as pd
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from causalfair.arguments import check_count, random_source
+from causalfair.arguments import check_choice, check_count, check_number, random_source
 from causalfair.data.alignment import refuse_reordered
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import MISSING, Codes, Floats, joint_codes
+from causalfair.data.labels import label
+from causalfair.data.sample import Sample
+from causalfair.data.sources import find_column, read_frame, read_rows
+from causalfair.data.table import tally
 from causalfair.display.progress import progress
-from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.errors import DataError, listing
 from causalfair.limits import refuse_past
+from causalfair.models.archive import Saveable
 from causalfair.models.clustering.bottleneck import COOLING, Run, anneal, assign
-from causalfair.models.clustering.inputs import MAX_WORKING_CELLS, known_groups, row_weights, suited_to
-from causalfair.models.clustering.readings import FEATURES, Reading, read_features
+from causalfair.models.clustering.families import Family, Matrix, Multinomial, Normal, arrange, group_moments
 from causalfair.models.clustering.redundancy import Redundancy
-from causalfair.models.clustering.rows import Rows, arrange
+from causalfair.models.clustering.starts import Starts, find_starts
 
+FEATURES = ("auto", "counts", "continuous", "standardized")
+_FEWEST_COUNT_COLUMNS = 6  # Fewer columns of whole numbers are more often rounded measurements.
+_CLEAR_SEPARATION = 4.0  # Cutting a normal cloud in two gives 2.7, and a uniform one 3.5.
+MAX_WORKING_CELLS = 200_000_000
 MAX_CLUSTERS = 1_000
 MAX_PARAMETERS = 50_000_000
 _LARGEST_VALUE = 1e100  # Squares must not overflow.
 
 
-class NonRedundantClustering(ClusterMixin, BaseEstimator):
+class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
     """The clusters that say most about the features beyond what a known grouping says.
 
     Parameters
@@ -49,7 +57,21 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
     information_ : The log-likelihood that the clusters add to the known groups. For counts, I(C; Y | Z).
     objective_path_, temperature_path_ : The kept run, iteration by iteration. The objective never falls.
     features_ : The reading of the features that was used.
+
+    References
+    ----------
+    Gondek and Hofmann (2004). Non-redundant data clustering. ICDM.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> X, known = [[0, 0.1], [0, 1.1], [9, 0.2], [9, 1.2]], ["a", "a", "b", "b"]
+    >>> model = cf.models.NonRedundantClustering().fit(X, known=known)  # doctest: +SKIP
+    >>> model.redundancy_.npi  # doctest: +SKIP
+    0.0
     """
+
+    _unsaved = ("labels_", "redundancy_")
 
     def __init__(
         self,
@@ -71,8 +93,30 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, *, known: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of ``X``. ``known`` holds each row's known label or labels; ``y`` is ignored."""
+        """Cluster the rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Sample
+            A ``Sample``'s weights serve as ``sample_weight``, and its sampling columns are no features.
+        y : ignored
+        known : array-like, optional
+            Each row's known label or labels.
+        sample_weight : array-like, optional
+
+        Returns
+        -------
+        NonRedundantClustering
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> X, known = [[0, 0.1], [0, 1.1], [9, 0.2], [9, 1.2]], ["a", "a", "b", "b"]
+        >>> model = cf.models.NonRedundantClustering().fit(X, known=known)  # doctest: +SKIP
+        """
         self._check_parameters()
+        independent = not Sample.of(X).columns
+        X, sample_weight = _without_sampling(X, sample_weight)
         refuse_reordered(X, known=known, sample_weight=sample_weight)
         X = self._validated(X, reset=True)
         groups, self._groups = known_groups(known, X.shape[0])
@@ -89,14 +133,34 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         self.information_ = float(run.last.information)
         self.objective_path_, self.temperature_path_ = np.array(run.objectives), np.array(run.temperatures)
         self.n_iter_ = len(run.objectives)
-        counts = np.zeros((len(self._groups), self.n_clusters))
-        np.add.at(counts, (groups, self.labels_), weights)
-        self.redundancy_ = Redundancy(counts, tuple(", ".join(group) or "all" for group in self._groups))
+        counts = tally([groups, self.labels_], (len(self._groups), self.n_clusters), weights)
+        self.redundancy_ = Redundancy(
+            counts, tuple(", ".join(group) or "all" for group in self._groups), independent
+        )
         return self
 
     def predict(self, X: Any, *, known: Any = None) -> Codes:
-        """The clusters of new rows, whose known groups must have been seen in fitting."""
-        check_is_fitted(self)
+        """Give the clusters of new rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+        known : array-like, optional
+            Each row's known group, which must have been seen in fitting.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> X, known = [[0, 0.1], [0, 1.1], [9, 0.2], [9, 1.2]], ["a", "a", "b", "b"]
+        >>> model = cf.models.NonRedundantClustering().fit(X, known=known)  # doctest: +SKIP
+        >>> model.predict([[9, 1.0]], known=["b"])  # doctest: +SKIP
+        """
+        self._check_fitted()
+        X, _ = _without_sampling(X, None)
         refuse_reordered(X, known=known)
         X = self._validated(X, reset=False)
         codes, labels = known_groups(known, X.shape[0])
@@ -112,10 +176,10 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         with jax.enable_x64(True):
             return np.argsort(self._order)[self._likeliest(*arrange(values, groups, lengths))]
 
-    def _likeliest(self, rows: Rows, places: Codes) -> Codes:
+    def _likeliest(self, rows: Matrix, places: Codes) -> Codes:
         return np.asarray(np.asarray(assign(rows, self._rule))[places].argmax(axis=1))
 
-    def _best_run(self, reading: Reading) -> Run:
+    def _best_run(self, reading: "Reading") -> Run:
         rows, family, starts = reading.rows, reading.family, reading.starts
         coordination = float(self.coordination)
         temperatures = [0.5 * (1 + coordination) * starts.merging_temperature * step for step in COOLING]
@@ -154,15 +218,128 @@ class NonRedundantClustering(ClusterMixin, BaseEstimator):
         refuse_past(MAX_WORKING_CELLS, entries * self.n_clusters, "working cells", remedy)
 
     def _check_parameters(self) -> None:
-        if self.features not in FEATURES:
-            raise CausalFairError(f"features must be one of {listing(FEATURES)}; got {self.features!r}.")
+        check_choice("features", self.features, FEATURES)
         for name in ("n_clusters", "n_init", "max_iter"):
             check_count(name, getattr(self, name))
         for name in ("coordination", "tol"):
-            if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) < np.inf):
-                raise CausalFairError(f"{name} must be a finite number, 0 or more; got {value!r}.")
+            check_number(name, getattr(self, name), 0, _LARGEST_VALUE)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_iter_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+class Reading(NamedTuple):
+    features: str
+    family: Family
+    rows: Matrix
+    places: Codes
+    starts: Starts
+
+
+def read_features(
+    X: Any,
+    groups: Codes,
+    weights: Floats,
+    declared: str,
+    n_clusters: int,
+    n_init: int,
+    rng: np.random.RandomState,
+) -> Reading:
+    """The likeliest reading, unless it shows no clearly separate clusters and another does."""
+    likeliest = None
+    for features in _candidates(X, groups, weights) if declared == "auto" else [declared]:
+        cells = suited_to(features, X)
+        family = (
+            Multinomial.of(cells, groups, weights)
+            if features == "counts"
+            else Normal.of(cells, groups, weights, standardize=features == "standardized")
+        )
+        values, lengths = family.prepare(cells, groups)
+        if not weights @ lengths:
+            continue
+        rows, places = arrange(values, groups, weights * lengths / (weights @ lengths))
+        if starts := find_starts(rows, family, n_clusters, n_init, rng):
+            reading = Reading(features, family, rows, places, starts)
+            if starts.separation >= _CLEAR_SEPARATION:
+                return reading
+            likeliest = likeliest or reading
+    if likeliest is None:
+        raise DataError(
+            f"Once the known groups are allowed for, too few rows differ to make {n_clusters:,} clusters. "
+            "Ask for fewer clusters, or give more features."
+        )
+    return likeliest
+
+
+def _candidates(X: Any, groups: Codes, weights: Floats) -> list[str]:
+    if issparse(X) and X.min() >= 0:
+        return ["counts"]
+    if X.min() < 0 or (X % 1).any():
+        return ["continuous", "standardized"]
+    means, variances = group_moments(X, groups, weights)
+    # A count varies about as much as its mean, or more.
+    too_steady = variances < 0.4 * np.average(means[groups], axis=0, weights=weights)
+    if X.shape[1] >= _FEWEST_COUNT_COLUMNS and too_steady.mean() < 0.1:
+        return ["counts", "continuous"]
+    return ["continuous", "counts", "standardized"]
+
+
+def suited_to(features: str, X: Any) -> Any:
+    """The table as this reading needs it: counts are not negative, and measurements are dense."""
+    if features == "counts":
+        if X.min() < 0:
+            raise DataError(
+                f"Counts cannot be negative; X holds {X.min():g}. Mend it, or use features='continuous'."
+            )
+        return csr_array(X) if issparse(X) else X
+    if not issparse(X):
+        return X
+    refuse_past(MAX_WORKING_CELLS, X.shape[0] * X.shape[1], "continuous cells", "Use fewer features.")
+    return X.toarray()
+
+
+def known_groups(known: Any, rows: int) -> tuple[Codes, list[tuple[str, ...]]]:
+    """Each row's group, and the groups' labels. Several columns are crossed; a missing label is a label."""
+    if known is None:
+        return np.zeros(rows, dtype=int), [()]
+    try:
+        frame = read_frame(known) if hasattr(known, "columns") else pd.DataFrame(known)
+        columns = [pd.factorize(cells, sort=True) for _, cells in frame.items()]
+    except (TypeError, ValueError) as error:
+        raise DataError("known must hold a label for each row of X, in one column or several.") from error
+    if len(frame) != rows:
+        raise DataError(f"known has {len(frame):,} rows and X has {rows:,}. Give one label for each row.")
+    groups, example = joint_codes([(codes + 1, len(values) + 1) for codes, values in columns], rows)
+    labels = [np.array([*map(label, values), MISSING])[codes[example]].tolist() for codes, values in columns]
+    return groups, list(zip(*labels, strict=True)) or [()]
+
+
+def _without_sampling(X: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """A Sample's features without the columns of its sampling, and its weights."""
+    if not isinstance(X, Sample) or not X.columns:
+        return Sample.of(X).data, sample_weight
+    frame = read_frame(X)
+    if X.weights is not None:
+        if sample_weight is not None:
+            raise DataError("The Sample has weights, and sample_weight is given too. Give one of them.")
+        design = read_rows(Sample(frame, X.weights), [], None, keep_rows=True).design
+        sample_weight = design and design.weight
+    places = [place for name in X.columns for place in find_column(name, list(frame.columns))]
+    return frame.drop(columns=frame.columns[places]), sample_weight
+
+
+def row_weights(sample_weight: Any, rows: int) -> Floats:
+    try:
+        weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers: {error}.") from error
+    if weights.shape != (rows,) or not np.isfinite(weights).all() or weights.min() < 0:
+        raise DataError(f"sample_weight must hold one number, 0 or more, for each of the {rows:,} rows.")
+    if not weights.any():
+        raise DataError("Every sample_weight is zero. Give some row a positive weight.")
+    return weights

@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Categorical, Floats
+from causalfair.display.document import Section
+from causalfair.display.result import Result
 from causalfair.prejudice.exact.latent import compare_features
 from causalfair.stats.information import mutual_information, npi
 
 
-@dataclass(frozen=True, eq=False)
-class Redundancy:
+@dataclass(frozen=True, eq=False, repr=False)
+class Redundancy(Result):
     """``counts[group, cluster]``, and the dependence in it. Nothing forces the clusters to have none."""
 
     counts: Floats
     groups: tuple[str, ...]
+    independent: bool = True  # Whether the rows were independent and equally weighted.
 
     @property
     def mutual_information(self) -> float:
@@ -30,8 +33,8 @@ class Redundancy:
 
     @property
     def p_value(self) -> float | None:
-        """The audit's test of independence. None with one group or cluster, or with fractional weights."""
-        if min(self.counts.shape) < 2 or (self.counts % 1).any():
+        """The audit's test of independence. None with one group or cluster, or with sampling weights."""
+        if min(self.counts.shape) < 2 or (self.counts % 1).any() or not self.independent:
             return None
         known = Categorical("known", np.arange(len(self.groups)), self.groups)
         p_value = float(compare_features(self.counts, [known]).p_value)
@@ -48,9 +51,10 @@ class Redundancy:
             "counts": dict(zip(self.groups, self.counts.tolist(), strict=True)),
         }
 
-    def __str__(self) -> str:
-        if len(self.groups) < 2:
-            return "There are no known groups to compare the clusters with: give two or more in known=."
-        test = "" if (p_value := self.p_value) is None else f", p = {p_value:.3g}"
-        told = f"{self.mutual_information:.4f} nats (NPI {self.npi:.4f}{test})"
-        return f"What the clusters tell about the known groups: {told}"
+    def describe(self) -> Section:
+        sentence = "There are no known groups to compare the clusters with: give two or more in known=."
+        if len(self.groups) > 1:
+            test = "" if (p_value := self.p_value) is None else f", p = {p_value:.3g}"
+            told = f"{self.mutual_information:.4f} nats (NPI {self.npi:.4f}{test})"
+            sentence = f"What the clusters tell about the known groups: {told}"
+        return Section("Redundancy", [sentence])

@@ -9,8 +9,8 @@ from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 
 from causalfair.data.columns import Codes, Floats, joint_codes
-from causalfair.models.clustering.families import Family
-from causalfair.models.clustering.rows import Rows
+from causalfair.data.table import tally
+from causalfair.models.clustering.families import Family, Matrix
 from causalfair.stats.arrays import Array, divide
 
 _SPARE_DIRECTIONS = 8
@@ -41,7 +41,7 @@ class _Points(NamedTuple):
 
 
 def find_starts(
-    rows: Rows, family: Family, n_clusters: int, n_init: int, rng: np.random.RandomState
+    rows: Matrix, family: Family, n_clusters: int, n_init: int, rng: np.random.RandomState
 ) -> Starts | None:
     """None when fewer rows differ than there are clusters."""
     points = _Points(_embed(rows, family, n_clusters, rng), np.asarray(rows.groups), np.asarray(rows.weights))
@@ -107,8 +107,7 @@ def _even_origins(points: _Points, n_groups: int, n_clusters: int, rng: np.rando
 
 def _merging_temperature(points: _Points, labels: Codes, centres: Floats) -> float:
     """The least variance, within the known groups, that telling two clusters apart explains."""
-    masses = np.zeros((len(centres), points.groups.max() + 1))
-    np.add.at(masses, (labels, points.groups), points.weights)
+    masses = tally([labels, points.groups], (len(centres), points.groups.max() + 1), points.weights)
     mixing = [
         divide(
             divide(own * masses[later:], own + masses[later:]).sum(axis=1), (own + masses[later:]).sum(axis=1)
@@ -133,11 +132,11 @@ def _separation(points: Floats, weights: Floats, labels: Codes, centres: Floats)
 
 def _alike(first: Codes, second: Codes, weights: Floats, n_clusters: int) -> bool:
     """Whether two labellings agree on nearly all rows, so that annealing both would be wasted."""
-    table = np.bincount(first * n_clusters + second, weights, n_clusters**2).reshape(n_clusters, -1)
+    table = tally([first, second], (n_clusters, n_clusters), weights)
     return bool(min(table.max(axis=0).sum(), table.max(axis=1).sum()) > 0.999 * table.sum())
 
 
-def _embed(rows: Rows, family: Family, dimensions: int, rng: np.random.RandomState) -> Floats:
+def _embed(rows: Matrix, family: Family, dimensions: int, rng: np.random.RandomState) -> Floats:
     """The standardised residuals' principal components. Subspace iteration keeps sparse rows sparse."""
     means, variances = family.null_law()
     scales = divide(np.array(1.0), np.sqrt(variances))
@@ -151,7 +150,7 @@ def _embed(rows: Rows, family: Family, dimensions: int, rng: np.random.RandomSta
 
 
 @jax.jit
-def _power_step(rows: Rows, means: Array, scales: Array, directions: Array) -> tuple[Array, Array]:
+def _power_step(rows: Matrix, means: Array, scales: Array, directions: Array) -> tuple[Array, Array]:
     """The residuals along the directions, and their covariance times the directions."""
     table = scales[:, None] * directions.T
     points = rows.project(table) - (table * means[:, None]).sum(axis=-1)[rows.groups]

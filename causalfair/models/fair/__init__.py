@@ -1,1 +1,1 @@
-"""Classifiers and repairs that remove prejudice. Their public names are in ``causalfair.models``."""
+"""Classifiers whose decisions meet a fairness target, and repairs of their training data."""

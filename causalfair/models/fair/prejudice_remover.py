@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
+from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.design import KNOTS
-from causalfair.models.fair.errors import check_choice, check_number
-from causalfair.models.fair.logistic import MOST_ROUNDS, fit_logistic
-from causalfair.models.fair.padding import padded
-from causalfair.models.fair.people import People, decision_table
-from causalfair.models.fair.report import DecisionReport
+from causalfair.models.fair.logistic import KNOTS, MOST_ROUNDS, fit_logistic
+from causalfair.models.fair.results import DecisionReport, note
+from causalfair.models.fair.target import (
+    decision_table,
+    like_people,
+)
+from causalfair.models.padding import padded
 from causalfair.stats.arrays import divide
 from causalfair.stats.information import mutual_information
 
@@ -31,18 +34,37 @@ _QUICK_COMPILATION: dict[str, Any] = {
 
 @dataclass(eq=False, repr=False)
 class PrejudiceRemover(FairClassifier):
-    """Minimises the negative log-likelihood plus ``eta`` times n times I(decision; group | strata).
+    """Logistic regression with a penalty of ``eta`` times n times I(decision; group | strata).
 
-    Args:
-        eta: The penalty's weight. A fixed one promises no target. By default a mild penalty is followed by
-            thresholds that meet the target on hard decisions, which no penalty on probabilities does.
-        blind: One model for all, which needs no sensitive column to decide. Otherwise one for each group.
-        ridge: The L2 strength of each group's weights, as in the paper. By default the data choose it, and
-            how closely the groups' weights are tied.
-        knots: The points at which a continuous feature's effect may bend; 0 keeps it straight.
-        max_rounds: Rounds of the optimiser, after which the fit is refused as unconverged.
+    Parameters
+    ----------
+    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+        As for ``FairClassifier``.
+    eta : float, optional
+        The penalty's weight. A fixed one promises no target. By default a mild penalty is followed by
+        thresholds that meet the target on hard decisions, which no penalty on probabilities does.
+    blind : bool, default False
+        One model for all, which needs no sensitive column to decide. Otherwise one for each group.
+    ridge : float, optional
+        The L2 strength of each group's weights, as in the paper. By default the data choose it, and how
+        closely the groups' weights are tied.
+    knots : int, default 12
+        The points at which a continuous feature's effect may bend; 0 keeps it straight.
+    max_rounds : int, default 60
+        Rounds of the optimiser, after which the fit is refused as unconverged.
 
-    ``FairClassifier`` describes the other arguments.
+    References
+    ----------
+    Kamishima, Akaho, Asoh and Sakuma (2012). Fairness-aware classifier with prejudice remover regularizer.
+    ECML PKDD.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.PrejudiceRemover(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
+    >>> round(model.report_.accuracy, 2)
+    0.71
     """
 
     _: KW_ONLY
@@ -62,9 +84,7 @@ class PrejudiceRemover(FairClassifier):
         if self.ridge is not None:
             check_number("ridge", self.ridge, 1e-4, 1e9)
 
-    @property
-    def _needs_calibration(self) -> bool:
-        return False
+    _needs_calibration = False
 
     @property
     def _is_blind(self) -> bool:
@@ -74,13 +94,13 @@ class PrejudiceRemover(FairClassifier):
     def _promises_target(self) -> bool:
         return self.remove is not None and self.eta is None
 
-    def _learn(self, people: People, stratum: Codes) -> None:
+    def _learn(self, people: FramedDataset, stratum: Codes) -> None:
         mild = _ETA_BEFORE_THRESHOLDS if self._corrects and not self.allowed_gap else 0.0
         self.eta_ = mild if self.eta is None or self.target_ is None else float(self.eta)
-        alike = self.strata_.like_people(people)
+        alike = like_people(people, self.strata_.cuts)
         self.logistic_ = fit_logistic(
             people,
-            people.outcome,
+            people.label,
             by_group=not self.blind,
             ridge=self.ridge,
             knots=self.knots,
@@ -88,22 +108,36 @@ class PrejudiceRemover(FairClassifier):
             rounds=self.max_rounds,
         )
 
-    def _log_odds(self, people: People) -> Floats:
+    def _log_odds(self, people: FramedDataset) -> Floats:
         return self.logistic_.log_odds(people)
 
     def _remarks(self, report: DecisionReport) -> list[str]:
         if self.eta is None:
             return super()._remarks(report)
-        return ["A fixed eta promises no target." if self.target_ else "With remove=None, eta has no effect."]
+        return [note("fixed_eta" if self.target_ else "idle_eta")]
 
     def coefficients(self) -> pd.DataFrame:
-        """The weights on the favourable outcome's log-odds. A continuous feature's slope is for one SD."""
-        self._fitted_encoding()
+        """Give the weights on the favourable outcome's log-odds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each group, or one for everyone. A continuous feature's slope is for one SD.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.PrejudiceRemover(berkeley_graph(), blind=True).fit(cf.berkeley(), counts="Freq")
+        >>> model.coefficients().index[:2].tolist()
+        ['intercept', 'Dept=A']
+        """
+        self._check_fitted()
         shared, *contrast = self.logistic_.coefficients
         columns = {"everyone": shared}
         if contrast:
             columns = {"protected": shared - contrast[0], "unprotected": shared + contrast[0]}
-        return pd.DataFrame(columns, index=list(self.logistic_.design.names))
+        return pd.DataFrame(columns, index=list(self.logistic_.formula.names))
 
 
 @cache
@@ -123,7 +157,7 @@ class PrejudicePenalty:
     JAX differentiates it by that table, so what is compiled depends on neither the rows nor ``eta``.
     """
 
-    def __init__(self, eta: float, people: People, stratum: Codes) -> None:
+    def __init__(self, eta: float, people: FramedDataset, stratum: Codes) -> None:
         self.eta, self.people, self.stratum = eta, people, stratum
         self.cell = 2 * stratum + people.group
 
@@ -132,13 +166,13 @@ class PrejudicePenalty:
         with jax.enable_x64(True):
             value, by_table = jax.device_get(_prejudice(len(table))(table))
         by_cell = (by_table[..., 1] - by_table[..., 0]).ravel()
-        return self.eta * float(value), self.eta * self.people.weights * by_cell[self.cell]
+        return self.eta * float(value), self.eta * self.people.mass * by_cell[self.cell]
 
     def curvature_root(self, chance: Floats) -> Any:
         """Near independence, a stratum's penalty is half its chi-squared statistic."""
         table = decision_table(self.stratum, self.people, chance)
         size, by_group, by_decision = table.sum(axis=(1, 2)), table.sum(axis=2), table.sum(axis=1)
         variance = by_group.prod(axis=1) * np.maximum(by_decision.prod(axis=1) / size**3, 1e-6 / size)
-        excess = self.people.weights * (self.people.group - (by_group[:, 1] / size)[self.stratum])
+        excess = self.people.mass * (self.people.group - (by_group[:, 1] / size)[self.stratum])
         entries = excess * np.sqrt(divide(self.eta, variance))[self.stratum]
         return sparse.csc_matrix((entries, self.stratum, np.arange(len(chance) + 1))).tocsr()

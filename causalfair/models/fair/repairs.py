@@ -10,55 +10,28 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from causalfair.arguments import check_choice, check_seed
 from causalfair.data.columns import Codes, Floats
+from causalfair.data.encoding import Encoding, FramedDataset
 from causalfair.data.sources import find_column
 from causalfair.display.privacy import MIN_CELL, check_min_cell, withheld
+from causalfair.errors import DataError
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.models.fair.encoding import Encoding
-from causalfair.models.fair.errors import check_choice, check_seed
 from causalfair.models.fair.logistic import fit_logistic
-from causalfair.models.fair.people import People, decision_table
-from causalfair.models.fair.report import DecisionReport
+from causalfair.models.fair.results import Repair, note
 from causalfair.models.fair.scorers import GroupThresholds
-from causalfair.models.fair.target import LEAST_OWN_INFORMATION, REMOVABLE, Strata, resolve
+from causalfair.models.fair.target import (
+    LEAST_OWN_INFORMATION,
+    REMOVABLE,
+    Strata,
+    decision_table,
+    learn_cuts,
+    like_people,
+    measure,
+    resolve,
+)
 from causalfair.stats.gaps import stratum_rates
 from causalfair.stats.information import expected_if_independent
-
-
-@dataclass(frozen=True, eq=False)
-class Repair:
-    """``data`` is the repaired frame. ``changes`` counts the people promoted and demoted in each stratum and
-    group. ``before`` and ``after`` measure the labels, whose accuracy is agreement with the old ones."""
-
-    data: pd.DataFrame
-    changes: pd.DataFrame
-    before: DecisionReport
-    after: DecisionReport
-    _small: tuple[int, ...] = ()  # The rows of ``changes`` whose moves would tell a few people's labels.
-
-    @property
-    def left_out(self) -> dict[str, int]:
-        return self.before.left_out
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.data
-
-    def to_dict(self) -> dict[str, Any]:
-        changes = self.changes.to_dict("records")
-        for row in self._small:
-            changes[row] |= dict.fromkeys(["promoted", "demoted"])
-        return {"changes": changes, "before": self.before.to_dict(), "after": self.after.to_dict()}
-
-    def __str__(self) -> str:
-        promoted, demoted = (self.changes[name].sum() for name in ("promoted", "demoted"))
-        moved = f"{promoted:,} promotions and {demoted:,} demotions moved the gap"
-        line = f"{moved} from {self.before.figure('gap')} to {self.after.figure('gap')}."
-        lines = (
-            ["The labels were repaired.", *self.after.why_withheld]
-            if "gap" in self.after.withheld
-            else [line]
-        )
-        return "\n".join([*lines, *self.after.omissions(), *self.after.notes])
 
 
 def massage(
@@ -70,7 +43,41 @@ def massage(
     seed: int = 0,
     min_cell: int = MIN_CELL,
 ) -> Repair:
-    """Relabel the people nearest to the boundary. Given explainable features, this is local massaging."""
+    """Relabel the people nearest to the boundary, until the labels meet the target.
+
+    Parameters
+    ----------
+    data : data frame, path or Sample
+        Sampling weights are refused.
+    graph : FairnessGraph
+    remove : {"auto", "indirect", "explainable_indirect"}, default "auto"
+        The conditional target is met stratum by stratum.
+    counts : str, optional
+        A column that says how many people each row stands for.
+    seed : int, default 0
+        Breaks ties between people.
+    min_cell : int, default 5
+        Printed and JSON output withholds the figures of fewer people than this.
+
+    Returns
+    -------
+    Repair
+
+    References
+    ----------
+    Kamiran and Calders (2012). Data preprocessing techniques for classification without discrimination.
+    Knowledge and Information Systems 33.
+
+    Žliobaitė, Kamiran and Calders (2011). Handling conditional discrimination. ICDM.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> repair = cf.models.massage(cf.berkeley(), berkeley_graph(), counts="Freq")
+    >>> abs(repair.after.gap) < 0.005
+    True
+    """
     return _repair(data, graph, remove, counts, seed, min_cell, copies=False)
 
 
@@ -83,35 +90,113 @@ def preferential_sample(
     seed: int = 0,
     min_cell: int = MIN_CELL,
 ) -> Repair:
-    """Replace the people nearest to the boundary with copies of others. Every stratum keeps its size."""
+    """Replace the people nearest to the boundary with copies of others. Every stratum keeps its size.
+
+    Parameters
+    ----------
+    data : data frame, path or Sample
+        Sampling weights are refused.
+    graph : FairnessGraph
+    remove : {"auto", "indirect", "explainable_indirect"}, default "auto"
+        The conditional target is met stratum by stratum.
+    counts : str, optional
+        A column that says how many people each row stands for.
+    seed : int, default 0
+        Breaks ties between people.
+    min_cell : int, default 5
+        Printed and JSON output withholds the figures of fewer people than this.
+
+    Returns
+    -------
+    Repair
+
+    References
+    ----------
+    Kamiran and Calders (2012). Data preprocessing techniques for classification without discrimination.
+    Knowledge and Information Systems 33.
+
+    Žliobaitė, Kamiran and Calders (2011). Handling conditional discrimination. ICDM.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> repair = cf.models.preferential_sample(cf.berkeley(), berkeley_graph(), counts="Freq")
+    >>> abs(repair.after.gap) < 0.005
+    True
+    """
     return _repair(data, graph, remove, counts, seed, min_cell, copies=True)
 
 
 @dataclass(eq=False, repr=False)
 class Massaging(GroupThresholds):
-    """Learns from massaged labels. Thresholds then close what gap is left in the decisions.
+    """A scorer learnt from massaged labels. Thresholds then close what gap is left in the decisions.
 
-    ``GroupThresholds`` describes the arguments.
+    Parameters
+    ----------
+    graph, estimator, raw, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+        As for ``GroupThresholds``. Sampling weights are refused.
+
+    References
+    ----------
+    Kamiran and Calders (2012). Data preprocessing techniques for classification without discrimination.
+    Knowledge and Information Systems 33.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.Massaging(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
+    >>> round(model.report_.accuracy, 2)
+    0.71
     """
 
     _copies: ClassVar[bool] = False
 
-    @property
-    def _needs_calibration(self) -> bool:
-        """Scores learnt from repaired labels are no chances of the real ones."""
-        return True
+    _needs_calibration = True  # Scores learnt from repaired labels are no chances of the real ones.
 
-    def _lessons(self, people: People, stratum: Codes) -> People:
+    def _prepared(self, people: FramedDataset) -> FramedDataset:
+        _refuse_weights(people, type(self).__name__)
+        return super()._prepared(people)
+
+    def _training_rows(self, people: FramedDataset, stratum: Codes) -> FramedDataset:
         if not self._corrects:
             return people
-        return _repaired(people, self.strata_.like_people(people), self.random_state, self._copies)[0]
+        return _repaired(people, like_people(people, self.strata_.cuts), self.random_state, self._copies)[0]
 
 
 @dataclass(eq=False, repr=False)
 class PreferentialSampling(Massaging):
-    """Learns from preferentially sampled rows, and is otherwise as ``Massaging``."""
+    """A scorer learnt from preferentially sampled rows, with thresholds as in ``Massaging``.
+
+    Parameters
+    ----------
+    graph, estimator, raw, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+        As for ``GroupThresholds``. Sampling weights are refused.
+
+    References
+    ----------
+    Kamiran and Calders (2012). Data preprocessing techniques for classification without discrimination.
+    Knowledge and Information Systems 33.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.PreferentialSampling(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
+    >>> round(model.report_.accuracy, 2)
+    0.71
+    """
 
     _copies: ClassVar[bool] = True
+
+
+def _refuse_weights(people: FramedDataset, name: str) -> None:
+    if people.is_weighted:
+        raise DataError(
+            f"{name} cannot allow for weights, since it moves whole people until their numbers balance. "
+            "Use GroupThresholds, or rows of equal weight."
+        )
 
 
 def promotions(table: Floats) -> Codes:
@@ -130,13 +215,15 @@ def promotions(table: Floats) -> Codes:
     return moves.clip(-table[..., 1], table[..., 0]).astype(np.intp)
 
 
-def _repaired(people: People, stratum: Codes, seed: int, copies: bool) -> tuple[People, Codes, Codes]:
+def _repaired(
+    people: FramedDataset, stratum: Codes, seed: int, copies: bool
+) -> tuple[FramedDataset, Codes, Codes]:
     """One row a person, the original row whose place each takes, and the promotions."""
-    moves = promotions(decision_table(stratum, people, people.outcome))
-    scores = fit_logistic(people, people.outcome, by_group=True).log_odds(people).round(9)
-    person = people.one_by_one()
-    cell = (4 * stratum + 2 * people.group + people.outcome)[person]
-    depth = (scores * (2 * people.outcome - 1))[person]
+    moves = promotions(decision_table(stratum, people, people.label))
+    scores = fit_logistic(people, people.label, by_group=True).log_odds(people).round(9)
+    person = people.each_person()
+    cell = (4 * stratum + 2 * people.group + people.label)[person]
+    depth = (scores * (2 * people.label - 1))[person]
     order = np.lexsort((np.random.default_rng(seed).random(len(person)), depth, cell))
     person, cell = person[order], cell[order]
     sizes = np.bincount(cell, minlength=2 * moves.size)
@@ -148,59 +235,46 @@ def _repaired(people: People, stratum: Codes, seed: int, copies: bool) -> tuple[
     replaced = leaves & (sizes[other] > 0) & copies
     source = person.copy()
     source[replaced] = person[(starts[other] + rank % np.maximum(sizes[other], 1))[replaced]]
-    return (
-        replace(people.take(source), outcome=(cell % 2) ^ leaves, weights=np.ones(len(person))),
-        person,
-        moves,
-    )
+    outcome = replace(people.outcome, codes=(cell % 2) ^ leaves)
+    return replace(people.one_of(source), outcome=outcome), person, moves
 
 
 def _repair(
     data: Any, graph: FairnessGraph, remove: str, counts: str | None, seed: int, min_cell: int, copies: bool
 ) -> Repair:
     check_choice("remove", remove, ("auto", *REMOVABLE))
-    check_seed("seed", seed)
+    check_seed(seed)
     check_min_cell(min_cell)
     encoding, people = Encoding.learn(graph, data, None, counts)
-    target = resolve(remove, graph)
-    given = graph.explainable if target == "explainable_indirect" else ()
-    strata, stratum = Strata.learn(people, given)
-    strata.levers(people, stratum)  # Refuses data in which nobody can be compared.
-    repaired, places, moves = _repaired(people, strata.like_people(people), seed, copies)
-    explainable = Strata.learn(people, graph.explainable)[0]
-    old = people.take(places)
-    after = DecisionReport.measure(
-        replace(old, weights=repaired.weights),
-        explainable,
-        repaired.outcome.astype(float),
-        target,
-        min_cell,
-    )
-    frame = _frame(encoding, people, repaired, counts)
-    relabelled = int((repaired.outcome != people.outcome[np.searchsorted(people.rows, repaired.rows)]).sum())
-    notes = [*encoding.notes]
-    if copies and relabelled:
-        notes.append(f"{relabelled:,} people were relabelled, since nobody like them had the other label.")
-    labels = strata.labels(people, stratum)
-    table = decision_table(stratum, people, people.outcome)[: len(labels)]
-    if alone := round(table[table.sum(axis=-1).min(axis=-1) == 0].sum()):
-        notes.append(f"{alone:,} people are in strata that hold one group only, and stay as they were.")
+    _refuse_weights(people, "A repair")
+    target, explainable = resolve(remove, graph), learn_cuts(people, graph.explainable)
+    strata, stratum = Strata.learn(people, explainable if target == "explainable_indirect" else {})
+    strata.loadings(people, stratum)  # Refuses data in which nobody can be compared.
+    repaired, places, moves = _repaired(people, like_people(people, strata.cuts), seed, copies)
+    relabelled = int((repaired.label != people.label[np.searchsorted(people.rows, repaired.rows)]).sum())
+    notes = [*people.notes, *[note("relabelled", people=relabelled)] * (copies and relabelled > 0)]
+    labels = strata.labels(people)
+    sizes = decision_table(stratum, people, people.label)[: len(labels)].sum(axis=-1)
+    if alone := round(sizes[sizes.min(axis=-1) == 0].sum()):
+        notes.append(note("one_group", people=alone))
     return Repair(
-        frame,
+        _frame(encoding, people, repaired, counts),
         _changes(labels, moves[: len(labels)]),
-        DecisionReport.measure(people, explainable, people.outcome.astype(float), target, min_cell),
-        replace(after, notes=tuple(notes)),
-        tuple(np.flatnonzero(withheld(table.sum(axis=-1), min_cell)).tolist()),
+        measure(people, explainable, 1.0 * people.label, target, min_cell),
+        measure(people.one_of(places), explainable, 1.0 * repaired.label, target, min_cell)._noted(*notes),
+        tuple(np.flatnonzero(withheld(sizes, min_cell)).tolist()),
     )
 
 
-def _frame(encoding: Encoding, people: People, repaired: People, counts: str | None) -> pd.DataFrame:
+def _frame(
+    encoding: Encoding, people: FramedDataset, repaired: FramedDataset, counts: str | None
+) -> pd.DataFrame:
     """The source with its repairs, in its own order. Rows that took no part stay as they were."""
     source = people.frame
     recorded = np.zeros(len(source), dtype=np.intp)
-    recorded[people.rows] = people.outcome
+    recorded[people.rows] = people.label
     idle = np.setdiff1d(np.arange(len(source)), people.rows)
-    keys = np.append(2 * repaired.rows + (repaired.outcome != recorded[repaired.rows]), 2 * idle)
+    keys = np.append(2 * repaired.rows + (repaired.label != recorded[repaired.rows]), 2 * idle)
     distinct, sizes = np.unique(keys, return_counts=True)
     rows, flipped = np.divmod(distinct.repeat(sizes) if counts is None else distinct, 2)
     frame = source.iloc[rows].copy()

@@ -1,6 +1,6 @@
 """Group thresholds over any scorer."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -8,35 +8,51 @@ from scipy.special import logit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
+from sklearn.utils.validation import has_fit_parameter
 
+from causalfair.arguments import check_choice
 from causalfair.data.columns import Codes, Floats
+from causalfair.data.encoding import FramedDataset
 from causalfair.data.labels import find_label
 from causalfair.errors import CausalFairError, DataError, listing
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.design import Design
-from causalfair.models.fair.errors import check_choice
-from causalfair.models.fair.flattery import MEMORISED
-from causalfair.models.fair.folds import dealt_folds
-from causalfair.models.fair.logistic import fit_logistic
-from causalfair.models.fair.people import People
+from causalfair.models.fair.logistic import fit_logistic, formula_of
+from causalfair.models.fair.results import note
+from causalfair.models.fair.target import dealt_folds
 
 FOLDS = 5
-_MOST_FLATTERY = 0.02  # In area under the ROC curve: training scores that gain more are memorised.
+_MOST_OPTIMISM = 0.02  # In area under the ROC curve: training scores that gain more are memorised.
 _NEARLY_CERTAIN = 1e-15
 
 
 @dataclass(eq=False, repr=False)
 class GroupThresholds(FairClassifier):
-    """Fits a scorer with no constraint, then meets the target with a threshold for each group.
+    """Any scorer, fitted with no constraint, and a threshold for each group that meets the target.
 
-    Args:
-        estimator: A scikit-learn classifier with ``predict_proba`` or ``decision_function``. By default, a
-            logistic model for each group. One that memorises gets its thresholds from cross-fitted scores.
-        raw: Give the estimator the user's own frame, not a matrix of numbers. An estimator that is already
-            fitted, wrapped in scikit-learn's ``FrozenEstimator``, always gets the frame.
+    Parameters
+    ----------
+    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+        As for ``FairClassifier``.
+    estimator : scikit-learn classifier, optional
+        One with ``predict_proba`` or ``decision_function``, and for a weighted ``Sample``, ``sample_weight``.
+        By default, a logistic model for each group. The scores of one that overfits are cross-fitted.
+    raw : bool, default False
+        Give the estimator the user's own frame, not a matrix of numbers. An estimator that is already fitted,
+        wrapped in scikit-learn's ``FrozenEstimator``, always gets the frame.
 
-    ``FairClassifier`` describes the other arguments.
+    References
+    ----------
+    Corbett-Davies, Pierson, Feller, Goel and Huq (2017). Algorithmic decision making and the cost of
+    fairness. KDD.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.GroupThresholds(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
+    >>> round(model.report_.accuracy, 2)
+    0.71
     """
 
     estimator: Any = None
@@ -57,7 +73,7 @@ class GroupThresholds(FairClassifier):
                 f"as LogisticRegression(); got {self.estimator!r}."
             )
 
-    def _lessons(self, people: People, stratum: Codes) -> People:
+    def _training_rows(self, people: FramedDataset, stratum: Codes) -> FramedDataset:
         """The rows that the scorer learns from."""
         return people
 
@@ -65,45 +81,48 @@ class GroupThresholds(FairClassifier):
     def _fits_estimator(self) -> bool:
         return self.estimator is not None and not isinstance(self.estimator, FrozenEstimator)
 
-    def _start_fit(self, X: Any, y: Any, counts: Any) -> tuple[People, Codes]:
-        people, stratum = super()._start_fit(X, y, counts)
+    def _prepared(self, people: FramedDataset) -> FramedDataset:
         if not self._fits_estimator:
-            return people, stratum
-        person = people.one_by_one()  # Not every estimator takes weights.
-        return replace(people.take(person), weights=np.ones(len(person))), stratum[person]
+            return people
+        if people.is_weighted and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise DataError(
+                f"{type(self.estimator).__name__} cannot allow for weights, since its fit has no "
+                "sample_weight. Use another estimator, or fit it yourself and wrap it in FrozenEstimator."
+            )
+        return people.one_of(people.each_person())  # Not every estimator takes counts.
 
-    def _learn(self, people: People, stratum: Codes) -> "Floats | None":
-        self.design_ = None
+    def _learn(self, people: FramedDataset, stratum: Codes) -> "Floats | None":
+        self.formula_ = None
         if self._fits_estimator and not self.raw:
-            self.design_ = Design.learn(people, knots=0)
+            self.formula_ = formula_of(people, knots=0)
         self.scorer_ = self._fitted_scorer(people, stratum)
         if not (self._fits_estimator and self._corrects):
             return None
         own, crossed = self._log_odds(people), self._cross_fitted(people, stratum)
-        flattery = roc_auc_score(people.outcome, own) - roc_auc_score(people.outcome, crossed)
-        if flattery <= _MOST_FLATTERY:
+        optimism = roc_auc_score(people.label, own) - roc_auc_score(people.label, crossed)
+        if optimism <= _MOST_OPTIMISM:
             return own
-        self._notes.append(MEMORISED)
+        self._notes.append(note("overfitted"))
         return crossed
 
-    def _cross_fitted(self, people: People, stratum: Codes) -> Floats:
+    def _cross_fitted(self, people: FramedDataset, stratum: Codes) -> Floats:
         """Each person's score from a scorer that has not seen them. It may have seen their likes, as it will
         a new person's."""
-        fold = dealt_folds(2 * people.group + people.outcome, FOLDS, self.random_state)
+        fold = dealt_folds(people, FOLDS, self.random_state)
         scores = np.empty(len(people))
         for held in (fold == number for number in np.unique(fold)):
-            if not np.ptp(people.outcome[~held]):
-                raise DataError("Only one person has one of the outcomes. Give more rows.")
+            if len(np.unique(people.label[~held])) < 2:
+                raise DataError("Only one person or cluster has one of the outcomes. Give more rows.")
             scorer = self._fitted_scorer(people.take(~held), stratum[~held])
             scores[held] = self._scores(scorer, people.take(held))
         return scores
 
-    def _fitted_scorer(self, people: People, stratum: Codes) -> Any:
+    def _fitted_scorer(self, people: FramedDataset, stratum: Codes) -> Any:
         if isinstance(self.estimator, FrozenEstimator):
             return self.estimator
-        lessons = self._lessons(people, stratum)
+        training = self._training_rows(people, stratum)
         if self.estimator is None:
-            return fit_logistic(lessons, lessons.outcome, by_group=True)
+            return fit_logistic(training, training.label, by_group=True)
         scorer = clone(self.estimator)
         unseeded = [
             name
@@ -111,27 +130,28 @@ class GroupThresholds(FairClassifier):
             if name.endswith("random_state") and seed is None
         ]
         scorer.set_params(**dict.fromkeys(unseeded, self.random_state))
-        return scorer.fit(self._input(lessons, scorer), lessons.outcome)
+        weighting = {"sample_weight": training.mass} if training.is_weighted else {}
+        return scorer.fit(self._input(training, scorer), training.label, **weighting)
 
-    def _input(self, people: People, scorer: Any) -> Any:
-        if self.design_ is None:
-            frame = people.raw()
+    def _input(self, people: FramedDataset, scorer: Any) -> Any:
+        if self.formula_ is None:
+            frame = people.frame.iloc[people.rows].copy()
             names = getattr(scorer, "feature_names_in_", None)
             if names is None:
                 return frame[[name for name in frame if name in self.feature_names_in_]]
             if absent := [name for name in names if name not in frame]:
                 raise DataError(f"The estimator was fitted with {listing(absent)}, which the data lack.")
             return frame[list(names)]
-        cells = len(people) * len(self.design_.names)
+        cells = len(people) * len(self.formula_.names)
         refuse_past(4 * MAX_TABLE_CELLS, cells, "cells of encoded features", "Use raw=True, or fewer rows.")
-        matrix = self.design_.matrix(people).toarray()
+        matrix = self.formula_.matrix(people.features, len(people)).toarray()
         matrix[:, 0] = people.group  # In place of the intercept, which an estimator adds itself.
         return matrix
 
-    def _log_odds(self, people: People) -> Floats:
+    def _log_odds(self, people: FramedDataset) -> Floats:
         return self._scores(self.scorer_, people)
 
-    def _scores(self, scorer: Any, people: People) -> Floats:
+    def _scores(self, scorer: Any, people: FramedDataset) -> Floats:
         if self.estimator is None:
             log_odds: Floats = scorer.log_odds(people)
             return log_odds

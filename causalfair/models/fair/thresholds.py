@@ -1,9 +1,10 @@
 """Turning scores into hard decisions that meet the target.
 
-With ``margin`` a row's probability less one half, and ``tilt`` its group less the stratum's mean group, the
-most accurate rule with a given gap accepts when ``margin > shift * tilt``. That is one threshold for each
-group. A blind model knows only the expected tilt. The shift is found exactly, by one sort, so the search
-always ends.
+With ``margin`` a row's probability less one half, and ``residual`` its group less the stratum's propensity,
+the most accurate rule with a given gap accepts when ``margin > shift * residual``, where the shift is a
+Lagrange multiplier. That is one threshold for each group. A blind model knows only the expected residual.
+The shift is found exactly, by one sort. When so many people share a score that no shift meets the target,
+whole sets of tied people are accepted or rejected: a knapsack problem, which HiGHS solves.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,24 +13,56 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import Bounds, LinearConstraint, milp
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.models.fair.errors import FitError
-from causalfair.models.fair.knapsack import TIE, Limits, Steps, best_steps
-from causalfair.models.fair.target import rows_of_each
+from causalfair.errors import FitError
 
 RATE_TOLERANCE = 0.02
 _BISECTIONS, _SLOW_BISECTIONS = 24, 8
+TIE = 1e-9  # Scores closer than this differ by rounding alone.
+_MOST_CELLS = 48
+_MOST_NODES = 5_000
+# In accuracy: what a gap costs, so that it is aimed at zero and not at the edge of the tolerance; what it
+# costs to reject a score above one that is accepted; and what it costs to drift from the rate aimed at.
+_GAP_PRICE = 0.5
+_REVERSAL_PRICE = 0.01
+_DRIFT_PRICE = 0.05
+_LEAST_SHARE_OF_AIM = 0.25  # Of each decision. One decision for all has no gap, and is of no use.
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A decision for each interval of scores."""
+
+    cuts: Floats
+    accepted: NDArray[np.bool_]
+
+    def decide(self, scores: Floats) -> NDArray[np.bool_]:
+        return self.accepted[np.searchsorted(self.cuts, scores)]
+
+    @property
+    def reverses(self) -> bool:
+        return bool((self.accepted[:-1] > self.accepted[1:]).any())
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The gap may pass ``allowed`` by ``slack``. ``rate``, if any, is the share to aim at accepting."""
+
+    allowed: float
+    slack: float
+    rate: float | None
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """What a rule sees of each row. Rows in one ``lane`` of a block are told apart by their scores alone."""
+    """What a rule sees of each row. For a blind model, ``group`` is 0 throughout."""
 
     margin: Floats
-    tilt: Floats
+    residual: Floats
     block: Codes
-    lane: Codes
+    group: Codes
 
     def take(self, rows: Any) -> "Scored":
         return Scored(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -37,20 +70,24 @@ class Scored:
 
 @dataclass(frozen=True)
 class Goal:
-    """Gaps up to ``allowed`` stay. A correction may miss by ``tolerance``, or half a person's lever."""
+    """Gaps up to ``allowed`` stay. A correction may miss by ``tolerance``, or half of one person's part.
+
+    ``heaviest`` is the greatest sampling weight of a person.
+    """
 
     allowed: float
     tolerance: float
     randomize: bool
+    heaviest: float = 1.0
 
-    def slack(self, levers: Floats) -> float:
-        return max(self.tolerance, float(np.abs(levers).max()) / 2) + TIE
+    def slack(self, loadings: Floats) -> float:
+        return max(self.tolerance, self.heaviest * float(np.abs(loadings).max()) / 2) + TIE
 
-    def refuse_miss(self, block: Codes, accepted: Floats, levers: Floats) -> None:
-        """``accepted`` counts each row's accepted people."""
+    def refuse_miss(self, block: Codes, accepted: Floats, loadings: Floats) -> None:
+        """``accepted`` is each row's accepted mass."""
         for rows in rows_of_each(block):
-            gap = accepted[rows] @ levers[rows]
-            if abs(gap) > self.allowed + self.slack(levers[rows]):
+            gap = accepted[rows] @ loadings[rows]
+            if abs(gap) > self.allowed + self.slack(loadings[rows]):
                 raise FitError(
                     f"The decisions miss the target: the nearest rule leaves a gap of {gap:+.3f}, and "
                     f"{self.allowed + self.tolerance:g} is allowed. Raise allowed_gap=, or use a model that "
@@ -61,7 +98,7 @@ class Goal:
 @dataclass(frozen=True, eq=False)
 class Rule:
     """Each block's shift; the shift that a lottery uses instead, with chance ``mix``; and where ties defeat
-    every shift, the steps that decide in each block and lane. ``offset`` is taken from every margin."""
+    every shift, the steps that decide in each block and group. ``offset`` is taken from every margin."""
 
     shift: Floats
     other_shift: Floats
@@ -73,20 +110,20 @@ class Rule:
     def plain(cls, blocks: int, offset: float = 0.0) -> "Rule":
         return cls(np.zeros(blocks), np.zeros(blocks), np.zeros(blocks), {}, offset)
 
-    def hurdle(self, rows: Scored) -> Floats:
-        return self.offset + self.shift[rows.block] * rows.tilt
+    def threshold(self, rows: Scored) -> Floats:
+        return self.offset + self.shift[rows.block] * rows.residual
 
     def chance(self, rows: Scored) -> Floats:
         """Each row's chance of acceptance: 0 or 1, except on the boundary of a lottery."""
-        lead = rows.margin - self.hurdle(rows)
+        lead = rows.margin - self.threshold(rows)
         chance = (lead > 0).astype(float)
         if self.mix.any():
-            other = rows.margin - self.offset > self.other_shift[rows.block] * rows.tilt
+            other = rows.margin - self.offset > self.other_shift[rows.block] * rows.residual
             chance += self.mix[rows.block] * (other - chance)
         for block, inside in enumerate(rows_of_each(rows.block) if self.steps else ()):
-            for lane in np.unique(rows.lane[inside]).tolist():
-                if steps := self.steps.get((block, lane)):
-                    chosen = inside[rows.lane[inside] == lane]
+            for group in np.unique(rows.group[inside]).tolist():
+                if steps := self.steps.get((block, group)):
+                    chosen = inside[rows.group[inside] == group]
                     chance[chosen] = steps.decide(lead[chosen])
         return chance
 
@@ -98,18 +135,18 @@ class Lottery(Rule):
         return rows.margin + 0.5
 
 
-def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: float | None = None) -> Rule:
+def fit_rule(rows: Scored, weights: Floats, loadings: Floats, goal: Goal, rate: float | None = None) -> Rule:
     """The nearest that each block can come to the goal. Without a ``rate``, the most accurate such rule."""
     if rate is None:
-        return _rule_at(0.0, rows, weights, levers, goal, None)
+        return _rule_at(0.0, rows, weights, loadings, goal, None)
 
     def rule_at(offset: float) -> Rule:
-        return _rule_at(offset, rows, weights, levers, goal, rate)
+        return _rule_at(offset, rows, weights, loadings, goal, rate)
 
     def accepted(rule: Rule) -> float:
         return float(np.average(rule.chance(rows), weights=weights))
 
-    rule = rule_at(offset_for_rate(rows, weights, levers, goal, rate))
+    rule = rule_at(offset_for_rate(rows, weights, loadings, goal, rate))
     if rule.steps and np.ptp(rows.block) and abs(accepted(rule) - rate) > RATE_TOLERANCE:
         # The quick search knew nothing of the steps, which may decide whole blocks alike.
         return rule_at(_bisect(lambda offset: accepted(rule_at(offset)), rate, _SLOW_BISECTIONS))
@@ -117,29 +154,31 @@ def fit_rule(rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: fl
 
 
 def _rule_at(
-    offset: float, rows: Scored, weights: Floats, levers: Floats, goal: Goal, rate: float | None
+    offset: float, rows: Scored, weights: Floats, loadings: Floats, goal: Goal, rate: float | None
 ) -> Rule:
     blocks = rows_of_each(rows.block)
     shifts = []
     steps: dict[tuple[int, int], Steps] = {}
     for block, inside in enumerate(blocks):
-        part, pull = rows.take(inside), weights[inside] * levers[inside]
+        part, gap_change = rows.take(inside), weights[inside] * loadings[inside]
         margin = part.margin - offset
-        path = _Path(margin, part.tilt, pull, goal.allowed)
+        path = _Path(margin, part.residual, gap_change, goal.allowed)
         shifts.append(path.lottery() if goal.randomize else path.nearest())
-        slack = goal.slack(levers[inside])
+        slack = goal.slack(loadings[inside])
         if not goal.randomize and path.miss() > slack:
-            lead = margin - shifts[-1][0] * part.tilt
+            lead = margin - shifts[-1][0] * part.residual
             # One decision for a whole block is fair and useful, unless the block is everyone.
             aim = rate or float(np.average(lead > 0, weights=weights[inside]))
             limits = Limits(goal.allowed, slack, aim if len(blocks) == 1 else None)
-            found = best_steps(lead, part.lane, weights[inside], margin, pull, limits)
-            steps |= {(block, lane): lane_steps for lane, lane_steps in found.items()}
+            found = best_steps(lead, part.group, weights[inside], margin, gap_change, limits)
+            steps |= {(block, group): own_steps for group, own_steps in found.items()}
     shift, other_shift, mix = np.array(shifts).T
     return Rule(shift, other_shift, mix, steps, offset)
 
 
-def offset_for_rate(rows: Scored, weights: Floats, levers: "Floats | None", goal: Goal, rate: float) -> float:
+def offset_for_rate(
+    rows: Scored, weights: Floats, loadings: "Floats | None", goal: Goal, rate: float
+) -> float:
     """The offset at which the share accepted comes nearest to ``rate``, once the gaps are closed."""
     blocks = [(rows.take(inside), inside) for inside in rows_of_each(rows.block)]
 
@@ -147,9 +186,9 @@ def offset_for_rate(rows: Scored, weights: Floats, levers: "Floats | None", goal
         total = 0.0
         for part, inside in blocks:
             lead = part.margin - offset
-            if levers is not None:
-                path = _Path(lead, part.tilt, weights[inside] * levers[inside], goal.allowed)
-                lead = lead - path.nearest()[0] * part.tilt
+            if loadings is not None:
+                path = _Path(lead, part.residual, weights[inside] * loadings[inside], goal.allowed)
+                lead = lead - path.nearest()[0] * part.residual
             total += weights[inside][lead > 0].sum()
         return float(total / weights.sum())
 
@@ -169,21 +208,21 @@ def _bisect(accepted: Callable[[float], float], rate: float, steps: int) -> floa
 class _Path:
     """Decisions change at finitely many shifts. ``excess[k]`` is the gap left to close at ``shifts[k]``."""
 
-    def __init__(self, margin: Floats, tilt: Floats, pull: Floats, allowed: float) -> None:
+    def __init__(self, margin: Floats, residual: Floats, gap_change: Floats, allowed: float) -> None:
         accepted = margin > 0
-        gap = pull @ accepted
+        gap = gap_change @ accepted
         self.shifts, self.excess = np.zeros(1), np.array([max(abs(gap) - allowed, 0)])
         if self.excess[0] <= TIE:
             return
         direction = np.sign(gap)
-        push = direction * tilt
-        movable = np.flatnonzero(np.where(accepted, push > TIE, push < -TIE))
+        pressure = direction * residual
+        movable = np.flatnonzero(np.where(accepted, pressure > TIE, pressure < -TIE))
         if not movable.size:
             return
-        points = margin[movable] / push[movable]
+        points = margin[movable] / pressure[movable]
         order = np.argsort(points)
         points, movable = points[order], movable[order]
-        changes = np.cumsum(np.where(accepted[movable], -pull[movable], pull[movable]))
+        changes = np.cumsum(np.where(accepted[movable], -gap_change[movable], gap_change[movable]))
         following = np.append(points[1:], 2 * points[-1] + 1)
         apart: NDArray[np.bool_] = following - points > TIE * (1 + points)
         self.shifts = np.append(0, direction * (points + following)[apart] / 2)
@@ -205,3 +244,69 @@ class _Path:
             return self.nearest()
         before, after = self.excess[-2:]
         return self.shifts[-2], self.shifts[-1], before / (before - after)
+
+
+def best_steps(
+    scores: Floats, group: Codes, weights: Floats, margin: Floats, gap_change: Floats, limits: Limits
+) -> dict[int, Steps]:
+    """The most accurate steps for each group that keep within the limits, if any are found."""
+    cuts = {int(name): _cuts(scores[group == name], weights[group == name]) for name in np.unique(group)}
+    starts = np.cumsum([0, *(len(points) + 1 for points in cuts.values())])
+    cell = np.empty(len(scores), dtype=np.intp)
+    for start, (name, points) in zip(starts, cuts.items(), strict=False):
+        cell[group == name] = start + np.searchsorted(points, scores[group == name])
+    shares = weights / weights.sum()
+    gains, gap_changes, sizes = (
+        np.bincount(cell, part).astype(float) for part in (2 * margin * shares, gap_change, shares)
+    )
+    lower = np.setdiff1d(np.arange(starts[-1]), starts[1:] - 1)
+    accepted = _solve(gains, gap_changes, sizes, lower, limits)
+    if accepted is None:
+        return {}
+    parts = np.split(accepted, starts[1:-1])
+    return {name: Steps(points, part) for (name, points), part in zip(cuts.items(), parts, strict=True)}
+
+
+def _cuts(scores: Floats, weights: Floats) -> Floats:
+    """Points between distinct scores. Where those are many, enough to set each heavy score apart."""
+    order = np.argsort(scores)
+    scores, share = scores[order], np.cumsum(weights[order]) / weights.sum()
+    ends = np.flatnonzero(np.diff(scores) > TIE)
+    if len(ends) > _MOST_CELLS:
+        after = np.searchsorted(share[ends], np.arange(1, _MOST_CELLS) / _MOST_CELLS + TIE)
+        ends = ends[np.unique(np.clip([after - 1, after], 0, len(ends) - 1))]
+    return (scores[ends] + scores[ends + 1]) / 2
+
+
+def _solve(
+    gains: Floats, gap_changes: Floats, sizes: Floats, lower: Codes, limits: Limits
+) -> "NDArray[np.bool_] | None":
+    """Solves for the cells' decisions, a reversal above each ``lower`` cell, the miss and the drift."""
+    cells, pairs = len(gains), len(lower)
+    identity = np.eye(cells + pairs + 2)
+    miss, drift = identity[-2:]
+    gap, rate = gap_changes @ identity[:cells], sizes @ identity[:cells]
+    constraints = [
+        LinearConstraint(identity[lower] - identity[lower + 1] - identity[cells:-2], ub=0),
+        LinearConstraint([gap - miss, -gap - miss], ub=limits.allowed),
+        LinearConstraint(miss, ub=0.99 * limits.slack),  # Room for HiGHS's own tolerance.
+    ]
+    if (aim := limits.rate) is not None:
+        constraints += [
+            LinearConstraint([rate - drift, -rate - drift], ub=[aim, -aim]),
+            LinearConstraint(rate, _LEAST_SHARE_OF_AIM * aim, 1 - _LEAST_SHARE_OF_AIM * (1 - aim)),
+        ]
+    solution = milp(
+        np.concatenate([-gains, np.full(pairs, _REVERSAL_PRICE), [_GAP_PRICE, _DRIFT_PRICE]]),
+        integrality=np.arange(len(identity)) < cells,
+        bounds=Bounds(0, 1),
+        constraints=constraints,
+        # After presolving, HiGHS sometimes prints a debugging line to standard output.
+        options={"node_limit": _MOST_NODES, "presolve": False},
+    )
+    return None if solution.x is None else solution.x[:cells] > 0.5
+
+
+def rows_of_each(codes: Codes) -> list[Codes]:
+    """The rows that hold each code, from 0 up."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

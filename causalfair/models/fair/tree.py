@@ -1,7 +1,7 @@
 """Kamiran, Calders and Pechenizkiy's discrimination-aware decision tree.
 
-Relabelling the leaves in order of gap closed for accuracy lost is the shared search, with each leaf's mix of
-groups as its tilt. Where whole leaves overshoot the target, the knapsack is solved exactly.
+Relabelling the leaves in order of gap closed for accuracy lost is the shared search, with each leaf's mean
+group residual. Where whole leaves overshoot the target, the knapsack is solved exactly.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from causalfair.arguments import check_choice, check_number
+from causalfair.data.bins import cut_codes, quantile_cuts
 from causalfair.data.columns import Codes, Continuous, Floats
+from causalfair.data.encoding import FramedDataset
+from causalfair.data.table import tally
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.errors import check_choice, check_number
-from causalfair.models.fair.people import People, bin_codes, quantile_cuts
 from causalfair.models.fair.thresholds import Scored
 from causalfair.stats.arrays import divide
 from causalfair.stats.information import mutual_information
@@ -32,27 +34,42 @@ CRITERIA: Mapping[str, Callable[[Floats, Floats], Floats]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class _Split:
+class Split:
     """``goes_left`` has an entry for each code of the feature. A child is a split, or a leaf's number."""
 
     feature: str
     goes_left: NDArray[np.bool_]
-    left: "_Split | int"
-    right: "_Split | int"
+    left: "Split | int"
+    right: "Split | int"
 
 
 @dataclass(eq=False, repr=False)
 class FairTree(FairClassifier):
-    """A tree that never splits on the group, so it needs no sensitive column to decide.
+    """A discrimination-aware tree. It never splits on the group, so it needs no sensitive column to decide.
 
-    Args:
-        criterion: How a split's gains of information about the outcome and about the group are combined:
-            ``"sum"``, which gives leaves that are cheap to relabel, ``"difference"``, ``"ratio"`` or
-            ``"outcome"`` alone. With ``remove=None`` it is ``"outcome"``.
-        max_depth: The most splits on the way to a leaf.
-        min_leaf: The fewest people in a leaf. By default, half the square root of their number.
+    Parameters
+    ----------
+    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+        As for ``FairClassifier``.
+    criterion : {"sum", "difference", "ratio", "outcome"}, default "sum"
+        How a split's gains of information about the outcome and about the group are combined. The sum gives
+        leaves that are cheap to relabel. With ``remove=None`` it is "outcome".
+    max_depth : int, default 8
+        The most splits on the way to a leaf.
+    min_leaf : int, optional
+        The fewest people in a leaf, by weight. By default, half the square root of their number.
 
-    ``FairClassifier`` describes the other arguments.
+    References
+    ----------
+    Kamiran, Calders and Pechenizkiy (2010). Discrimination aware decision tree learning. ICDM.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.FairTree(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
+    >>> round(model.report_.accuracy, 2)
+    0.71
     """
 
     _: KW_ONLY
@@ -67,58 +84,54 @@ class FairTree(FairClassifier):
         if self.min_leaf is not None:
             check_number("min_leaf", self.min_leaf, 1, 1e9, whole=True)
 
-    @property
-    def _needs_calibration(self) -> bool:
-        return False
+    _needs_calibration = False
 
-    @property
-    def _is_blind(self) -> bool:
-        return True
+    _is_blind = True
 
-    def _learn(self, people: People, stratum: Codes) -> None:
+    def _learn(self, people: FramedDataset, stratum: Codes) -> None:
         self.cuts_ = {
-            name: _cuts(column, people.weights) if isinstance(column, Continuous) else None
+            name: _cuts(column, people.mass) if isinstance(column, Continuous) else None
             for name, column in people.features.items()
         }
         grower = _Grower(
             people,
             self.cuts_,
             CRITERIA[self.criterion if self._corrects else "outcome"],
-            self.min_leaf or np.sqrt(people.weights.sum()) / 2,
+            self.min_leaf or np.sqrt(people.mass.sum()) / 2,
         )
         self.root_ = grower.grow(np.arange(len(people)), self.max_depth)
         leaf = self._leaves(people)
-        sizes, favoured = (np.bincount(leaf, people.weights * part) for part in (1, people.outcome))
+        sizes, favoured = (np.bincount(leaf, people.mass * part) for part in (1, people.label))
         self.leaf_log_odds_: Floats = logit((favoured + 0.5) / (sizes + 1))
 
-    def _learn_tilt(self, people: People, stratum: Codes) -> None:
+    def _learn_residual(self, people: FramedDataset, stratum: Codes) -> None:
         """Leaves relabelled by their raw mix of groups are picked for its noise, and the gap returns.
 
         So each mix is shrunk towards what a smooth model expects, as James and Stein would.
         """
-        super()._learn_tilt(people, stratum)
-        leaf, expected = self._leaves(people), super()._expected_tilt(people, stratum)
-        surprise = people.group - self.strata_.share[stratum] - expected
-        sizes = np.bincount(leaf, people.weights)
+        super()._learn_residual(people, stratum)
+        leaf, expected = self._leaves(people), super()._expected_residual(people, stratum)
+        deviation = people.group - self.strata_.propensity[stratum] - expected
+        sizes = np.bincount(leaf, people.mass)
         prior, excess, noise = (
-            np.bincount(leaf, people.weights * part) / sizes for part in (expected, surprise, surprise**2)
+            np.bincount(leaf, people.mass * part) / sizes for part in (expected, deviation, deviation**2)
         )
         real = max(np.average(excess**2 - _SELECTION * noise / sizes, weights=sizes), 0)
-        self.leaf_tilts_: Floats = prior + excess * divide(real, real + noise / sizes)
+        self.leaf_residuals_: Floats = prior + excess * divide(real, real + noise / sizes)
 
-    def _left_out(self, scored: Scored, people: People, stratum: Codes) -> Scored:
+    def _left_out(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Scored:
         return scored  # A leaf is decided whole.
 
-    def _log_odds(self, people: People) -> Floats:
+    def _log_odds(self, people: FramedDataset) -> Floats:
         return self.leaf_log_odds_[self._leaves(people)]
 
-    def _expected_tilt(self, people: People, stratum: Codes) -> Floats:
-        return self.leaf_tilts_[self._leaves(people)]
+    def _expected_residual(self, people: FramedDataset, stratum: Codes) -> Floats:
+        return self.leaf_residuals_[self._leaves(people)]
 
-    def _leaves(self, people: People) -> Codes:
-        codes = {name: bin_codes(people.features[name], cuts)[0] for name, cuts in self.cuts_.items()}
+    def _leaves(self, people: FramedDataset) -> Codes:
+        codes = {name: cut_codes(people.features[name], cuts)[0] for name, cuts in self.cuts_.items()}
         leaf = np.empty(len(people), dtype=np.intp)
-        pending: list[tuple[_Split | int, Codes]] = [(self.root_, np.arange(len(people)))]
+        pending: list[tuple[Split | int, Codes]] = [(self.root_, np.arange(len(people)))]
         while pending:
             node, rows = pending.pop()
             if isinstance(node, int):
@@ -132,40 +145,40 @@ class FairTree(FairClassifier):
 def _cuts(column: Continuous, weights: Floats) -> Floats:
     """Quantiles of the people, and of the distinct values so that a long thin tail can be split too."""
     distinct = np.unique(column.values[column.markers == 0])
-    return np.union1d(quantile_cuts(column, weights, BINS), distinct[:: len(distinct) // BINS + 1])
+    return np.union1d(quantile_cuts(column.values, weights, BINS), distinct[:: len(distinct) // BINS + 1])
 
 
 class _Grower:
     def __init__(
         self,
-        people: People,
+        people: FramedDataset,
         cuts: Mapping[str, "Floats | None"],
         criterion: Callable[[Floats, Floats], Floats],
         min_leaf: float,
     ) -> None:
-        self.columns = {name: bin_codes(people.features[name], points) for name, points in cuts.items()}
+        self.columns = {name: cut_codes(people.features[name], points) for name, points in cuts.items()}
         self.cuts, self.criterion, self.min_leaf = cuts, criterion, min_leaf
-        self.cell, self.weights = 2 * people.group + people.outcome, people.weights
+        self.cell, self.weights = 2 * people.group + people.label, people.mass
         self.leaves = 0
 
-    def grow(self, rows: Codes, depth: int) -> _Split | int:
+    def grow(self, rows: Codes, depth: int) -> Split | int:
         best = self._best_split(rows) if depth and self.weights[rows].sum() >= 2 * self.min_leaf else None
         if best is None:
             self.leaves += 1
             return self.leaves - 1
         name, goes_left = best
         left = goes_left[self.columns[name][0][rows]]
-        return _Split(name, goes_left, self.grow(rows[left], depth - 1), self.grow(rows[~left], depth - 1))
+        return Split(name, goes_left, self.grow(rows[left], depth - 1), self.grow(rows[~left], depth - 1))
 
     def _best_split(self, rows: Codes) -> tuple[str, NDArray[np.bool_]] | None:
         cell, weights = self.cell[rows], self.weights[rows]
         whole = np.bincount(cell, weights, 4).reshape(2, 2)
         orderings = []
         for name, (codes, size) in self.columns.items():
-            table = np.bincount(4 * codes[rows] + cell, weights, 4 * size).reshape(size, 2, 2).astype(float)
+            table = tally([codes[rows], cell], (size, 4), weights).reshape(size, 2, 2)
             orderings += [(name, order, table[order].cumsum(axis=0)) for order in self._orders(name, table)]
         left = np.concatenate([running for *_, running in orderings])
-        sides = np.stack([left, whole - left], axis=1)[:, None]
+        sides = np.stack([left, (whole - left).clip(0)], axis=1)[:, None]  # Fractional weights round below 0.
         sizes = sides.sum(axis=(1, 3, 4))
         # Levels sorted by their own rates gain by chance alone, so Akaike's charge is made for each one.
         spare = [(len(order) - 2) * (self.cuts[name] is None) for name, order, _ in orderings]

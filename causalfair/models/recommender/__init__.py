@@ -1,5 +1,1 @@
 """Recommendation that is neutral towards a viewpoint."""
-
-from causalfair.models.recommender.estimator import NeutralRecommender
-
-__all__ = ["NeutralRecommender"]

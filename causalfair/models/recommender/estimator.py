@@ -1,23 +1,22 @@
 """The information-neutral recommender of Kamishima et al., as a scikit-learn regressor."""
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
-from causalfair.arguments import check_count, random_source
+from causalfair.arguments import check_choice, check_count, check_number, random_source
 from causalfair.data.alignment import refuse_reordered
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.labels import folded, label
-from causalfair.data.sources import read_frame
-from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.data.sources import read_frame, sample_of
+from causalfair.errors import CausalFairError, DataError
 from causalfair.limits import refuse_past
-from causalfair.models.recommender.factorization import Belief, Side, factorize
+from causalfair.models.archive import Saveable
+from causalfair.models.recommender.factorization import Posterior, Side, factorize
 from causalfair.models.recommender.neutrality import TERMS, Neutrality, measure, neutralize
 from causalfair.models.recommender.ratings import column, encode_ratings, find_identifiers, find_viewpoints
 
@@ -25,7 +24,7 @@ MAX_NORMAL_EQUATION_CELLS = 500_000_000
 _CELLS_AT_ONCE = 1 << 18
 
 
-class _Members(NamedTuple):
+class Members(NamedTuple):
     """The fitted users or items, then a typical newcomer of each viewpoint. The last one's is unknown."""
 
     ids: "pd.Index[Any]"
@@ -33,7 +32,7 @@ class _Members(NamedTuple):
     viewpoints: Codes
 
 
-class NeutralRecommender(RegressorMixin, BaseEstimator):
+class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
     """Biased matrix factorisation whose predictions are nearly independent of a viewpoint.
 
     Parameters
@@ -56,6 +55,20 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
     viewpoint_owner_ : {"user", "item"}
     viewpoints_ : Index of the viewpoint's values.
     rating_range_ : The lowest and highest rating seen, which bound the predictions.
+
+    References
+    ----------
+    Kamishima, Akaho, Asoh and Sakuma (2012). Enhancement of the neutrality in recommendation. Workshop on
+    Human Decision Making in Recommender Systems.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import causalfair as cf
+    >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
+    >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+    >>> model.recommend(2).item.tolist()  # doctest: +SKIP
+    ['b']
     """
 
     def __init__(
@@ -80,11 +93,30 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a frame with the three columns, and the rating ``y`` of each row."""
+        """Learn from ratings.
+
+        Parameters
+        ----------
+        X : data frame or path
+            With the three columns. A ``Sample`` with weights, clusters or strata is refused.
+        y : array-like
+            The rating of each row.
+
+        Returns
+        -------
+        NeutralRecommender
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import causalfair as cf
+        >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+        """
         self._check_parameters()
         refuse_reordered(X, y=y)
         names = self.user, self.item, self.viewpoint
-        ratings = encode_ratings(read_frame(X, names), y, *names)
+        ratings = encode_ratings(read_frame(sample_of(X).refuse("The recommender"), names), y, *names)
         users, items = ratings.users, ratings.items
         refuse_past(
             MAX_NORMAL_EQUATION_CELLS,
@@ -111,17 +143,72 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The rating of each row. The viewpoint column is optional: it places new users or items."""
+        """Predict the rating of each row.
+
+        Parameters
+        ----------
+        X : data frame or path
+            With the user and item columns. The viewpoint column is optional: it places new users or items.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import causalfair as cf
+        >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+        >>> model.predict(X)  # doctest: +SKIP
+        """
         return self._predict(X)[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the variance of the ratings ``y`` that the predictions explain."""
-        refuse_reordered(X, y=y, sample_weight=sample_weight)
+        """Give the share of the ratings' variance that the predictions explain.
+
+        Parameters
+        ----------
+        X : data frame or path
+        y : array-like
+        sample_weight : array-like, optional
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import causalfair as cf
+        >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+        >>> model.score(X, [5, 2, 4])  # doctest: +SKIP
+        """
+        refuse_reordered(sample_of(X).refuse("The recommender"), y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
 
     def neutrality(self, X: Any) -> Neutrality:
-        """How the predictions for these rows differ by viewpoint. Held-out rows give the honest figure."""
-        predictions, viewpoints = self._predict(X)
+        """Measure how the predictions differ by viewpoint.
+
+        Parameters
+        ----------
+        X : data frame or path
+            Held-out rows give an unbiased figure.
+
+        Returns
+        -------
+        Neutrality
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import causalfair as cf
+        >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+        >>> model.neutrality(X).mean_gap  # doctest: +SKIP
+        """
+        predictions, viewpoints = self._predict(sample_of(X).refuse("The recommender"))
         known = viewpoints < len(self.viewpoints_)
         present, codes = np.unique(viewpoints[known], return_inverse=True)
         labels = tuple(map(label, self.viewpoints_[present]))
@@ -132,11 +219,30 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         return measure(predictions[known], codes, labels)
 
     def recommend(self, users: Any, n: int = 10, *, exclude_rated: bool = True) -> pd.DataFrame:
-        """Each user's best ``n`` items, as a frame of user, rank, item and prediction.
+        """List each user's best items.
 
-        ``users`` is one identifier, several, or a frame with the user column and perhaps the viewpoint.
+        Parameters
+        ----------
+        users : identifier, list or data frame
+            A frame has the user column, and perhaps the viewpoint.
+        n : int, default 10
+        exclude_rated : bool, default True
+            Leave out the items that the user rated in training.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The user, rank, item and prediction.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import causalfair as cf
+        >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+        >>> model.recommend([1, 2], n=1)  # doctest: +SKIP
         """
-        check_is_fitted(self)
+        self._check_fitted()
         check_count("n", n, 1)
         if not hasattr(users, "columns"):
             users = pd.DataFrame({self.user: list(users) if pd.api.types.is_list_like(users) else [users]})
@@ -170,7 +276,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         return np.take_along_axis(best, order, axis=1), np.take_along_axis(scores, order, axis=1)
 
     def _predict(self, X: Any) -> tuple[Floats, Codes]:
-        check_is_fitted(self)
+        self._check_fitted()
         frame = read_frame(X, [self.user, self.item])
         users = self._find(frame, self.user, self._users, self.viewpoint_owner_ == "user")
         items = self._find(frame, self.item, self._items, self.viewpoint_owner_ == "item")
@@ -178,7 +284,7 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         predictions = self._adjustment.apply(self._scores(users, items), viewpoints)
         return predictions.clip(*self.rating_range_), viewpoints
 
-    def _find(self, frame: pd.DataFrame, name: str, members: _Members, owns_viewpoint: bool) -> Codes:
+    def _find(self, frame: pd.DataFrame, name: str, members: Members, owns_viewpoint: bool) -> Codes:
         places = find_identifiers(column(frame, name), members.ids)
         if owns_viewpoint and folded(self.viewpoint) in map(folded, frame.columns):
             newcomers = len(members.ids) + find_viewpoints(column(frame, self.viewpoint), self.viewpoints_)
@@ -202,10 +308,8 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         if len({folded(name) for name in (self.user, self.item, self.viewpoint)}) < 3:
             raise CausalFairError("user, item and viewpoint must name three different columns.")
-        if not (isinstance(self.eta, Real) and self.eta >= 0):
-            raise CausalFairError(f"eta must be a number, 0 or more; got {self.eta!r}.")
-        if self.term not in TERMS:
-            raise CausalFairError(f"term must be one of {listing(TERMS)}; got {self.term!r}.")
+        check_number("eta", self.eta, 0)
+        check_choice("term", self.term, TERMS)
         check_count("n_factors", self.n_factors, 0)
         check_count("max_iter", self.max_iter, 1)
 
@@ -213,9 +317,9 @@ class NeutralRecommender(RegressorMixin, BaseEstimator):
         return hasattr(self, "_adjustment")
 
 
-def _members(ids: "pd.Index[Any]", side: Side, belief: Belief) -> _Members:
-    vectors = np.vstack([belief.means, belief.centres], dtype=float)
-    return _Members(ids, vectors, np.append(side.viewpoints, np.arange(side.n_viewpoints)))
+def _members(ids: "pd.Index[Any]", side: Side, posterior: Posterior) -> Members:
+    vectors = np.vstack([posterior.means, posterior.centres], dtype=float)
+    return Members(ids, vectors, np.append(side.viewpoints, np.arange(side.n_viewpoints)))
 
 
 def _chunks(rows: int, width: int) -> Iterator[slice]:

@@ -13,10 +13,11 @@ import numpy as np
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.display.progress import progress
-from causalfair.models.recommender.blocks import block_layout
+from causalfair.models.padding import block_layout, padded, rounded_up
 from causalfair.stats.arrays import Array, divide
 
 _WIDEST_BLOCK = 64
+_SIZES_PER_DOUBLING = 8
 _RATINGS_AT_ONCE = 1 << 13  # Their vectors stay in the processor's cache.
 _FIRST_PRIOR = 0.3
 _FIRST_NOISE = 0.2
@@ -35,7 +36,7 @@ class Side(NamedTuple):
     n_viewpoints: int
 
 
-class Belief(NamedTuple):
+class Posterior(NamedTuple):
     """The posterior ``(member, 1 + factor)`` of one side's vectors, and their prior."""
 
     means: Array
@@ -54,14 +55,14 @@ class _Blocks(NamedTuple):
 
 def factorize(
     users: Side, items: Side, ratings: Floats, n_factors: int, sweeps: int, rng: np.random.RandomState
-) -> tuple[Belief, Belief]:
-    """Beliefs about the users and the items, from ratings of mean 0 and variance 1."""
+) -> tuple[Posterior, Posterior]:
+    """Posteriors about the users and the items, from ratings of mean 0 and variance 1."""
     n_users, n_items = len(users.viewpoints), len(items.viewpoints)
     users, items = _padded(users), _padded(items)
     user_blocks, item_blocks = _blocks(users, items, ratings), _blocks(items, users, ratings)
-    of_users, of_items = _first_belief(users, n_factors), _first_belief(items, n_factors)
+    of_users, of_items = _first_posterior(users, n_factors), _first_posterior(items, n_factors)
     start = rng.normal(0, _FIRST_PRIOR, (n_items, n_factors))
-    of_items.means[_nameless_order(items, users, ratings), 1:] = start
+    of_items.means[_order_by_ratings(items, users, ratings), 1:] = start
     noise = np.float32(_FIRST_NOISE)
     for sweep in progress(range(sweeps), "Factorising"):
         of_users, _ = _update(of_users, of_items, user_blocks, users.viewpoints, noise)
@@ -72,32 +73,25 @@ def factorize(
     return _trimmed(of_users, n_users), _trimmed(of_items, n_items)
 
 
-def _rounded_up(size: int) -> int:
-    """One of a few sizes, so that the folds of one data set share their compiled code."""
-    step = max(1 << size.bit_length() >> 4, 64)
-    return size + -size % step
-
-
 def _padded(side: Side) -> Side:
     """With spare members, who have no ratings and whose viewpoint is past the last."""
-    spare = _rounded_up(len(side.viewpoints)) - len(side.viewpoints)
-    return side._replace(viewpoints=np.pad(side.viewpoints, (0, spare), constant_values=side.n_viewpoints))
+    return side._replace(viewpoints=padded(side.viewpoints, side.n_viewpoints, _SIZES_PER_DOUBLING))
 
 
-def _trimmed(belief: Belief, n_members: int) -> Belief:
-    means, variances, centres, prior_variances = jax.device_get(belief)
-    return Belief(means[:n_members], variances[:n_members], centres, prior_variances)
+def _trimmed(posterior: Posterior, n_members: int) -> Posterior:
+    means, variances, centres, prior_variances = jax.device_get(posterior)
+    return Posterior(means[:n_members], variances[:n_members], centres, prior_variances)
 
 
-def _nameless_order(items: Side, users: Side, ratings: Floats) -> Codes:
+def _order_by_ratings(items: Side, users: Side, ratings: Floats) -> Codes:
     """The items in an order that their ratings decide, so that renaming them leaves the start alone."""
     activity = np.bincount(users.members)[users.members]
     return np.lexsort([np.bincount(items.members, key).round(6) for key in (ratings, activity)])
 
 
-def _first_belief(side: Side, n_factors: int) -> Belief:
+def _first_posterior(side: Side, n_factors: int) -> Posterior:
     shape = (len(side.viewpoints), 1 + n_factors)
-    return Belief(
+    return Posterior(
         np.zeros(shape, np.float32),
         np.zeros(shape, np.float32),
         np.zeros((side.n_viewpoints, 1 + n_factors), np.float32),
@@ -107,7 +101,7 @@ def _first_belief(side: Side, n_factors: int) -> Belief:
 
 def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
     rows, members = block_layout(side.members, _WIDEST_BLOCK)
-    batch = min(_rounded_up(len(rows)), _RATINGS_AT_ONCE // rows.shape[1])
+    batch = min(rounded_up(len(rows), _SIZES_PER_DOUBLING), _RATINGS_AT_ONCE // rows.shape[1])
     spare = -len(rows) % batch
     rows = np.pad(rows, [(0, spare), (0, 0)], constant_values=len(ratings)).reshape(-1, batch, rows.shape[1])
     return _Blocks(
@@ -117,7 +111,7 @@ def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
     )
 
 
-def _moments(other: Belief, blocks: _Blocks, n_members: int) -> tuple[Array, Array]:
+def _moments(other: Posterior, blocks: _Blocks, n_members: int) -> tuple[Array, Array]:
     """Each member's summed products and variances of (rating less partner's bias, 1, partner's factors)."""
     means, variances = (
         jnp.pad(
@@ -158,22 +152,22 @@ def _descend(gram: Array, ridge: Array, target: Array, diagonal: Array, start: A
 
 @jax.jit
 def _update(
-    own: Belief, other: Belief, blocks: _Blocks, viewpoints: Array, noise: Array
-) -> tuple[Belief, Array]:
-    """One side's best belief given the other's, and the expected sum of squared errors under both."""
-    products, doubt = _moments(other, blocks, len(viewpoints))
+    own: Posterior, other: Posterior, blocks: _Blocks, viewpoints: Array, noise: Array
+) -> tuple[Posterior, Array]:
+    """One side's best posterior given the other's, and the expected sum of squared errors under both."""
+    products, variances_sum = _moments(other, blocks, len(viewpoints))
     identity = jnp.eye(own.means.shape[1], dtype=products.dtype)
-    gram, target = products[:, 1:, 1:] + doubt[:, 1:, None] * identity, products[:, 0, 1:]
+    gram, target = products[:, 1:, 1:] + variances_sum[:, 1:, None] * identity, products[:, 0, 1:]
     ridge, curvature = noise / own.prior_variances, (gram * identity).sum(axis=2)
     means = _descend(gram, ridge, target + ridge * own.centres[viewpoints], curvature + ridge, own.means)
     variances = noise / (curvature + ridge)
 
     explained = means * (2 * target - _einsum("mij,mj->mi", gram, means)) - variances * curvature
-    squared_error = (products[:, 0, 0] + doubt[:, 0] - explained.sum(axis=1)).sum()
+    squared_error = (products[:, 0, 0] + variances_sum[:, 0] - explained.sum(axis=1)).sum()
 
     real = (viewpoints < len(own.centres))[:, None]
     # One average member in every viewpoint gives a rare or absent one a sensible centre.
     totals = jax.ops.segment_sum(means, viewpoints, len(own.centres)) + means.mean(axis=0, where=real)
     centres = totals / (jnp.bincount(viewpoints, length=len(own.centres))[:, None] + 1)
     prior_variances = ((means - centres[viewpoints]) ** 2 + variances).mean(axis=0, where=real)
-    return Belief(means, variances, centres, jnp.maximum(prior_variances, _LEAST_VARIANCE)), squared_error
+    return Posterior(means, variances, centres, jnp.maximum(prior_variances, _LEAST_VARIANCE)), squared_error

@@ -16,6 +16,9 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Codes, Floats
+from causalfair.data.table import tally
+from causalfair.display.document import Section, Table
+from causalfair.display.result import Result
 from causalfair.stats.arrays import divide
 from causalfair.stats.information import npi
 
@@ -69,8 +72,8 @@ def neutralize(
     return Adjustment(np.append(levels, 0.0), np.append(gains, 1.0))
 
 
-@dataclass(frozen=True)
-class Neutrality:
+@dataclass(frozen=True, repr=False)
+class Neutrality(Result):
     """The predictions' count, mean and standard deviation for each viewpoint.
 
     ``npi`` is the normalised prejudice index between the viewpoint and the predictions' decile.
@@ -102,18 +105,21 @@ class Neutrality:
             "viewpoints": self.to_frame().to_dict("index"),
         }
 
-    def __str__(self) -> str:
-        return (
-            f"{self.to_frame().to_string(float_format='{:.4f}'.format)}\n"
-            f"Gap in means {self.mean_gap:.4f}, gap in spreads {self.spread_gap:.4f}, NPI {self.npi:.4f}"
-        )
+    def describe(self) -> Section:
+        rows = [
+            [name, f"{size:,}", f"{mean:.4f}", f"{spread:.4f}"]
+            for name, size, mean, spread in zip(
+                self.viewpoints, self.rows, self.means, self.spreads, strict=True
+            )
+        ]
+        gaps = f"Gap in means {self.mean_gap:.4f}, gap in spreads {self.spread_gap:.4f}, NPI {self.npi:.4f}"
+        return Section("Neutrality", [Table(["viewpoint", "rows", "mean", "spread"], rows), gaps])
 
 
 def measure(predictions: Floats, viewpoints: Codes, labels: tuple[str, ...]) -> Neutrality:
     sizes, means, spreads = moments(predictions, viewpoints, len(labels))
     deciles = np.digitize(predictions, np.quantile(predictions, np.arange(1, _BINS) / _BINS))
-    table = np.zeros((1, len(labels), _BINS))
-    np.add.at(table[0], (viewpoints, deciles), 1)
+    table = tally([viewpoints, deciles], (len(labels), _BINS), np.ones(len(deciles)))[None]
     return Neutrality(
         labels, tuple(map(int, sizes)), tuple(means.tolist()), tuple(spreads.tolist()), float(npi(table))
     )

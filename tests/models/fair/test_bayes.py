@@ -36,6 +36,20 @@ def test_the_exact_and_the_sampled_posterior_agree(lending, loans):
         assert theirs.std(axis=(0, 1)) == pytest.approx(spread, rel=0.2, abs=1e-9)
 
 
+@pytest.mark.parametrize("make", [models.TwoNaiveBayes, models.ModifiedNaiveBayes])
+@pytest.mark.parametrize("feature", ["grade", "income"])
+def test_a_posterior_needs_only_one_kind_of_feature(make, feature, lending, loans):
+    frame = loans(300)
+    model = make(lending.replace(explainable=[], unexplainable=[feature]), remove=None).fit(frame)
+    posterior = model.posterior(100)
+    assert np.abs(posterior.predictions(frame).mean(axis=0) - model.predict_proba(frame)[:, 0]).mean() < 0.01
+    assert posterior.to_frame().loc["favourable", "mean"].tolist() == pytest.approx(
+        model.parameters_.favourable, abs=0.02
+    )
+    assert posterior.to_arviz(frame.head(20)).posterior["cv_score"].shape == (4, 25)
+    assert len(model.sample(5)) == 5
+
+
 def test_the_posterior_gives_predictions_indices_and_arviz(lending, loans):
     model = models.TwoNaiveBayes(lending, remove="indirect").fit(loans(2_000))
     posterior, new = model.posterior(100), loans(500, seed=1)

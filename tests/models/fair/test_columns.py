@@ -1,7 +1,5 @@
 """Dates, blanks, codes and indices, as the fair models read them."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,13 +116,6 @@ def test_every_report_counts_who_was_left_out(staff):
 def test_a_listed_group_may_first_occur_after_training(staff):
     model = cf.models.TwoNaiveBayes(GRAPH.replace(protected=["F", "X"])).fit(staff)
     assert (model.predict_proba(staff.assign(s="X")) == model.predict_proba(staff.assign(s="F"))).all()
-
-
-def test_a_report_saved_without_the_counts_opens(staff):
-    report = cf.models.massage(staff, GRAPH).before
-    for name in ("left_out", "not_compared", "rows_dropped"):
-        del vars(report)[name]
-    assert pickle.loads(pickle.dumps(report)).to_dict()["left_out"] == {}
 
 
 def test_rows_in_another_order_are_refused(staff):

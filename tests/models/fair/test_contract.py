@@ -89,6 +89,14 @@ def test_predictions_repeat_and_depend_on_the_row_alone(fitted, new):
     pd.testing.assert_frame_equal(rows, before)
 
 
+def test_a_saved_model_decides_alike_without_a_pickle(fitted, new, tmp_path):
+    fitted.save(tmp_path / "model")
+    loaded, rows = models.load(tmp_path / "model", allow_pickle=False), new.head(400)
+    assert np.array_equal(loaded.predict_proba(rows), fitted.predict_proba(rows))
+    assert np.array_equal(loaded.predict(rows), fitted.predict(rows))
+    assert (loaded.get_params(), loaded.report_) == (fitted.get_params(), fitted.report_)
+
+
 def test_probabilities_agree_with_decisions(fitted, new):
     chances = fitted.predict_proba(new.head(500))
     assert fitted.classes_.tolist() == ["granted", "refused"]

@@ -1,9 +1,9 @@
 import json
-import pickle
 
 import pandas as pd
 import pytest
 
+from causalfair import models
 from causalfair.cli import main
 
 ROLES = ["--outcome", "loan=granted", "--sensitive", "sex=woman", "--unexplainable", "grade,district,income"]
@@ -19,11 +19,11 @@ def fit(loans, tmp_path, monkeypatch):
 def test_it_fits_judges_decides_and_saves(fit, loans, capsys, tmp_path):
     new = loans(50, seed=1).drop(columns="loan")
     new.to_csv("new.csv", index=False)
-    assert fit("--json --predict new.csv --decisions out.csv --save model.pickle --csv figures.csv") == 0
+    assert fit("--json --predict new.csv --decisions out.csv --save loans.model --csv figures.csv") == 0
     printed = json.loads(capsys.readouterr().out)
     assert abs(printed["training"]["gap"]) <= 0.01
     assert printed["held_out"]["gap"]["low"] < 0 < printed["held_out"]["gap"]["high"]
-    model = pickle.loads((tmp_path / "model.pickle").read_bytes())
+    model = models.load(tmp_path / "loans.model", allow_pickle=False)
     assert pd.read_csv("out.csv")["decision"].tolist() == model.predict(new).tolist()
     assert pd.read_csv("figures.csv")["rows"].tolist() == ["training", "held out"]
 

@@ -98,3 +98,34 @@ def test_a_fold_that_holds_a_whole_group_is_refused(lending, loans):
     frame = loans(100)
     with pytest.raises(cf.DataError, match="One fold holds all of a group"):
         models.frontier(frame, lending, folds=frame["sex"])
+
+
+def test_the_frontier_measures_the_gap_that_its_models_close(lending, loans):
+    frame, parity = loans(900), models.TwoNaiveBayes(lending, remove="indirect")
+    options = {"allowed_gaps": [0, None], "folds": 2}
+    result = models.frontier(frame, lending, [parity, models.ModifiedNaiveBayes(lending)], **options)
+    assert result.target == "indirect"
+    assert {point.model.remove for point in result.points} == {"indirect", None}
+    assert abs(result.best(0.05).fit(frame).report_.cv_score) < 0.01
+    mixed = [parity, models.TwoNaiveBayes(lending, remove="explainable_indirect")]
+    with pytest.raises(cf.CausalFairError, match="measures one gap"):
+        models.frontier(frame, lending, mixed, **options)
+
+
+def test_every_result_has_every_form(compared, lending, loans, tmp_path):
+    source = tmp_path / "loans.csv"
+    loans(300).to_csv(source, index=False)
+    model = models.TwoNaiveBayes(lending).fit(source)
+    of_file = [
+        model.report_,
+        model.evaluate(source),
+        models.massage(source, lending),
+        models.cross_validate(model, source),
+    ]
+    for result in *of_file, compared, model.posterior(100):
+        assert json.loads(result.to_json()).keys() > result.to_dict().keys()
+        assert str(result).split()[0] in result.to_html()
+        assert len(result.to_frame())
+    for result in of_file:
+        with pytest.raises(cf.CausalFairError, match="is an input"):
+            result.to_json(source)

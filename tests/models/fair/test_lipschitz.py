@@ -7,8 +7,7 @@ from scipy.stats import wasserstein_distance_nd
 
 import causalfair as cf
 from causalfair import models
-from causalfair.models.fair.lipschitz import MAX_INDIVIDUALS
-from causalfair.models.fair.lipschitz_programme import best_lottery
+from causalfair.models.fair.lipschitz import MAX_INDIVIDUALS, best_lottery
 
 
 def incomes_apart(first, second):

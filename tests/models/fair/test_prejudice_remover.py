@@ -5,7 +5,7 @@ from scipy.special import expit, rel_entr
 from sklearn.linear_model import LogisticRegression
 
 from causalfair import models
-from causalfair.models.fair.encoding import Encoding
+from causalfair.data.encoding import Encoding
 from causalfair.models.fair.prejudice_remover import PrejudicePenalty, _prejudice
 
 

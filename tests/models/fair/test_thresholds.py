@@ -15,38 +15,39 @@ from sklearn.preprocessing import OneHotEncoder
 
 import causalfair as cf
 from causalfair import models
-from causalfair.models.fair.knapsack import Limits, best_steps
-from causalfair.models.fair.thresholds import Goal, Scored, fit_rule
+from causalfair.models.fair.thresholds import Goal, Limits, Scored, best_steps, fit_rule
 
 
 def cells(seed, size):
     rng = np.random.default_rng(seed)
     group, weights = np.arange(size) % 2, rng.integers(1, 50, size).astype(float)
-    tilt = group - np.average(group, weights=weights)
-    scored = Scored(rng.uniform(-0.5, 0.5, size), tilt, np.zeros(size, dtype=int), group)
-    return scored, weights, tilt / (weights @ tilt**2)
+    residual = group - np.average(group, weights=weights)
+    scored = Scored(rng.uniform(-0.5, 0.5, size), residual, np.zeros(size, dtype=int), group)
+    return scored, weights, residual / (weights @ residual**2)
 
 
 @given(st.integers(0, 10_000), st.sampled_from([0.0, 0.05]))
 def test_the_lottery_is_the_optimum_of_the_linear_programme(seed, allowed):
-    scored, weights, levers = cells(seed, 30)
-    chance = fit_rule(scored, weights, levers, Goal(allowed, 0.01, True)).chance(scored)
-    pull, gain = weights * levers, weights * scored.margin
+    scored, weights, loadings = cells(seed, 30)
+    chance = fit_rule(scored, weights, loadings, Goal(allowed, 0.01, True)).chance(scored)
+    pull, gain = weights * loadings, weights * scored.margin
     assert abs(pull @ chance) <= allowed + 1e-9
     assert gain @ chance == pytest.approx(-linprog(-gain, [pull, -pull], [allowed] * 2, bounds=(0, 1)).fun)
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_tied_people_are_packed_whenever_brute_force_can(seed):
-    scored, weights, levers = cells(seed, 6)
-    pull = weights * levers
+    scored, weights, loadings = cells(seed, 6)
+    pull = weights * loadings
     choices = np.array(list(product([0, 1], repeat=6)))
     rates = choices @ weights / weights.sum()
     possible = (np.abs(choices @ pull) <= 0.02) & (np.abs(rates - 0.5) <= 0.375)
-    steps = best_steps(scored.margin, scored.lane, weights, scored.margin, pull, Limits(0, 0.0202, 0.5))
+    steps = best_steps(scored.margin, scored.group, weights, scored.margin, pull, Limits(0, 0.0202, 0.5))
     assert bool(steps) == possible.any()
     if steps:
-        chosen = [steps[lane].decide(margin) for lane, margin in zip(scored.lane, scored.margin, strict=True)]
+        chosen = [
+            steps[group].decide(margin) for group, margin in zip(scored.group, scored.margin, strict=True)
+        ]
         assert chosen in choices[possible].tolist()
 
 

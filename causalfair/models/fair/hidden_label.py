@@ -9,12 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
+from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Floats
-from causalfair.models.fair.bayes.distribution import Conjugate, Parameters, Rows, conjugate, log_joint
-from causalfair.models.fair.bayes.estimators import BayesClassifier
-from causalfair.models.fair.errors import FitError, check_choice, check_number
-from causalfair.models.fair.padding import padded
-from causalfair.models.fair.people import People, decision_table
+from causalfair.data.encoding import FramedDataset
+from causalfair.errors import FitError
+from causalfair.models.fair.bayes_distribution import Conjugate, Parameters, Statistics, conjugate, log_joint
+from causalfair.models.fair.naive_bayes import BayesClassifier
+from causalfair.models.fair.target import (
+    decision_table,
+)
+from causalfair.models.padding import padded
 from causalfair.stats.arrays import Array
 from causalfair.stats.gaps import group_rates
 
@@ -25,12 +29,28 @@ _SETTLED = 1e-6  # The mean change, in one step, of a person's chance of the fav
 class HiddenFairLabel(BayesClassifier):
     """P(L) P(S) P(Y | L, S) times each P(x | L, S), fitted by EM. It scores by the fair label L.
 
-    Args:
-        learn_flips: Estimate P(Y | L, S). By default it is fixed at the fewest flips that explain the gap,
-            since on real data a free L drifts to whatever clusters the features.
-        max_steps: Steps of EM, after which the fit is refused as unconverged.
+    Parameters
+    ----------
+    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+        As for ``FairClassifier``.
+    learn_flips : bool, default False
+        Estimate P(Y | L, S). By default it is fixed at the fewest flips that explain the gap, since on real
+        data a free L drifts to whatever clusters the features.
+    max_steps : int, default 5000
+        Steps of EM, after which the fit is refused as unconverged.
 
-    ``FairClassifier`` describes the other arguments.
+    References
+    ----------
+    Calders and Verwer (2010). Three naive Bayes approaches for discrimination-free classification. Data
+    Mining and Knowledge Discovery 21.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.HiddenFairLabel(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
+    >>> round(model.report_.accuracy, 2)
+    0.71
     """
 
     _: KW_ONLY
@@ -47,7 +67,7 @@ class HiddenFairLabel(BayesClassifier):
     def _fixed_flips(self) -> "Floats | None":
         return None if self.learn_flips else self.parameters_.recorded
 
-    def _log_odds(self, people: People) -> Floats:
+    def _log_odds(self, people: FramedDataset) -> Floats:
         fair = super()._log_odds(people)
         if self.target_ is not None:
             return fair
@@ -55,15 +75,15 @@ class HiddenFairLabel(BayesClassifier):
         chances = np.stack([expit(-fair), expit(fair)], axis=1)
         return np.asarray(logit((chances * self.parameters_.recorded[people.group]).sum(axis=1)))
 
-    def _counts_and_classes(self, rows: Rows) -> tuple[Conjugate, Floats]:
+    def _counts_and_classes(self, rows: Statistics, people: FramedDataset) -> tuple[Conjugate, Floats]:
         against, favouring = log_joint(self.parameters_, rows)
         belief = expit(favouring - against)
-        return conjugate(rows, belief, self.layout_.membership(), lanes=2), belief
+        return conjugate(rows, belief, self.layout_.membership(), sets=2), belief
 
-    def _estimate(self, people: People) -> Parameters:
+    def _estimate(self, people: FramedDataset) -> Parameters:
         people = people.counted()
         membership = self.layout_.membership()
-        rows = Rows(*(padded(part.T).T for part in self.layout_.rows(people)))
+        rows = Statistics(*(padded(part.T).T for part in self.layout_.rows(people)))
         recorded = _fewest_flips(people)
         with jax.enable_x64(True):
             rows, slots = jax.device_put((rows, padded(membership)))
@@ -77,18 +97,18 @@ class HiddenFairLabel(BayesClassifier):
         raise FitError(f"EM did not converge in {self.max_steps:,} steps. Raise max_steps=.")
 
 
-def _fewest_flips(people: People) -> Floats:
+def _fewest_flips(people: FramedDataset) -> Floats:
     """P(Y = + | S, L) when L has everyone's favourable rate, and each group's labels flip one way only."""
-    rates = group_rates(decision_table(np.zeros(len(people), dtype=np.intp), people, people.outcome))
-    overall = np.average(people.outcome, weights=people.weights)
+    rates = group_rates(decision_table(np.zeros(len(people), dtype=np.intp), people, people.label))
+    overall = np.average(people.label, weights=people.mass)
     return np.stack([np.maximum(rates - overall, 0) / (1 - overall), np.minimum(rates / overall, 1)], axis=1)
 
 
 @partial(jax.jit, static_argnames="learn_flips")
 def _em_step(
-    rows: Rows, belief: Array, membership: Array, recorded: Array, learn_flips: bool
+    rows: Statistics, belief: Array, membership: Array, recorded: Array, learn_flips: bool
 ) -> tuple[Parameters, Array, Array]:
-    posterior = conjugate(rows, belief, membership, lanes=2)
+    posterior = conjugate(rows, belief, membership, sets=2)
     if learn_flips:
         favoured = (jnp.eye(2)[:, rows.group] * rows.weights * rows.outcome) @ jnp.stack(
             [1 - belief, belief], 1

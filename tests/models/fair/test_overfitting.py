@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from causalfair import models
-from causalfair.models.fair.encoding import Encoding
-from causalfair.models.fair.logistic import Problem, fit_logistic
+from causalfair.data.encoding import Encoding
+from causalfair.learners.glm import logistic_mode
+from causalfair.models.fair.logistic import fit_logistic
 
 NOISE = ["branch", "clerk", "street"]
 
@@ -47,9 +48,8 @@ def test_left_out_logistic_scores_are_near_a_refit(lending, loans):
     people = Encoding.learn(lending, loans(150), None, None)[1]
     model = fit_logistic(people, people.group, by_group=False, ridge=1.0)
     own, left_out = model.log_odds(people), model.left_out_log_odds(people, people.group)
+    matrix, counts = model.formula.matrix(people.features, 150), np.eye(2)[people.group]
     for row in range(3):
-        rest = people.take(np.arange(150) != row)
-        problem, start = Problem(model.design, rest, rest.group, False, 1.0), model.coefficients[0]
-        weights = problem.descend(start, problem.factor(start, problem.data_curvature(start)), 50)
-        change = (model.design.matrix(people) @ weights)[row] - own[row]
+        weights, _ = logistic_mode(matrix, counts * (np.arange(150) != row)[:, None], model.precision)
+        change = (matrix @ weights)[row, 0] - own[row]
         assert left_out[row] - own[row] == pytest.approx(change, rel=0.15)

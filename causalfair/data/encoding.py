@@ -1,30 +1,94 @@
-"""Learning how the training data's columns read, and reading new rows in the same way."""
+"""The encoding that training data got, kept so that new rows can be read in the same way."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from causalfair.data.alignment import refuse_reordered
+from causalfair.data.bins import quantile_cuts
 from causalfair.data.codes import with_codes_as_categories
-from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous
+from causalfair.data.columns import (
+    MISSING,
+    Categorical,
+    Codes,
+    Column,
+    Continuous,
+    Floats,
+    distinct_codes,
+    joint_codes,
+)
+from causalfair.data.content import source_paths
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.dates import Calendar
 from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
 from causalfair.data.labels import folded
 from causalfair.data.numerals import shown_numbers
 from causalfair.data.sides import Sides
-from causalfair.data.sources import RawColumn, find_column, read_rows
+from causalfair.data.sources import RawColumn, find_column, read_rows, read_table, sample_of
 from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
-from causalfair.models.fair.inputs import labelled_frame, typed_frame
-from causalfair.models.fair.people import UNKNOWN, People, quantile_cuts
+from causalfair.limits import refuse_past
 
-UNSEEN = "(unseen)"
+UNSEEN = "(unseen)"  # The last level or marker of every feature.
+UNKNOWN = 2  # The code of a new row's group or outcome when it is missing, or on neither side.
+MAX_PEOPLE = 20_000_000
+_COUNTS = "causalfair_counts"
+
+
+@dataclass(frozen=True, eq=False)
+class FramedDataset(Dataset):
+    """A data set of two groups and two outcomes, whose row ``i`` is row ``rows[i]`` of the user's frame."""
+
+    sensitive: Categorical
+    outcome: Categorical
+    frame: pd.DataFrame = field(kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def group(self) -> Codes:
+        return self.sensitive.codes
+
+    @property
+    def label(self) -> Codes:
+        """1 for the favourable outcome."""
+        return self.outcome.codes
+
+    @property
+    def rows(self) -> Codes:
+        assert self.source_rows is not None
+        return self.source_rows
+
+    @property
+    def person_weight(self) -> Floats:
+        """The mass of one of each row's people."""
+        return np.ones(len(self)) if self.design is None else self.design.weight
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.design is not None and self.design.weight_column is not None
+
+    def profiles(self) -> tuple[Codes, Codes]:
+        """Number the distinct combinations of features. Gives each row's number, and one row for each."""
+        return joint_codes([distinct_codes(column) for column in self.features.values()], len(self))
+
+    def each_person(self) -> Codes:
+        """Each person's row, sorted by its values so that the source's order cannot matter."""
+        refuse_past(MAX_PEOPLE, self.rows_used, "people taken one by one", "Give a sample of them.")
+        kind, _ = joint_codes([distinct_codes(column) for column in self.columns.values()], len(self))
+        order = np.argsort(kind, kind="stable")
+        return np.repeat(order, self.weights[order])
+
+    def one_of(self, rows: Codes) -> Self:
+        """One person of each of these rows."""
+        return replace(self.take(rows), weights=np.ones(len(rows), dtype=np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +105,9 @@ class Encoding:
     level_examples: Mapping[str, "pd.Series[Any]"]
     group_examples: pd.DataFrame
     outcome_examples: "pd.Series[Any]"
-    notes: tuple[str, ...]
 
     @classmethod
-    def learn(cls, graph: FairnessGraph, X: Any, y: Any, counts: Any) -> tuple["Encoding", People]:
+    def learn(cls, graph: FairnessGraph, X: Any, y: Any, counts: Any) -> tuple["Encoding", FramedDataset]:
         if not isinstance(graph, FairnessGraph):
             raise GraphError(f"A fair model needs a FairnessGraph; got a {type(graph).__name__}.")
         if not graph.features:
@@ -52,28 +115,22 @@ class Encoding:
                 "The graph names no feature to decide by, and columns that it does not name take no part. "
                 "List them as explainable= or unexplainable=."
             )
-        frame = typed_frame(X, graph)
-        labelled, counts = labelled_frame(frame, graph, y, counts)
+        frame = _typed_frame(X, graph)
+        labelled, counts = _labelled_frame(frame, graph, y, counts)
         graph = _with_fixed_bins(graph, labelled, counts)
-        dataset, coded = with_codes_as_categories(encode(labelled, graph, counts, keep_rows=True))
+        sample = replace(sample_of(X), data=labelled)
+        dataset, coded = with_codes_as_categories(encode(sample, graph, counts, keep_rows=True))
         group, outcome = dataset.binary("A fair model")
-        assert dataset.groups and dataset.outcomes and dataset.source_rows is not None
+        assert dataset.groups and dataset.outcomes
         if outcome.codes.min() == outcome.codes.max():
             raise DataError(
                 f"Column {outcome.name!r} holds one outcome only, so there is nothing to learn. "
                 "Give rows with both favourable and unfavourable outcomes."
             )
         features = {name: _with_unseen(column) for name, column in dataset.features.items()}
-        people = People(
-            features,
-            group.codes,
-            outcome.codes,
-            dataset.weights.astype(float),
-            frame,
-            dataset.source_rows,
-            dropped=dataset.rows_dropped,
-            left_out=tuple(dataset.left_out.items()),
-        )
+        parts = {part.name: getattr(dataset, part.name) for part in fields(dataset)}
+        parts.update(features=features, notes=_notes(dataset, coded), files=source_paths(X), pooled={})
+        people = FramedDataset(**parts, frame=frame)
         encoding = cls(
             _with_readings(dataset),
             {name: column.take([]) for name, column in features.items()},
@@ -86,49 +143,60 @@ class Encoding:
             },
             _commonest(labelled, graph.sensitive_columns, people, group.codes),
             _commonest(labelled, [graph.outcome], people, outcome.codes).iloc[:, 0],
-            _notes(dataset, coded),
         )
         return encoding, people
 
-    def read(self, X: Any, *, with_group: bool = True) -> People:
+    def read(self, X: Any, *, with_group: bool = True) -> FramedDataset:
         """Every row of ``X``, in order. A row's reading does not depend on the others."""
-        frame = typed_frame(X, self.graph, self._calendars)
+        frame = _typed_frame(X, self.graph, self._calendars)
         names = [*self.features, *(self.graph.sensitive_columns if with_group else ())]
-        columns = self._columns(frame, names)
-        unknown = np.full(len(frame), UNKNOWN)
+        columns, unknown = self._columns(frame, names), np.full(len(frame), UNKNOWN)
         sensitive = [columns[name] for name in names[len(self.features) :]]
-        return People(
+        group = _side_codes(sensitive, self.groups, self.graph.protected) if with_group else unknown
+        return FramedDataset(
+            self.graph,
+            Categorical(self.graph.sensitive, group, _side_labels(self.groups), sided=True),
+            Categorical(self.graph.outcome, unknown, _side_labels(self.outcomes)[::-1], sided=True),
             {name: _recoded(columns[name], known) for name, known in self.features.items()},
-            _side_codes(sensitive, self.groups, self.graph.protected) if with_group else unknown,
-            unknown,
-            np.ones(len(frame)),
-            frame,
-            np.arange(len(frame)),
+            np.ones(len(frame), dtype=np.int64),
+            self.groups,
+            self.outcomes,
+            source_rows=np.arange(len(frame)),
+            files=source_paths(X),
+            frame=frame,
         )
 
-    def read_labelled(self, X: Any, y: Any, counts: Any) -> People:
-        """The rows whose group and outcome are known."""
-        people = self.read(X)
-        labelled, counts = labelled_frame(people.frame, self.graph, y, counts)
-        name = self.graph.outcome
+    def read_labelled(self, X: Any, y: Any, counts: Any) -> FramedDataset:
+        """The rows whose group and outcome are known, with any sampling that ``X`` declares."""
+        people, name = self.read(X), self.graph.outcome
+        labelled, counts = _labelled_frame(people.frame, self.graph, y, counts)
         side = _side_codes([self._columns(labelled, [name])[name]], self.outcomes, self.graph.favorable)
-        weights = read_rows(labelled, [name], counts, keep_rows=True).weights.astype(float)
-        known = (side != UNKNOWN) & (people.group != UNKNOWN) & (weights > 0)
+        rows = read_rows(replace(sample_of(X), data=labelled), [name], counts, keep_rows=True)
+        known = (side != UNKNOWN) & (people.group != UNKNOWN) & (rows.weights > 0)
         if not known.any():
             outcomes, groups = (listing(sides.named + sides.other) for sides in (self.outcomes, self.groups))
             raise DataError(
                 f"No row has both an outcome among {outcomes} and a group among {groups}. "
                 "Use the training data's labels."
             )
-        lacking = np.bincount(people.group, weights * (side == UNKNOWN), UNKNOWN).astype(int).tolist()
-        left_out = tuple(zip(map(", ".join, (self.groups.named, self.groups.other)), lacking, strict=False))
-        people = replace(people, dropped=round(weights[~known].sum()), left_out=left_out)
-        return replace(people, outcome=1 - side, weights=weights).take(known)
+        lacking = np.bincount(people.group, rows.weights * (side == UNKNOWN), UNKNOWN).astype(int).tolist()
+        return replace(
+            people,
+            outcome=replace(people.outcome, codes=1 - side),
+            weights=rows.weights,
+            design=rows.design,
+            dropped=(("the group or the outcome is unknown", int(rows.weights[~known].sum())),),
+            unrecorded={self.groups.named[0]: lacking[0], self.groups.other[0]: lacking[1]},
+        ).take(known)
 
-    def as_group(self, people: People, group: int) -> People:
+    def as_group(self, people: FramedDataset, group: int) -> FramedDataset:
         """The same people, as if all were of one group."""
-        stand_ins = {name: cells.iloc[group] for name, cells in self.group_examples.items()}
-        return replace(people, group=np.full(len(people), group), stand_ins=stand_ins)
+        frame = people.frame.copy(deep=False)
+        for name, cells in self.group_examples.items():
+            frame[name] = cells.iloc[group]
+        return replace(
+            people, sensitive=replace(people.sensitive, codes=np.full(len(people), group)), frame=frame
+        )
 
     @property
     def _calendars(self) -> dict[str, Calendar]:
@@ -137,6 +205,53 @@ class Encoding:
     def _columns(self, frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Column]:
         raw = read_rows(frame, names, None, keep_rows=True).columns
         return {name: _interpreted(name, raw[name], self.graph, self._calendars.get(name)) for name in names}
+
+
+def _typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) -> pd.DataFrame:
+    """Any source as a frame. A file's continuous features become numbers, as in a frame they would be.
+
+    Dates stay as written, and the columns known to be ``dated`` are not read.
+    """
+    table = read_table(data, graph.columns)
+    if table.typed:
+        return table.frame
+    frame, rows = table.frame, read_rows(table, graph.features, None, keep_rows=True)
+    for name, raw in rows.columns.items():
+        column = interpret(name, raw, rows.weights, graph) if name not in (*graph.bins, *dated) else None
+        if isinstance(column, Continuous) and column.calendar is None:
+            for place in find_column(name, list(frame.columns)):
+                cells = frame.iloc[:, place].to_numpy(dtype=object)
+                frame.isetitem(place, np.where(column.markers, cells, column.values))
+    return frame.infer_objects()
+
+
+def _labelled_frame(
+    frame: pd.DataFrame, graph: FairnessGraph, y: Any, counts: Any
+) -> tuple[pd.DataFrame, str | None]:
+    """The frame with ``y`` as its outcome, and the name of its counts. Rows are matched by position."""
+    added = {} if y is None else {graph.outcome: one_for_each_row(y, "y", frame)}
+    if counts is not None and not isinstance(counts, str):
+        added[_COUNTS], counts = one_for_each_row(counts, "counts", frame), _COUNTS
+    return frame.drop(columns=list(added), errors="ignore").assign(**added) if added else frame, counts
+
+
+def one_for_each_row(values: Any, name: str, frame: pd.DataFrame) -> Any:
+    refuse_reordered(frame, **{name: values})
+    rows = len(frame)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, list | tuple):
+        values = pd.Series(values)
+    column = values.array if isinstance(values, pd.Series | pd.Index) else np.asarray(values)
+    if column.shape not in ((rows,), (rows, 1)):
+        raise DataError(
+            f"{name} must hold one value for each of X's {rows:,} rows; its shape is {column.shape}."
+        )
+    return column if column.ndim == 1 else np.asarray(column)[:, 0]
+
+
+def _side_labels(sides: Sides) -> tuple[str, ...]:
+    return ", ".join(sides.named), ", ".join(sides.other)
 
 
 def _interpreted(name: str, raw: RawColumn, graph: FairnessGraph, calendar: Calendar | None) -> Column:
@@ -162,7 +277,7 @@ def _with_fixed_bins(graph: FairnessGraph, frame: pd.DataFrame, counts: str | No
     for name in names:
         column = interpret(name, rows.columns[name], rows.weights, unbinned)
         assert isinstance(column, Continuous)
-        fixed[name] = quantile_cuts(column, rows.weights.astype(float), fixed[name])
+        fixed[name] = quantile_cuts(column.values, rows.weights, fixed[name])
     return graph.replace(bins=fixed)
 
 
@@ -226,7 +341,7 @@ def _cells(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     return frame.iloc[:, find_column(name, list(frame.columns))[0]]
 
 
-def _commonest(frame: pd.DataFrame, names: Sequence[str], people: People, side: Codes) -> pd.DataFrame:
+def _commonest(frame: pd.DataFrame, names: Sequence[str], people: FramedDataset, side: Codes) -> pd.DataFrame:
     """The commonest values of these columns on side 0, then on side 1."""
     cells = pd.concat([_cells(frame, name) for name in names], axis=1)
     kind = (

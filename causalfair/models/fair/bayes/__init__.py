@@ -1,1 +1,0 @@
-"""Calders and Verwer's three naive Bayes models."""
