@@ -3,22 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
+from scipy.special import log_softmax
 
 from causalfair.data.columns import Floats
 from causalfair.errors import CausalFairError
 from causalfair.generative.exact import conditional_table
-from causalfair.generative.kernels import (
-    DiscreteKernel,
-    GaussianKernel,
-    Kernel,
-    LinearKernel,
-    Term,
-    with_baseline,
-)
+from causalfair.generative.kernels import DiscreteKernel, GaussianKernel, Kernel, LinearKernel, Term
 from causalfair.generative.network import Network, Values
 from causalfair.generative.posteriors import Regression
 from causalfair.generative.roles import to_columns
@@ -191,7 +185,6 @@ def _on_noise(kernel: Kernel, node: str, source: GaussianKernel) -> Kernel:
 
 def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> Floats:
     """The best logistic weights under which the groups of each stratum have the same mean chances."""
-    import jax
     from scipy.optimize import minimize
 
     start, spread = _mode(matrix, chances)
@@ -199,41 +192,40 @@ def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> F
     neighbours = np.flatnonzero(np.diff(occurring // groups) == 0)
     if not neighbours.size:
         return start
+    means = sparse.csr_array((1 / sizes[place], (place, np.arange(len(place)))))
+    contrasts = means[neighbours + 1] - means[neighbours]
 
-    def weights(free: Array) -> Array:
-        return start + (spread @ free).reshape(start.shape)
+    # The search runs in coordinates in which the loss's Hessian is the identity at the start.
+    def weights(whitened: Floats) -> Floats:
+        return np.asarray(start + (spread @ whitened).reshape(start.shape))
 
-    def log_chances(free: Array, rows: Array) -> Array:
-        return jax.nn.log_softmax(with_baseline(rows @ weights(free)))
+    def log_chances(whitened: Floats) -> Array:
+        return log_softmax(np.vstack([np.zeros(len(matrix)), weights(whitened).T @ matrix.T]), axis=0).T
 
-    def loss(free: Array, rows: Array, targets: Array) -> Array:
-        return _RIDGE * (weights(free) ** 2).sum() / 2 - (targets * log_chances(free, rows)).sum() / len(rows)
+    def loss(whitened: Floats) -> tuple[float, Floats]:
+        logs, current = log_chances(whitened), weights(whitened)
+        gradient = _RIDGE * current + matrix.T @ (np.exp(logs) - chances)[:, 1:] / len(matrix)
+        return _RIDGE * (current**2).sum() / 2 - (chances * logs).sum() / len(
+            matrix
+        ), gradient.ravel() @ spread
 
-    def gaps(free: Array, rows: Array, places: Array) -> Array:
-        sums = jax.ops.segment_sum(jax.numpy.exp(log_chances(free, rows))[:, 1:], places, len(sizes))
-        return jax.numpy.diff(sums / sizes[:, None], axis=0)[neighbours].ravel()
+    def gaps(whitened: Floats) -> Array:
+        return (contrasts @ np.exp(log_chances(whitened)[:, 1:])).ravel()
 
-    def compiled(function: Any, *arrays: Array) -> Any:
-        fast, on_device = jax.jit(function), jax.device_put(arrays)
-        return lambda free: np.array(fast(free, *on_device))
+    def jacobian(whitened: Floats) -> Array:
+        fitted = np.exp(log_chances(whitened)[:, 1:]).T
+        by_weight = np.empty((len(neighbours), len(fitted), *start.shape))
+        for one, other in np.ndindex(len(fitted), len(fitted)):
+            by_weight[:, one, :, other] = (
+                contrasts * (fitted[one] * ((one == other) - fitted[other]))
+            ) @ matrix
+        return by_weight.reshape(-1, start.size) @ spread
 
-    with jax.enable_x64(True):
-        equal = {
-            "type": "eq",
-            "fun": compiled(gaps, matrix, place),
-            "jac": compiled(jax.jacrev(gaps), matrix, place),
-        }
-        found = minimize(
-            compiled(loss, matrix, chances),
-            np.zeros(start.size),
-            jac=compiled(jax.grad(loss), matrix, chances),
-            constraints=[equal],
-            method="SLSQP",
-            options={"ftol": 1e-10, "maxiter": 500},
+    equal, options = {"type": "eq", "fun": gaps, "jac": jacobian}, {"ftol": 1e-10, "maxiter": 500}
+    found = minimize(loss, np.zeros(start.size), jac=True, constraints=equal, method="SLSQP", options=options)
+    if not abs(gaps(found.x)).max() < 1e-6:
+        raise CausalFairError(
+            f"No logistic mechanism with equal rates was found ({found.message}). "
+            "Remove latent prejudice instead, which removes this kind too."
         )
-        if not abs(equal["fun"](found.x)).max() < 1e-6:
-            raise CausalFairError(
-                f"No logistic mechanism with equal rates was found ({found.message}). "
-                "Remove latent prejudice instead, which removes this kind too."
-            )
-    return np.asarray(weights(found.x))
+    return weights(found.x)

@@ -1,29 +1,35 @@
-"""From data to a posterior for each node, and from those to draws of the model and of its indices."""
+"""From data to a posterior for each node, and from those to indices, predictive checks and exports."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import combinations
 from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from causalfair.data.codes import with_codes_as_categories
-from causalfair.data.columns import Continuous, Floats, any_unknown
+from causalfair.data.columns import Categorical, Column, Continuous, Floats, any_unknown
 from causalfair.data.dataset import Dataset, encode
+from causalfair.data.table import cross_tabulate
 from causalfair.display.progress import progress
 from causalfair.errors import DataError, GraphError, LimitError, listing
 from causalfair.generative import exact
 from causalfair.generative.kernels import DiscreteKernel, Levels
 from causalfair.generative.network import Network, boundary
 from causalfair.generative.posteriors import Posterior, TablePosterior, levels_of, posterior_of
-from causalfair.generative.roles import pooled_sides, set_apart, without_sides
+from causalfair.generative.results import PredictiveCheck
+from causalfair.generative.roles import is_binary, pooled_sides, set_apart, to_columns, without_sides
 from causalfair.generative.simulated import Batch
 from causalfair.generative.truth import indices_in_batch, table_indices
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.stats.arrays import divide
 from causalfair.stats.arviz_bridge import as_chains, to_arviz
 from causalfair.stats.estimate import Estimate
+from causalfair.stats.gaps import cv_score, unexplained_gap
+from causalfair.stats.information import mutual_information
 
 _CELLS_IN_A_BATCH = 1 << 20
 _CELLS_IN_ALL = 1 << 25
@@ -31,6 +37,8 @@ _SLOW_DRAWS = 400  # Where each draw needs work of its own.
 
 
 _LEAST_EXPORTED_DRAWS = 100
+_MOST_ROWS = 50_000
+_MOST_NODES_FOR_ALL_PAIRS = 10
 
 
 def read(data: Any, graph: FairnessGraph, counts: str | None, seed: int) -> Dataset:
@@ -156,3 +164,63 @@ def labelled_draws(posteriors: Mapping[str, Posterior], indices: Mapping[str, Es
         dims={node: list(named) for node, named in axes.items()},
         coords={axis: labels for named in axes.values() for axis, labels in named.items()},
     )
+
+
+def predictive_check(
+    graph: FairnessGraph, network: Network, drawn: Iterable[Network], dataset: Dataset, seed: int
+) -> PredictiveCheck:
+    rng, rows = np.random.default_rng(seed), min(dataset.rows_used, _MOST_ROWS)
+    people = rng.choice(dataset.rows_used, rows, replace=False)
+    chosen = dataset.take(np.searchsorted(dataset.weights.cumsum(), people, side="right"))
+    names, observed, one_sided = zip(*_statistics(graph, network, chosen.columns), strict=True)
+    samples = (
+        to_columns(one, one.sample(rows, int(rng.integers(2**63)), one))
+        for one in progress(drawn, "replicates")
+    )
+    replicated = [[value for _, value, _ in _statistics(graph, network, sample)] for sample in samples]
+    return PredictiveCheck(names, np.array(observed), np.array(replicated), rows, one_sided)
+
+
+def _statistics(
+    graph: FairnessGraph, network: Network, columns: Mapping[str, Column]
+) -> Iterator[tuple[str, float, bool]]:
+    """Each statistic's name and value, and whether it is information, which is checked on one side."""
+    pair = (graph.sensitive, graph.outcome)
+    discrete = {node: one for node, one in columns.items() if isinstance(one, Categorical)}
+    numbers = {
+        node: _standardised(one.values) for node, one in columns.items() if isinstance(one, Continuous)
+    }
+
+    def table(first: str, second: str, given: Iterable[str] = ()) -> Floats:
+        strata = [discrete[node] for node in given]
+        return cross_tabulate(
+            discrete[first], discrete[second], strata, np.ones(len(discrete[first].codes))
+        ).counts
+
+    if is_binary(graph):
+        yield "cv_score", cv_score(pooled_sides(graph, network, table(*pair), pair)), False
+    if graph.explainable and all(network.shape([*pair, *graph.explainable])):
+        strata = pooled_sides(graph, network, table(*pair, graph.explainable), pair)
+        yield "conditional_mutual_information", mutual_information(strata), True
+        if is_binary(graph):
+            yield "unexplained_gap", unexplained_gap(strata), False
+    for nodes in combinations(network, 2):
+        if len(network) > _MOST_NODES_FOR_ALL_PAIRS and not set(nodes) & set(pair):
+            continue
+        first, second = sorted(nodes, key=numbers.__contains__)
+        if second in discrete:
+            yield f"information between {first} and {second}", mutual_information(table(first, second)), True
+            continue
+        spread = _standardised(numbers[second] ** 2)
+        for what, target in ((second, numbers[second]), (f"the spread of {second}", spread)):
+            if first in discrete:
+                sums, sizes = np.bincount(discrete[first].codes, target), np.bincount(discrete[first].codes)
+                yield f"share of {what} due to {first}", divide(sums**2, sizes).sum() / len(target), False
+            else:
+                yield f"correlation of {what} with {first}", float(np.mean(numbers[first] * target)), False
+    for node in filter(numbers.__contains__, network):
+        yield f"skewness of {node}", float(np.mean(numbers[node] ** 3)), False
+
+
+def _standardised(values: Floats) -> Floats:
+    return np.asarray(divide(values - values.mean(), values.std()))

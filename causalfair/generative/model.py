@@ -16,14 +16,13 @@ from causalfair.display.document import Section
 from causalfair.display.result import Result
 from causalfair.errors import CausalFairError, GraphError, listing, suggestion
 from causalfair.generative import exact, exchange
-from causalfair.generative.checks import predictive_check
-from causalfair.generative.counterfactuals import true_causation
 from causalfair.generative.fairize import fairize
 from causalfair.generative.fitting import (
     fit_nodes,
     index_draws,
     labelled_draws,
     posterior_networks,
+    predictive_check,
     read,
     with_numbers,
 )
@@ -41,7 +40,7 @@ from causalfair.generative.results import (
     describe_repair,
 )
 from causalfair.generative.roles import graph_of, sides, to_frame
-from causalfair.generative.truth import true_indices, true_prejudice
+from causalfair.generative.truth import true_causation, true_indices, true_prejudice
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
 from causalfair.graph.kinds import KINDS

@@ -12,7 +12,6 @@ from scipy.special import softmax
 
 from causalfair.data.columns import (
     Categorical,
-    Codes,
     Column,
     Continuous,
     Floats,
@@ -21,6 +20,7 @@ from causalfair.data.columns import (
 )
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import label
+from causalfair.data.table import tally
 from causalfair.generative.kernels import (
     GaussianKernel,
     Kernel,
@@ -49,12 +49,11 @@ def posterior_of(
     data: Dataset, node: str, parents: tuple[str, ...], draws: int, seed: Sequence[int]
 ) -> "Posterior":
     """Choose the node's family from its column and its parents', and fit it."""
-    shape = [len(levels_of(column)) for column in data.select([*parents, node])]
+    shape = tuple(len(levels_of(column)) for column in data.select([*parents, node]))
     if not shape[-1]:
         return LinearPosterior(data, node, parents, draws, seed)
     if 0 < math.prod(shape) <= _MOST_FITTED_CELLS:
-        cells = _crossed(data.categorical([*parents, node]))
-        counts = np.bincount(cells, data.weights, math.prod(shape)).reshape(shape).astype(float)
+        counts = tally([column.codes for column in data.categorical([*parents, node])], shape, data.mass)
         sensitive = data.graph.sensitive
         filled = _is_well_filled(
             counts.sum(axis=-1), parents.index(sensitive) if sensitive in parents else None
@@ -88,13 +87,6 @@ def levels_of(column: Column) -> Levels:
     return column.levels
 
 
-def _crossed(columns: Sequence[Categorical]) -> Codes:
-    """Each row's place in the flattened table of these columns."""
-    return np.asarray(
-        np.ravel_multi_index([one.codes for one in columns], [len(one.levels) for one in columns])
-    )
-
-
 class Regression:
     """A node's design matrix, and the kernel that coefficients on it stand for.
 
@@ -109,8 +101,9 @@ class Regression:
         columns = {name: block[0] for name, block in self._blocks.items()}
         for name, block in self._blocks.items():
             if len(discrete := [column for column in block if isinstance(column, Categorical)]) > 1:
-                cells = product(*(column.levels for column in discrete))
-                columns[name] = Categorical(name, _crossed(discrete), tuple(map(", ".join, cells)))
+                labels = [column.levels for column in discrete]
+                codes = np.ravel_multi_index([column.codes for column in discrete], tuple(map(len, labels)))
+                columns[name] = Categorical(name, np.asarray(codes), tuple(map(", ".join, product(*labels))))
         self.formula = Formula.of(columns, weights, baseline=True)
         size, where = len(self.formula.names), f"in the regression of {node!r}"
         remedy = "Give it fewer parents, or pool levels."
@@ -232,8 +225,7 @@ class LogisticPosterior(Posterior):
         self._regression = regression = _main_effects(data, node, parents)
         (column,), formula = data.categorical([node]), regression.formula
         row, example = joint_codes([distinct_codes(one) for one in data.select(parents)], len(data.weights))
-        counts = np.zeros((len(example), len(column.levels)))
-        np.add.at(counts, (row, column.codes), data.mass)
+        counts = tally([row, column.codes], (len(example), len(column.levels)), data.mass)
         prior_sd = np.array([_INTERCEPT_SD, *[_WEIGHT_SD] * (len(formula.names) - 1)])
         weights, mean, self.diagnostics = logistic_draws(
             regression.matrix[example], counts, prior_sd, draws, seed

@@ -60,16 +60,9 @@ def admissions(
     >>> print(cf.scenarios.admissions(direct=0).true_indices()["explained_gap"])
     0.12
     """
-    graph = FairnessGraph(
-        "Gender -> Program -> Admit; Gender -> Score -> Admit; Gender -> Admit",
-        outcome="Admit",
-        favorable="admitted",
-        sensitive="Gender",
-        protected="female",
-        explainable=["Program"],
-    )
     return _scenario(
-        graph,
+        "Gender -> Program -> Admit; Gender -> Score -> Admit; Gender -> Admit",
+        {"sensitive": "Gender", "outcome": "Admit", "explainable": ["Program"]},
         Gender=_binary(("female", "male")),
         Program=_binary(("medicine", "computer science"), Gender=choice),
         Score=_binary(("low", "high"), Gender=score_gap),
@@ -112,16 +105,9 @@ def red_lining(
     >>> print(cf.scenarios.red_lining().true_indices()["unexplained_gap"])
     0.18
     """
-    graph = FairnessGraph(
-        "Race -> Neighborhood -> Loan; Race -> Income -> Loan; Race -> Loan",
-        outcome="Loan",
-        favorable="approved",
-        sensitive="Race",
-        protected="minority",
-        explainable=["Income"],
-    )
     return _scenario(
-        graph,
+        "Race -> Neighborhood -> Loan; Race -> Income -> Loan; Race -> Loan",
+        {"sensitive": "Race", "outcome": "Loan", "explainable": ["Income"]},
         Race=_binary(("minority", "majority"), 0.7),
         Neighborhood=_binary(("red-lined", "other"), Race=segregation),
         Income=_binary(("low", "high"), Race=income_gap),
@@ -154,7 +140,8 @@ def red_lining_linear(
     0.5
     """
     return _scenario(
-        FairnessGraph("S <- X -> Y; S -> Y", outcome="Y", sensitive="S"),
+        "S <- X -> Y; S -> Y",
+        {"sensitive": "S", "outcome": "Y"},
         X=LinearGaussian(),
         S=LinearGaussian({"X": proxy}, sd=noise),
         Y=LinearGaussian({"X": effect, "S": direct}, sd=noise),
@@ -190,16 +177,9 @@ def latent_prejudice(
     >>> print(cf.scenarios.latent_prejudice().true_prejudice()["latent"].effect)
     0.4
     """
-    graph = FairnessGraph(
-        "X1 -> Y; X2 -> S -> Y; X2 -> Y",
-        outcome="Y",
-        favorable="accepted",
-        sensitive="S",
-        protected="protected",
-        explainable=["X1"],
-    )
     return _scenario(
-        graph,
+        "X1 -> Y; X2 -> S -> Y; X2 -> Y",
+        {"sensitive": "S", "outcome": "Y", "explainable": ["X1"]},
         X1=_binary(("low", "high")),
         X2=_binary(("low", "high")),
         S=_binary(("protected", "unprotected"), X2=latent),
@@ -231,7 +211,8 @@ def latent_prejudice_linear(
     0.346574
     """
     return _scenario(
-        FairnessGraph("X1 -> Y; X2 -> S -> Y; X2 -> Y", outcome="Y", sensitive="S", explainable=["X1"]),
+        "X1 -> Y; X2 -> S -> Y; X2 -> Y",
+        {"sensitive": "S", "outcome": "Y", "explainable": ["X1"]},
         X1=LinearGaussian(),
         X2=LinearGaussian(),
         S=LinearGaussian({"X2": latent}),
@@ -276,16 +257,9 @@ def hidden_fair_label(
     0.1
     """
     names = [f"X{number + 1}" for number in range(check_count("features", features))]
-    graph = FairnessGraph(
-        [(cause, effect) for cause in ("L", "S") for effect in ("Y", *names)],
-        outcome="Y",
-        favorable="accepted",
-        sensitive="S",
-        protected="protected",
-        hidden=["L"],
-    )
     return _scenario(
-        graph,
+        [(cause, effect) for cause in ("L", "S") for effect in ("Y", *names)],
+        {"sensitive": "S", "outcome": "Y", "hidden": ["L"]},
         L=_binary(("rejected", "accepted")),
         S=_binary(("protected", "unprotected")),
         Y=_binary(("rejected", "accepted"), L=merit, S=direct),
@@ -321,17 +295,9 @@ def hidden_confounder(
     >>> print(cf.scenarios.hidden_confounder().true_indices()["cv_score"])
     0.16
     """
-    graph = FairnessGraph(
-        "S <- U -> Y; S -> Y <- X",
-        outcome="Y",
-        favorable="accepted",
-        sensitive="S",
-        protected="protected",
-        explainable=["X"],
-        hidden=["U"],
-    )
     return _scenario(
-        graph,
+        "S <- U -> Y; S -> Y <- X",
+        {"sensitive": "S", "outcome": "Y", "explainable": ["X"], "hidden": ["U"]},
         U=_binary(("low", "high")),
         X=_binary(("low", "high")),
         S=_binary(("protected", "unprotected"), U=selection),
@@ -375,8 +341,12 @@ def dialled(scenario: Callable[..., GenerativeModel], dials: Mapping[str, Any]) 
     return model
 
 
-def _scenario(graph: FairnessGraph, **mechanisms: Any) -> GenerativeModel:
-    return GenerativeModel(graph, mechanisms).pruned()
+def _scenario(edges: Any, roles: dict[str, Any], **mechanisms: Any) -> GenerativeModel:
+    """The first level of a binary S is protected, and the second of Y favourable."""
+    sensitive, outcome = mechanisms[roles["sensitive"]], mechanisms[roles["outcome"]]
+    if isinstance(outcome, Table) and outcome.levels:
+        roles |= {"protected": sensitive.levels[0], "favorable": outcome.levels[1]}
+    return GenerativeModel(FairnessGraph(edges, **roles), mechanisms).pruned()
 
 
 def _binary(levels: Sequence[str], middle: float = 0.5, **differences: float) -> Table:

@@ -1,25 +1,26 @@
-"""The true value, under a model, of each index and of each kind of prejudice."""
+"""The true value, under a model, of each index, kind of prejudice and probability of causation."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+import networkx as nx
 import numpy as np
 from scipy.special import rel_entr
 
-from causalfair.data.columns import Floats
-from causalfair.errors import LimitError
+from causalfair.data.columns import Floats, joint_codes
+from causalfair.errors import GraphError, LimitError
 from causalfair.generative import exact
-from causalfair.generative.kernels import Levels
+from causalfair.generative.kernels import DiscreteKernel, Levels
 from causalfair.generative.network import Network, Values
-from causalfair.generative.results import Quantity, TruePrejudice
+from causalfair.generative.results import Quantity, TrueCausation, TruePrejudice
 from causalfair.generative.roles import compares_amounts, is_binary, pooled_sides, set_apart, sides
 from causalfair.generative.simulated import Batch, as_rates, simulate
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import Scale
-from causalfair.stats.arrays import divide, shares
+from causalfair.stats.arrays import Array, divide, ratio, shares
 from causalfair.stats.gaps import cv_score, group_rates, mantel_haenszel_gap, unexplained_gap
 from causalfair.stats.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, Index
 from causalfair.stats.information import expected_if_independent, mutual_information
@@ -32,6 +33,8 @@ INFORMATION_KINDS = {
 
 
 Statistics: TypeAlias = Mapping[str, Callable[[Floats], Any]]
+_ROWS_IN_A_BATCH = 1 << 15
+_MOST_STRATA = 64  # More would leave too few of a batch's rows in each to stand for its distribution.
 
 
 def simulated_strata(
@@ -160,10 +163,10 @@ def _dependence(
     if not claim.others:
         found = {"information": Quantity(0)}
     elif on_outcome and all(network.shape(pair)):
-        effect = {"effect": mantel_haenszel_gap} if is_binary(graph) else {}
-        found = _of_strata(
-            graph, network, pair, claim.given, {"information": mutual_information} | effect, seed
-        )
+        statistics: dict[str, Index] = {"information": mutual_information}
+        if is_binary(graph):
+            statistics["effect"] = mantel_haenszel_gap
+        found = _of_strata(graph, network, pair, claim.given, statistics, seed)
     elif not on_outcome and network[claim.first].levels:
         found, scale = _of_groups(graph, network, claim, seed), "Cramér's V"
     elif found := _gaussian(network, claim):
@@ -245,3 +248,73 @@ def _information_of_groups(
     expected = divide(uninformed, uninformed.sum(axis=1, keepdims=True)) * informed.sum(axis=1, keepdims=True)
     terms = rel_entr(informed, expected)
     return float(terms[np.isfinite(terms)].sum() / informed.sum())
+
+
+def true_causation(graph: FairnessGraph, network: Network, seed: int) -> TrueCausation:
+    sensitive, outcome = graph.sensitive, graph.outcome
+    group_of, outcome_of = sides(graph, network, sensitive), sides(graph, network, outcome)
+    if group_of is None or outcome_of is None:
+        raise GraphError("Probabilities of causation need a graph with protected= and favorable= values.")
+    if any(side not in group_of for side in (0, 1)):
+        raise GraphError(f"Every level of {sensitive!r} is protected, so there is no other group to move to.")
+    needed = network.ancestral([sensitive, outcome])
+    decision, covariates = needed[outcome], _covariates(needed, sensitive)
+    assert isinstance(decision, DiscreteKernel)
+    affected = nx.has_path(needed.pruned().dag, sensitive, outcome)
+
+    def probabilities(batch: Batch) -> dict[str, Any]:
+        noise = batch.noise(needed, batch.rows).__getitem__
+        actual = needed.run(noise)
+        group, rng = group_of[actual[sensitive]], np.random.default_rng(batch.seed)
+
+        def world(side: int) -> tuple[Array, Array]:
+            """Who is denied if protected (side 0) or favoured if unprotected (1), and with what chance."""
+            # Where a side pools several values, a newcomer takes that of a random member.
+            members = actual[sensitive][group == side]
+            newcomers = rng.choice(members if members.size else np.flatnonzero(group_of == side), batch.rows)
+            values = needed.run(noise, {sensitive: np.where(group == side, actual[sensitive], newcomers)})
+            chance = decision.probabilities(needed.inputs(outcome, values)) @ (outcome_of == side)
+            return outcome_of[values[outcome]] == side, np.broadcast_to(chance, batch.rows)
+
+        (denied, denial), (favored, favor) = world(0), world(1)
+        codes = [(actual[node], len(needed[node].levels)) for node in covariates]
+        stratum, _ = joint_codes([(group + 1, 3), *codes], batch.rows)
+        ends = _frechet_bounds(denial, favor, stratum)
+        group_by_rank, found = group[np.argsort(stratum)], {}
+        for name, groups, event, chance in (
+            ("pn", [1], favored, favor),
+            ("ps", [0], denied, denial),
+            ("pns", [0, 1], True, 1.0),
+        ):
+            people = np.isin(group, groups)
+            found[name] = ratio((denied & favored & people).sum(), (event & people).sum())
+            for end, benefit in ends.items():
+                found[name + end] = ratio(
+                    affected * benefit @ np.isin(group_by_rank, groups), (chance * people).sum()
+                )
+        return found
+
+    found = simulate(probabilities, seed, _ROWS_IN_A_BATCH, particles=0)
+    bounds = {name: (found[name + "lower"], found[name + "upper"]) for name in ("pn", "ps", "pns")}
+    return TrueCausation(found["pn"], found["ps"], found["pns"], bounds)
+
+
+def _covariates(network: Network, sensitive: str) -> list[str]:
+    """Discrete nodes that S cannot change, and that those which it can change read. Any subset is valid."""
+    changed, kept = nx.descendants(network.dag, sensitive), list[str]()
+    for node in network:
+        read = node != sensitive and node not in changed and changed.intersection(network.dag[node])
+        if read and 0 < math.prod(network.shape([*kept, node])) <= _MOST_STRATA:
+            kept.append(node)
+    return kept
+
+
+def _frechet_bounds(denial: Floats, favor: Floats, stratum: Array) -> dict[str, Floats]:
+    """The least and the greatest chance of both events, with the rows sorted by stratum.
+
+    Under another coupling of the mediators, any row of one world could be the same person as any row of the
+    other in its stratum. Both bounds are Monge costs, so their extremes pair the chances in order.
+    """
+    rising, falling = (denial[np.lexsort((sign * denial, stratum))] for sign in (1, -1))
+    favor = favor[np.lexsort((favor, stratum))]
+    return {"lower": np.maximum(favor + falling - 1, 0), "upper": np.minimum(favor, rising)}

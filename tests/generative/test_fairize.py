@@ -117,6 +117,13 @@ def test_a_fair_mixed_model_has_a_graph_that_rules_the_kind_out(mixed, kind):
     assert fair.cost > 10 * fair.cost.error > 0
 
 
+def test_an_outcome_with_three_levels_is_held_to_equal_rates(mixed):
+    grades = Logistic({"S": [0.5, -0.3], "E": [1, 0.2], "U": [1, -0.5]}, levels=[0, 1, 2])
+    rows = mixed.with_mechanisms({"Y": grades}).fairize("indirect").sample(400_000)
+    rates = rows.groupby("S")["Y"].value_counts(normalize=True).unstack()
+    assert rates.loc[0].to_numpy() == pytest.approx(rates.loc[1].to_numpy(), abs=0.006)
+
+
 def test_a_fair_logistic_outcome_has_equal_rates_in_each_stratum(mixed):
     fair = mixed.fairize("explainable_indirect")
     rows, original = fair.sample(1_000_000), mixed.sample(1_000_000)

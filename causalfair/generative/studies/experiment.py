@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from causalfair.arguments import check_count
+from causalfair.data.columns import Floats
 from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, GraphError, listing
 from causalfair.generative.model import GenerativeModel, check_index
@@ -31,38 +32,20 @@ _FEW_CELLS = 1 << 12  # Up to here a table is quicker than rows, however few tho
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     """Counts of verdicts and, over the ``estimated`` replicates, sums of deviations from the truth.
 
     Only these totals are kept, so memory does not grow with the replicates.
     """
 
-    replicates: int = 0
-    detected: int = 0
-    negligible: int = 0
-    untested: int = 0
-    estimated: int = 0
-    covered: int = 0
-    deviation: float = 0.0
-    squared: float = 0.0
-
-    @classmethod
-    def of(cls, found: np.ndarray, verdicts: np.ndarray, truth: "np.ndarray | float") -> Self:
-        """``truth`` is NaN where the model has no figure to compare the estimate with."""
-        with np.errstate(invalid="ignore"):
-            deviations = found["value"] - truth
-        estimated = np.isfinite(deviations)
-        covered = estimated & (found["low"] - _ROUNDING <= truth) & (truth <= found["high"] + _ROUNDING)
-        counts = (verdicts == "detected", verdicts == "negligible", np.isnan(found["p_value"]))
-        detected, negligible, untested, used, inside = (
-            int(one.sum()) for one in (*counts, estimated, covered)
-        )
-        deviation, squared = (float((deviations[estimated] ** power).sum()) for power in (1, 2))
-        return cls(len(found), detected, negligible, untested, used, inside, deviation, squared)
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(one + two for one, two in zip(astuple(self), astuple(other), strict=True)))
+    replicates: float
+    detected: float
+    negligible: float
+    untested: float
+    estimated: float
+    covered: float
+    deviation: float
+    squared: float
 
     def verdict_figures(self) -> dict[str, float]:
         return {
@@ -82,10 +65,10 @@ class Tally:
         if self.estimated > 1:
             error = math.sqrt(max(self.squared / self.estimated - bias**2, 0) / (self.estimated - 1))
         coverage = with_error("coverage", *share(self.covered, self.estimated))
-        return with_error("bias", bias, error) | coverage | {"estimated": self.estimated}
+        return with_error("bias", bias, error) | coverage | {"estimated": int(self.estimated)}
 
 
-def share(count: int, total: int) -> tuple[float, float]:
+def share(count: float, total: float) -> tuple[float, float]:
     """A share and its standard error. Half an event on each side keeps the error of 0 or 1 above zero."""
     if not total:
         return math.nan, math.nan
@@ -108,7 +91,8 @@ class Task:
     replicates: int
     number: int
 
-    def run(self) -> list[Tally]:
+    def run(self) -> Floats:
+        """For each question, the fields of a ``Tally``."""
         options = self.sampler.questions.options
         rng = np.random.default_rng([options.seed, self.size, self.number])
         found = self.sampler.findings(self.size, self.replicates, rng)
@@ -117,10 +101,19 @@ class Task:
             claims, information = self.sampler.questions.claims, found["information"][:, None]
             p_values = corrected(self.as_audit, claims, p_values[:, None], information)[:, 0]
         decided = verdicts(p_values, found["shown_small"], options.significance)
-        return [
-            Tally.of(column, verdict, np.where(column["scale"] == scale, truth, np.nan))
-            for column, verdict, (truth, scale) in zip(found.T, decided.T, self.truths, strict=True)
-        ]
+        figures, scales = np.transpose(self.truths)
+        truth = np.where(found["scale"] == scales, figures, np.nan)
+        with np.errstate(invalid="ignore"):
+            estimated = np.isfinite(deviation := found["value"] - truth)
+        covered = estimated & (found["low"] - _ROUNDING <= truth) & (truth <= found["high"] + _ROUNDING)
+        deviation = np.where(estimated, deviation, 0)
+        counts = (
+            np.ones(decided.shape),
+            decided == "detected",
+            decided == "negligible",
+            np.isnan(found["p_value"]),
+        )
+        return np.asarray(np.sum([*counts, estimated, covered, deviation, deviation**2], axis=1).T)
 
 
 class Experiment:
@@ -194,13 +187,13 @@ def run(points: Sequence[tuple[Experiment, int]], replicates: int, workers: int 
     lengths = [-(-replicates // experiment.sampler(size).batch) for experiment, size in points]
     batches = (batch for experiment, size in points for batch in experiment.batches(size, replicates))
     owners = (place for place, length in enumerate(lengths) for _ in range(length))
-    totals = [[Tally()] * len(experiment.questions) for experiment, _ in points]
+    totals = [np.zeros((len(experiment.questions), len(Tally._fields))) for experiment, _ in points]
     # Workers that are threads each set this limit and restore it, so it is held until the last is done.
     with one_thread():
         results = Parallel(workers, return_as="generator")(delayed(Task.run)(batch) for batch in batches)
         for place, tallies in zip(owners, progress(results, "study", sum(lengths)), strict=True):
-            totals[place] = [total + tally for total, tally in zip(totals[place], tallies, strict=True)]
-    return totals
+            totals[place] += tallies
+    return [[Tally(*row) for row in total.tolist()] for total in totals]
 
 
 def check_effort(replicates: int, workers: int | None) -> None:

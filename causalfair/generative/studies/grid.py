@@ -137,7 +137,7 @@ def _test_row(experiment: Experiment, kind: str, tallies: Sequence[Tally]) -> di
         "present": None if truth is None else truth.present,
         "truth": experiment.true_effect(experiment.model.graph.independence(kind))[0],
         "scale": None if truth is None else truth.scale,
-        "replicates": tally.replicates,
+        "replicates": int(tally.replicates),
         **with_error("false_alarm_rate", *share(tally.detected, tally.replicates if absent else 0)),
         **tally.verdict_figures(),
         **tally.estimate_figures(),
