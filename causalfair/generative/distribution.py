@@ -174,6 +174,8 @@ def _quantile(law: Any, shares: Floats) -> Array:
     match law:
         case dist.Gamma():
             return stats.gamma.ppf(shares, law.concentration) / law.rate
+        case dist.InverseGamma():
+            return stats.invgamma.ppf(shares, law.concentration) * law.rate
         case dist.Beta():
             return stats.beta.ppf(shares, law.concentration1, law.concentration0)
         case dist.StudentT():
@@ -182,6 +184,8 @@ def _quantile(law: Any, shares: Floats) -> Array:
             return stats.poisson.ppf(shares, law.rate)
         case dist.BinomialProbs() | dist.BinomialLogits():
             return stats.binom.ppf(shares, law.total_count, law.probs)
+        case dist.GeometricProbs() | dist.GeometricLogits():
+            return stats.geom.ppf(shares, law.probs) - 1
         case dist.GammaPoisson():
             return stats.nbinom.ppf(shares, law.concentration, law.rate / (1 + law.rate))
         case dist.discrete.ZeroInflatedProbs():

@@ -89,6 +89,8 @@ def test_any_numpyro_distribution_is_a_mechanism():
             ),
         ),
         (lambda shift: dist.Gamma(2 + shift, 3.0), stats.gamma(2, scale=1 / 3)),
+        (lambda shift: dist.InverseGamma(5 + shift, 3.0), stats.invgamma(5, scale=3)),
+        (lambda shift: dist.BetaBinomial(2 + shift, 3.0, 40), stats.betabinom(40, 2, 3)),
         (lambda shift: dist.Beta(2 + shift, 3.0), stats.beta(2, 3)),
         (lambda shift: dist.StudentT(9 + shift, 1.0, 2.0), stats.t(9, 1, 2)),
         (lambda shift: dist.Weibull(20 + shift, 1.5), stats.weibull_min(1.5, scale=20)),
