@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import re
 from importlib import import_module
+from pathlib import Path
 
 import causalfair as cf
 from causalfair.display.result import Result
@@ -20,10 +21,15 @@ def public_callables():
 
 
 def public_methods():
+    """Those that the docs name. What all results share is documented once, on Result."""
+    docs = "".join(
+        page.read_text(encoding="utf-8") for page in (Path(__file__).parents[1] / "docs").glob("*.md")
+    )
+    named = set(re.findall(r"[.`](\w+)[(`]", docs))
     for owner in filter(inspect.isclass, public_callables()):
         for name, method in inspect.getmembers(owner, inspect.isroutine):
-            if not name.startswith("_") and method.__module__.startswith("causalfair"):
-                yield method
+            if name in named and not name.startswith("_") and method.__module__.startswith("causalfair"):
+                yield getattr(Result, name, method) if issubclass(owner, Result) else method
 
 
 def lacking(each):

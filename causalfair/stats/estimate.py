@@ -52,7 +52,25 @@ class Estimate:
         object.__setattr__(self, "draws", np.asarray(self.draws, dtype=float))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds this share of the draws."""
+        """Give the central interval of the draws.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of the draws that it holds.
+
+        Returns
+        -------
+        tuple of float
+            Its ends, which are NaN if no draw is defined.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> estimate = cf.Estimate(0.5, range(100), "made up")
+        >>> estimate.interval(0.5)
+        (24.0, 74.0)
+        """
         if not 0 < level < 1:
             raise CausalFairError(f"An interval's level lies between 0 and 1, such as 0.95; got {level!r}.")
         defined = self._defined_draws()
@@ -63,10 +81,48 @@ class Estimate:
         return float(low), float(high)
 
     def probability_above(self, threshold: float) -> float:
+        """Give the share of the draws above a threshold.
+
+        Parameters
+        ----------
+        threshold : float
+            A draw equal to it does not count.
+
+        Returns
+        -------
+        float
+            A probability for a posterior, and otherwise the confidence in a one-sided statement.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> estimate = cf.Estimate(0.5, range(100), "made up")
+        >>> estimate.probability_above(24.5)
+        0.75
+        """
         defined = self._defined_draws()
         return float(np.mean(defined > threshold)) if defined.size else math.nan
 
     def probability_below(self, threshold: float) -> float:
+        """Give the share of the draws below a threshold.
+
+        Parameters
+        ----------
+        threshold : float
+            A draw equal to it does not count.
+
+        Returns
+        -------
+        float
+            A probability for a posterior, and otherwise the confidence in a one-sided statement.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> estimate = cf.Estimate(0.5, range(100), "made up")
+        >>> estimate.probability_below(24.5)
+        0.25
+        """
         defined = self._defined_draws()
         return float(np.mean(defined < threshold)) if defined.size else math.nan
 
@@ -74,6 +130,20 @@ class Estimate:
         return self.draws[~np.isnan(self.draws)]
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the estimate as plain values.
+
+        Returns
+        -------
+        dict
+            Its fields, with the 95% interval as ``low`` and ``high`` in place of the draws.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> estimate = cf.Estimate(0.5, range(100), "made up")
+        >>> estimate.to_dict()["high"]
+        97.0
+        """
         low, high = self.interval()
         return {
             "value": self.value,

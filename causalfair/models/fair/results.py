@@ -124,7 +124,20 @@ class DecisionReport(Result):
     files: tuple[Path, ...] = field(default=(), compare=False)
 
     def shown(self) -> "DecisionReport":
-        """A copy with NaN for each figure that is withheld."""
+        """Give a copy with NaN for each figure that is withheld.
+
+        Returns
+        -------
+        DecisionReport
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> model.set_params(min_cell=2_000).fit(cf.berkeley(), counts="Freq").report_.shown().gap
+        nan
+        """
         blanks: dict[str, Any] = dict.fromkeys(self.withheld, math.nan)
         return replace(self, **blanks)
 
@@ -232,6 +245,15 @@ class HeldOut(_Reported):
     report : DecisionReport
         The decisions' other figures.
     folds : int
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+    >>> held_out = cf.models.cross_validate(model, cf.berkeley(), counts="Freq")
+    >>> held_out.folds, round(held_out.accuracy.value, 1)
+    (5, 0.7)
     """
 
     accuracy: Estimate
@@ -244,7 +266,21 @@ class HeldOut(_Reported):
         return self.report
 
     def shown(self) -> "HeldOut":
-        """A copy without the figures that its report withholds."""
+        """Give a copy without the figures that its report withholds.
+
+        Returns
+        -------
+        HeldOut
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> held_out = cf.models.cross_validate(model, cf.berkeley(), counts="Freq")
+        >>> held_out.shown().gap.value == held_out.gap.value
+        True
+        """
         accuracy, gap = (
             Withheld.instead_of(getattr(self, name)) if name in self.report.withheld else getattr(self, name)
             for name in ("accuracy", "gap")
@@ -291,6 +327,15 @@ class Frontier(_Reported):
     target : {"indirect", "explainable_indirect"}
         Says which gap is measured.
     folds : int
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> from causalfair.data.berkeley import berkeley_graph
+    >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+    >>> result = cf.models.frontier(cf.berkeley(), model.graph, {"bayes": model}, folds=2, counts="Freq")
+    >>> result.target
+    'explainable_indirect'
     """
 
     points: tuple[Point, ...]
@@ -309,7 +354,21 @@ class Frontier(_Reported):
         return max((report._why_withheld("gap") for report in reports), key=len)
 
     def shown(self) -> "Frontier":
-        """A copy without the figures that the points' reports withhold."""
+        """Give a copy without the figures that the points' reports withhold.
+
+        Returns
+        -------
+        Frontier
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> result = cf.models.frontier(cf.berkeley(), model.graph, {"bayes": model}, folds=2, counts="Freq")
+        >>> result.shown().to_frame().equals(result.to_frame())
+        True
+        """
         points = (replace(point, held_out=point.held_out and point.held_out.shown()) for point in self.points)
         return replace(self, points=tuple(points))
 
@@ -325,6 +384,15 @@ class Frontier(_Reported):
         -------
         FairClassifier
             A copy of the model, ready to be fitted. ``FitError`` is raised if none qualifies.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> result = cf.models.frontier(cf.berkeley(), model.graph, {"bayes": model}, folds=2, counts="Freq")
+        >>> type(result.best(max_gap=0.1)).__name__
+        'TwoNaiveBayes'
         """
         check_number("max_gap", max_gap, 0, 1)
         frame = self.to_frame()
