@@ -11,9 +11,10 @@ from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import KINDS, Independence
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
-from causalfair.prejudice.indices import Pooling, check_pooling, indices_of
+from causalfair.prejudice.indices import Pooling, check_pooling, in_step, indices_of
 from causalfair.prejudice.priors import Priors, check_priors
 from causalfair.prejudice.probing import probe_model
+from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.results.verdict import PrejudiceTest
 from causalfair.prejudice.verdicts import (
     conclude_kind,
@@ -21,7 +22,9 @@ from causalfair.prejudice.verdicts import (
     gather_evidence,
     require_sides,
 )
+from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import DRAWS
+from causalfair.stats.variance import Sampling
 
 _DIRECT_KINDS = ("direct", "explainable_direct")
 
@@ -37,6 +40,7 @@ def audit(
     draws: int = DRAWS,
     priors: Priors | None = None,
     pooling: Pooling = "none",
+    learner: Any = None,
     model: Any = None,
     rules: bool = False,
     situations: bool = False,
@@ -105,7 +109,7 @@ def audit(
     >>> [round(result.indices[name].value, 3) for name in ("cv_score", "unexplained_gap")]
     [0.142, -0.036]
     """
-    options = Options(significance, tolerance, draws, seed, min_cell)
+    options = Options(significance, tolerance, draws, seed, min_cell, learner)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
     check_pooling(dataset, pooling)
@@ -116,8 +120,10 @@ def audit(
         probed = {graph.independence("direct"): probe_model(model, data, graph, counts, options)}
         settled = {kind: conclude_kind(dataset, kind, probed, {}, options) for kind in _DIRECT_KINDS}
     evidence = gather_evidence(dataset, [kind for kind in KINDS if kind not in settled], options)
-    prejudice = conclude_together([(dataset, evidence)], options)[0] | settled
-    result = Audit(dataset, options, prejudice, indices_of(dataset, options, check_priors(priors), pooling))
+    joint = JointDraws(Sampling.of(dataset), draws, seed)
+    indices = indices_of(dataset, options, check_priors(priors), pooling, joint)
+    prejudice = conclude_together([(dataset, drawn_together(evidence, indices, joint))], options)[0] | settled
+    result = Audit(dataset, options, prejudice, indices)
     if rules or situations:
         settings: dict[str, Any] = {"counts": counts, "seed": seed, "significance": significance}
         settings["min_cell"] = min_cell
@@ -127,6 +133,18 @@ def audit(
             situations=situation_test(data, graph, **settings) if situations else None,
         )
     return result
+
+
+def drawn_together(
+    evidence: Mapping[Independence, Evidence], indices: Indices, joint: JointDraws
+) -> dict[Independence, Evidence]:
+    """The tests' effects, in step with the indices. With nothing held fixed, the gap is the CV score."""
+    return {
+        claim: replace(found, effect=indices["cv_score"])
+        if found.scale == "gap" and found.effect is not None and not claim.given
+        else in_step(found, joint)
+        for claim, found in evidence.items()
+    }
 
 
 def conclude_together(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from causalfair.audits.audit import conclude_together
+from causalfair.audits.audit import conclude_together, drawn_together
 from causalfair.audits.group_result import GroupAudits
 from causalfair.audits.result import Audit
 from causalfair.data.dataset import encode, with_sides
@@ -17,13 +17,15 @@ from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import KINDS, Independence
 from causalfair.limits import MAX_GROUPS, refuse_past
-from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
+from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options, doubt
 from causalfair.prejudice.hierarchical import pool_gaps
 from causalfair.prejudice.incomplete import complete_cases
 from causalfair.prejudice.indices import Pooling, check_pooling, indices_of, with_pooled_gap
 from causalfair.prejudice.priors import Priors, check_priors
 from causalfair.prejudice.verdicts import gather_evidence, require_sides
+from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import DRAWS, Z_95
+from causalfair.stats.variance import Sampling
 
 _LIKELY_BETTER = 1.28  # The z at which another group's advantage withholds an all-clear.
 
@@ -40,6 +42,7 @@ def audit_groups(
     draws: int = DRAWS,
     priors: Priors | None = None,
     pooling: Pooling = "none",
+    learner: Any = None,
     min_cell: int = MIN_CELL,
 ) -> GroupAudits:
     """Audit each value of S, or each intersection of its columns, against a reference group.
@@ -93,7 +96,7 @@ def audit_groups(
     >>> [group for group, each in result.items() if each.prejudice["indirect"].verdict == "detected"]
     ['C', 'D', 'E', 'F']
     """
-    options, priors = Options(significance, tolerance, draws, seed, min_cell), check_priors(priors)
+    options, priors = Options(significance, tolerance, draws, seed, min_cell, learner), check_priors(priors)
     listed = (
         graph.protected + graph.unprotected + graph.replace(protected=reference, unprotected=None).protected
     )
@@ -119,15 +122,15 @@ def audit_groups(
     ]
     require_sides(pairs[0])
     pools = check_pooling(pairs[0], pooling)
-    comparisons = [
-        (pair, gather_evidence(pair, KINDS, options)) for pair in progress(pairs, "Auditing groups")
-    ]
+    found = [gather_evidence(pair, KINDS, options) for pair in progress(pairs, "Auditing groups")]
     if not chosen:
         # To name a tiny group as faring better would tell its people's outcomes.
         tiny = np.array(sensitive.levels)[too_few(np.bincount(sensitive.codes, dataset.weights), min_cell)]
-        rivals = ["another group" if group in tiny else group for group in sides.other]
-        comparisons = list(zip(pairs, _with_rivals(rivals, [found for _, found in comparisons]), strict=True))
-    indices = [indices_of(pair, options, priors) for pair in pairs]
+        found = _with_rivals([None if group in tiny else group for group in sides.other], found)
+    joints = [JointDraws(Sampling.of(pair), draws, seed + place) for place, pair in enumerate(pairs)]
+    indices = [
+        indices_of(pair, options, priors, joint=joint) for pair, joint in zip(pairs, joints, strict=True)
+    ]
     if pools:
         table = complete_cases(dataset, graph.explainable)[0].table(graph.explainable).counts
         in_reference = np.isin(sensitive.levels, sides.named)
@@ -135,13 +138,14 @@ def audit_groups(
             [table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1
         )
         fit = pool_gaps(table, priors, draws, seed)
-        indices = [with_pooled_gap(own, fit, place) for place, own in enumerate(indices)]
+        indices = [with_pooled_gap(own, fit, place, joints[place]) for place, own in enumerate(indices)]
+    comparisons = list(zip(pairs, map(drawn_together, found, indices, joints), strict=True))
     audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)
     return GroupAudits(dict(zip(sides.other, audits, strict=True)), sides.named, dataset, options)
 
 
 def _with_rivals(
-    groups: Sequence[str], found: Sequence[Mapping[Independence, Evidence]]
+    groups: Sequence[str | None], found: Sequence[Mapping[Independence, Evidence]]
 ) -> list[dict[Independence, Evidence]]:
     """To be level with the largest group is no all-clear while another group fares materially better."""
     revised = [dict(evidence) for evidence in found]
@@ -157,6 +161,6 @@ def _with_rivals(
             if ahead.any() and not own[claim].doubt:
                 best = groups[int(np.where(ahead, behind, 0).argmax())]
                 own[claim] = replace(
-                    own[claim], doubt=f"{best} fares materially better; name it as the reference"
+                    own[claim], doubt=doubt("rival", group=best) if best else doubt("unnamed rival")
                 )
     return revised

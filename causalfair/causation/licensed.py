@@ -25,6 +25,7 @@ from causalfair.errors import LimitError
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import Evidence, Options
 from causalfair.prejudice.independence import weigh
+from causalfair.prejudice.reasons import because
 from causalfair.stats import bounds
 
 
@@ -208,7 +209,7 @@ def _no_effect(case: Case, given: Sequence[str], avoiding: Sequence[str] = ()) -
     if evidence is None:
         return finding.noting("The zero rests on the graph alone: these data cannot test it.")
     if evidence.doubt:
-        return finding.noting(f"The data neither reject nor confirm the zero: {evidence.doubt}.")
+        return finding.noting(f"The data neither reject nor confirm the zero: {because(evidence.doubt)}.")
     return finding
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Categorical, Codes, Floats, joint_codes
+from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,21 @@ def tally(codes: Sequence[Codes], shape: tuple[int, ...], weights: "Codes | Floa
 def cross_tabulate(
     first: Categorical, second: Categorical, given: Sequence[Categorical], weights: "Codes | Floats"
 ) -> StrataTable:
-    stratum, example = strata_of(given, len(weights))
-    shape = (len(example), len(first.levels), len(second.levels))
-    counts = tally([stratum, first.codes, second.codes], shape, weights)
-    return StrataTable(counts, tuple(column.take(example) for column in given))
+    counts, columns = tabulate(weights[None], given, [first, second])
+    return StrataTable(counts[0], tuple(columns))
+
+
+def tabulate(
+    counts: "Codes | Floats", given: Sequence[Categorical], crossed: Sequence[Categorical]
+) -> tuple[Floats, list[Categorical]]:
+    """From ``counts[table, row]`` to ``(table, stratum, *crossed levels)``, and the strata's values."""
+    stratum, example = strata_of(given, counts.shape[1])
+    shape = (len(counts), len(example), *(len(column.levels) for column in crossed))
+    size = math.prod(shape[1:])
+    refuse_past(MAX_TABLE_CELLS, size, "table cells", "Pool the values of the columns that have many.")
+    cell = (
+        np.ravel_multi_index((stratum, *(column.codes for column in crossed)), shape[1:]) if size else stratum
+    )
+    places = size * np.arange(len(counts))[:, None] + cell
+    tables = np.bincount(places.ravel(), counts.ravel(), size * len(counts))
+    return tables.reshape(shape).astype(float), [column.take(example) for column in given]

@@ -3,9 +3,10 @@
 Two residuals that are orthogonal to the same terms covary only through what both fits missed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,17 +50,25 @@ class Adjustment:
     means: Floats
     binary: NDArray[np.bool_]
     weights: Floats
-    design: Design
+    design: Design | None
     near_misses: Floats
     settled: bool
     retained: float  # The share of the first target's effect on the second that stays in the residuals.
 
     @property
     def terms(self) -> int:
-        return len(self.design)
+        return 0 if self.design is None else len(self.design)
+
+    def whitener(self, weights: Floats) -> Callable[[Any], Floats] | None:
+        """From a sparse matrix over the rows to its products with the terms, made orthonormal."""
+        if (design := self.design) is None:
+            return None
+        root = design.curvature(weights, 1e-3 * design.penalties())
+        return lambda rows: root.forward(design.sparse_products(rows).toarray().T).T
 
     def in_unit(self, place: int, values: Floats) -> "Adjustment":
         """The fit with one target, a rising function of these values, replaced by the values themselves."""
+        assert self.design is not None
         order, centre = np.argsort(values), np.average(values, weights=self.weights)
         spread = np.abs(values - centre).max()
         predicted = np.interp(self.means[place], self.targets[place, order], values[order])

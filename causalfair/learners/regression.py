@@ -6,21 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Column, Continuous, Floats
+from causalfair.data.columns import Codes, Column, Continuous, Floats, as_amount
+from causalfair.data.sample import Design
 from causalfair.learners.adjustment import adjust
 from causalfair.learners.basis import Basis
 from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.cross_fitting import cross_fitter
 from causalfair.learners.pretests import with_level_effects
 from causalfair.stats.threads import one_thread
+from causalfair.stats.variance import Sampling
 
 
 @one_thread()
-def conditional_mean(target: NDArray[Any], features: Sequence[Column], weights: NDArray[Any]) -> Floats:
+def conditional_mean(
+    target: NDArray[Any],
+    features: Sequence[Column],
+    weights: NDArray[Any],
+    *,
+    learner: Any = None,
+    clusters: Codes | None = None,
+    seed: int = 0,
+) -> Floats:
     """The mean of ``target`` given the features, for every row. A target of 0 and 1 gives probabilities.
 
-    Rows of weight zero are predicted but not learnt from, which serves a fit within one group or fold.
+    Rows of weight zero are predicted but not learnt from, which serves a fit within one group or fold. A
+    scikit-learn ``learner`` is cross-fitted instead, on folds that keep each of the ``clusters`` whole.
     """
     values = np.where(weights > 0, target, 0).astype(float)
+    if learner is not None and features:
+        people, ones = weights if not np.any(weights % 1) else weights > 0, np.ones(len(weights))
+        design = None if clusters is None else Design(ones, ones, clusters, np.zeros_like(clusters), ones[:1])
+        numbers = [as_amount(column) or column for column in features]
+        return cross_fitter(learner, numbers, Sampling.of_counts(people, design), seed)(values)
     response = Continuous("target", values, np.zeros(len(values), dtype=np.intp))
     (_, *features), merged, place = canonical_rows([response, *features], weights)
     targets = np.empty((1, len(merged)))

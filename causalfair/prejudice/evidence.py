@@ -1,6 +1,6 @@
 """What a test of independence finds, and the rule that turns it into a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -11,8 +11,10 @@ from causalfair.arguments import check_seed
 from causalfair.data.columns import Floats
 from causalfair.display.privacy import MIN_CELL, check_min_cell
 from causalfair.errors import CausalFairError
+from causalfair.learners.cross_fitting import check_learner
 from causalfair.stats.estimate import DRAWS, Estimate, check_draws
 from causalfair.stats.tails import two_sided
+from causalfair.stats.variance import Linearized
 
 Verdict = Literal["detected", "negligible", "inconclusive", "not_applicable"]
 Scale = Literal["gap", "Cramér's V", "partial correlation"]
@@ -34,6 +36,7 @@ class Options:
     draws: int = DRAWS
     seed: int = 0
     min_cell: int = MIN_CELL
+    learner: Any = None
 
     def __post_init__(self) -> None:
         for name in ("significance", "tolerance"):
@@ -43,6 +46,7 @@ class Options:
         check_seed(self.seed)
         check_draws(self.draws)
         check_min_cell(self.min_cell)
+        check_learner(self.learner)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -76,22 +80,38 @@ class NotCompared:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A reason why an effect is not shown to be small, or could not be tested. ``reasons`` has its words."""
+
+    code: str
+    details: Mapping[str, Any]
+
+
+Doubts = tuple[Doubt, ...]
+
+
+def doubt(code: str, **details: Any) -> Doubts:
+    return (Doubt(code, details),)
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The findings of one test, before any correction for the number of tests.
 
     ``p_value`` is None when no test could be made. ``overlap`` is the share of rows that could be compared,
     and ``least_overlap`` that of the group which has least.
-    ``doubt`` says in plain words why the effect is not shown to be small; it is empty when it is.
+    ``doubt`` says why the effect is not shown to be small; it is empty when it is.
     ``exact`` marks a finding that rests on no sampling. ``margin`` is the largest small effect.
     For a gap, ``information`` is the null variance of its test's statistic, which says how the test goes with
-    others of the same outcome, and ``sign`` is that statistic's if it is significant alone.
+    others of the same outcome, and ``sign`` is that statistic's if it is significant alone. ``influence``
+    gives each row's on the effect, up to a positive factor.
     """
 
     p_value: float | None
     effect: Estimate | None
     scale: Scale
     overlap: float
-    doubt: str
+    doubt: Doubts
     method: str
     local_gaps: tuple[LocalGap, ...] = ()
     exact: bool = False
@@ -101,20 +121,18 @@ class Evidence:
     sign: int = 0
     not_compared: NotCompared | None = None
     driven_by: tuple[tuple[str, str], ...] = ()
+    learner: str = ""
+    influence: Callable[[], Floats] | None = None
 
 
 @dataclass(frozen=True)
 class GapSplit:
-    """Parts that add up to the gap between the groups, and the share of rows that could be compared.
+    """The unexplained gap, the plain gap among the people behind it, and their share of the rows."""
 
-    ``reference`` is the unprotected group's mean, drawn jointly with them.
-    """
-
-    explained: Estimate
-    unexplained: Estimate
-    unmatched: Estimate
+    unexplained: Linearized
+    within: Linearized
     overlap: float
-    reference: Estimate
+    method: str
 
 
 def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
@@ -122,31 +140,13 @@ def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
     return (interval[0] >= limits[0]) & (interval[1] <= limits[1])
 
 
-def percent(share: float) -> str:
-    """Rounded down, so that a shortfall never reads as the figure that it falls short of."""
-    return "under 1%" if 0 < share < 0.01 else f"{int(share * 100 + 1e-9)}%"
+def doubt_about_overlap(least_share: float) -> Doubts:
+    return doubt("overlap", share=least_share) * (least_share < LEAST_OVERLAP)
 
 
-def doubt_about_overlap(least_share: float) -> str:
-    if least_share >= LEAST_OVERLAP:
-        return ""
-    return (
-        f"there is too little overlap: only {percent(least_share)} of one group has a like case "
-        "in the other, "
-        f"and {LEAST_OVERLAP:.0%} is needed"
-    )
-
-
-def doubt_about_size(effect: Estimate, scale: Scale, margin: float) -> str:
-    if inside(effect.interval(), (-margin, margin)):
-        return ""
-    size = np.abs(effect.interval()).max()
-    return f"the {scale} could be as large as {figure(size)}, beyond the tolerance of {figure(margin)}"
-
-
-def figure(size: float) -> str:
-    """Three digits, or a whole number with its thousands marked."""
-    return f"{size:,.0f}" if abs(size) >= 100 else f"{size:.3g}"
+def doubt_about_size(interval: tuple[float, float], scale: Scale, margin: float) -> Doubts:
+    small = inside(interval, (-margin, margin))
+    return () if small else doubt("size", scale=scale, size=np.abs(interval).max(), margin=margin)
 
 
 def amount_margin(values: Floats, unprotected: Floats, weights: Floats, options: Options) -> float:
@@ -175,15 +175,12 @@ def association_limit(least_share: Any) -> Any:
     return ASSOCIATION_TOLERANCE * np.sqrt(share * (1 - share) / (SMALL_GROUP * (1 - SMALL_GROUP)))
 
 
-def doubt_about_ratios(favorable: tuple[Any, Any], unfavorable: tuple[Any, Any]) -> str:
+def doubt_about_ratios(favorable: tuple[Any, Any], unfavorable: tuple[Any, Any]) -> Doubts:
     """From the intervals of the groups' adjusted rate ratios, for each outcome."""
     for outcome, interval in (("favourable", favorable), ("unfavourable", unfavorable)):
         if not inside(interval, RATIO_LIMITS):
-            return (
-                f"the groups' rates of the {outcome} outcome are not shown to be within a ratio of "
-                f"{RATIO_LIMITS[0]} to {RATIO_LIMITS[1]}"
-            )
-    return ""
+            return doubt("ratio", outcome=outcome)
+    return ()
 
 
 def verdicts(p_value: Any, shown_small: Any, significance: float) -> Any:

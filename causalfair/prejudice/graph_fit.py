@@ -31,7 +31,40 @@ def check_graph(
     significance: float = 0.05,
     min_cell: int = MIN_CELL,
 ) -> GraphFit:
-    """Test whether the data fit the graph's edges, and name the edges that they ask for."""
+    """Test whether the data fit the graph's edges, and name the edges that they ask for.
+
+    Parameters
+    ----------
+    data : path, data frame or Sample
+        The decisions.
+    graph : FairnessGraph
+        A graph with edges.
+    counts : str, optional
+        A column that says how many people each row stands for.
+    seed : int
+        Sets the order of the draws, and any sample of a large lazy source.
+    significance : float
+        The chance of any finding where there is none, by Holm's method.
+    min_cell : int
+        Pages, plots and JSON withhold the figures of fewer people than this.
+
+    Returns
+    -------
+    GraphFit
+        A test of one implied independence for each pair of nodes that the graph separates.
+
+    References
+    ----------
+    Shipley (2000), A new inferential test for path models based on directed acyclic graphs.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("Gender -> Dept -> Admit", outcome="Admit", favorable="Admitted",
+    ...                          sensitive="Gender", protected="Female")
+    >>> cf.check_graph(cf.berkeley(), graph, counts="Freq").missing_edges
+    (('Gender', 'Admit'),)
+    """
     options = Options(significance, seed=seed, min_cell=min_cell)
     return graph_fit_of(encode(data, graph, counts, seed=seed), options)
 

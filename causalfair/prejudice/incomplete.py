@@ -38,7 +38,7 @@ def complete_cases(dataset: Dataset, names: Iterable[str]) -> tuple[Dataset, Not
         sizes = np.bincount(group, rest.weights, 2)
         found = replace(found, sizes=(int(sizes[0]), int(sizes[1])))
         if (values := outcome_values(rest)) is not None and sizes.all():
-            means = np.bincount(group, rest.weights * values) / sizes
+            means = np.bincount(group, rest.mass * values) / np.bincount(group, rest.mass)
             found = replace(found, gap=float(means[1] - means[0]))
     return dataset.take(~unknown), found
 
@@ -71,7 +71,7 @@ def reweighted_cases(
     shape = first.max() + 1, second.max() + 1
     everyone, complete = (
         np.bincount(first * shape[1] + second, people, shape[0] * shape[1]).reshape(shape)
-        for people in (weights, weights * ~unknown)
+        for people in (dataset.mass, dataset.mass * ~unknown)
     )
     chance = (complete + _PRIOR_ROWS * complete.sum() / everyone.sum()) / (everyone + _PRIOR_ROWS)
     kept = (complete > 0) / chance

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from causalfair.data.columns import Floats, distinct_codes
+from causalfair.data.columns import Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.graph.kinds import Independence
+from causalfair.learners.regression import conditional_mean
 from causalfair.prejudice.dispatch import weigh_complete
-from causalfair.prejudice.evidence import LEAST_OVERLAP, Evidence, NotCompared, Options, inside, percent
+from causalfair.prejudice.evidence import LEAST_OVERLAP, Evidence, Options, doubt, inside
 from causalfair.prejudice.incomplete import (
     complete_cases,
     excess_recorded,
@@ -18,14 +20,11 @@ from causalfair.prejudice.incomplete import (
     reweighted_cases,
 )
 from causalfair.stats.estimate import Z_95
-from causalfair.stats.influence import mean_of
 from causalfair.stats.tails import two_sided
+from causalfair.stats.variance import Sampling
 
 _LOCAL_SCORE = 3.5  # What a gap at one level must keep of its z under the worst case.
 _OWN_GAP_SCORE = 2.5
-_UNEQUAL_RECORDING = (
-    "the groups' outcomes are missing unequally often, and the missing ones could change the answer"
-)
 
 
 def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
@@ -54,53 +53,55 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     complete, blank = complete_cases(dataset, claim.given)
     if blank is None:
         return weigh_complete(dataset, claim, options)
-    unknown = f"{blank.rows:,} rows have no known {' or '.join(blank.columns[:5])}"
+    unknown: dict[str, Any] = {"rows": blank.rows, "columns": blank.columns}
     if not complete.rows_used:
-        return Evidence(None, None, "gap", 0.0, f"all {unknown}", "none", not_compared=blank)
-    evidence = weigh_complete(complete, claim, options)
-    share = complete.rows_used / dataset.rows_used
-    evidence = replace(evidence, overlap=evidence.overlap * share, not_compared=blank)
-    if blank.sizes is not None:
-        share = float(
-            np.min(1 - blank.sizes / np.bincount(distinct_codes(dataset.sensitive)[0], dataset.weights))
-        )
-    if evidence.p_value is None:
-        return replace(evidence, doubt=f"{evidence.doubt}; {unknown}")
-    if (least := evidence.least_overlap * share) < LEAST_OVERLAP <= evidence.least_overlap:
+        return Evidence(None, None, "gap", 0.0, doubt("blank", **unknown), "none", not_compared=blank)
+    known = ~any_unknown(dataset.select(claim.given), len(dataset.weights))
+    evidence, share = weigh_complete(complete, claim, options), complete.mass.sum() / dataset.mass.sum()
+    if (influence := evidence.influence) is not None:
         evidence = replace(
-            evidence, doubt=f"{unknown}, so only {percent(least)} of one group could be compared"
+            evidence, influence=lambda: np.bincount(np.flatnonzero(known), influence(), len(known)) * 1.0
         )
+    evidence = replace(evidence, overlap=float(evidence.overlap * share), not_compared=blank)
+    if evidence.p_value is None:
+        return replace(evidence, doubt=evidence.doubt + doubt("blank", **unknown))
+    if dataset.groups is not None:
+        group = distinct_codes(dataset.sensitive)[0]
+        share = np.min(np.bincount(group, dataset.mass * known) / np.bincount(group, dataset.mass))
+    if (least := evidence.least_overlap * share) < LEAST_OVERLAP <= evidence.least_overlap:
+        evidence = replace(evidence, doubt=doubt("mostly blank", share=least, **unknown))
     if len(claim.others) > 1 or (evidence.doubt and not _rejects(evidence, options)):
         return evidence
 
     weighted = weigh_complete(
         reweighted_cases(dataset, claim.given, [claim.first, *claim.others]), claim, options
     )
-    differs = f"{unknown}, and the answer changes when the other rows are weighted to stand for them"
-    doubt = differs if weighted.doubt or _rejects(weighted, options) != _rejects(evidence, options) else ""
-    if not doubt and _fare_otherwise(dataset, complete, blank, evidence.margin):
-        doubt = f"{unknown}, and the gap among them is unlike that among the rest"
+    differs = doubt("reweighting", **unknown)
+    why = differs * bool(weighted.doubt or _rejects(weighted, options) != _rejects(evidence, options))
+    why = why or doubt("blanks differ", **unknown) * _fare_otherwise(dataset, known, evidence.margin)
     if not _rejects(evidence, options):
-        return replace(evidence, doubt=doubt)
+        return replace(evidence, doubt=why)
     agrees = weighted.p_value is not None and evidence.sign * weighted.sign >= 0
-    p_value = max(evidence.p_value, weighted.p_value or 0) if agrees else 1.0
+    p_value = max(evidence.p_value or 0, weighted.p_value or 0) if agrees else 1.0
     return replace(
-        evidence,
-        p_value=p_value,
-        doubt=differs if p_value > options.significance else evidence.doubt or doubt,
+        evidence, p_value=p_value, doubt=differs if p_value > options.significance else evidence.doubt or why
     )
 
 
-def _fare_otherwise(dataset: Dataset, complete: Dataset, blank: NotCompared, margin: float) -> bool:
+def _fare_otherwise(dataset: Dataset, known: np.ndarray, margin: float) -> bool:
     """Whether the rows that were not compared have a sizeable gap, and plainly not that of the others."""
-    values, known = outcome_values(dataset), outcome_values(complete)
-    if blank.gap is None or blank.sizes is None or values is None or known is None:
+    if dataset.groups is None or (values := outcome_values(dataset)) is None:
         return False
-    group = distinct_codes(complete.sensitive)[0]
-    gap = mean_of(known, group * 1.0, complete.weights) - mean_of(known, 1.0 - group, complete.weights)
-    own = np.cov(values, aweights=dataset.weights, ddof=0) * np.sum(1 / np.array(blank.sizes))
-    error = np.sqrt(own + gap.influence**2 @ complete.weights)
-    return bool(abs(blank.gap) > margin and abs(blank.gap - gap.value) > _OWN_GAP_SCORE * error)
+    sampling, group = Sampling.of(dataset), distinct_codes(dataset.sensitive)[0]
+    own, rest = (
+        sampling.mean(values, group * rows) - sampling.mean(values, (1 - group) * rows)
+        for rows in (~known, known)
+    )
+    # A few rows can show no spread of their own.
+    people = np.maximum(np.bincount(group, dataset.weights * ~known, 2), 1)
+    least = np.sqrt(np.cov(values, aweights=dataset.mass, ddof=0) * np.sum(1 / people))
+    error = max(sampling.error(own - rest), least)
+    return bool(abs(own.value) > margin and abs(own.value - rest.value) > _OWN_GAP_SCORE * error)
 
 
 def _despite_missing_outcomes(
@@ -110,7 +111,7 @@ def _despite_missing_outcomes(
     if not dataset.unrecorded or evidence.p_value is None or not (shares := excess_recorded(dataset)).any():
         return evidence
     if evidence.effect is None or np.isnan(evidence.effect.value):
-        return replace(evidence, p_value=1.0, doubt=_UNEQUAL_RECORDING)
+        return replace(evidence, p_value=1.0, doubt=doubt("missing outcomes"))
     if evidence.scale == "gap":
         down, up = _trimming_bounds(complete_cases(dataset, claim.given)[0], claim, shares)
     else:
@@ -128,20 +129,18 @@ def _despite_missing_outcomes(
     p_value = evidence.p_value if surviving else p_value
     overturned = evidence.p_value <= options.significance < p_value
     sizeable = not evidence.doubt and not inside((low + down, high + up), (-evidence.margin, evidence.margin))
-    doubt = _UNEQUAL_RECORDING if overturned or sizeable else evidence.doubt
-    return replace(evidence, p_value=p_value, doubt=doubt, local_gaps=surviving)
+    why = doubt("missing outcomes") if overturned or sizeable else evidence.doubt
+    return replace(evidence, p_value=p_value, doubt=why, local_gaps=surviving)
 
 
 def _trimming_bounds(dataset: Dataset, claim: Independence, shares: Floats) -> tuple[float, float]:
     """How far the gap falls and rises when the better-recorded group loses its extreme outcomes."""
-    from causalfair.learners.regression import conditional_mean
-
     values = outcome_values(dataset)
     assert values is not None
     if claim.given and not dataset.is_binary:
-        values = values - conditional_mean(values, dataset.select(claim.given), dataset.weights)
+        values = values - conditional_mean(values, dataset.select(claim.given), dataset.mass)
     member = int(shares.argmax())
-    weights = dataset.weights * (distinct_codes(dataset.sensitive)[0] == member)
+    weights = dataset.mass * (distinct_codes(dataset.sensitive)[0] == member)
     order = np.argsort(values)
     values, weights, kept = values[order], weights[order], (1 - shares[member]) * weights.sum()
     lowest = np.diff(np.minimum(np.cumsum(weights), kept), prepend=0)
@@ -167,7 +166,7 @@ def _drivers(
     for name, column in dataset.pooled.items():
         side, count = distinct_codes(dataset.columns[name])[0], len(column.levels)
         people, totals, by_side = (
-            np.bincount(2 * column.codes + part, dataset.weights * amount, 2 * count).reshape(count, 2)
+            np.bincount(2 * column.codes + part, dataset.mass * amount, 2 * count).reshape(count, 2)
             for part, amount in ((group, 1), (group, values), (side, 1))
         )
         rest = people.sum(axis=0) - people

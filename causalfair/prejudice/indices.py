@@ -6,33 +6,43 @@ from typing import Any, Literal
 
 import numpy as np
 
-from causalfair.data.columns import Floats, as_amount, distinct_codes
+from causalfair.arguments import check_choice
+from causalfair.data.columns import Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset, encode
+from causalfair.data.table import strata_of, tabulate
 from causalfair.display.privacy import MIN_CELL
-from causalfair.errors import CausalFairError
+from causalfair.errors import DataError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice import hierarchical
 from causalfair.prejudice.dispatch import strata_are_wasteful
-from causalfair.prejudice.evidence import Options
+from causalfair.prejudice.evidence import Evidence, GapSplit, Options
+from causalfair.prejudice.exact.gap_errors import unexplained_gap_error, unexplained_gap_influence
 from causalfair.prejudice.incomplete import complete_cases, outcome_values
 from causalfair.prejudice.independence import weigh
-from causalfair.prejudice.posterior import gap_part_draws, information_draws, table_draws
+from causalfair.prejudice.information import dependence_influence, information_draws
 from causalfair.prejudice.priors import Priors, check_priors
+from causalfair.prejudice.reasons import because
+from causalfair.prejudice.residual.gaps import split_by_regression
 from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.verdicts import require_sides
 from causalfair.stats import gaps, information
 from causalfair.stats.arrays import divide
-from causalfair.stats.estimate import DRAWS, Estimate
-from causalfair.stats.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, RATE_INDICES
-from causalfair.stats.influence import gap_in_means
+from causalfair.stats.draws import JointDraws
+from causalfair.stats.estimate import DRAWS, Estimate, standard_normal_draws
+from causalfair.stats.indices import INFORMATION_INDICES, RATE_INDICES
+from causalfair.stats.variance import Linearized, Sampling
 
 Pooling = Literal["none", "hierarchical"]
-_LEAST_IN_STRATA = 0.5  # Where exact strata match a smaller share of the rows, a regression splits the gap.
+LEAST_IN_STRATA = 0.5  # Where exact strata match a smaller share of the rows, a regression splits the gap.
 _ENTROPIES = {
     "npi": information.mean_entropy,
     "unfairness": information.outcome_entropy,
     "privacy_exposure": information.group_entropy,
+}
+_RATIO_NOTES = {
+    "inf": "the rate that it divides by is zero in this sample",
+    "nan": "both of its rates are zero in this sample",
 }
 
 
@@ -45,149 +55,245 @@ def fairness_indices(
     draws: int = DRAWS,
     priors: Priors | None = None,
     pooling: Pooling = "none",
+    learner: Any = None,
     min_cell: int = MIN_CELL,
 ) -> Indices:
-    """The indices of an audit, without its tests."""
-    options = Options(draws=draws, seed=seed, min_cell=min_cell)
+    """Measure the gap between the groups, its parts, and the dependence of the outcome on the group.
+
+    These are the indices of an audit, without its tests.
+
+    Parameters
+    ----------
+    data : path, data frame or Sample
+        The decisions.
+    graph : FairnessGraph
+        The columns' roles. The explainable features are held fixed in the unexplained gap.
+    counts : str, optional
+        A column that says how many people each row stands for.
+    seed : int
+        Sets the order of the draws, and any folds or sample.
+    draws : int
+        The number of draws of each index.
+    priors : Priors, optional
+        For the groups' rates and the hierarchical model.
+    pooling : {"none", "hierarchical"}
+        Whether the unexplained gap's draws come from a model that pools the strata.
+    learner : scikit-learn estimator, or a pair (classifier, regressor), optional
+        Adjusts for the features in place of the adaptive basis, cross-fitted.
+    min_cell : int
+        Pages, plots and JSON withhold the figures of fewer people than this.
+
+    Returns
+    -------
+    Indices
+        A mapping from each index's name to an ``Estimate``. Their draws are joint.
+
+    References
+    ----------
+    Calders and Verwer (2010), Three naive Bayes approaches for discrimination-free classification.
+    Žliobaitė, Kamiran and Calders (2011), Handling conditional discrimination.
+    Kamishima, Akaho, Asoh and Sakuma (2012), Considerations on fairness-aware data mining.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+    ...                          protected="Female", explainable="Dept")
+    >>> round(cf.fairness_indices(cf.berkeley(), graph, counts="Freq")["unexplained_gap"].value, 3)
+    -0.036
+    """
+    options = Options(draws=draws, seed=seed, min_cell=min_cell, learner=learner)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
     return indices_of(dataset, options, check_priors(priors), pooling)
 
 
 def check_pooling(dataset: Dataset, pooling: str) -> bool:
-    """Whether the hierarchical model is asked for; an error if it does not suit the columns."""
-    if pooling not in ("none", "hierarchical"):
-        raise CausalFairError(f"pooling is 'none' or 'hierarchical'; got {pooling!r}.")
-    if pooling == "hierarchical":
-        dataset.binary("Hierarchical pooling")
-        dataset.categorical(dataset.graph.explainable)
-    return pooling == "hierarchical"
+    """Whether the hierarchical model is asked for; an error if it does not suit the data."""
+    check_choice("pooling", pooling, ("none", "hierarchical"))
+    if pooling == "none":
+        return False
+    dataset.binary("Hierarchical pooling")
+    dataset.categorical(dataset.graph.explainable)
+    if dataset.design is not None:
+        raise DataError(
+            "Hierarchical pooling cannot allow for weights, clusters or repeated people. Leave out pooling=."
+        )
+    return True
 
 
-def indices_of(dataset: Dataset, options: Options, priors: Priors, pooling: Pooling = "none") -> Indices:
-    graph, rng, draws = dataset.graph, options.rng(), options.draws
-    pools = check_pooling(dataset, pooling)
+def indices_of(
+    dataset: Dataset,
+    options: Options,
+    priors: Priors,
+    pooling: Pooling = "none",
+    joint: JointDraws | None = None,
+) -> Indices:
+    """``joint`` lets the caller draw further estimates in step with these."""
+    graph, pools = dataset.graph, check_pooling(dataset, pooling)
+    joint = joint or JointDraws(Sampling.of(dataset), options.draws, options.seed)
     complete, blank = complete_cases(dataset, graph.explainable)
+    discrete, overlap = dataset.is_discrete([graph.sensitive, graph.outcome]), None
     estimates: dict[str, Estimate] = {}
-    overlap = table = strata = None
-    if dataset.is_discrete([graph.sensitive, graph.outcome]):
-        table = dataset.table().counts
-        strata = complete.table(graph.explainable).counts if dataset.is_discrete(graph.explainable) else None
     if dataset.groups is not None and (values := outcome_values(dataset)) is not None:
-        if table is not None and dataset.is_binary:
-            estimates |= _rate_indices(table, draws, priors, rng)
-        else:
-            group = distinct_codes(dataset.sensitive)[0].astype(float)
-            estimates["cv_score"] = gap_in_means(values, group, dataset.weights, draws, rng)
-        parts, overlap = _gap_parts(dataset, strata, estimates["cv_score"], pools, rng)
-        estimates |= parts
-    elif table is None:
-        estimates |= _associations(dataset, options)
-    if table is not None:
-        plain = _information_indices(table, draws, rng)
-        estimates |= plain
-        if strata is not None and len(strata):
-            conditional = _information_indices(strata, draws, rng) if graph.explainable else plain
+        estimates, overlap = _gap_indices(dataset, values, joint, priors, options, pools)
+    elif not discrete:
+        estimates = _associations(dataset, options, joint)
+    if discrete:
+        estimates |= (plain := _information_indices(dataset, (), joint))
+        if dataset.is_discrete(graph.explainable) and complete.rows_used:
+            conditional = (
+                _information_indices(dataset, graph.explainable, joint) if graph.explainable else plain
+            )
             estimates |= {f"conditional_{name}": estimate for name, estimate in conditional.items()}
     indices = Indices(estimates, overlap, dataset, priors, not_compared=blank, min_cell=options.min_cell)
-    if pools and strata is not None:
-        return with_pooled_gap(indices, hierarchical.pool_gaps(strata, priors, draws, options.seed), 0)
-    return indices
+    if not pools:
+        return indices
+    fit = hierarchical.pool_gaps(
+        complete.table(graph.explainable).counts, priors, options.draws, options.seed
+    )
+    return with_pooled_gap(indices, fit, 0, joint)
 
 
-def with_pooled_gap(indices: Indices, fit: hierarchical.PooledGaps, group: int) -> Indices:
+def in_step(evidence: Evidence, joint: JointDraws) -> Evidence:
+    """The evidence with its effect's draws ordered to go with the others of a result."""
+    if evidence.effect is None or evidence.influence is None:
+        return evidence
+    return replace(evidence, effect=joint.arranged(evidence.effect, evidence.influence()), influence=None)
+
+
+def with_pooled_gap(indices: Indices, fit: hierarchical.PooledGaps, group: int, joint: JointDraws) -> Indices:
     """The indices with the unexplained gap's draws from the hierarchical model. Values stay the sample's."""
-    diagnostics = fit.chains.diagnostics
-    note = "" if diagnostics.converged else str(diagnostics)
-    draws = fit.gaps[:, group]
+    diagnostics, draws = fit.chains.diagnostics, fit.gaps[:, group]
     # The rest would be far too wide if the model's draws were independent of the score's, so they
     # share its ranks.
-    ranks = np.argsort(np.argsort(draws))
-    order = np.argsort(indices["unexplained_gap"].draws)[ranks]
+    order = np.argsort(indices["unexplained_gap"].draws)[np.argsort(np.argsort(draws))]
+    joint.reorder(order)
     reordered = {name: replace(index, draws=index.draws[order]) for name, index in indices.items()}
     rest = reordered["cv_score"].draws - reordered["unmatched_gap"].draws - draws
-    reordered["unexplained_gap"] = Estimate(
-        indices["unexplained_gap"].value, draws, hierarchical.METHOD, note
-    )
-    reordered["explained_gap"] = Estimate(indices["explained_gap"].value, rest, hierarchical.METHOD, note)
+    note = "" if diagnostics.converged else str(diagnostics)
+    for name, own in ("unexplained_gap", draws), ("explained_gap", rest):
+        reordered[name] = Estimate(indices[name].value, own, hierarchical.METHOD, note, "posterior")
     return replace(indices, estimates=reordered, chains=fit.chains)
 
 
-def _rate_indices(table: Floats, draws: int, priors: Priors, rng: np.random.Generator) -> dict[str, Estimate]:
-    tables = table_draws(table, draws, rng, np.array([priors.unfavorable, priors.favorable]))
-    method = f"Dirichlet({priors.unfavorable:g}, {priors.favorable:g}) posterior"
+def _gap_indices(
+    dataset: Dataset, values: Floats, joint: JointDraws, priors: Priors, options: Options, pools: bool
+) -> tuple[dict[str, Estimate], float]:
+    """The gap, its ratios and its parts, and the share of rows behind the parts."""
+    sampling, group = joint.sampling, distinct_codes(dataset.sensitive)[0].astype(float)
+    gap, means = joint.overall_gap(
+        values, group, (priors.unfavorable, priors.favorable) if dataset.is_binary else None
+    )
+    estimates = _rate_indices(dataset, gap, means, joint) if dataset.is_binary else {"cv_score": gap}
+    nothing = Estimate(0, 0 * gap.draws, gap.method, kind=gap.kind)
+    if not dataset.graph.explainable or np.ptp(values) == 0:
+        parts, overlap = (nothing, gap, nothing), 1.0
+    elif (split := _split(dataset, values, options, pools)) is None:
+        undefined = Estimate(math.nan, math.nan * gap.draws, gap.method, "too few people have a like case")
+        parts, overlap = (undefined, undefined, gap), 0.0
+    else:
+        unexplained = joint.estimate(split.unexplained, split.method)
+        whole = sampling.mean(values, group) - sampling.mean(values, 1 - group)
+        unmatched = joint.estimate(
+            replace(whole - split.within, freedom=split.unexplained.freedom), split.method
+        )
+        rest = gap.draws - unexplained.draws - unmatched.draws
+        explained = replace(unexplained, value=split.within.value - unexplained.value, draws=rest)
+        parts, overlap = (explained, unexplained, unmatched), float(split.overlap)
+    estimates |= dict(zip(("explained_gap", "unexplained_gap", "unmatched_gap"), parts, strict=True))
+    if not dataset.is_binary:
+        mean = sampling.mean(values, group).value
+        estimates["relative_gap"] = _relative(gap, mean, means[1])
+        estimates["relative_unexplained_gap"] = _relative(estimates["unexplained_gap"], mean, means[1])
+    return estimates, overlap
+
+
+def _rate_indices(dataset: Dataset, gap: Estimate, rates: Floats, joint: JointDraws) -> dict[str, Estimate]:
+    group, table = distinct_codes(dataset.sensitive)[0].astype(float), dataset.table().counts
+    share = joint.sampling.mean(group, np.ones(len(group)))
+    shares, rates = (share.value + joint.errors(share)).clip(1e-9, 1 - 1e-9), rates.clip(0, 1)
+    tables = (np.array([1 - rates, rates]) * [1 - shares, shares]).T[:, None]
     estimates = {}
     for name, index in RATE_INDICES.items():
         value = float(index(table))
-        note = {math.inf: "the rate that it divides by is zero in this sample"}.get(value, "")
-        note = "both of its rates are zero in this sample" if math.isnan(value) else note
-        estimates[name] = Estimate(value, index(tables), method, note)
-    return estimates
+        estimates[name] = replace(
+            gap, value=value, draws=index(tables), note=_RATIO_NOTES.get(str(value), gap.note)
+        )
+    return estimates | {"cv_score": gap}
 
 
-def _associations(dataset: Dataset, options: Options) -> dict[str, Estimate]:
+def _relative(gap: Estimate, mean: float, draws: Floats) -> Estimate:
+    method = f"{gap.method}; as a share of the unprotected mean"
+    if mean <= 0:
+        return Estimate(math.nan, gap.draws * math.nan, method, "the unprotected mean is not positive")
+    return Estimate(gap.value / mean, gap.draws / draws, method, gap.note)
+
+
+def _split(dataset: Dataset, values: Floats, options: Options, pools: bool) -> GapSplit | None:
+    """By exact strata where they compare enough people, or else by regression."""
+    names = dataset.graph.explainable
+    if not (dataset.is_binary and dataset.is_discrete(names)) or (options.learner is not None and not pools):
+        return split_by_regression(dataset, values, options)
+    given, sides = dataset.categorical(names), dataset.binary("A gap in rates")
+    known = ~any_unknown(given, len(values))
+    (table, people), _ = tabulate(np.array([dataset.mass, dataset.weights]) * known, given, sides)
+    exact = _split_by_strata(dataset, values, table, people, known) if gaps.matched(table).any() else None
+    wasteful = strata_are_wasteful(given, len(table), people.sum())
+    if pools or not wasteful or gaps.matched(table).sum() >= LEAST_IN_STRATA * table.sum():
+        return exact
+    fitted = split_by_regression(dataset, values, options)
+    return max(filter(None, [exact, fitted]), key=lambda split: split.overlap, default=None)
+
+
+def _split_by_strata(
+    dataset: Dataset, values: Floats, table: Floats, people: Floats, known: np.ndarray
+) -> GapSplit:
+    sampling, (sensitive, outcome) = Sampling.of(dataset), dataset.binary("A gap in rates")
+    stratum, _ = strata_of(dataset.categorical(dataset.graph.explainable), len(values))
+    both, group = gaps.matched(table), sensitive.codes.astype(float)
+    influence = unexplained_gap_influence(table)[stratum, sensitive.codes, outcome.codes] * known
+    unexplained = Linearized(float(gaps.unexplained_gap(table)), influence)
+    if sampling.design is not None:
+        loading = divide(gaps.zliobaite_weights(table)[:, None], both.sum(axis=-1)) * [-1, 1]
+        unexplained = sampling.between(unexplained, group, loading[stratum, sensitive.codes])
+    # Small strata hide part of the variance from the influences, and head counts tell how much.
+    hidden = max(
+        unexplained_gap_error(people) ** 2 - (people * unexplained_gap_influence(people) ** 2).sum(), 0
+    )
+    extra = np.sqrt(hidden * sampling.design_effect(influence))
+    compared = both.any(axis=(1, 2))[stratum] * known
+    within = sampling.mean(values, group * compared) - sampling.mean(values, (1 - group) * compared)
+    method = "Žliobaitė's weights on the strata that hold both groups; normal given the CV score"
+    return GapSplit(replace(unexplained, extra=extra), within, both.sum() / dataset.mass.sum(), method)
+
+
+def _associations(dataset: Dataset, options: Options, joint: JointDraws) -> dict[str, Estimate]:
     """Without two groups there is no gap, so the tests' own effects give the size of the dependence."""
     graph = dataset.graph
     conditions = {"association": (), "conditional_association": graph.explainable}
     estimates = {}
     for name, given in list(conditions.items())[: 1 + bool(graph.explainable)]:
-        claim = Independence(graph.sensitive, (graph.outcome,), given)
-        found = weigh(dataset, claim, options)
-        undefined = Estimate(math.nan, np.full(options.draws, math.nan), found.method, found.doubt)
+        found = in_step(
+            weigh(dataset, Independence(graph.sensitive, (graph.outcome,), given), options), joint
+        )
+        undefined = Estimate(math.nan, np.full(options.draws, math.nan), found.method, because(found.doubt))
         estimates[name] = found.effect or undefined
     return estimates
 
 
-def _gap_parts(
-    dataset: Dataset, strata: Floats | None, gap: Estimate, exact: bool, rng: np.random.Generator
-) -> tuple[dict[str, Estimate], float]:
-    """The parts of the gap and the share of rows behind them: by strata where those compare enough people."""
-    from_strata = None
-    given = dataset.select(dataset.graph.explainable)
-    if strata is not None and dataset.is_binary:
-        # People with an unknown feature stand in a stratum of their own group, where nobody is matched.
-        rest = (dataset.table().counts[0] - strata.sum(axis=0)) * np.eye(2)[..., None]
-        table = np.concatenate([strata, rest]) if rest.any() else strata
-        from_strata = _parts_in_strata(table, gap, rng), float(gaps.matched(table).sum() / table.sum())
-        enough = gaps.matched(strata).sum() >= _LEAST_IN_STRATA * strata.sum()
-        if exact or enough or not strata_are_wasteful(given, len(strata), strata.sum()):
-            return from_strata
-
-    from causalfair.prejudice.residual.gaps import gap_split
-
-    (sensitive,) = dataset.categorical([dataset.graph.sensitive])
-    split = gap_split(
-        sensitive, as_amount(dataset.outcome) or dataset.outcome, given, dataset.weights, gap, rng
-    )
-    if from_strata is not None and from_strata[1] >= split.overlap:
-        return from_strata
-    parts = dict(zip(GAP_PARTS, (split.explained, split.unexplained, split.unmatched), strict=True))
-    if not dataset.is_binary:
-        parts["relative_gap"] = _relative(gap, split.reference)
-        parts["relative_unexplained_gap"] = _relative(split.unexplained, split.reference)
-    return parts, split.overlap
-
-
-def _relative(gap: Estimate, mean: Estimate) -> Estimate:
-    method = f"{gap.method}; as a share of the unprotected mean"
-    if mean.value <= 0:
-        return Estimate(math.nan, gap.draws * math.nan, method, "the unprotected mean is not positive")
-    return Estimate(gap.value / mean.value, gap.draws / mean.draws, method, gap.note)
-
-
-def _parts_in_strata(table: Floats, cv_score: Estimate, rng: np.random.Generator) -> dict[str, Estimate]:
-    method = "Žliobaitė's weights on the strata that hold both groups; normal given the CV score"
-    estimates = {}
-    for name, draws in gap_part_draws(table, cv_score.draws, rng).items():
-        value = float(INDICES[name](table))
-        estimates[name] = Estimate(
-            value, draws, method, "no stratum holds both groups" if math.isnan(value) else ""
-        )
-    return estimates
-
-
-def _information_indices(table: Floats, draws: int, rng: np.random.Generator) -> dict[str, Estimate]:
-    nats = information_draws(table, draws, rng)
+def _information_indices(dataset: Dataset, names: tuple[str, ...], joint: JointDraws) -> dict[str, Estimate]:
+    graph, given = dataset.graph, dataset.categorical(names)
+    sensitive, outcome = dataset.categorical([graph.sensitive, graph.outcome])
+    known = ~any_unknown(given, len(dataset.weights))
+    (table,), _ = tabulate((dataset.mass * known)[None], given, [sensitive, outcome])
+    table = table[table.any(axis=(1, 2))]
+    influence = dependence_influence(sensitive, [outcome], given, dataset.mass * known) * known
+    deviates = np.sort(standard_normal_draws(joint.draws, joint.rng))[joint.ranks(influence)]
+    effective = table / (1 if dataset.design is None else joint.sampling.design_effect(influence))
+    nats = information_draws(effective, deviates)
+    if not joint.sampling.has_enough_clusters(sensitive.codes):
+        nats = nats * math.nan
     method = "plug-in value; noncentral chi-squared interval, less the plug-in's upward bias"
     estimates = {}
     for name, index in INFORMATION_INDICES.items():

@@ -15,8 +15,9 @@ from causalfair.data.sources import find_column, read_table
 from causalfair.errors import CausalFairError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_GROUPS, refuse_past
-from causalfair.prejudice.evidence import Evidence, Options
-from causalfair.stats.estimate import Estimate, standard_normal_draws
+from causalfair.prejudice.evidence import Evidence, Options, doubt
+from causalfair.stats.draws import JointDraws
+from causalfair.stats.variance import Sampling
 
 _QUANTILES_TRIED = 21
 
@@ -159,7 +160,7 @@ def _values_to_try(sensitive: pd.DataFrame, dataset: Dataset) -> tuple[Codes, Fl
     rows = np.unique(value, return_index=True)[1]
     refuse_past(MAX_GROUPS, len(rows), f"values of {column.name!r} to try", "Pool them in the data.")
     side = column.codes[rows]
-    shares = np.bincount(value, dataset.weights) / np.bincount(column.codes, dataset.weights)[side]
+    shares = np.bincount(value, dataset.mass) / np.bincount(column.codes, dataset.mass)[side]
     return rows, shares * (2 * side - 1) * column.sided
 
 
@@ -187,10 +188,7 @@ def _evidence(changed: np.ndarray, gain: Floats, dataset: Dataset, options: Opti
     gain = gain if moved else np.zeros(len(gain))
     effect = None
     if dataset.groups is not None and not np.isnan(gain).any():
-        mean = np.average(gain, weights=dataset.weights)
-        error = np.sqrt(np.average((gain - mean) ** 2, weights=dataset.weights) / people)
-        draws = mean + error * standard_normal_draws(options.draws, options.rng())
-        effect = Estimate(mean, draws, "mean change in the model's decision; normal interval")
-    return Evidence(
-        float(not moved), effect, "gap", 1.0, "the model uses it" if moved else "", method, exact=True
-    )
+        joint = JointDraws(Sampling.of(dataset), options.draws, options.seed)
+        mean = joint.sampling.mean(gain, np.ones(len(gain)))
+        effect = joint.estimate(mean, "mean change in the model's decision; normal interval")
+    return Evidence(float(not moved), effect, "gap", 1.0, doubt("model") * bool(moved), method, exact=True)

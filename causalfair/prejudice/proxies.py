@@ -26,7 +26,40 @@ def proxies(
     significance: float = 0.05,
     min_cell: int = MIN_CELL,
 ) -> Proxies:
-    """Rank the graph's features by how much of S they could carry to Y."""
+    """Rank the graph's features by how much of S they could carry to Y.
+
+    Parameters
+    ----------
+    data : path, data frame or Sample
+        The decisions.
+    graph : FairnessGraph
+        The columns' roles. Every feature is ranked.
+    counts : str, optional
+        A column that says how many people each row stands for.
+    seed : int
+        Sets the order of the draws, and any sample of a large lazy source.
+    significance : float
+        The chance of any finding where there is none, by Holm's method.
+    min_cell : int
+        Pages, plots and JSON withhold the figures of fewer people than this.
+
+    Returns
+    -------
+    Proxies
+        Each feature's dependence on S, and its bearing on Y within the groups.
+
+    References
+    ----------
+    Kamishima, Akaho, Asoh and Sakuma (2012), Considerations on fairness-aware data mining, on red-lining.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("Gender -> Dept -> Admit", outcome="Admit", favorable="Admitted",
+    ...                          sensitive="Gender", protected="Female")
+    >>> cf.proxies(cf.berkeley(), graph, counts="Freq").ranking[0].carries
+    True
+    """
     options = Options(significance, seed=seed, min_cell=min_cell)
     return proxies_of(encode(data, graph, counts, seed=seed), options)
 

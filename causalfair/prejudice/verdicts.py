@@ -8,18 +8,18 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import ndtri
 
-from causalfair.data.columns import Categorical, Floats, distinct_codes
+from causalfair.data.columns import Categorical, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import FAMILIES, Independence, check_kind
+from causalfair.prejudice import reasons
 from causalfair.prejudice.evidence import (
     GAP_TOLERANCE,
     Evidence,
     Options,
     Verdict,
-    figure,
     verdicts,
 )
 from causalfair.prejudice.independence import weigh_each
@@ -38,11 +38,57 @@ def prejudice_test(
     significance: float = 0.05,
     tolerance: float = GAP_TOLERANCE,
     draws: int = DRAWS,
+    learner: Any = None,
     min_cell: int = MIN_CELL,
 ) -> PrejudiceTest:
-    """Test one kind of prejudice, with no correction for other tests."""
+    """Test one kind of prejudice, with no correction for other tests.
+
+    Parameters
+    ----------
+    data : path, data frame or Sample
+        The decisions.
+    graph : FairnessGraph
+        The columns' roles.
+    kind : str
+        One of ``KINDS``.
+    counts : str, optional
+        A column that says how many people each row stands for.
+    seed : int
+        Sets the order of the effect's draws, and any folds or sample.
+    significance : float
+        The chance of a finding in fair data.
+    tolerance : float
+        The largest gap that counts as negligible: in favourable rates, or as a share of the unprotected
+        group's mean amount.
+    draws : int
+        The number of draws of the effect.
+    learner : scikit-learn estimator, or a pair (classifier, regressor), optional
+        Adjusts for the features in place of the adaptive basis, cross-fitted.
+    min_cell : int
+        Pages, plots and JSON withhold the figures of fewer people than this.
+
+    Returns
+    -------
+    PrejudiceTest
+        The verdict, its reason, the p-value and the effect.
+
+    References
+    ----------
+    Kamishima, Akaho, Asoh and Sakuma (2012), Considerations on fairness-aware data mining.
+    Shah and Peters (2020), The hardness of conditional independence testing and the generalised covariance
+    measure.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted",
+    ...                          sensitive="Gender", protected="Female")
+    >>> test = cf.prejudice_test(cf.berkeley(), graph, "indirect", counts="Freq")
+    >>> test.verdict, test.direction
+    ('detected', 'against protected')
+    """
     check_kind(kind)
-    options = Options(significance, tolerance, draws, seed, min_cell)
+    options = Options(significance, tolerance, draws, seed, min_cell, learner)
     dataset = encode(data, graph, counts, seed=seed)
     require_sides(dataset)
     evidence = gather_evidence(dataset, [kind], options)
@@ -100,14 +146,9 @@ def conclude_kind(
     # It qualifies the finding beside it, so it may not be the more significant of the two.
     gated = max(evidence[claim].p_value or 0, test.p_adjusted or 0)
     held_fixed = conclude(dataset, kind, claim, evidence[claim], gated, options)
-    reason, explainable = test.reason, ", ".join(graph.explainable)
+    reason = test.reason
     if test.verdict == "detected":
-        reason += {
-            "detected": f" It remains with {explainable} held fixed.",
-            "negligible": " The explainable features account for it: "
-            f"it vanishes with {explainable} held fixed.",
-            "inconclusive": f" It is not found with {explainable} held fixed, so that may account for it.",
-        }[held_fixed.verdict]
+        reason += reasons.with_explainable_held(held_fixed.verdict, graph.explainable)
     return replace(test, reason=reason, given_explainable=held_fixed)
 
 
@@ -121,8 +162,7 @@ def conclude(
 ) -> PrejudiceTest:
     rows = dataset.rows_used, dataset.rows_dropped
     if evidence is None:
-        lacking = "unexplainable features" if kind == "explainable_latent" else "features"
-        reason = f"The graph has no {lacking}, so there is nothing to test."
+        reason = reasons.nothing_to_test(kind)
         return PrejudiceTest(
             kind, claim, "not_applicable", reason, None, None, None, None, None, 0.0, "none", *rows
         )
@@ -135,7 +175,7 @@ def conclude(
         kind,
         claim,
         verdict,
-        _reason(verdict, evidence, dataset),
+        reasons.reason(verdict, evidence, dataset),
         evidence.p_value,
         p_adjusted,
         evidence.effect,
@@ -180,35 +220,3 @@ def _robustness(dataset: Dataset, evidence: Evidence) -> float | None:
         score = max(score, abs(evidence.effect.value) * 2 * Z_95 / max(high - low, 1e-12))
     squared = score**2 / max(evidence.overlap * dataset.rows_used, 1)
     return float(2 / (1 + math.sqrt(1 + 4 / squared)))
-
-
-def _ruled_out(evidence: Evidence, dataset: Dataset) -> str:
-    assert evidence.effect is not None
-    size, outcome = max(map(abs, evidence.effect.interval())), dataset.graph.outcome
-    if evidence.scale != "gap" or dataset.groups is None:
-        return f"The data rule out a {evidence.scale} above {figure(size)}; one among few people can remain."
-    people = int(dataset.weights[distinct_codes(dataset.sensitive)[0] == 0].sum())
-    if dataset.is_binary:
-        return (
-            f"The data rule out an average gap of more than {100 * size:.1f} percentage points either way, "
-            f"which is {math.ceil(size * people):,} of the {people:,} protected people. "
-            "A rule that touches fewer can remain."
-        )
-    return (
-        f"The data rule out an average gap in {outcome} of more than {figure(size)} either way, which is "
-        f"{figure(size * people)} in all for the {people:,} protected people. A rule that touches fewer "
-        "people, for less in all, can remain."
-    )
-
-
-def _reason(verdict: Verdict, evidence: Evidence, dataset: Dataset) -> str:
-    if evidence.exact:
-        return f"Settled for the model, by {evidence.method}."
-    if verdict == "detected":
-        small = "" if evidence.doubt else " Averaged over everyone, it is within the tolerance."
-        return "The dependence is more than chance would give." + small
-    if verdict == "negligible":
-        return f"No dependence was found. {_ruled_out(evidence, dataset)}"
-    if evidence.p_value is None:
-        return f"It could not be tested, because {evidence.doubt}."
-    return f"No dependence was established, but it is not ruled out, because {evidence.doubt}."

@@ -111,6 +111,10 @@ class JointDraws:
         method = f"Dirichlet({prior[0]:g}, {prior[1]:g}) posterior"
         return Estimate(gap.value, rates[1] - rates[0], method, kind="posterior"), rates
 
+    def reorder(self, order: np.ndarray) -> None:
+        """Follow the estimates so far, whose draws have been put in this order."""
+        self._errors = [errors[order] for errors in self._errors]
+
     def ranks(self, influence: Floats) -> np.ndarray:
         """The order in which a quantity with this influence takes its sorted draws."""
         noise = 1e-9 * self.sampling.error(Linearized(0, influence)) or 1.0

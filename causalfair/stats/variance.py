@@ -1,5 +1,6 @@
 """The one place that turns rows' influences into variances, by how the rows were sampled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -77,8 +78,17 @@ class Sampling:
         """Each row's total weight. An estimate is a function of the rows weighted so."""
         return np.bincount(self.row, self._mass, self.rows).astype(float)
 
+    @property
+    def head_counts(self) -> Floats:
+        return np.bincount(self.row, self.people, self.rows).astype(float)
+
+    @property
+    def clustered(self) -> bool:
+        return self._clusters is not None
+
     @cached_property
-    def _squares(self) -> Floats:
+    def squares(self) -> Floats:
+        """Each row's sum of squared weights."""
         squares = self.people if self.design is None else self.people * self.design.square
         return np.bincount(self.row, squares, self.rows).astype(float)
 
@@ -121,9 +131,18 @@ class Sampling:
         """
         clusters = self._clusters
         squares = (
-            products**2 @ self._squares if clusters is None else ((clusters @ products.T) ** 2).sum(axis=0)
+            products**2 @ self.squares if clusters is None else ((clusters @ products.T) ** 2).sum(axis=0)
         )
         return np.asarray(products @ self.weights / np.sqrt(squares + 1e-300))
+
+    def level_scores(self, products: Floats, codes: Codes) -> Floats:
+        """The same for the products within each level."""
+        levels = sparse.csr_array((products, (np.arange(self.rows), codes.astype(np.intp))))
+        clusters = self._clusters
+        squares = (
+            self.squares @ levels.power(2) if clusters is None else (clusters @ levels).power(2).sum(axis=0)
+        )
+        return np.asarray(self.weights @ levels / np.sqrt(squares + 1e-300))
 
     def design_effect(self, influence: Floats) -> float:
         """The variance over that of as many independent people as the weights sum to, and at least 1."""
@@ -145,23 +164,30 @@ class Sampling:
         few = (in_groups > 0) & (in_groups < LEAST_CLUSTERS_IN_A_GROUP)
         return bool(present.any(axis=1).sum() >= LEAST_CLUSTERS and few.sum() < 1 + (len(few) - 2) / 2)
 
-    def corrected(self, part: Linearized, loading: Floats, terms: Floats) -> Linearized:
+    def corrected(
+        self, part: Linearized, loading: Floats, terms: Floats, more: Callable[[Any], Floats] | None = None
+    ) -> Linearized:
         """Allow for residuals' being smaller than errors, and set the degrees of freedom.
 
         The estimate is near the weighted sum of ``loading`` times the outcomes, and its residuals come from a
         regression on ``terms`` (term, row), which are orthonormal under the weights. After Bell and McCaffrey
-        (2002), with each cluster's leverage taken along the loading.
+        (2002), with each cluster's leverage taken along the loading. ``more`` gives the products of a sparse
+        (cluster, row) matrix with further such terms, too many to hold.
         """
         design, clusters, influence = self.design, self._clusters, np.nan_to_num(part.influence)
         if design is None or clusters is None:
-            units = np.bincount(self.row, self.people, self.rows)
+            units = self.head_counts
             leverage = np.minimum((terms**2).sum(axis=0) * self.weights / np.maximum(units, 1), MOST_LEVERAGE)
-            squares, shares = self._squares * influence**2, self._squares * loading**2
+            squares, shares = self.squares * influence**2, self.squares * loading**2
             freedom = shares.sum() ** 2 / (shares**2 / np.maximum(units, 1) / (1 - leverage)).sum()
             already = 1.0 if design is None else 1 - 1 / max(units.sum(), 2)
         else:
             information = clusters @ loading**2
-            directions = (clusters @ (terms * loading).T) / np.sqrt(information + 1e-300)[:, None]
+            loaded = sparse.csr_array(clusters * loading)
+            directions = (
+                np.hstack([loaded @ terms.T, *([more(loaded)] if more else [])])
+                / np.sqrt(information + 1e-300)[:, None]
+            )
             leverage = np.minimum((directions**2).sum(axis=1), MOST_LEVERAGE)
             squares = (clusters @ influence) ** 2
             shares = np.bincount(

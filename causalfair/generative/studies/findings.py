@@ -1,22 +1,19 @@
 """What an audit's tests find in simulated data sets, one at a time or in a batch of tables."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Floats
+from causalfair.data.columns import Codes
 from causalfair.data.dataset import Dataset, encode
-from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
-from causalfair.prejudice.dispatch import DECISIVE, compares_amounts, oriented, strata_are_wasteful
-from causalfair.prejudice.evidence import LEAST_OVERLAP, SMALL_GROUP, Evidence, Options, Scale
-from causalfair.prejudice.exact.latent import FeatureComparison, compare_features
-from causalfair.prejudice.exact.outcome import OutcomeComparison, compare_outcomes
+from causalfair.prejudice.dispatch import needs_care
+from causalfair.prejudice.evidence import Evidence, Options, Scale
+from causalfair.prejudice.exact.evidence import ExactTest
 from causalfair.prejudice.independence import weigh
 from causalfair.prejudice.indices import indices_of
 from causalfair.prejudice.priors import Priors
@@ -67,40 +64,19 @@ class Questions:
         """The tests' findings in ``counts[table, cell]``, where each row of ``cells`` is one cell."""
         found = nothing_found(len(counts), len(self))
         for claim, column in zip(self.claims, found.T, strict=False):
-            comparison = _compare(cells, counts, claim, self.options.tolerance)
-            tested = ~np.isnan(comparison.p_value)
+            test = ExactTest.of(cells, counts, claim, self.options)
+            comparison = test.comparison
             column["p_value"], column["shown_small"] = comparison.p_value, comparison.shown_small
             figures = comparison.effect, *comparison.interval
-            column["value"], column["low"], column["high"] = np.where(tested, figures, np.nan)
-            on_gap = isinstance(comparison, OutcomeComparison)
-            column["information"] = getattr(comparison, "information", 0) * on_gap
-            column["scale"] = SCALES.index("gap" if on_gap else "Cramér's V")
-            for table in np.flatnonzero(_needs_more_care(cells, counts, claim, comparison)):
+            column["value"], column["low"], column["high"] = np.where(
+                np.isnan(comparison.p_value), np.nan, figures
+            )
+            column["information"] = getattr(comparison, "information", 0) * test.on_gap
+            column["scale"] = SCALES.index("gap" if test.on_gap else "Cramér's V")
+            for table in np.flatnonzero(needs_care(test, self.options)):
                 dataset = replace(cells, weights=counts[table]).take(counts[table] > 0)
                 column[table] = _finding(weigh(dataset, claim, self.options))
         return found
-
-
-def _needs_more_care(
-    cells: Dataset, counts: Codes, claim: Independence, comparison: OutcomeComparison | FeatureComparison
-) -> np.ndarray:
-    """The tables that an audit treats apart: by regression, as sparse, or about to clear a rare value."""
-    if len(claim.others) > 1:
-        return comparison.least_overlap < LEAST_OVERLAP
-    regressed = np.zeros(len(counts), dtype=bool)
-    if claim.others == (cells.graph.outcome,):
-        given = cells.categorical(claim.given)
-        strata = np.count_nonzero(tabulated(counts, given, [])[0], axis=1)
-        settled = (comparison.p_value <= DECISIVE) | comparison.shown_small
-        regressed = compares_amounts(cells) | (
-            strata_are_wasteful(given, strata, counts.sum(axis=1)) & ~settled
-        )
-    if isinstance(comparison, OutcomeComparison):
-        return regressed
-    sides = [name for name in (claim.first, *claim.others) if name not in cells.features]
-    fewest = [tabulated(counts, [], [side])[0].min(axis=(1, 2)) for side in cells.categorical(sides)]
-    rare = np.min(fewest, axis=0) < SMALL_GROUP * counts.sum(axis=1)
-    return np.asarray(regressed | (comparison.shown_small & rare))
 
 
 def _finding(evidence: Evidence) -> tuple[Any, ...]:
@@ -108,28 +84,3 @@ def _finding(evidence: Evidence) -> tuple[Any, ...]:
     figures = (np.nan,) * 3 if effect is None else (effect.value, *effect.interval())
     p_value = np.nan if evidence.p_value is None else evidence.p_value
     return p_value, *figures, evidence.information, not evidence.doubt, SCALES.index(evidence.scale)
-
-
-def _compare(
-    cells: Dataset, counts: Codes, claim: Independence, tolerance: float
-) -> OutcomeComparison | FeatureComparison:
-    first, *others = cells.categorical([claim.first, *claim.others])
-    given = cells.categorical(claim.given)
-    if len(others) == 1 and first.sided and others[0].sided:
-        return compare_outcomes(*tabulated(counts, given, [first, *others]), tolerance)
-    group, features = oriented(first, others)
-    tables, columns = tabulated(counts, [*given, *features], [group])
-    return compare_features(tables, columns[len(given) :], columns[: len(given)])
-
-
-def tabulated(
-    counts: Codes, given: Sequence[Categorical], crossed: Sequence[Categorical]
-) -> tuple[Floats, list[Categorical]]:
-    """Counts ``(table, stratum, *crossed levels)``, and the given columns with one row for each stratum."""
-    stratum, example = strata_of(given, counts.shape[1])
-    shape = (len(counts), len(example), *(len(column.levels) for column in crossed))
-    cell = np.ravel_multi_index((stratum, *(column.codes for column in crossed)), shape[1:])
-    size = int(np.prod(shape[1:]))
-    places = size * np.arange(len(counts))[:, None] + cell
-    tables = np.bincount(places.ravel(), counts.ravel(), size * len(counts))
-    return tables.reshape(shape).astype(float), [column.take(example) for column in given]

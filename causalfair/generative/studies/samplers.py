@@ -10,11 +10,12 @@ import pandas as pd
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.sample import Sample
+from causalfair.data.table import tabulate
 from causalfair.errors import DataError, LimitError
 from causalfair.generative import exact
 from causalfair.generative.network import Network
 from causalfair.generative.roles import to_frame
-from causalfair.generative.studies.findings import Questions, nothing_found, tabulated
+from causalfair.generative.studies.findings import Questions, nothing_found
 from causalfair.stats.threads import one_thread
 
 _COUNTS = "(people)"
@@ -74,7 +75,7 @@ class TableSampler:
         """Whether each table has every level that decides which test an audit makes of it."""
         graph = self.questions.graph
         deciding = (graph.sensitive, graph.outcome) if graph.protected else graph.nodes
-        margins = (tabulated(counts, [], [column])[0] for column in self.cells.categorical(deciding))
+        margins = (tabulate(counts, [], [column])[0] for column in self.cells.categorical(deciding))
         return np.asarray(np.all([margin.all(axis=(1, 2)) for margin in margins], axis=0))
 
 

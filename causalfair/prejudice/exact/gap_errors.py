@@ -45,6 +45,16 @@ def _gap_error(table: Floats, weights: Floats, pull: Floats) -> Floats:
     return widened
 
 
+def unexplained_gap_influence(table: Floats) -> Floats:
+    """That of one person in each cell, which is 0 in a stratum of one group."""
+    both = gaps.matched(table)
+    residuals = divide(np.arange(2) - gaps.stratum_rates(both)[..., None], both.sum(axis=-1, keepdims=True))
+    within = gaps.zliobaite_weights(both)[:, None, None] * residuals * [[-1], [1]]
+    deviation = gaps.stratum_gaps(both) - gaps.unexplained_gap(both)
+    between = (deviation[:, None] / (2 * both.sum(axis=(0, 2))))[..., None]
+    return np.asarray((within + between) * both.any(axis=(1, 2), keepdims=True))
+
+
 def gaps_could_reach(table: Floats, size: "Floats | float") -> np.ndarray:
     """Whether the root mean square of the strata's gaps could be this large, by a one-sided test at 5%.
 

@@ -7,7 +7,17 @@ import numpy as np
 from scipy.special import chdtrc
 
 from causalfair.data.columns import Categorical, Floats
-from causalfair.prejudice.evidence import GAP_TOLERANCE, LEAST_OVERLAP, RATIO_LIMITS, inside
+from causalfair.prejudice.evidence import (
+    GAP_TOLERANCE,
+    LEAST_OVERLAP,
+    RATIO_LIMITS,
+    Doubts,
+    doubt,
+    doubt_about_overlap,
+    doubt_about_ratios,
+    doubt_about_size,
+    inside,
+)
 from causalfair.prejudice.exact.gap_errors import (
     gaps_could_reach,
     mantel_haenszel_error,
@@ -23,6 +33,7 @@ from causalfair.prejudice.exact.saddlepoint import normal_scores
 from causalfair.stats import gaps
 from causalfair.stats.arrays import divide
 from causalfair.stats.corrections import smallest_corrected
+from causalfair.stats.draws import JEFFREYS
 from causalfair.stats.estimate import Z_95
 from causalfair.stats.tails import two_sided
 
@@ -49,6 +60,7 @@ class OutcomeComparison:
     information: Floats
     effect: Floats
     error: Floats
+    interval: tuple[Floats, Floats]
     overlap: Floats
     least_overlap: Floats
     favorable_ratio: tuple[Floats, Floats]
@@ -56,10 +68,6 @@ class OutcomeComparison:
     may_cancel: np.ndarray
     tolerance: float
     level_scores: tuple[Floats, ...]
-
-    @property
-    def interval(self) -> tuple[Floats, Floats]:
-        return np.maximum(self.effect - Z_95 * self.error, -1), np.minimum(self.effect + Z_95 * self.error, 1)
 
     @property
     def shown_small(self) -> np.ndarray:
@@ -71,6 +79,16 @@ class OutcomeComparison:
             & ~self.may_cancel
         )
         return small
+
+    def doubt(self) -> Doubts:
+        """Why the gap of a lone table is not shown to be small."""
+        low, high = (end.item() for end in self.interval)
+        return (
+            doubt_about_overlap(self.least_overlap.item())
+            or doubt_about_size((low, high), "gap", self.tolerance)
+            or doubt_about_ratios(self.favorable_ratio, self.unfavorable_ratio)
+            or doubt("cancelling") * self.may_cancel.item()
+        )
 
 
 def compare_outcomes(
@@ -84,13 +102,21 @@ def compare_outcomes(
     )
     p_values = p_values.reshape(counts.shape[:-3])
     room = np.where(varying <= _SIGN_OF_VARYING, 1, _ROOM_FOR_STRATA).reshape(p_values.shape)
-    outcomes = counts.sum(axis=(-3, -2))
+    outcomes, gap, error = (
+        counts.sum(axis=(-3, -2)),
+        gaps.mantel_haenszel_gap(counts),
+        mantel_haenszel_error(counts),
+    )
+    interval = np.maximum(gap - Z_95 * error, -1), np.minimum(gap + Z_95 * error, 1)
+    if not strata_columns and counts.shape[-3] == 1:
+        interval = _posterior_interval(counts[..., 0, :, :])
     return OutcomeComparison(
         np.where(overlap > 0, np.nan_to_num(p_values, nan=1.0), np.nan),
         score.reshape(p_values.shape),
         divide(variance.reshape(p_values.shape) * outcomes.sum(axis=-1) ** 2, outcomes.prod(axis=-1)),
-        gaps.mantel_haenszel_gap(counts),
-        mantel_haenszel_error(counts),
+        gap,
+        error,
+        interval,
         overlap,
         gaps.overlap(counts).min(axis=-1),
         rate_ratio_interval(counts, 1),
@@ -99,6 +125,16 @@ def compare_outcomes(
         tolerance,
         tuple(level_scores),
     )
+
+
+def _posterior_interval(counts: Floats) -> tuple[Floats, Floats]:
+    """That of the overall gap's draws, by Cornish and Fisher's expansion, which needs none."""
+    sizes = (counts + JEFFREYS).sum(axis=-1)
+    rates = (counts[..., 1] + JEFFREYS[1]) / sizes
+    variances = rates * (1 - rates) / (sizes + 1)
+    variance, third = variances.sum(axis=-1), (2 * variances * (1 - 2 * rates) / (sizes + 2)) @ [-1, 1]
+    centre = rates @ [-1, 1] + third / variance * (Z_95**2 - 1) / 6
+    return centre - Z_95 * np.sqrt(variance), centre + Z_95 * np.sqrt(variance)
 
 
 def _p_values(

@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from causalfair.data.columns import Categorical, Floats, distinct_codes, joint_codes
-from causalfair.learners.adjustment import LEAST_VARIANCE, MOST_HEEDED, SHAPES, Adjustment, adjust
-from causalfair.learners.basis import Basis, stacked, standardised
+from causalfair.learners.adjustment import LEAST_VARIANCE, MOST_HEEDED, SHAPES, Adjustment
+from causalfair.learners.basis import stacked, standardised
 from causalfair.learners.bias import bias_allowance, widening
-from causalfair.learners.matching import Matched, UntestableError, names
+from causalfair.learners.matching import Matched, UntestableError
 from causalfair.learners.pretests import level_score
 from causalfair.learners.responses import Response
 from causalfair.prejudice.residual.statistics import (
@@ -23,7 +23,8 @@ from causalfair.prejudice.residual.statistics import (
     smallest_of,
 )
 from causalfair.stats.corrections import COMMON_SHARE, smallest_corrected
-from causalfair.stats.tails import two_sided
+from causalfair.stats.tails import normal_score, two_sided
+from causalfair.stats.variance import Linearized
 
 MOST_ODDS = 50.0  # A row has no like case where its own group is this much denser than the rest.
 DETERMINED_CLASSES = 0.12  # Shares of variance left unexplained.
@@ -58,21 +59,20 @@ class Comparison:
 
     @classmethod
     def of(cls, matched: Matched) -> "Comparison":
-        first, others, basis, weights = matched.first, matched.others, matched.basis, matched.weights
-        heeded, given = _heeded(first, others), matched.given
-        fit, left_places, right_places = _adjust_sides(first, others, basis, weights, heeded)
+        first, others, weights = matched.first, matched.others, matched.weights
+        heeded, given = _heeded(first, others), [column.name for column in matched.given]
+        fit, left_places, right_places = _adjust_sides(matched, heeded)
         left_own, right_own = len(first.targets), sum(len(other.targets) for other in others)
         whole = Side(fit.residuals, _variances(fit, heeded), weights)
         if _determined(fit, left_places[:left_own]) and _determined(fit, right_places[:right_own]):
             raise UntestableError(
-                f"{first.name} and {names(others)} are both almost determined by {names(given)}, "
-                "so a dependence cannot be told from an error of fit"
+                "both determined", columns=[each.name for each in (first, *others)], given=given
             )
         information = fit.residuals[left_places[0]] ** 2 @ weights
         if information < (2 * LEAST_VARIANCE * weights.sum() if first.numeric else 0.5):
-            raise UntestableError(f"there is no overlap: {first.name} is determined by {names(given)}")
+            raise UntestableError("group determined", column=first.name, given=given)
         refuse_missed_strata(matched, fit.residuals[[left_places[0], right_places[0]]], fit.terms)
-        bias = bias_allowance(fit, basis, left_places, right_places, given)
+        bias = bias_allowance(fit, matched.basis, left_places, right_places, matched.given)
         return cls(
             whole.take(left_places), whole.take(right_places), (left_own, right_own), matched, fit, bias
         )
@@ -92,23 +92,55 @@ class Comparison:
 
     @property
     def widening(self) -> float:
-        return widening(self.own_bias) / self.deflation
+        """The factor on a standard error. That of clusters already allows for their leverage."""
+        return widening(self.own_bias) / (1 if self.matched.sampling.clustered else self.deflation)
+
+    def error_of(self, influence: Floats) -> tuple[float, float]:
+        """The design's standard error of the mean of a product of residuals, and its degrees of freedom."""
+        sampling = self.matched.sampling
+        if sampling.design is None:
+            return 0.0, np.inf
+        part = Linearized(0, influence / sampling.weights.sum())
+        part = self.matched.corrected(part, self.fit, self.left.residuals[0])
+        return sampling.error(part), part.freedom
 
     @cached_property
     def scores(self) -> Floats:
-        scores = covariance_scores(self.left, self.right)
-        scores[0, 0] = first_score(self.left, self.right)
-        return scores * self.deflation
+        """The z of each pair's covariance, (left target, right target)."""
+        sampling, (first, *_), (second, *_) = self.matched.sampling, self.left.residuals, self.right.residuals
+        if sampling.design is None:
+            scores = covariance_scores(self.left, self.right) * self.deflation
+            scores[0, 0] = first_score(self.left, self.right) * self.deflation
+            return scores
+        scores = (
+            np.array([sampling.scores(each * self.right.residuals) for each in self.left.residuals])
+            * self.deflation
+        )
+        covariance, variance = (
+            np.average(first * each, weights=sampling.weights) for each in (second, first)
+        )
+        error, freedom = self.error_of(first * (second - first * covariance / variance))
+        # Few clusters or few events can show less spread than independent people would have.
+        least = np.sqrt(first**2 * self.right.variances[0] @ sampling.squares) / sampling.weights.sum()
+        scores[0, 0] = normal_score(
+            covariance
+            / max(error * (1 if sampling.clustered else 1 / self.deflation), least / self.deflation, 1e-300),
+            freedom,
+        )
+        return scores
 
     @property
     def information(self) -> float:
         """The null variance of the first pair's covariance, in units of the outcome's whole variance."""
+        if self.matched.sampling.design is not None:
+            return 0.0
         outcome, weights = self.matched.others[0].targets[0], self.fit.weights
         variance = self.left.variances[0] * self.right.variances[0] @ weights / self.deflation**2
         return float(variance / np.cov(outcome, aweights=weights, ddof=0))
 
-    def p_value(self, *, signed: bool) -> float:
-        """``signed`` says that the first pair of targets is the dependence of chief interest."""
+    def p_value(self) -> float:
+        first, others = self.matched.first, self.matched.others
+        signed = first.single and len(others) == 1 and others[0].single  # One covariance is the chief one.
         each = two_sided(self.scores, self.bias).ravel()
         # Classes fitted one by one lose more freedom together than their terms' count shows.
         joint_rows = self.spare_rows * self.deflation**4
@@ -117,7 +149,9 @@ class Comparison:
                 *self.varying_effect,
                 self.at_one_level,
                 smallest_of(each[int(signed) :]),
-                omnibus_p_value(self.left, self.right, joint_rows, self.bias),
+                np.nan
+                if self.matched.sampling.design
+                else omnibus_p_value(self.left, self.right, joint_rows, self.bias),
             ]
         )
         shares = np.array([*_SHARES.values()]) * (1 if signed else [0.2, 0.2, 0.2, 1, 1])
@@ -134,7 +168,9 @@ class Comparison:
         for column in self.matched.categories:
             rows, total, *variances = (np.bincount(column.codes, weights * part) for part in summed)
             scores = total / np.sqrt(np.maximum(*variances) + 1e-12) * self.deflation
-            found.append((column, scores * (rows >= LEAST_LEVEL_ROWS) * (rows < weights.sum())))
+            if (sampling := self.matched.sampling).design is not None:
+                scores = sampling.level_scores(product, column.codes) * self.deflation
+            found.append((column, scores * (rows >= LEAST_LEVEL_ROWS) * (len(rows) > 1)))
         return found
 
     @property
@@ -155,6 +191,11 @@ class Comparison:
         if not len(splits):
             return np.nan, np.nan
         priority = np.repeat([1, 0.3, 0.15], [len(halves), len(basis.memberships), len(middles)])
+        if (sampling := self.matched.sampling).design is not None:
+            scores = (
+                sampling.scores(splits * self.left.residuals[0] * self.right.residuals[0]) * self.deflation
+            )
+            return float(smallest_corrected(list(two_sided(scores, self.bias[0, 0])), list(priority))), np.nan
         paired = splits[:MOST_PAIRED_CONTRASTS]
         # The fit takes less from a weighted sum than from the plain one, which lies in its span.
         single, double = (
@@ -177,13 +218,13 @@ class Comparison:
 
 def refuse_missed_strata(matched: Matched, residuals: Floats, terms: int) -> None:
     """Where people in one exact stratum share both residuals, only the strata can be trusted."""
-    if matched.discrete and not matched.basis.saturated:
+    if matched.discrete and not matched.basis.saturated and matched.sampling.design is None:
         strata, examples = joint_codes(
             [distinct_codes(column) for column in matched.given], len(matched.weights)
         )
         spanned = min(terms, len(examples) - 1)
         if level_score(residuals, strata, spanned, terms, matched.weights) > MISSED_STRATA_SCORE:
-            raise UntestableError("the features act together in ways that the regression misses")
+            raise UntestableError("missed strata")
 
 
 def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Floats:
@@ -198,10 +239,9 @@ def _heeded(first: Response, others: Sequence[Response]) -> int:
     return 2 if first.single and len(others) > 3 else MOST_HEEDED // 2
 
 
-def _adjust_sides(
-    first: Response, others: Sequence[Response], basis: Basis, weights: Floats, heeded: int
-) -> tuple[Adjustment, list[int], list[int]]:
+def _adjust_sides(matched: Matched, heeded: int) -> tuple[Adjustment, list[int], list[int]]:
     """The fit, and each side's places in it: its own targets, then those for interaction and shape."""
+    first, others, weights = matched.first, matched.others, matched.weights
     paired = [standardised(other.targets[0], weights) for other in others[:MOST_PAIRED_FEATURES]]
     right = [other.targets[0] for other in others] + [t for other in others for t in other.targets[1:]]
     right += [standardised(a * b, weights) for a, b in combinations(paired, 2)]
@@ -214,7 +254,7 @@ def _adjust_sides(
         if other.numeric and not other.graded
     ]
     shaped = left_places[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
-    fit = adjust(np.array([*first.targets, *right])[order], basis, weights, heeded, shaped)
+    fit = matched.fit(np.array([*first.targets, *right])[order], heeded, shaped)
     shapes, left_shapes = list(range(len(order), len(fit.targets))), SHAPES * first.numeric
     return fit, left_places + shapes[:left_shapes], right_places + shapes[left_shapes:]
 

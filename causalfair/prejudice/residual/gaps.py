@@ -1,71 +1,62 @@
 """The explained and unexplained parts of a gap, by regression on the explainable features."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit
 
-from causalfair.data.columns import Categorical, Column, Floats, any_unknown
-from causalfair.learners.adjustment import Adjustment, adjust
+from causalfair.data.columns import Floats, any_unknown, as_amount, distinct_codes
+from causalfair.data.dataset import Dataset
+from causalfair.learners.adjustment import Adjustment
 from causalfair.learners.basis import Basis
 from causalfair.learners.bias import bias_allowance, widening
 from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.cross_fitting import learner_name
 from causalfair.learners.design import Design
+from causalfair.learners.doubly_robust import augmented_mean
 from causalfair.learners.matching import Matched, UntestableError
-from causalfair.prejudice.evidence import GapSplit
+from causalfair.prejudice.evidence import GapSplit, Options
 from causalfair.prejudice.residual.conditional import MOST_ODDS, comparable, refuse_missed_strata
-from causalfair.stats.estimate import Z_95, Estimate
-from causalfair.stats.influence import Linearized, joint_draws, mean_of
 from causalfair.stats.threads import one_thread
+from causalfair.stats.variance import Linearized, Sampling
 
-METHOD = "doubly robust, with Žliobaitė's weights; normal interval"
 LIKE_CASES = 5  # A row is unmatched where the other group is too thin to be expected to hold this many.
 
 
 @one_thread()
-def gap_split(
-    sensitive: Categorical,
-    outcome: Column,
-    given: Sequence[Column],
-    counts: NDArray[Any],
-    gap: Estimate,
-    rng: np.random.Generator,
-) -> GapSplit:
-    """Split the gap in mean outcome into parts that add up to it in every draw."""
-    (first, outcome, *given), weights, _ = canonical_rows([sensitive, outcome, *given], counts)
-    group, values = (
-        column.codes.astype(float) if isinstance(column, Categorical) else column.values
-        for column in (first, outcome)
+def split_by_regression(dataset: Dataset, values: Floats, options: Options) -> GapSplit | None:
+    """None where too few people have a like case. ``values`` are the outcomes as numbers."""
+    given, everyone = dataset.select(dataset.graph.explainable), Sampling.of(dataset)
+    known = ~any_unknown(given, len(values))
+    if not known.any():
+        return None
+    columns = [
+        column.take(known)
+        for column in (dataset.sensitive, as_amount(dataset.outcome) or dataset.outcome, *given)
+    ]
+    (first, outcome, *given), _, place = canonical_rows(columns, dataset.weights[known])
+    merged = np.empty(place.max() + 1)
+    merged[place] = values[known]
+    try:
+        matched = Matched.of(
+            first, [outcome], given, everyone.take(known).merged(place), options.learner, options.seed
+        )
+        alike, part = _unexplained(matched, merged[matched.rows])
+    except UntestableError:
+        return None
+    compared, influence = np.zeros((2, len(values)))
+    compared[known], influence[known] = (
+        np.bincount(np.flatnonzero(matched.rows), each, len(merged))[place]
+        for each in (alike, part.influence)
     )
-    reference = mean_of(values, group, weights)
-    whole = reference - mean_of(values, 1 - group, weights)
-    compared = np.zeros(len(weights))
-    within = unexplained = Linearized(np.nan, compared)
-    known = np.flatnonzero(~any_unknown(given, len(weights)))
-    if not given or np.ptp(values) == 0:
-        compared, within, unexplained = compared + 1, whole, whole
-    else:
-        with suppress(UntestableError):
-            *sides, features = first.take(known), [outcome.take(known)], [c.take(known) for c in given]
-            matched = Matched.of(*sides, features, weights[known])
-            rows = known[matched.rows]
-            compared[rows], part = _unexplained(matched, values[rows])
-            within = mean_of(values, group * compared, weights) - mean_of(
-                values, (1 - group) * compared, weights
-            )
-            unexplained = Linearized(part.value, np.bincount(rows, part.influence, len(weights)))
-    parts = [whole, within - unexplained, unexplained, whole - within if compared.any() else whole, reference]
-    note = "too few people have a like case"
-    _, *estimates = (
-        Estimate(part.value, draws, METHOD, note if np.isnan(part.value) else "")
-        for part, draws in zip(parts, joint_draws(parts, gap.draws, weights, rng), strict=True)
+    group = distinct_codes(dataset.sensitive)[0]
+    within = everyone.mean(values, group * compared) - everyone.mean(values, (1 - group) * compared)
+    method = "doubly robust, with Žliobaitė's weights"
+    if options.learner is not None:
+        method += f", by {learner_name(options.learner)}, whose coverage has not been measured"
+    return GapSplit(
+        replace(part, influence=influence), within, np.average(compared, weights=everyone.weights), method
     )
-    explained, rest, unmatched, mean = estimates
-    return GapSplit(explained, rest, unmatched, float(compared @ weights / weights.sum()), mean)
 
 
 def _tempered_chances(fit: Adjustment) -> Floats:
@@ -92,36 +83,30 @@ def _has_like_cases(fit: Adjustment, matched: Matched, members: Floats) -> Float
 
 def _unexplained(matched: Matched, values: Floats) -> tuple[Floats, Linearized]:
     """The rows that have like cases, and the local gap averaged over each group and then over the two."""
-    basis, weights, (outcome,) = matched.basis, matched.weights, matched.others
-    fit = adjust(np.array([matched.first.targets[0], outcome.targets[0]]), basis, weights)
+    basis, weights, (outcome,), sampling = matched.basis, matched.weights, matched.others, matched.sampling
+    fit = matched.fit(np.array([matched.first.targets[0], outcome.targets[0]]))
     refuse_missed_strata(matched, fit.residuals, fit.terms)
     members = np.array([1 - fit.targets[0], fit.targets[0]])
     alike = _has_like_cases(fit, matched, members)
-    if (members * alike @ weights).min() < LIKE_CASES:
-        raise UntestableError("there is no overlap")
+    if (members * alike @ sampling.head_counts).min() < LIKE_CASES:
+        raise UntestableError("nobody alike")
     bias = bias_allowance(fit, basis, [0], [1], matched.given).item()
-    gap = _doubly_robust(fit.in_unit(1, values) if outcome.numeric else fit, basis, members * alike)
-    hidden = fit.hidden_gap / np.sqrt(gap.influence**2 @ weights + 1e-30)
-    few_rows = stdtrit(weights.sum() - fit.terms, 0.975) / Z_95
-    return alike, replace(gap, influence=gap.influence * np.hypot(widening(bias) * few_rows, hidden))
+    fit = fit.in_unit(1, values) if outcome.numeric else fit
 
-
-def _doubly_robust(fit: Adjustment, basis: Basis, matched: Floats) -> Linearized:
-    weights, rows = fit.weights, fit.weights.sum()
-    (group, _), (chance, _), (group_residual, outcome_residual) = fit.targets, fit.means, fit.residuals
-    local = _local_gaps(fit, basis)
-    residual = outcome_residual - local * group_residual
-
-    sizes = matched @ weights
-    shares = matched / sizes[:, None]
-    averages = shares @ (local * weights)
-    density = matched.sum(axis=0) * ((1 - chance) / sizes[0] + chance / sizes[1]) / 2
+    (group, _), (propensity, _), (group_residual, outcome_residual) = fit.targets, fit.means, fit.residuals
+    local, sizes = _local_gaps(fit, basis), members * alike @ weights
+    density = alike * ((1 - propensity) / sizes[0] + propensity / sizes[1]) / 2
     # Where one row would stand for too many, the outcome's regression takes over from the weights.
-    own_chance = np.maximum(np.where(group == 1, chance, 1 - chance), 1e-9)
-    balance = np.minimum(density / own_chance, np.where(group == 1, *sizes[::-1] ** -0.5))
-    correction = (2 * group - 1) * balance * residual
-    influence = correction * rows / (rows - fit.terms) + (shares * (local - averages[:, None])).mean(axis=0)
-    return Linearized(float(averages.mean() + correction @ weights) / fit.retained, influence / fit.retained)
+    own_chance = np.maximum(np.where(group == 1, propensity, 1 - propensity), 1e-9)
+    loading = (2 * group - 1) * np.minimum(density / own_chance, np.where(group == 1, *sizes[::-1] ** -0.5))
+    spare = weights.sum() - fit.terms
+    inflation = 1.0 if sampling.clustered else weights.sum() / spare
+    gap = augmented_mean(
+        local, members * alike, loading * (outcome_residual - local * group_residual), weights, inflation
+    )
+    gap = Linearized(gap.value / fit.retained, gap.influence, spare, fit.hidden_gap)
+    gap = gap.widened(widening(bias) / fit.retained * weights.sum() / sampling.weights.sum())
+    return alike, gap if sampling.design is None else matched.corrected(gap, fit, loading)
 
 
 def _local_gaps(fit: Adjustment, basis: Basis) -> Floats:

@@ -88,6 +88,7 @@ class Association:
     null_mean: float
     null_variance: float
     ceiling: float
+    influence: Floats  # Of each row on the statistic, up to a factor.
 
     @classmethod
     def between(cls, left: Side, right: Side, spare_rows: float) -> "Association":
@@ -95,8 +96,10 @@ class Association:
         first, second, weights = left.whitened(), right.whitened(), left.weights
         components, rows = len(first) * len(second), weights.sum()
         if not components:
-            return cls(0.0, 1.0, 2.0, np.nan)
-        statistic = spare_rows * np.sum((weighted_sums(first, second, weights) / rows) ** 2)
+            return cls(0.0, 1.0, 2.0, np.nan, np.zeros(len(weights)))
+        correlations = weighted_sums(first, second, weights) / rows
+        statistic = spare_rows * np.sum(correlations**2)
+        influence = (first * (correlations.astype(np.float32) @ second)).sum(axis=0) - np.sum(correlations**2)
         mean = max(
             np.einsum("tr,tr->r", first, first) * np.einsum("tr,tr->r", second, second) @ weights / rows, 1e-9
         )
@@ -105,7 +108,9 @@ class Association:
             rooted = (first * np.sqrt(weights / rows)).astype(np.float32)
             products = (rooted[:, None] * second).reshape(components, -1)
             variance = max(2 * float(np.sum((products @ products.T) ** 2)), 1e-9)
-        return cls(float(statistic), float(mean), variance, spare_rows * min(len(first), len(second)))
+        return cls(
+            float(statistic), float(mean), variance, spare_rows * min(len(first), len(second)), influence
+        )
 
     def p_value(self, squared_bias: float = 0.0) -> float:
         """Satterthwaite's scaled chi-squared law."""

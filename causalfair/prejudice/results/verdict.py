@@ -14,7 +14,8 @@ from causalfair.display.document import Block, Chart, Section
 from causalfair.display.privacy import MIN_CELL, any_too_few, why_withheld
 from causalfair.display.result import Result
 from causalfair.graph.kinds import Independence
-from causalfair.prejudice.evidence import LocalGap, NotCompared, Scale, Verdict, percent
+from causalfair.prejudice.evidence import LocalGap, NotCompared, Scale, Verdict
+from causalfair.prejudice.reasons import percent
 from causalfair.prejudice.results import disclosure, wording
 from causalfair.prejudice.results.exposure import Detail, detail_of, fewest_people, singles_out
 from causalfair.prejudice.results.plots import Effect, plot_effects

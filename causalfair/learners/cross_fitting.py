@@ -1,0 +1,119 @@
+"""The user's own scikit-learn estimator in the place of the adaptive basis."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from causalfair.data.columns import Categorical, Codes, Column, Floats
+from causalfair.errors import CausalFairError
+from causalfair.learners.adjustment import Adjustment
+from causalfair.limits import refuse_past
+from causalfair.stats.variance import Sampling
+
+FOLDS = 5
+MAX_CELLS = 500_000_000  # People times encoded columns.
+
+
+def check_learner(learner: Any) -> Any:
+    """An estimator, or a pair of a classifier and a regressor, or None for the adaptive basis."""
+    for each in () if learner is None else _estimators(learner):
+        if isinstance(each, type) or not all(
+            hasattr(each, name) for name in ("fit", "predict", "get_params")
+        ):
+            raise CausalFairError(
+                f"learner= takes a scikit-learn estimator, such as RandomForestRegressor(); got {each!r}."
+            )
+    return learner
+
+
+def learner_name(learner: Any) -> str:
+    return " and ".join(type(each).__name__ for each in _estimators(learner))
+
+
+def _estimators(learner: Any) -> list[Any]:
+    return list(learner) if isinstance(learner, tuple) else [learner]
+
+
+def _suited(learner: Any, binary: bool, seed: int) -> Any:
+    """An unfitted copy that suits the target, seeded so that it leaves the global generator alone."""
+    from sklearn.base import clone, is_classifier
+
+    classifiers = [each for each in _estimators(learner) if is_classifier(each)]
+    regressors = [each for each in _estimators(learner) if not is_classifier(each)]
+    chosen = [each for each in classifiers if binary and hasattr(each, "predict_proba")] + regressors
+    if not chosen:
+        need = "has no predict_proba" if binary else "is a classifier, but an amount must be predicted too"
+        raise CausalFairError(
+            f"The learner {learner_name(learner)} {need}. Give a regressor, or (classifier, regressor)."
+        )
+    copy = clone(chosen[0])
+    unseeded = [
+        name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None
+    ]
+    return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+
+
+def cross_fitter(
+    learner: Any, columns: Sequence[Column], sampling: Sampling, seed: int
+) -> Callable[[Floats], Floats]:
+    """A function from a target to its mean in each row, by fits that never saw the person or their cluster.
+
+    This is the cross-fitting of Chernozhukov and others (2018). Rows without people get one fit's prediction.
+    """
+    entry = np.repeat(np.arange(len(sampling.row)), sampling.people.astype(np.int64))
+    row, design = sampling.row[entry], sampling.design
+    width = sum(len(column.levels) if isinstance(column, Categorical) else 1 for column in columns)
+    refuse_past(MAX_CELLS, len(row) * width, "cells for the learner", "Leave out learner=, or take a sample.")
+    features = np.column_stack([_encoded(column) for column in columns])
+    order = np.argsort(row, kind="stable")
+    row = row[order]
+    unit = np.arange(len(row)) if design is None or design.cluster is None else design.cluster[entry[order]]
+    _, unit = np.unique(unit, return_inverse=True)
+    fold: Codes = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % FOLDS
+    people = np.bincount(row, minlength=sampling.rows)
+
+    def predict(target: Floats) -> Floats:
+        binary, totals = bool(np.isin(target[row], (0, 1)).all()), np.zeros(sampling.rows)
+        for number in np.unique(fold):
+            learnt = row[fold != number]
+            shares = np.bincount(row[fold == number], minlength=sampling.rows) + (people == 0) * (number == 0)
+            asked = np.flatnonzero(shares)
+            if np.ptp(target[learnt]) == 0:
+                totals[asked] += shares[asked] * target[learnt[0]]
+                continue
+            model = _suited(learner, binary, seed).fit(features[learnt], target[learnt])
+            chances = binary and hasattr(model, "predict_proba")
+            means = model.predict_proba(features[asked])[:, 1] if chances else model.predict(features[asked])
+            totals[asked] += shares[asked] * np.ravel(means)
+        means = totals / np.maximum(people, 1)
+        return np.asarray(means.clip(0, 1) if binary else means)
+
+    return predict
+
+
+def _encoded(column: Column) -> Floats:
+    if isinstance(column, Categorical):
+        return np.asarray(column.codes[:, None] == np.arange(len(column.levels)), dtype=float)
+    return np.nan_to_num(column.values)[:, None]
+
+
+@dataclass(frozen=True)
+class CrossFitted(Adjustment):
+    """Means that were predicted out of fold, so that they used none of the rows' degrees of freedom."""
+
+    predict: Callable[[Floats], Floats]
+
+    @classmethod
+    def of(cls, targets: Floats, weights: Floats, predict: Callable[[Floats], Floats]) -> "CrossFitted":
+        means, binary = (
+            np.array([predict(target) for target in targets]),
+            np.isin(targets, (0, 1)).all(axis=1),
+        )
+        return cls(targets, means, binary, weights, None, np.zeros((len(targets), 0)), True, 1.0, predict)
+
+    def in_unit(self, place: int, values: Floats) -> "CrossFitted":
+        targets, means = self.targets.copy(), self.means.copy()
+        targets[place], means[place] = values, self.predict(values)
+        return replace(self, targets=targets, means=means)

@@ -1,0 +1,199 @@
+"""The tests of a regression's residuals, as evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from causalfair.data.columns import Categorical, Column, Continuous, Floats, as_amount, is_sided
+from causalfair.data.dataset import Dataset
+from causalfair.graph.kinds import Independence
+from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.cross_fitting import learner_name
+from causalfair.learners.matching import LEAST_ROWS, Matched, UntestableError, responses_of
+from causalfair.prejudice.evidence import (
+    ASSOCIATION_TOLERANCE,
+    LEAST_OVERLAP,
+    Doubts,
+    Evidence,
+    LocalGap,
+    Options,
+    Scale,
+    amount_margin,
+    doubt,
+    doubt_about_overlap,
+    doubt_about_ratios,
+    doubt_about_size,
+    local_gaps,
+    rate_margin,
+)
+from causalfair.prejudice.residual import effects
+from causalfair.prejudice.residual.conditional import Comparison
+from causalfair.prejudice.residual.marginal import centred, profile
+from causalfair.prejudice.residual.statistics import Association
+from causalfair.stats.arrays import divide
+from causalfair.stats.draws import JEFFREYS, JointDraws
+from causalfair.stats.estimate import Estimate
+from causalfair.stats.tails import two_sided
+from causalfair.stats.threads import one_thread
+from causalfair.stats.variance import Sampling
+
+CONDITIONAL = "covariance of residuals on a shared adaptive basis, with an allowance for bias"
+UNADJUSTED = "score tests of a shift and of a difference in shape"
+MARGINAL = "score tests of curves, levels and their products"
+SIGN_OF_VARYING = 0.15  # A p-value too large to accuse on, yet too small to clear on.
+SIGN_AT_ONE_LEVEL = 0.02
+PLAIN_BIAS = 2.0  # In standard errors: an allowance that doubles the interval deserves a mention.
+PART_ERROR = 2.5  # The error of an effect in one part of the rows, over that of the average.
+
+
+@one_thread()
+def residual_evidence(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
+    """The evidence against an independence, from a regression of both sides on what is held fixed."""
+    first, *others = dataset.select([claim.first, *claim.others])
+    scale: Scale = "Cramér's V"
+    learner = None
+    if claim.others == (dataset.graph.outcome,):
+        others, learner = [as_amount(others[0]) or others[0]], options.learner if claim.given else None
+        if all(is_sided(column) or isinstance(column, Continuous) for column in (first, *others)):
+            scale = "gap" if is_sided(first) else "partial correlation"
+    (first, *rest), _, place = canonical_rows([first, *others, *dataset.select(claim.given)], dataset.weights)
+    others, given, sampling = rest[: len(others)], rest[len(others) :], Sampling.of(dataset).merged(place)
+    method = CONDITIONAL if given else UNADJUSTED if scale == "gap" or sampling.design else MARGINAL
+    name = "" if learner is None else learner_name(learner)
+    described = f"covariance of residuals from {name}, cross-fitted" if name else method
+    described += "; design-based variance" * bool(sampling.design)
+    try:
+        if method == MARGINAL:
+            evidence, influence = _marginal(first, others, sampling.weights, scale, options)
+        else:
+            matched = Matched.of(first, others, given, sampling, learner, options.seed)
+            evidence, influence = _conditional(
+                Comparison.of(matched), first, others[0], sampling, scale, options
+            )
+    except UntestableError as error:
+        return Evidence(None, None, scale, 0.0, doubt(error.code, **error.details), described, learner=name)
+    return replace(evidence, method=described, learner=name, influence=lambda: influence[place])
+
+
+def _conditional(
+    found: Comparison, first: Column, outcome: Column, sampling: Sampling, scale: Scale, options: Options
+) -> tuple[Evidence, Floats]:
+    """The evidence, and each row's influence on its effect."""
+    matched, fit, weights = found.matched, found.fit, sampling.weights
+    left, right = found.left.take(slice(found.own[0])), found.right.take(slice(found.own[1]))
+    margin, further, rate = ASSOCIATION_TOLERANCE, Doubts(), np.nan
+    if scale == "partial correlation":
+        effect, influence = effects.partial_correlation(left, right, found.widening, options, found.error_of)
+    elif scale == "Cramér's V" or matched.others[0].graded:
+        association = Association.between(left, right, found.spare_rows)
+        effect, influence = effects.cramers_v(association, found.widening, options), association.influence
+        # Whole numbers may be codes, whose mean would say nothing.
+        further = _doubt(effect, "Cramér's V", 0, margin)
+    if scale == "gap":
+        group, values = (
+            c.codes.astype(float) if isinstance(c, Categorical) else c.values for c in (first, outcome)
+        )
+        amounts = isinstance(outcome, Continuous)
+        fit = fit.in_unit(1, values[matched.rows]) if amounts else fit
+        effect, influence = effects.adjusted_gap(found, fit, options)
+        if not matched.given:
+            joint = JointDraws(sampling, options.draws, options.seed)
+            effect, _ = joint.overall_gap(values, group, None if amounts else JEFFREYS)
+        margin = amount_margin(values, group, weights, options) if amounts else options.tolerance
+        if not amounts:
+            rate = float(np.average(fit.targets[1], weights=np.abs(fit.residuals[0]) * fit.weights))
+            further = doubt_about_ratios(*_ratio_intervals(effect, rate))
+
+    why = (
+        _doubt(effect, scale, max(each.pooled for each in (matched.first, *matched.others)), margin)
+        or further
+    )
+    if why and found.own_bias > PLAIN_BIAS:
+        why += doubt("intricate")
+    overlap, least_overlap = _overlaps(found, first, weights)
+    levels = _level_gaps(found, fit.residuals[1]) if scale == "gap" else []
+    why = (
+        doubt_about_overlap(least_overlap) or why or _doubt_about_parts(found, effect, scale, margin, levels)
+    )
+    evidence = Evidence(
+        found.p_value(), effect, scale, overlap, why, "", margin=margin, least_overlap=least_overlap
+    )
+    if scale == "gap":
+        evidence = replace(
+            evidence,
+            local_gaps=local_gaps(levels, options.significance),
+            margin=margin if np.isnan(rate) else rate_margin(rate, options),
+            information=found.information,
+            sign=int(
+                np.sign(found.scores[0, 0])
+                * (two_sided(found.scores[0, 0], found.bias[0, 0]) <= options.significance)
+            ),
+        )
+    return evidence, np.bincount(np.flatnonzero(matched.rows), influence, len(weights)).astype(float)
+
+
+def _ratio_intervals(gap: Estimate, rate: float) -> list[tuple[float, float]]:
+    """Of the groups' rates of each outcome, when these lie half the gap either side of ``rate``."""
+    halves = np.array(gap.interval()) / 2
+    ends = [
+        np.sort((middle - half) / np.maximum(middle + half, 1e-12))
+        for middle, half in ((rate, halves), (1 - rate, -halves))
+    ]
+    return [(low, high) for low, high in ends]
+
+
+def _doubt_about_parts(
+    found: Comparison, effect: Estimate, scale: Scale, margin: float, levels: list[LocalGap]
+) -> Doubts:
+    """An effect that seems to vary with a feature may be sizeable in a part of the rows."""
+    low, high = effect.value + PART_ERROR * (np.array(effect.interval()) - effect.value)
+    varying = found.varying_effect[0] <= SIGN_OF_VARYING or found.at_one_level <= SIGN_OF_VARYING
+    local = any(abs(local.gap) > margin for local in local_gaps(levels, SIGN_AT_ONE_LEVEL))
+    return doubt("varying") * bool(local or (varying and doubt_about_size((low, high), scale, margin)))
+
+
+def _overlaps(found: Comparison, first: Column, weights: Floats) -> tuple[float, float]:
+    """The share of rows with a like case in another group: overall, and in the worst group."""
+    compared = np.zeros(len(weights))
+    compared[found.matched.rows] = found.compared() * weights[found.matched.rows]
+    group = first.codes if isinstance(first, Categorical) else np.zeros(len(weights), dtype=np.intp)
+    shares = divide(np.bincount(group, compared), np.bincount(group, weights), 1.0)
+    return float(compared.sum() / weights.sum()), float(shares.min())
+
+
+def _level_gaps(found: Comparison, residuals: Floats) -> list[LocalGap]:
+    weights, first, (group,) = found.fit.weights, found.left.residuals[0], found.matched.first.targets
+    people, gaps = found.matched.sampling.head_counts, []
+    for column, scores in found.level_scores:
+        parts = weights * first * residuals, weights * first**2, people * (1 - group), people * group
+        total, information, protected, others = (np.bincount(column.codes, part) for part in parts)
+        net = np.sign(scores) * np.maximum(np.abs(scores) - found.bias[0, 0], 0)
+        for level in np.flatnonzero(scores):
+            gap, sizes = (
+                float(total[level] / information[level]),
+                (round(protected[level]), round(others[level])),
+            )
+            gaps.append(LocalGap(column.name, column.levels[level], gap, sizes, float(net[level])))
+    return gaps
+
+
+def _marginal(
+    column: Column, others: Sequence[Column], weights: Floats, scale: Scale, options: Options
+) -> tuple[Evidence, Floats]:
+    first, other, *_ = responses_of(column, others, weights)
+    if weights.sum() < LEAST_ROWS:
+        raise UntestableError("few rows", least=LEAST_ROWS)
+    found = profile(column, first, others, weights)
+    effect, influence = effects.cramers_v(found.association, 1.0, options), found.association.influence
+    if scale == "partial correlation":
+        left, right = centred(first.targets, weights), centred(other.targets, weights)
+        effect, influence = effects.partial_correlation(left, right, 1.0, options)
+    why = _doubt(effect, scale, max(first.pooled, found.unmeasured), ASSOCIATION_TOLERANCE)
+    return Evidence(1.0 if np.isnan(found.p_value) else found.p_value, effect, scale, 1.0, why, ""), influence
+
+
+def _doubt(effect: Estimate, scale: Scale, unmeasured: float, margin: float) -> Doubts:
+    if unmeasured > 1 - LEAST_OVERLAP:
+        return doubt("unmeasured", share=unmeasured)
+    return doubt("constant") if np.isnan(effect.value) else doubt_about_size(effect.interval(), scale, margin)
