@@ -9,6 +9,7 @@ import numpy as np
 from causalfair.audits.audit import conclude_together, drawn_together
 from causalfair.audits.group_result import GroupAudits
 from causalfair.audits.result import Audit
+from causalfair.data.columns import distinct_codes
 from causalfair.data.dataset import encode, with_sides
 from causalfair.data.sides import split_sides
 from causalfair.display.privacy import MIN_CELL, too_few
@@ -19,9 +20,10 @@ from causalfair.graph.kinds import KINDS, Independence
 from causalfair.limits import MAX_GROUPS, refuse_past
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options, doubt
 from causalfair.prejudice.hierarchical import pool_gaps
-from causalfair.prejudice.incomplete import complete_cases
-from causalfair.prejudice.indices import Pooling, check_pooling, indices_of, with_pooled_gap
+from causalfair.prejudice.incomplete import complete_cases, outcome_values
+from causalfair.prejudice.indices import Pooling, check_pooling, following, indices_of, with_pooled_gap
 from causalfair.prejudice.priors import Priors, check_priors
+from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.verdicts import gather_evidence, require_sides
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import DRAWS, Z_95
@@ -127,7 +129,7 @@ def audit_groups(
         # To name a tiny group as faring better would tell its people's outcomes.
         tiny = np.array(sensitive.levels)[too_few(np.bincount(sensitive.codes, dataset.weights), min_cell)]
         found = _with_rivals([None if group in tiny else group for group in sides.other], found)
-    joints = [JointDraws(Sampling.of(pair), draws, seed + place) for place, pair in enumerate(pairs)]
+    joints = [JointDraws(Sampling.of(pair), draws, seed) for pair in pairs]
     indices = [
         indices_of(pair, options, priors, joint=joint) for pair, joint in zip(pairs, joints, strict=True)
     ]
@@ -139,9 +141,28 @@ def audit_groups(
         )
         fit = pool_gaps(table, priors, draws, seed)
         indices = [with_pooled_gap(own, fit, place, joints[place]) for place, own in enumerate(indices)]
+    elif "cv_score" in indices[0]:
+        indices = _sharing_the_reference(indices, joints)
     comparisons = list(zip(pairs, map(drawn_together, found, indices, joints), strict=True))
     audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)
     return GroupAudits(dict(zip(sides.other, audits, strict=True)), sides.named, dataset, options)
+
+
+def _sharing_the_reference(indices: Sequence[Indices], joints: Sequence[JointDraws]) -> list[Indices]:
+    """Each group's draws, ordered so that the gaps go together through the reference's mean alone."""
+    rng, ordered = joints[0].rng, []
+    shared = rng.standard_normal(joints[0].draws)
+    for own, joint in zip(indices, joints, strict=True):
+        values, group = np.asarray(outcome_values(own.dataset)), distinct_codes(own.dataset.sensitive)[0]
+        errors = [
+            joint.sampling.error(joint.sampling.mean(values, members)) for members in (group, 1 - group)
+        ]
+        ordered.append(
+            following(
+                own, "cv_score", errors[0] * shared + errors[1] * rng.standard_normal(len(shared)), joint
+            )
+        )
+    return ordered
 
 
 def _with_rivals(

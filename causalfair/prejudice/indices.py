@@ -162,14 +162,21 @@ def in_step(evidence: Evidence, joint: JointDraws) -> Evidence:
     return replace(evidence, effect=joint.arranged(evidence.effect, evidence.influence()), influence=None)
 
 
+def following(indices: Indices, name: str, leader: Floats, joint: JointDraws) -> Indices:
+    """The indices with all their draws in one new order, in which those of ``name`` rank as the leader's."""
+    order = np.argsort(indices[name].draws)[np.argsort(np.argsort(leader))]
+    joint.reorder(order)
+    return replace(
+        indices, estimates={key: replace(index, draws=index.draws[order]) for key, index in indices.items()}
+    )
+
+
 def with_pooled_gap(indices: Indices, fit: hierarchical.PooledGaps, group: int, joint: JointDraws) -> Indices:
     """The indices with the unexplained gap's draws from the hierarchical model. Values stay the sample's."""
     diagnostics, draws = fit.chains.diagnostics, fit.gaps[:, group]
     # The rest would be far too wide if the model's draws were independent of the score's, so they
     # share its ranks.
-    order = np.argsort(indices["unexplained_gap"].draws)[np.argsort(np.argsort(draws))]
-    joint.reorder(order)
-    reordered = {name: replace(index, draws=index.draws[order]) for name, index in indices.items()}
+    reordered = dict(following(indices, "unexplained_gap", draws, joint))
     rest = reordered["cv_score"].draws - reordered["unmatched_gap"].draws - draws
     note = "" if diagnostics.converged else str(diagnostics)
     for name, own in ("unexplained_gap", draws), ("explained_gap", rest):

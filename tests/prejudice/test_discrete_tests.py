@@ -131,8 +131,11 @@ def test_only_evidence_clears(rates, rows, least, most):
 def test_a_small_group_that_happens_to_lack_events_is_not_accused_by_the_interval(expected_events):
     sizes = np.array([30, 3_000])
     events = np.random.default_rng(0).binomial(sizes, expected_events / 30, (4_000, 2))
-    low, high = compare_outcomes(np.stack([sizes - events, events], axis=-1)[:, None]).interval
+    tables = np.stack([sizes - events, events], axis=-1)[:, None]
+    low, high = compare_outcomes(np.concatenate([tables, 0 * tables], axis=1)).interval
     assert np.mean((low > 0) | (high < 0)) <= 0.06
+    # With nothing held fixed the interval is Jeffreys', and the verdict is the mid-p test's.
+    assert np.mean(compare_outcomes(tables).p_value <= 0.05) <= 0.06
 
 
 def graph(**roles):

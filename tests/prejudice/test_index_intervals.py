@@ -90,7 +90,9 @@ def test_the_seed_decides_the_draws_and_global_state_is_left_alone(applicants, a
     first, again, other = (
         cf.fairness_indices(applicants, admissions, seed=seed)["cv_score"] for seed in (1, 1, 2)
     )
-    assert first.interval() == again.interval() != other.interval()
+    assert (first.draws == again.draws).all()
+    assert (first.draws != other.draws).any()
+    assert first.interval() == other.interval()
     assert (np.random.get_bit_generator().state["state"]["key"] == before).all()
 
 
