@@ -14,7 +14,10 @@ from causalfair.data.table import tally
 from causalfair.stats.arrays import divide
 
 # The cells of a flattened table of group by outcome.
-PROTECTED_DENIED, PROTECTED_GRANTED, UNPROTECTED_DENIED, UNPROTECTED_GRANTED = 0, 1, 2, 3
+PROTECTED_DENIED = 0
+PROTECTED_GRANTED = 1
+UNPROTECTED_DENIED = 2
+UNPROTECTED_GRANTED = 3
 CONTEXT_RANGES = 4
 _LEVEL = 0.01  # Of the test that adjacent whole numbers differ.
 # The excess chi-squared between adjacent values over that between any two: 1 for codes, 0 for a trend.

@@ -28,7 +28,7 @@ from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.verdicts import require_sides
 from causalfair.stats import gaps, information
 from causalfair.stats.arrays import divide
-from causalfair.stats.draws import JointDraws
+from causalfair.stats.draws import JointDraws, share_draws
 from causalfair.stats.estimate import DRAWS, Estimate, standard_normal_draws
 from causalfair.stats.indices import INFORMATION_INDICES, RATE_INDICES
 from causalfair.stats.variance import Linearized, Sampling
@@ -219,7 +219,11 @@ def _gap_indices(
 def _rate_indices(dataset: Dataset, gap: Estimate, rates: Floats, joint: JointDraws) -> dict[str, Estimate]:
     group, table = distinct_codes(dataset.sensitive)[0].astype(float), dataset.table().counts
     share = joint.sampling.mean(group, np.ones(len(group)))
-    shares, rates = (share.value + joint.errors(share)).clip(1e-9, 1 - 1e-9), rates.clip(0, 1)
+    if gap.kind == "posterior":  # Without a seed, so that a rule's table gets the same intervals.
+        shares = share_draws(table[0].sum(axis=1), rates)
+        joint.include(share.influence, shares - share.value)
+    else:
+        shares, rates = (share.value + joint.errors(share)).clip(1e-9, 1 - 1e-9), rates.clip(0, 1)
     tables = (np.array([1 - rates, rates]) * [1 - shares, shares]).T[:, None]
     estimates = {}
     for name, index in RATE_INDICES.items():

@@ -167,3 +167,19 @@ def test_an_exploding_search_is_refused_and_the_default_goes_less_deep(decide, d
 def test_a_bad_setting_is_named(loans, setting):
     with pytest.raises(cf.CausalFairError, match=next(iter(setting))):
         cf.discriminatory_rules(*loans(rows=200), **setting)
+
+
+def test_a_table_has_the_intervals_that_the_indices_give_it(counted, declare):
+    data, graph = counted(["job"], {("a",): (19, 1, 12, 8)}), declare(explainable=["job"])
+    indices, rules = (
+        cf.fairness_indices(data, graph, counts="n"),
+        cf.discriminatory_rules(data, graph, counts="n"),
+    )
+    for name in "difference", "elift", "slift", "odds_ratio", "impact_ratio":
+        expected = pytest.approx(indices[name.replace("difference", "cv_score")].interval())
+        assert rules[0].measures[name].interval() == expected
+        assert tuple(rules.to_frame().loc[0, [f"{name}_low", f"{name}_high"]]) == expected
+    # A person is not their own neighbour, so one more refusal gives the same table.
+    people = cf.situation_test(data.assign(n=[20, 1, 12, 8]), graph, counts="n").to_frame()
+    ends = people.loc[0, ["difference_low", "difference_high"]]
+    assert tuple(ends) == pytest.approx(indices["cv_score"].interval())
