@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import expit, logsumexp
+from scipy.special import expit, softmax
 
 from causalfair.data.columns import Floats
 from causalfair.learners.basis import Basis
@@ -179,6 +179,8 @@ class Fit:
             shares.append(np.vdot(move, step) / product)
             step = step - shares[-1] * turn
         step = self.root.solve(step.reshape(-1, len(self.root)).T).T.reshape(step.shape)
+        for _, turn, product in moves[-1:]:  # The latest move shows by how much the curvature has changed.
+            step *= product / np.sum(self.root.forward(turn.reshape(-1, 1)) ** 2)
         for (move, turn, product), share in zip(moves, reversed(shares), strict=True):
             step = step + (share - np.vdot(turn, step) / product) * move
         return step
@@ -188,7 +190,9 @@ class Fit:
         if not self.logistic:
             return 0.0, (self.targets - scores) * self.weights
         chances = _chances(scores)
-        misfit = _log_partition(scores) - (self.targets * scores).sum(axis=0)
+        # The likeliest class gives the log-partition without another exponential, and without overflow.
+        likeliest = np.maximum(chances.max(axis=0), 1 - chances.sum(axis=0))
+        misfit = scores.max(axis=0, initial=0) - np.log(likeliest) - (self.targets * scores).sum(axis=0)
         loss = misfit @ self.weights + (coefficients**2 @ penalties).sum() / 2
         residuals = (self.targets - chances) * self.weights
         if self.penalty:
@@ -197,14 +201,10 @@ class Fit:
         return float(loss), residuals
 
 
-def _log_partition(scores: Floats) -> Floats:
-    if len(scores) == 1:
-        return np.asarray(np.maximum(scores[0], 0) + np.log1p(np.exp(-np.abs(scores[0]))))
-    return np.asarray(logsumexp(np.pad(scores, [(1, 0), (0, 0)]), axis=0))
-
-
 def _chances(scores: Floats) -> Floats:
-    return np.asarray(expit(scores) if len(scores) == 1 else np.exp(scores - _log_partition(scores)))
+    if len(scores) == 1:
+        return np.asarray(expit(scores))
+    return np.asarray(softmax(np.pad(scores, [(1, 0), (0, 0)]), axis=0)[1:])
 
 
 def logistic_mode(matrix: Any, counts: Floats, precision: Floats) -> tuple[Floats, Floats]:

@@ -27,6 +27,7 @@ _EVIDENCE_ROUNDS, _EVIDENCE_STEPS = 3, 4
 _PRECISION_RANGE = (0.02, 1e4)
 _INTERCEPT_PRECISION = 1e-3  # Keeps an intercept finite when a group has one outcome only.
 _CONVERGED = 1e-4  # In deviance: the most that one more step may promise.
+_STALE_PER_PERSON = 1e-3  # A smaller fall in deviance leaves the information as good as unchanged.
 _BINS_PER_SD = 32
 _LEAST_SLOPE = 0.01
 
@@ -90,7 +91,8 @@ def fit_logistic(
     information, tolerance = fit.information(design), max(_CONVERGED, 1e-10 * people.rows_used)
     for _ in range(_EVIDENCE_ROUNDS):
         fit.converge(design, 1, _STEPS_PER_ROUND // 2, tolerance, information)
-        information = fit.information(design)
+        if fit.drift > _STALE_PER_PERSON * people.rows_used:
+            information = fit.information(design)
         if ridge is None:
             _tune_ridge(fit, design, information, kinds, intercepts)
     fit.penalty = penalty

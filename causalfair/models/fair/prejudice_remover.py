@@ -159,20 +159,25 @@ class PrejudicePenalty:
 
     def __init__(self, eta: float, people: FramedDataset, stratum: Codes) -> None:
         self.eta, self.people, self.stratum = eta, people, stratum
-        self.cell = 2 * stratum + people.group
+        self.cell, self.mass = 2 * stratum + people.group, people.mass
+        self.sizes = decision_table(stratum, people, 0)[..., 0]
+
+    def _table(self, chance: Floats) -> Floats:
+        accepted = np.bincount(self.cell, self.mass * chance, self.sizes.size).reshape(-1, 2)
+        return np.stack([(self.sizes - accepted).clip(0), accepted], axis=-1)
 
     def value_and_gradient(self, chance: Floats) -> tuple[float, Floats]:
-        table = padded(decision_table(self.stratum, self.people, chance))
+        table = padded(self._table(chance))
         with jax.enable_x64(True):
             value, by_table = jax.device_get(_prejudice(len(table))(table))
         by_cell = (by_table[..., 1] - by_table[..., 0]).ravel()
-        return self.eta * float(value), self.eta * self.people.mass * by_cell[self.cell]
+        return self.eta * float(value), self.eta * self.mass * by_cell[self.cell]
 
     def curvature_root(self, chance: Floats) -> Any:
         """Near independence, a stratum's penalty is half its chi-squared statistic."""
-        table = decision_table(self.stratum, self.people, chance)
+        table = self._table(chance)
         size, by_group, by_decision = table.sum(axis=(1, 2)), table.sum(axis=2), table.sum(axis=1)
         variance = by_group.prod(axis=1) * np.maximum(by_decision.prod(axis=1) / size**3, 1e-6 / size)
-        excess = self.people.mass * (self.people.group - (by_group[:, 1] / size)[self.stratum])
+        excess = self.mass * (self.people.group - (by_group[:, 1] / size)[self.stratum])
         entries = excess * np.sqrt(divide(self.eta, variance))[self.stratum]
         return sparse.csc_matrix((entries, self.stratum, np.arange(len(chance) + 1))).tocsr()
