@@ -147,12 +147,8 @@ class _Writer:
             return {"array": name}
         if isinstance(value, pd.Series | pd.Index):  # A series's index would name training rows.
             kind = "series" if isinstance(value, pd.Series) else "index"
-            if isinstance(value.dtype, pd.CategoricalDtype):
-                cells = {
-                    "categorical": self.write(
-                        [value.array.codes, value.dtype.categories, value.dtype.ordered]
-                    )
-                }
+            if isinstance(held := value.array, pd.Categorical):
+                cells = {"categorical": self.write([held.codes, held.categories, held.ordered])}
             else:
                 cells = self.write(
                     value.to_numpy(value.dtype if isinstance(value.dtype, np.dtype) else object)

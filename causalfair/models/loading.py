@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from causalfair.data.columns import Categorical, Continuous
 from causalfair.data.dates import Calendar
@@ -117,9 +118,19 @@ def _refuse_pickle(path: str | os.PathLike[str], allowed: bool) -> None:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("pandas") and name == "StringDtype":
+            return _string_dtype
         if not module.startswith("causalfair."):
             return super().find_class(module, name)
         return _PICKLED_PARTS.get(f"{module.rpartition('.')[2]}.{name}") or _PICKLED_PARTS[name.lstrip("_")]
+
+
+def _string_dtype(storage: Any, *blank: Any) -> Any:
+    """pandas 3 pickles a text type with its kind of blank, which pandas 2.2 does not take."""
+    try:
+        return pd.StringDtype(storage, *blank)
+    except TypeError:
+        return pd.StringDtype(storage)
 
 
 def _migrated(model: Any) -> Any:

@@ -178,7 +178,7 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
         >>> model.report_.people
         4526
         """
-        vars(self).pop("report_", None)
+        self.__dict__.pop("report_", None)
         self._check_settings()
         self._original_labels = original_labels(y, self.graph)
         return self._fit(*Encoding.learn(self.graph, X, self._decoded(y), counts))

@@ -48,7 +48,7 @@ class Logistic:
         """A shared model's log-odds for each training row, after a Newton step that drops one person."""
         matrix = self.formula.matrix(people.features, len(people))
         design = Design.of_matrix(matrix)
-        fit = Fit(1.0 * labels[None], people.mass, design, logistic=True, precision=self.precision)
+        fit = Fit(labels[None].astype(float), people.mass, design, logistic=True, precision=self.precision)
         fit.start_at(design, self.coefficients)
         fit.measure_curvature(design)
         root, chance = np.ascontiguousarray(fit.covariance_root()), fit.means[0]
@@ -86,7 +86,7 @@ def fit_logistic(
     intercepts = np.tile(formula.kinds == INTERCEPT, sets)
     kinds = np.concatenate([formula.kinds, formula.kinds + 3][:sets])
     precision = np.where(intercepts, _INTERCEPT_PRECISION, sets * (ridge or 1.0))
-    fit = Fit(1.0 * labels[None], people.mass, design, logistic=True, precision=precision)
+    fit = Fit(labels[None].astype(float), people.mass, design, logistic=True, precision=precision)
     fit.start_at(design, logit(np.average(labels, weights=people.mass)) * np.eye(1, len(design)))
     information, tolerance = fit.information(design), max(_CONVERGED, 1e-10 * people.rows_used)
     for _ in range(_EVIDENCE_ROUNDS):

@@ -150,7 +150,7 @@ class ModelPosterior(Result):
         """
         sites, coords = self._sites()
         samples = {name: values for name, (values, _) in sites.items()}
-        groups = {"sample_stats": {"diverging": self.chains.diverging}} if self.chains else {}
+        groups: dict[str, Any] = {"sample_stats": {"diverging": self.chains.diverging}} if self.chains else {}
         if X is not None:
             samples |= {name: index.draws.reshape(self._shape) for name, index in self.indices(X).items()}
             groups["posterior_predictive"] = {"probability": self.predictions(X).reshape(*self._shape, -1)}
@@ -186,7 +186,10 @@ class ModelPosterior(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The groups' favourable rates. The features' parameters could describe a few people."""
-        rates, shown = self.to_frame().loc["favourable"], "cv_score" not in self._model.report_.withheld
+        rates, shown = (
+            pd.DataFrame(self.to_frame().loc["favourable"]),
+            "cv_score" not in self._model.report_.withheld,
+        )
         return {
             "model": type(self._model).__name__,
             "method": self.method,

@@ -260,8 +260,10 @@ def _repair(
     return Repair(
         _frame(encoding, people, repaired, counts),
         _changes(labels, moves[: len(labels)]),
-        measure(people, explainable, 1.0 * people.label, target, min_cell),
-        measure(people.one_of(places), explainable, 1.0 * repaired.label, target, min_cell)._noted(*notes),
+        measure(people, explainable, people.label.astype(float), target, min_cell),
+        measure(people.one_of(places), explainable, repaired.label.astype(float), target, min_cell)._noted(
+            *notes
+        ),
         tuple(np.flatnonzero(withheld(sizes, min_cell)).tolist()),
     )
 

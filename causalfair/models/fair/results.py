@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from causalfair.arguments import check_number
 from causalfair.data.overwriting import refuse_overwriting
-from causalfair.display.document import Chart, Section, Table
+from causalfair.display.document import Block, Chart, Section, Table
 from causalfair.display.privacy import MIN_CELL, why_withheld
 from causalfair.display.result import Result
 from causalfair.display.sentences import left_out_sentences
@@ -414,7 +414,7 @@ class Frontier(_Reported):
             for row in frame[frame["failure"] == ""].to_dict("records")
         ]
         gap = "CV score" if self.target == "indirect" else f"gap given {', '.join(self.graph.explainable)}"
-        blocks = [
+        blocks: list[Block] = [
             f"Held-out accuracy and {gap}, with its 95% interval, over {self.folds} folds:",
             Table(["model", "setting", *columns, "efficient"], rows),
             Chart(

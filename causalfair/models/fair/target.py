@@ -127,7 +127,7 @@ class Strata:
         for (name, cuts), keys in zip(self.cuts.items(), self.keys, strict=True):
             column = people.features[name]
             if isinstance(column, Continuous):
-                names = tuple(pd.IntervalIndex.from_breaks(np.r_[-np.inf, cuts, np.inf]).astype(str))
+                names = tuple(map(str, pd.IntervalIndex.from_breaks(np.r_[-np.inf, cuts, np.inf])))
             else:
                 names = column.levels
             values[name] = [names[code] for code in keys]

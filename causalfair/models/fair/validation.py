@@ -184,9 +184,9 @@ class _Folds:
         report = measure(people, self.explainable, accepted, target, model.min_cell)._noted(*self.notes)
         draws = JointDraws(Sampling.of(people), DRAWS, self.seed)
         if target == "indirect" or not self.explainable:
-            gap = draws.overall_gap(accepted, 1.0 * people.group, None if np.any(accepted % 1) else JEFFREYS)[
-                0
-            ]
+            gap = draws.overall_gap(
+                accepted, people.group.astype(float), None if np.any(accepted % 1) else JEFFREYS
+            )[0]
         else:
             gap = _conditional_gap(report.gap, people, like_people(people, self.explainable), accepted, draws)
         return HeldOut(_accuracy(report, people, accepted, draws), gap, report, len(self))
@@ -206,7 +206,7 @@ def _conditional_gap(
     influence = loading * (decision - gap * group) * np.sqrt(divide(heads, heads - 1))[stratum]
     method = "Mantel-Haenszel gap of held-out decisions"
     if people.design is not None or np.isnan(gap):
-        part = draws.sampling.between(Linearized(gap, influence), 1.0 * people.group, loading)
+        part = draws.sampling.between(Linearized(gap, influence), people.group.astype(float), loading)
         return draws.estimate(part, f"{method}; Student's t")
     errors = mantel_haenszel_error(decision_table(stratum, people, accepted)) * standard_normal_draws(
         DRAWS, draws.rng

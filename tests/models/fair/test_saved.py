@@ -2,6 +2,7 @@
 
 Each zip under ``saved/`` holds models of simulated loans, new applicants, and what the code that wrote the
 models decided for them. The pickles come from ``causalfair fit --save`` of 0.1.0 under pandas 2 and 3.
+Never write them again: they stand for the files that users have.
 """
 
 import datetime
@@ -54,6 +55,17 @@ def test_files_of_earlier_releases_decide_as_they_did(bundle, file, tmp_path):
         assert model.predict_proba(rows)[:, 0] == pytest.approx(expected["probabilities"], abs=1e-12)
         assert "600 decisions" in str(model.report_)
         assert model.evaluate(rows, expected["decisions"]).people == 39
+
+
+def test_a_recommender_and_a_clustering_of_format_1_open(tmp_path):
+    held = contents(SAVED / "format_1.zip")
+    expected = json.loads(held["expected.json"])
+    for name in "recommender", "clustering":
+        (tmp_path / name).write_bytes(held[name])
+    lists = models.load(tmp_path / "recommender").recommend([0, 99], 2)
+    pd.testing.assert_frame_equal(lists, pd.DataFrame(expected["recommender"]))
+    clusters = models.load(tmp_path / "clustering").predict([[0, 0], [9, 2], [9, 0]], known=[0, 1, 1])
+    assert clusters.tolist() == expected["clustering"]
 
 
 def test_a_file_names_no_module_and_does_not_grow_with_the_rows(lending, loans, tmp_path):
