@@ -9,7 +9,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import causalfair as cf
 from causalfair import models
-from causalfair.stats.draws import rate_draws
 
 
 @pytest.fixture(scope="module")
@@ -88,14 +87,13 @@ def test_intervals_agree_with_a_clustered_regression(remove, terms, lending, rep
     assert gap.draws.std() == pytest.approx(oracle.bse["man"], rel=0.05)
 
 
-def test_the_held_out_gap_has_the_interval_of_a_table_of_decisions(lending, loans):
+def test_the_held_out_gap_has_the_interval_of_the_indices(lending, loans):
     frame, fold, model = loans(300), np.arange(300) % 2, models.TwoNaiveBayes(lending, remove="indirect")
     decided = pd.concat(
         frame[fold == held].assign(loan=model.fit(frame[fold != held]).predict(frame[fold == held]))
         for held in (0, 1)
     )
-    rates = rate_draws(pd.crosstab(decided["sex"] == "man", decided["loan"] == "granted").to_numpy(), 4_000)
-    index = cf.Estimate(0, rates[1] - rates[0], "")
+    index = cf.fairness_indices(decided, lending.replace(explainable=[], unexplainable=[]))["cv_score"]
     assert models.cross_validate(model, frame, folds=fold).gap.interval() == pytest.approx(index.interval())
 
 
