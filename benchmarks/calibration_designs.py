@@ -111,7 +111,8 @@ def main():
                 for count, effect in zip(args.replicates, (0, 0.8), strict=True)
             )
             row(name, *fair, unfair[0])
-    million_rows()
+    if not args.only:
+        million_rows()
 
 
 if __name__ == "__main__":

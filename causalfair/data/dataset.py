@@ -179,7 +179,11 @@ class Dataset:
         chosen = np.cumsum(sizes) - sizes * np.random.default_rng(0).uniform(1e-9, 1, len(sizes))
         rows = np.sort(order[np.searchsorted(np.cumsum(self.weights[order]), chosen[sizes > 0], "right")])
         note = f"{purpose} takes one row of each value of {listing(design.cluster_columns)}."
-        return replace(self.take(rows), weights=np.ones_like(rows), design=None, notes=(*self.notes, note))
+        # People without an outcome are not known one by one, so they are taken to repeat as the rest do.
+        share = len(rows) / self.rows_used
+        unrecorded = {value: round(share * people) for value, people in self.unrecorded.items()}
+        kept = replace(self.take(rows), weights=np.ones_like(rows), design=None, unrecorded=unrecorded)
+        return replace(kept, notes=(*self.notes, note))
 
     def counted(self) -> Self:
         """Equal rows counted together and sorted, so that the source's row order cannot matter."""

@@ -193,7 +193,7 @@ def _search(
         # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
         costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
         costs *= _chance_inflation(fits) * np.interp(weights.sum(), *FEW_ROWS_INFLATION)
-        chosen, scores = _select(values, costs, design, fits, room - len(found))
+        chosen, scores = _select(values, costs, design, fits, room - len(found), basis.clusters)
         settled = not chosen or best_two(scores**2).sum() - costs[chosen].sum() < LAST_GAIN
         if chosen:
             taken.append(scores)
@@ -233,10 +233,10 @@ def _cores(design: Design, fit: Fit, found: int) -> Terms:
 
 
 def _select(
-    values: Terms, costs: Floats, design: Design, fits: list[Fit], room: int
+    values: Terms, costs: Floats, design: Design, fits: list[Fit], room: int, clusters: Any
 ) -> tuple[list[int], Floats]:
     """Forward selection by exact score tests. Gives the chosen places, and their scores (target, term)."""
-    states = [_net_of_design(values, design, fit) for fit in fits]
+    states = [_net_of_design(values, design, fit, clusters) for fit in fits]
     chosen: list[int] = []
     taken = []
     while len(chosen) < min(room, len(values)):
@@ -258,7 +258,9 @@ def _select(
     return chosen, np.array(taken).T
 
 
-def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Floats, Floats, Floats]:
+def _net_of_design(
+    values: Terms, design: Design, fit: Fit, clusters: Any
+) -> tuple[Floats, Floats, Floats, Floats]:
     """The slope and curvature of the fit's loss along new terms, once the design's terms have adapted."""
     fit.update_curvature(design)
     own = weighted_sums(values, values, fit.root_weights)
@@ -272,6 +274,10 @@ def _net_of_design(values: Terms, design: Design, fit: Fit) -> tuple[Floats, Flo
     # A few surprising rows would pass for structure, were the fitted variances taken on trust.
     squares = values**2
     excess = (residuals**2 / np.maximum(fit.weights, 1).astype(np.float32)) @ squares.T / (np.diag(own) + 1)
+    if clusters is not None:
+        # Chance differences between clusters would too.
+        between = [((clusters @ (values * residual).T) ** 2).sum(axis=0) for residual in residuals]
+        excess = np.maximum(excess, 2 * np.array(between) / (np.diag(own) + 1) - 1)
     return slope, curvature, floor, np.sqrt(np.maximum((1 + excess) / 2, 1))
 
 

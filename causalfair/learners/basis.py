@@ -27,6 +27,7 @@ Terms: TypeAlias = NDArray[np.float32]  # (term, row)
 POINT_MASS = 0.03  # A lone number that this share of rows hold is also a category, as 0 is among amounts.
 BLOCK = 2048  # Rows summed at a time: few enough for the cache, and for single precision.
 MOST_FACTORS = 128
+CLUSTERS_PER_WAVE = 15
 FACTOR_WAVES = 4
 MOST_PAIRS = 45
 HEAVY_KURTOSIS = 8.0
@@ -89,9 +90,12 @@ class Basis:
     crossed: bool  # whether the levels fit every interaction of the categories
     saturated: bool  # whether the levels alone can fit any function of the features
     duplicates: Codes  # for each row, the one row that stands for all with the same features
+    clusters: sparse.csr_array | None  # (cluster, row): each cluster's share of each row's weight
 
     @classmethod
-    def of(cls, columns: Sequence[Column], weights: Floats) -> "Basis":
+    def of(
+        cls, columns: Sequence[Column], weights: Floats, clusters: sparse.csr_array | None = None
+    ) -> "Basis":
         rows = weights.sum()
         categories = [column for column in columns if isinstance(column, Categorical)]
         numbers = [(c, Ranked.of(c.values, weights, c.markers)) for c in columns if isinstance(c, Continuous)]
@@ -111,7 +115,7 @@ class Basis:
         for feature in ranked:
             waves = feature.waves(max(count, FACTOR_WAVES))
             if feature in smooth:
-                own = waves[: min(count, feature.distinct - 2)]
+                own = waves[: min(count, feature.distinct - 2, _most_waves(feature, weights, clusters))]
                 blocks += [0] + [len(curves)] * len(own)
                 curves += [feature.linear.astype(np.float32), *own]
                 fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(own) + 1)]
@@ -144,6 +148,7 @@ class Basis:
             crossed=len(crossed) <= 1,
             saturated=saturated,
             duplicates=examples[alike],
+            clusters=clusters,
         )
 
     @property
@@ -186,6 +191,15 @@ def _crossed(labels: Sequence[Codes], rows: float) -> Sequence[Codes]:
         return labels
     strata, examples = joint_codes([(codes, int(codes.max()) + 1) for codes in labels], len(labels[0]))
     return [strata] if len(examples) <= min(rows / 20, 300) else labels
+
+
+def _most_waves(feature: Ranked, weights: Floats, clusters: sparse.csr_array | None) -> int:
+    """A feature of whole clusters has only as many observations as there are clusters."""
+    if clusters is None:
+        return feature.distinct
+    sizes, sums = clusters @ weights, clusters @ (weights * feature.linear)
+    between = np.sum(sums**2 / np.maximum(sizes, 1e-300)) / (feature.linear**2 @ weights)
+    return feature.distinct if between < 0.95 else int(np.count_nonzero(sizes)) // CLUSTERS_PER_WAVE
 
 
 def _wave_count(rows: float, features: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.special import chndtrix
@@ -33,16 +34,31 @@ def bias_allowance(
     least, most = UNSEEN_PER_SEEN
     unseen = np.minimum(least + SLOW_DECAY * seen**2, most) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
-    bias = _between_neighbours(first, second, basis, fit)
-    own = first * second
+    own, weights = first * second, _unrelated_rows(first, fit.weights, basis.clusters)
+    bias, rows = _between_neighbours(first, second, basis, fit.means[:2], weights), weights > 0
     if not basis.saturated and (own @ fit.weights) ** 2 > SUSPECT_SCORE**2 * own**2 @ fit.weights:
-        bias = max(bias, missed_pattern(first, second, given, fit.weights).bias)
+        columns = [column.take(rows) for column in given]
+        bias = max(bias, missed_pattern(first[rows], second[rows], columns, weights[rows]).bias)
     return np.asarray(np.maximum(unseen, bias))
 
 
 def widening(bias: float) -> float:
     """The factor on a standard error that keeps a 95% interval's coverage under this bias."""
     return float(np.sqrt(chndtrix(0.95, 1, bias**2)) / Z_95)
+
+
+def _unrelated_rows(residual: Floats, weights: Floats, clusters: Any) -> Floats:
+    """Whole people. If S goes with the clusters, their rows would pass for a pattern, so one each is kept."""
+    if clusters is not None:
+        sizes, sums = clusters @ weights, clusters @ (weights * residual)
+        if np.sum(sums**2 / np.maximum(sizes, 1e-300)) > residual**2 @ weights / 2:
+            places = clusters.indptr[:-1] + np.random.default_rng(0).random(len(sizes)) * np.diff(
+                clusters.indptr
+            )
+            return (
+                np.bincount(clusters.indices[places[sizes > 0].astype(np.intp)], minlength=len(weights)) * 1.0
+            )
+    return np.ceil(weights)
 
 
 def _shared_structure(fit: Adjustment, left: list[int], right: list[int]) -> Floats:
@@ -54,13 +70,13 @@ def _shared_structure(fit: Adjustment, left: list[int], right: list[int]) -> Flo
     return np.asarray(np.minimum(np.abs(shared), np.abs(shared - passed_on)))
 
 
-def _between_neighbours(first: Floats, second: Floats, basis: Basis, fit: Adjustment) -> float:
+def _between_neighbours(first: Floats, second: Floats, basis: Basis, means: Floats, weights: Floats) -> float:
     """The bias that shows when one row's first residual is paired with its neighbours' second.
 
     A dependence within rows adds nothing to such pairs, while a shared function of the features does.
     """
-    weights, rows = fit.weights, fit.weights.sum()
-    axes = [feature.rank for feature in basis.leading(fit.means[:2], MOST_AXES)]
+    rows = weights.sum()
+    axes = [feature.rank for feature in basis.leading(means, MOST_AXES)]
     own = first * second * weights
     weighted = [weights, first * weights, second * weights, own]
     error = np.sqrt(own * first @ second) + 1e-12

@@ -80,7 +80,11 @@ class Matched:
             first.codes if isinstance(first, Categorical) else np.zeros(len(weights), int)
         ):
             raise UntestableError("few clusters")
-        basis = Basis.of(with_cell_effects(columns, targets, weights) if discrete else columns, weights)
+        basis = Basis.of(
+            with_cell_effects(columns, targets, weights) if discrete else columns,
+            weights,
+            sampling.cluster_shares,
+        )
         if len(others) == 1:
             basis = without_idle_curves(basis, targets, weights)
         if learner is None and basis.size > (1 - LEAST_SPARE_SHARE) * weights.sum():

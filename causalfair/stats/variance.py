@@ -100,6 +100,11 @@ class Sampling:
         shape = int(self.design.units.sum()), self.rows
         return sparse.csr_array((self._mass, (self.design.cluster, self.row)), shape)
 
+    @property
+    def cluster_shares(self) -> sparse.csr_array | None:
+        """Each cluster's share of each row's weight."""
+        return None if self._clusters is None else sparse.csr_array(self._clusters / self.weights)
+
     def covariance(self, influences: Any) -> Floats:
         """The covariance of estimators with these influences (estimator, row)."""
         influences, design = np.nan_to_num(np.atleast_2d(influences)), self.design
