@@ -26,7 +26,7 @@ ROUNDS = 8
 SHAPE_ROUNDS = 3
 SHAPES = 2
 MOST_FOUND = 200
-MOST_HEEDED = 8
+MOST_STEERING = 8
 FINE_COST = 8.0
 MARGIN = 6.0
 ROUGH_MARGIN = 0.7  # Times the root of the number of rows.
@@ -42,8 +42,8 @@ LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
 class Adjustment:
     """Fitted means (target, row), and what is known of the structure that they missed.
 
-    ``near_misses`` is (target, term): each hard-won term's scores, shrunk to at most the size at which it
-    would have gone unnoticed. As with unseen species, the terms barely seen tell how much lies unseen.
+    ``near_misses`` is (target, term): the z of each term that the search added, and of the finest curves,
+    capped where it would have been missed. Many terms near that threshold imply many more just below it.
     """
 
     targets: Floats
@@ -101,16 +101,16 @@ class Adjustment:
 
 
 def adjust(
-    targets: Floats, basis: Basis, weights: Floats, heeded: int = MOST_HEEDED, shaped: Sequence[int] = ()
+    targets: Floats, basis: Basis, weights: Floats, steering: int = MOST_STEERING, shaped: Sequence[int] = ()
 ) -> Adjustment:
-    """Targets are (target, row). The first ``heeded`` steer the search, and the rest are fitted at its end.
+    """Targets are (target, row). The first ``steering`` guide the search, and the rest are fitted at its end.
 
-    A heeded target that holds only 0 and 1 gets a logistic fit. Each ``shaped`` target adds ``SHAPES`` more
+    A steering target that holds only 0 and 1 gets a logistic fit. Each ``shaped`` target adds ``SHAPES`` more
     at the end, which stand for the spread and skew of its residual.
     """
     binary = ((targets == 0) | (targets == 1)).all(axis=1)
-    steering, passive = np.split(np.arange(len(targets)), [heeded])
-    groups = [*steering[binary[steering], None], steering[~binary[steering]]]
+    active, passive = np.split(np.arange(len(targets)), [steering])
+    groups = [*active[binary[active], None], active[~binary[active]]]
     design = Design.of(basis)
     fine = len(design) - len(basis.curves) + np.flatnonzero(basis.fine)
     fits = [Fit(targets[g], weights, design, logistic=binary[g[0]]) for g in groups if len(g)]
@@ -131,15 +131,15 @@ def adjust(
     for fit in fits:
         fit.refit(design, steps=20 if fit.logistic else 1)
 
-    hard_won = np.concatenate([fine, np.arange(basis.size, len(design))])
-    scores = np.vstack([_scores_of(hard_won, fit) for fit in fits])
+    tested = np.concatenate([fine, np.arange(basis.size, len(design))])
+    scores = np.vstack([_scores_of(tested, fit) for fit in fits])
     # A final fit that separates the classes understates its terms, so the scores at their finding stand.
-    scores[: len(steering), : len(fine) + found_scores.shape[1]] = np.hstack([fine_scores, found_scores])
+    scores[: len(active), : len(fine) + found_scores.shape[1]] = np.hstack([fine_scores, found_scores])
     costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
     near_misses = scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs))
     means = np.vstack([fit.means for fit in fits])[order]
     retained = 1.0
-    if len(steering) > 1 and binary[1]:
+    if len(active) > 1 and binary[1]:
         retained = _retained(targets[0] - means[0], fits[int(binary[0])], design)
     return Adjustment(targets, means, binary, weights, design, near_misses[order], settled, retained)
 
@@ -153,7 +153,7 @@ def plain_correlations(first: Floats, second: Floats, weights: Floats) -> Floats
 
 
 def _retained(cause: Floats, fit: Fit, design: Design) -> float:
-    """A sharp outcome is uncertain in few rows, and there its fit takes part of an effect for a curve."""
+    """With a nearly deterministic Y, its model absorbs part of S's effect. This is the share left over."""
     weighted = cause * fit.root_weights
     absorbed = np.sum(fit.root.forward(design.products(weighted[None]).T) ** 2)
     return max(1 - float(absorbed) / max(float(weighted @ cause), 1e-12), LEAST_RETAINED)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalfair.data.columns import Categorical, Column, Floats, as_amount
-from causalfair.learners.adjustment import MOST_HEEDED, Adjustment, adjust
+from causalfair.learners.adjustment import MOST_STEERING, Adjustment, adjust
 from causalfair.learners.basis import Basis, standardised
 from causalfair.learners.cross_fitting import CrossFitted, cross_fitter
 from causalfair.learners.pretests import with_cell_effects, with_level_effects, without_idle_curves
@@ -93,10 +93,10 @@ class Matched:
         predict = None if learner is None else cross_fitter(learner, columns, sampling, seed)
         return cls(rows, weights, response, responses, columns, basis, discrete, sampling, predict)
 
-    def fit(self, targets: Floats, heeded: int = MOST_HEEDED, shaped: Sequence[int] = ()) -> Adjustment:
+    def fit(self, targets: Floats, steering: int = MOST_STEERING, shaped: Sequence[int] = ()) -> Adjustment:
         if self.predict is not None:
             return CrossFitted.of(targets, self.weights, self.predict)
-        return adjust(targets, self.basis, self.weights, heeded, shaped)
+        return adjust(targets, self.basis, self.weights, steering, shaped)
 
     def corrected(self, part: Linearized, fit: Adjustment, loading: Floats) -> Linearized:
         """With the degrees of freedom of a design, and its clusters' leverage on this fit."""
@@ -129,7 +129,8 @@ def _effective_weights(first: Column, others: Sequence[Column], sampling: Sampli
     if sampling.design is None:
         return weights
     left, *rights = (
-        standardised(each.targets[0], weights) for each in responses_of(first, others[:MOST_HEEDED], weights)
+        standardised(each.targets[0], weights)
+        for each in responses_of(first, others[:MOST_STEERING], weights)
     )
     effective = weights.sum() / max(sampling.design_effect(left * right) for right in rights)
     people = sampling.people.sum()

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from causalfair.data.columns import Categorical, Floats, distinct_codes, joint_codes
-from causalfair.learners.adjustment import LEAST_VARIANCE, MOST_HEEDED, SHAPES, Adjustment
+from causalfair.learners.adjustment import LEAST_VARIANCE, MOST_STEERING, SHAPES, Adjustment
 from causalfair.learners.basis import stacked, standardised
 from causalfair.learners.bias import bias_allowance, widening
 from causalfair.learners.matching import Matched, UntestableError
@@ -60,10 +60,10 @@ class Comparison:
     @classmethod
     def of(cls, matched: Matched) -> "Comparison":
         first, others, weights = matched.first, matched.others, matched.weights
-        heeded, given = _heeded(first, others), [column.name for column in matched.given]
-        fit, left_places, right_places = _adjust_sides(matched, heeded)
+        steering, given = _steering_count(first, others), [column.name for column in matched.given]
+        fit, left_places, right_places = _adjust_sides(matched, steering)
         left_own, right_own = len(first.targets), sum(len(other.targets) for other in others)
-        whole = Side(fit.residuals, _variances(fit, heeded), weights)
+        whole = Side(fit.residuals, _variances(fit, steering), weights)
         if _determined(fit, left_places[:left_own]) and _determined(fit, right_places[:right_own]):
             raise UntestableError(
                 "both determined", columns=[each.name for each in (first, *others)], given=given
@@ -232,20 +232,20 @@ def comparable(chances: Floats, share: "Floats | float", most_odds: float) -> Fl
     return np.asarray(chances * (1 - share) < most_odds * share * (1 - chances), dtype=float)
 
 
-def _heeded(first: Response, others: Sequence[Response]) -> int:
-    """Each heeded class costs a logistic fit. Among many features, the first side's fit matters most."""
+def _steering_count(first: Response, others: Sequence[Response]) -> int:
+    """Each class that steers the search costs a logistic fit. The first side's fit matters most."""
     if len(others) == 1:
-        return 2 if first.single and others[0].graded else MOST_HEEDED
-    return 2 if first.single and len(others) > 3 else MOST_HEEDED // 2
+        return 2 if first.single and others[0].graded else MOST_STEERING
+    return 2 if first.single and len(others) > 3 else MOST_STEERING // 2
 
 
-def _adjust_sides(matched: Matched, heeded: int) -> tuple[Adjustment, list[int], list[int]]:
+def _adjust_sides(matched: Matched, steering: int) -> tuple[Adjustment, list[int], list[int]]:
     """The fit, and each side's places in it: its own targets, then those for interaction and shape."""
     first, others, weights = matched.first, matched.others, matched.weights
     paired = [standardised(other.targets[0], weights) for other in others[:MOST_PAIRED_FEATURES]]
     right = [other.targets[0] for other in others] + [t for other in others for t in other.targets[1:]]
     right += [standardised(a * b, weights) for a, b in combinations(paired, 2)]
-    # The search heeds the first targets only, so the two sides take turns.
+    # Only the first targets steer the search, so the two sides take turns.
     order = np.argsort(np.concatenate([np.arange(len(first.targets)), np.arange(len(right))]), kind="stable")
     left_places, right_places = (part.tolist() for part in np.split(np.argsort(order), [len(first.targets)]))
     numbers = [
@@ -254,15 +254,15 @@ def _adjust_sides(matched: Matched, heeded: int) -> tuple[Adjustment, list[int],
         if other.numeric and not other.graded
     ]
     shaped = left_places[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
-    fit = matched.fit(np.array([*first.targets, *right])[order], heeded, shaped)
+    fit = matched.fit(np.array([*first.targets, *right])[order], steering, shaped)
     shapes, left_shapes = list(range(len(order), len(fit.targets))), SHAPES * first.numeric
     return fit, left_places + shapes[:left_shapes], right_places + shapes[left_shapes:]
 
 
-def _variances(fit: Adjustment, heeded: int) -> Floats:
+def _variances(fit: Adjustment, steering: int) -> Floats:
     constant = np.maximum(fit.residuals**2 @ fit.weights / fit.weights.sum(), LEAST_VARIANCE)
     # A passive indicator has a linear fit, which can stray below 0 where the class still occurs.
-    floors = np.where(np.arange(len(constant)) < heeded, 1e-9, constant / 10)[:, None]
+    floors = np.where(np.arange(len(constant)) < steering, 1e-9, constant / 10)[:, None]
     return np.where(fit.binary[:, None], np.maximum(fit.means * (1 - fit.means), floors), constant[:, None])
 
 
