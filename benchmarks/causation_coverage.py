@@ -55,8 +55,8 @@ def adjusted_truth(share, rates):
     benefit = np.maximum(unprotected - protected, 0), np.minimum(unprotected, 1 - protected)
     populations = (share, unprotected), (1 - share, 1 - protected), (np.ones_like(share),) * 2
     ends = [group @ end / (group @ at_stake) for group, at_stake in populations for end in benefit]
-    own, swapped = (1 - share) @ rates / (1 - share).sum()
-    return [*ends, swapped - own, share @ unprotected / share.sum() - swapped]
+    own, counterfactual = (1 - share) @ rates / (1 - share).sum()
+    return [*ends, counterfactual - own, share @ unprotected / share.sum() - counterfactual]
 
 
 def adjusted_runs(sample, truth, runs):

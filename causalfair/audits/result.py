@@ -13,9 +13,9 @@ from causalfair.causation import (
     Causation,
     Decomposition,
     Sensitivity,
+    causation_of,
     decompose_dataset,
     exogenous_causation,
-    licensed_causation,
     sensitivity_of,
 )
 from causalfair.data.dataset import Dataset, DatasetResult
@@ -112,7 +112,7 @@ class Audit(DatasetResult):
     @cached_property
     def causation(self) -> Causation | None:
         """Bounds on PN, PS and PNS that assume only what the graph declares."""
-        return self._attempt("causation", licensed_causation)
+        return self._attempt("causation", causation_of)
 
     @cached_property
     def causation_if_exogenous(self) -> Causation | None:
@@ -189,7 +189,7 @@ class Audit(DatasetResult):
                     [sentences.graph_chart(self.graph), *sentences.paths(self.graph)],
                     page_title="The graph",
                 ),
-                *(sentences.nested(name, _described(part), dataset) for name, part in shown.parts.items()),
+                *(sentences.nested(name, part.describe(), dataset) for name, part in shown.parts.items()),
                 sentences.not_done(shown.not_done),
                 sentences.methods(tests, indices),
                 sentences.provenance(dataset, self.options, shown.fingerprint),
@@ -242,7 +242,7 @@ class Audit(DatasetResult):
         yield from (shown._findings_chart(), sentences.graph_chart(self.graph), *shown.indices.charts())
         for name in PART_TITLES:
             if wanted in (None, name) and (part := getattr(shown, name)) is not None:
-                yield from [replace(chart, name=name) for chart in _described(part).charts()][:1]
+                yield from [replace(chart, name=name) for chart in part.describe().charts()][:1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -313,12 +313,6 @@ class ShownAudit(Audit):
             "not_done": self.not_done,
             "withheld": self.indices.withheld,
         }
-
-
-def _described(part: Any) -> Section:
-    if hasattr(part, "describe"):
-        return part.describe()
-    return Section("", [*str(part).splitlines(), Chart("chart", "", part.plot)])
 
 
 def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:

@@ -1,11 +1,21 @@
-"""Whether membership of a group caused the outcomes, and along which paths."""
+"""Whether membership of a group caused the outcomes, and along which paths.
 
-from causalfair.causation.confounding import Sensitivity, sensitivity, sensitivity_of
-from causalfair.causation.decomposition import Decomposition, decompose, decompose_dataset
-from causalfair.causation.licensed import exogenous_causation, licensed_causation
-from causalfair.causation.probabilities import probabilities_of_causation
-from causalfair.causation.queries import CounterfactualBounds, counterfactual_bounds
-from causalfair.causation.result import Bounds, Causation, ContradictionError
+A question (``estimands``) and a graph (``structure``) lead to a method (``cases``). The methods
+(``closed_forms``, ``programme``) work on tables or on fitted regressions (``nuisance``) and give a
+``Finding``, which is widened for sampling error (``uncertainty``) and for what is not known (``missing``),
+and then put in words (``results``).
+"""
+
+from causalfair.causation.confounding import sensitivity, sensitivity_of
+from causalfair.causation.decomposition import decompose, decompose_dataset
+from causalfair.causation.probabilities import (
+    causation_of,
+    counterfactual_bounds,
+    exogenous_causation,
+    probabilities_of_causation,
+)
+from causalfair.causation.results import Bounds, Causation, CounterfactualBounds, Decomposition, Sensitivity
+from causalfair.causation.uncertainty import ContradictionError
 
 __all__ = [
     "Bounds",
@@ -14,11 +24,11 @@ __all__ = [
     "CounterfactualBounds",
     "Decomposition",
     "Sensitivity",
+    "causation_of",
     "counterfactual_bounds",
     "decompose",
     "decompose_dataset",
     "exogenous_causation",
-    "licensed_causation",
     "probabilities_of_causation",
     "sensitivity",
     "sensitivity_of",

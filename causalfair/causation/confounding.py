@@ -6,138 +6,29 @@ Jensen's inequality the same holds of the adjusted rates, so the bounds need no 
 """
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from causalfair.causation import sentences
-from causalfair.causation.partial import (
-    benefit_populations,
-    despite_unrecorded,
-    joined,
-    readings,
-    unrecorded_shares,
-)
-from causalfair.causation.rates import SwappedRates
-from causalfair.causation.result import Causation, Finding, shown
-from causalfair.causation.sentences import People
+from causalfair.causation.estimands import CAUSATION
+from causalfair.causation.missing import despite_unrecorded, joined, readings, unrecorded_shares
+from causalfair.causation.nuisance import GroupMeans
+from causalfair.causation.results import People, Sensitivity
 from causalfair.causation.structure import Structure, explainable_mediators
-from causalfair.causation.uncertainty import spanning
+from causalfair.causation.uncertainty import Ends, Finding, spanning
+from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.display.privacy import MIN_CELL
-from causalfair.errors import CausalFairError, DataError, GraphError
+from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.results.omissions import Omissions, WithOmissions
+from causalfair.stats import bounds
+from causalfair.stats.arrays import ratio
 from causalfair.stats.estimate import DRAWS, Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_POINTS = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Sensitivity(WithOmissions):
-    """The bounds as a hidden confounder's strength grows from 1 (exogeneity) to infinity (no assumption).
-
-    ``breaking_point`` is the strength at which the lower bound on PS reaches 0. It is 1 when the adjusted gap
-    does not run against the protected group.
-    """
-
-    breaking_point: Estimate
-    covariates: tuple[str, ...]
-    includes: tuple[str, ...]
-    people: People = field(repr=False)
-    _granted: tuple[str, ...] = field(repr=False)
-    _dataset: Dataset = field(repr=False)
-    _rates: list[SwappedRates] = field(repr=False)
-
-    @property
-    def omissions(self) -> Omissions:
-        return self.people.omissions
-
-    def at(self, strength: float) -> Causation:
-        """The bounds under a confounder of at most this strength."""
-        if not (isinstance(strength, Real) and strength >= 1):
-            raise CausalFairError(f"A strength is a factor on the odds, from 1 up; got {strength!r}.")
-        limit = (
-            f"No hidden cause multiplies the odds of {self.people.group(0)} by more than {strength:.3g}"
-            f"{self._among}."
-        )
-        assumptions = (limit if strength < math.inf else sentences.NO_ASSUMPTION, *self._granted)
-        sharp = not self.covariates and strength == 1
-        dataset, populations = self._dataset, benefit_populations()
-        findings = [Finding(rates.ends(strength), assumptions, sharp) for rates in self._rates]
-        finding = joined(findings, dataset, self.covariates, populations)
-        finding = despite_unrecorded(
-            finding, dataset, unrecorded_shares(dataset), 0, populations, pooled=False
-        )
-        return replace(Causation.of(finding, self.people), includes=self.includes)
-
-    @cached_property
-    def curve(self) -> dict[float, Causation]:
-        """The bounds at strengths from 1 to well past the breaking point, and at infinity."""
-        breaking = self.breaking_point.value
-        grid = np.geomspace(1, np.clip(3 * breaking, 5, 1000), _POINTS).tolist()
-        return {strength: self.at(strength) for strength in sorted({*grid, breaking, math.inf})}
-
-    @property
-    def _among(self) -> str:
-        return f" between people alike in {sentences.series(self.covariates)}" if self.covariates else ""
-
-    @property
-    def sentence(self) -> str:
-        value, low = self.breaking_point.value, self.breaking_point.interval()[0]
-        if self.people.withheld:
-            return self.people.head_counts
-        if value == 1:
-            return (
-                f"There is no finding to erase: the gap{self._among} is not shown to run against the "
-                "protected group."
-            )
-        factor = f"a factor of {value:.2f}" if value < math.inf else "an unlimited factor"
-        chance = f"Allowing for sampling error, {low:.2f} might do."
-        if low == 1:
-            chance = "Sampling error alone could erase it, with no hidden cause at all."
-        return (
-            f"To erase the finding that {self.people.group(0)} cost people {self.people.result(1)}, a hidden "
-            f"cause would have to change the odds of being in that group by {factor}{self._among}. {chance}"
-        )
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each strength, quantity and end."""
-        frames = {strength: causation.to_frame() for strength, causation in self.curve.items()}
-        return pd.concat(frames, names=["strength"])[["value", "low", "high"]]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "breaking_point": shown(self.breaking_point, self.people.withheld),
-            **self.omissions.to_dict(),
-            "sentence": self.sentence,
-            "covariates": list(self.covariates),
-            "includes": list(self.includes),
-            "curve": [
-                {"strength": strength}
-                | {name: [ends.lower.value, ends.upper.value] for name, ends in causation.bounds.items()}
-                for strength, causation in self.curve.items()
-                if not self.people.withheld
-            ],
-        }
-
-    def plot(self) -> "Figure":
-        from causalfair.causation.plots import plot_sensitivity
-
-        return plot_sensitivity(self)
-
-    def __str__(self) -> str:
-        total = [sentences.total_effect(self.includes)] if self.includes else []
-        granted = sentences.assumed(self._granted) if self._granted else []
-        return "\n".join([self.sentence, *total, *granted, *self.omissions.lines()])
 
 
 def sensitivity(
@@ -145,30 +36,126 @@ def sensitivity(
     graph: FairnessGraph,
     *,
     counts: str | None = None,
+    learner: Any = None,
     seed: int = 0,
     draws: int = DRAWS,
     min_cell: int = MIN_CELL,
 ) -> Sensitivity:
-    """Bound PN, PS and PNS under a hidden confounder of any strength, beyond the graph's observed ones."""
-    options = Options(draws=draws, seed=seed, min_cell=min_cell)
+    """Bound PN, PS and PNS under a hidden confounder of any strength, beyond the graph's observed ones.
+
+    Parameters
+    ----------
+    data : path, data frame or Sample
+        The observed decisions.
+    graph : FairnessGraph
+        It must name the protected and favourable values, and allow S an effect on Y.
+    counts, learner, seed, draws, min_cell
+        As for `probabilities_of_causation`.
+
+    Returns
+    -------
+    Sensitivity
+        The bounds at each strength, and the strength that erases the finding.
+
+    References
+    ----------
+    Rosenbaum, P. (2002). Observational Studies, second edition, chapter 4.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> roles = dict(outcome="Admit", favorable="Admitted", sensitive="Gender", protected="Female")
+    >>> curve = cf.sensitivity(cf.berkeley(), cf.FairnessGraph("Gender -> Admit", **roles), counts="Freq")
+    >>> round(curve.breaking_point.value, 2), round(curve.at(1.5).ps.lower.value, 3)
+    (1.84, 0.065)
+    """
+    options = Options(draws=draws, seed=seed, min_cell=min_cell, learner=learner)
     return sensitivity_of(encode(data, graph, counts, seed=seed), options)
 
 
 def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
-    graph = dataset.graph
-    structure = Structure.of(graph)
-    people = People.of(dataset, options.min_cell, structure.covariates)
+    dataset.binary(sentences.PURPOSE)
+    graph, structure = dataset.graph, Structure.of(dataset.graph)
     if not structure.has_effect:
         raise GraphError(
             f"{sentences.no_path(graph.sensitive, graph.outcome)} Add one to ask what could erase an effect."
         )
-    covariates = structure.covariates
-    missing = unrecorded_shares(dataset)
-    samples = readings(dataset, covariates)
-    rates = [replace(SwappedRates.of(rows, covariates, options), missing=missing) for rows in samples]
+    covariates, missing = structure.covariates, unrecorded_shares(dataset)
+    rates = [_Rates.of(rows, covariates, missing, options) for rows in readings(dataset, covariates)]
     if not rates:
         raise DataError(sentences.nobody_known(covariates))
     points = [each.breaking_point() for each in rates]
-    breaking = replace(min(points, key=float), draws=spanning([point.draws for point in points]))
-    granted = sentences.taken_for_granted(dataset, covariates)
-    return Sensitivity(breaking, covariates, explainable_mediators(graph), people, granted, dataset, rates)
+    people = People.of(dataset, covariates, options.min_cell)
+    return Sensitivity(
+        replace(min(points, key=float), draws=spanning([point.draws for point in points])),
+        covariates,
+        explainable_mediators(graph),
+        partial(_bounds_at, people, covariates, rates),
+        people=people,
+        assumptions=sentences.taken_for_granted(dataset, covariates),
+        notes=sentences.own_learner(options.learner if any(each.fitted for each in rates) else None),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Rates:
+    """The pooled table and the range of its counterfactual rates: the sample's first, then each draw's.
+
+    ``missing`` is each group's share without an outcome. The range lets those outcomes be anything.
+    ``manner`` lends its method, note and kind to what is estimated.
+    """
+
+    table: Floats
+    least: Floats
+    most: Floats
+    missing: Floats
+    manner: Estimate
+    fitted: bool
+
+    @classmethod
+    def of(cls, dataset: Dataset, covariates: Sequence[str], missing: Floats, options: Options) -> "_Rates":
+        groups = GroupMeans(dataset, options)
+        own, others = [groups.drawn(g) for g in (0, 1)], [groups.drawn(1 - g, covariates) for g in (0, 1)]
+        rates, adjusted = (
+            np.transpose([np.r_[m.value, draws] for m, draws in each]) for each in (own, others)
+        )
+        unprotected = groups.joint.sampling.mean(groups.group, np.ones_like(groups.group))
+        share = (unprotected.value + np.r_[0, groups.joint.errors(unprotected)]).clip(1e-9, 1 - 1e-9)
+        table = np.stack([1 - share, share], axis=-1)[..., None] * np.stack([1 - rates, rates], axis=-1).clip(
+            0, 1
+        )
+        least, most = (
+            (adjusted + end).clip(0, 1)[:, None] for end in np.transpose([m.slack for m, _ in others])
+        )
+        manner = groups.gap
+        if covariates:
+            manner = replace(manner, method="adjusted rates; normal interval", kind="sampling distribution")
+        unknown, fitted = missing[::-1], any(mean.by_regression or mean.unmatched for mean, _ in others)
+        return cls(
+            table[:, None], least * (1 - unknown), most * (1 - unknown) + unknown, missing, manner, fitted
+        )
+
+    def ends(self, strength: float) -> Ends:
+        """The bounds for the people with an outcome."""
+        least = (bounds.confounded_rate_range(self.least, strength)[0] - self.missing) / (1 - self.missing)
+        most = bounds.confounded_rate_range(self.most, strength)[1] / (1 - self.missing)
+        found = bounds.counterfactual_rate_bounds(self.table, least.clip(0, 1), most.clip(0, 1))
+        return Ends(found[0], found[1:], self.manner.method, self.manner.kind)
+
+    def breaking_point(self) -> Estimate:
+        rate, (refused, favoured) = self.least[:, 0, 0], self.table[:, 0, 0].T
+        favoured = favoured + (refused + favoured) * self.missing[0] / (1 - self.missing[0])
+        odds_ratio = np.fmax(ratio(rate * refused, (1 - rate) * favoured), 1)
+        return replace(
+            self.manner, value=odds_ratio[0], draws=np.where(np.isnan(refused), np.nan, odds_ratio)[1:]
+        )
+
+
+def _bounds_at(
+    people: People, covariates: Sequence[str], rates: Sequence[_Rates], strength: float
+) -> Finding:
+    limit = (sentences.limited_confounding(people.group(0), strength, covariates),) * math.isfinite(strength)
+    sharp = not covariates and strength == 1
+    findings = [Finding(each.ends(strength), limit, sharp) for each in rates]
+    finding = joined(findings, people.dataset, covariates, CAUSATION)
+    return despite_unrecorded(finding, people.dataset, CAUSATION)

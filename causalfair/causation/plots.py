@@ -1,104 +1,75 @@
 """Figures of causal bounds, of the gap's parts, and of what a hidden confounder could change."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from causalfair.causation import Bounds, Causation, Decomposition, Sensitivity
-from causalfair.causation.sentences import WITHHELD, series
-from causalfair.display.figures import (
-    BLUE,
-    GREY,
-    ORANGE,
-    RED,
-    SKY,
-    add_axes,
-    label_rows,
-    new_figure,
-    plain,
-)
+from causalfair.display.figures import BLUE, GREY, ORANGE, RED, SKY, add_axes, label_rows, new_figure, plain
+from causalfair.stats.estimate import Estimate
 
-_QUANTITIES = {"ps": "PS: refused protected", "pn": "PN: favoured unprotected", "pns": "PNS: everyone"}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Span: TypeAlias = tuple[float, float, float, float]  # The two ends, and the same with sampling error.
 
 
-def _withheld() -> Figure:
+def notice(text: str) -> "Figure":
     figure = new_figure(7, 1)
-    figure.text(0.5, 0.5, WITHHELD, ha="center", color=GREY)
+    figure.text(0.5, 0.5, text, ha="center", color=GREY)
     return figure
 
 
-def plot_bounds(causation: Causation) -> Figure:
-    if causation.people.withheld:
-        return _withheld()
-    figure = new_figure(7, 3 if causation.held_fixed else 2.4)
-    axes = add_axes(figure, title="Share whose group decided the outcome")
-    kinds = [("total effect", causation, BLUE)]
-    if causation.held_fixed:
-        kinds.append((f"with {series(causation.includes)} held fixed", causation.held_fixed, ORANGE))
-    for place, (label, kind, colour) in enumerate(kinds):
-        for row, name in enumerate(_QUANTITIES):
-            height = row + 0.32 * (place - (len(kinds) - 1) / 2)
-            _range(axes, kind.bounds[name], height, colour, "" if row else plain(label))
-    label_rows(axes, list(_QUANTITIES.values()))
+def ranges(title: str, rows: Sequence[str], kinds: Mapping[str, Sequence[Span]]) -> "Figure":
+    """One bar in each row for each kind of effect."""
+    figure = new_figure(7, 1.2 + 0.2 * len(rows) * (1 + len(kinds)))
+    axes = add_axes(figure, title=title)
+    for place, (kind, spans) in enumerate(kinds.items()):
+        for row, (lower, upper, low, high) in enumerate(spans):
+            height, colour = row + 0.32 * (place - (len(kinds) - 1) / 2), (BLUE, ORANGE)[place]
+            if math.isnan(lower):
+                axes.text(0, height, "undefined", color=GREY, va="center")
+                continue
+            label = "" if row else plain(kind)
+            axes.barh(height, upper - lower, 0.24, lower, color=colour, edgecolor=colour, lw=2, label=label)
+            axes.hlines(height, low, high, color="black", lw=1)
+    label_rows(axes, rows)
     axes.set(xlim=(-0.01, 1.01), xlabel="bar: what the data cannot settle; line: with sampling error (95%)")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    if causation.held_fixed and axes.get_legend_handles_labels()[0]:
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    if len(kinds) > 1 and axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
-def _range(axes: Axes, bounds: Bounds, height: float, colour: str, label: str) -> None:
-    if math.isnan(bounds.lower.value):
-        axes.text(0, height, "undefined", color=GREY, va="center")
-        return
-    axes.barh(
-        height, bounds.width, 0.24, bounds.lower.value, color=colour, edgecolor=colour, lw=2, label=label
-    )
-    axes.hlines(height, *bounds.interval(), color="black", lw=1)
-
-
-def plot_decomposition(decomposition: Decomposition) -> Figure:
-    if decomposition.withheld:
-        return _withheld()
-    parts, figure = decomposition.shown_parts, new_figure(7, 3.2)
-    title = f"The gap by path, from the {decomposition.baseline} baseline ({decomposition.baseline_group})"
+def parts(title: str, estimates: Mapping[str, Estimate]) -> "Figure":
+    figure, within = new_figure(7, 3.2), ("explainable", "unexplainable")
     axes = add_axes(figure, title=title)
-    within = ("explainable", "unexplainable")
-    for row, (name, part) in enumerate(parts.items()):
+    for row, (name, part) in enumerate(estimates.items()):
         if math.isnan(part.value):
             axes.text(0, row, " not identified", color=GREY, va="center")
             continue
         axes.barh(row, part.value, 0.6, color=GREY if name == "total" else SKY if name in within else BLUE)
         axes.hlines(row, *part.interval(), color="black", lw=1)
-    label_rows(axes, [f"of which {name}" if name in within else name for name in parts])
+    label_rows(axes, [f"of which {name}" if name in within else name for name in estimates])
     axes.axvline(0, color="black", lw=0.8)
     axes.set_xlabel("unprotected minus protected, with 95% intervals")
     return figure
 
 
-def plot_sensitivity(sensitivity: Sensitivity) -> Figure:
-    if sensitivity.people.withheld:
-        return _withheld()
-    figure = new_figure(7, 3.6)
-    axes = add_axes(figure, title="Refused protected people who would have been favoured (PS)", xscale="log")
-    curve = {
-        strength: causation.ps for strength, causation in sensitivity.curve.items() if strength < math.inf
-    }
-    strengths = list(curve)
-    outer = np.array([bounds.interval() for bounds in curve.values()]).T
-    inner = np.array([(bounds.lower.value, bounds.upper.value) for bounds in curve.values()]).T
-    axes.fill_between(strengths, *outer, color=SKY, alpha=0.4, lw=0, label="with sampling error (95%)")
-    axes.fill_between(strengths, *inner, color=BLUE, alpha=0.7, lw=0, label="bounds")
-    if 1 < (breaking := sensitivity.breaking_point.value) < math.inf:
-        axes.axvline(breaking, color=RED, label=f"breaking point, {breaking:.2f}")
+def curve(title: str, spans: Mapping[float, Span], breaking_point: float) -> "Figure":
+    figure, strengths = new_figure(7, 3.6), [strength for strength in spans if strength < math.inf]
+    axes = add_axes(figure, title=title, xscale="log")
+    lower, upper, low, high = np.transpose([spans[strength] for strength in strengths])
+    axes.fill_between(strengths, low, high, color=SKY, alpha=0.4, lw=0, label="with sampling error (95%)")
+    axes.fill_between(strengths, lower, upper, color=BLUE, alpha=0.7, lw=0, label="bounds")
+    if 1 < breaking_point < math.inf:
+        axes.axvline(breaking_point, color=RED, label=f"breaking point, {breaking_point:.2f}")
+    ticks = np.outer(10 ** np.arange(4), [1, 2, 5]).ravel()
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
     axes.set(xlim=(1, strengths[-1]), ylim=(0, 1))
     axes.set_xlabel("strength of a hidden confounder: its factor on the odds of being protected")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter("{x:.0%}")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -1,28 +1,40 @@
-"""The probabilities of causation, from whatever is known."""
+"""Bounds on the probabilities of causation and on other counterfactual statements, from whatever is known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from causalfair.causation import sentences
-from causalfair.causation.case import Case
-from causalfair.causation.experiment import experiment_alone, read_experiment, with_experiment
-from causalfair.causation.licensed import held_fixed, in_words
-from causalfair.causation.mediated import mediated_within, usable_mediators
-from causalfair.causation.result import Bounds, Causation, ContradictionError, Finding
-from causalfair.causation.sentences import People, series
+from causalfair.causation.cases import (
+    Case,
+    beside_experiment,
+    experiment_alone,
+    held_fixed,
+    total_effect,
+    with_experiment,
+)
+from causalfair.causation.closed_forms import adjusted, filled_table, usable_mediators
+from causalfair.causation.estimands import Estimands, Subgroup, level_flags
+from causalfair.causation.missing import Arms, despite_blanks, despite_unrecorded, unrecorded_shares
+from causalfair.causation.programme import by_programme
+from causalfair.causation.results import Causation, CounterfactualBounds, People
 from causalfair.causation.structure import Structure, explainable_mediators
-from causalfair.causation.subgroup import Subgroup
-from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, ROUNDING
-from causalfair.data.columns import Categorical
+from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, ROUNDING, Cells, ContradictionError, Finding
+from causalfair.data.columns import Categorical, Floats
 from causalfair.data.dataset import Dataset, encode
-from causalfair.display.privacy import MIN_CELL
-from causalfair.errors import DataError
+from causalfair.display.privacy import MIN_CELL, any_too_few
+from causalfair.errors import CausalFairError, DataError, GraphError, LimitError
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import refuse_past
 from causalfair.prejudice.evidence import Options
+from causalfair.prejudice.results.omissions import Omissions
+from causalfair.stats import bounds
+from causalfair.stats.arrays import divide
 from causalfair.stats.estimate import DRAWS
+
+MAX_PAIRS = 1_000
 
 
 def probabilities_of_causation(
@@ -34,6 +46,7 @@ def probabilities_of_causation(
     where: Mapping[str, Any] | None = None,
     counts: str | None = None,
     experiment_counts: str | None = None,
+    learner: Any = None,
     seed: int = 0,
     draws: int = DRAWS,
     significance: float = 0.05,
@@ -41,88 +54,181 @@ def probabilities_of_causation(
 ) -> Causation:
     """Bound PN, PS and PNS as tightly as the graph, and any experiment, allow.
 
-    Args:
-        data: The observed decisions, or None when there is only an experiment.
-        monotone: Assume that nobody fares better for being in the protected group.
-        experiment: Rows from the same population in which S was assigned at random, as in an audit study.
-        where: A subgroup or one person's profile: by feature, a value, a list or a ``(low, high)`` range.
-        counts: A column of frequencies, in the data and, if it holds one, in the experiment.
-        experiment_counts: The experiment's own column of frequencies.
-        significance: The level at which the data reject a graph that gives S no effect.
-        min_cell: The fewest people of a group whose figures are printed, plotted or exported.
+    Parameters
+    ----------
+    data : path, data frame, Sample or None
+        The observed decisions, or None when there is only an experiment.
+    graph : FairnessGraph
+        It must name the protected and favourable values. Without edges, nothing is assumed.
+    monotone : bool
+        Assume that nobody fares better for being in the protected group.
+    experiment : path or data frame, optional
+        Rows from the same population in which S was assigned at random, as in an audit study. Beside
+        observed data, they must be independent and of equal weight.
+    where : dict, optional
+        A subgroup or one person's profile: by feature, a value, a list or a ``(low, high)`` range.
+    counts, experiment_counts : str, optional
+        Columns of frequencies. The experiment uses ``counts`` too if it has that column.
+    learner : scikit-learn estimator, optional
+        Cross-fitted in place of the default regressions, where strata are too sparse to compare.
+    seed, draws : int
+        The seed and the number of the draws behind each interval.
+    significance : float
+        The level at which the data reject a graph that gives S no effect.
+    min_cell : int
+        The fewest people of a group whose figures are printed, plotted or exported.
 
-    Raises:
-        ContradictionError: The data rule out monotonicity, or cannot share a population with the experiment.
+    Returns
+    -------
+    Causation
+        The bounds, with what they assume and whether they are sharp.
+
+    Raises
+    ------
+    ContradictionError
+        The data rule out monotonicity, or cannot share a population with the experiment.
+
+    References
+    ----------
+    Tian, J. and Pearl, J. (2000). Probabilities of causation: bounds and identification.
+    Mueller, S., Li, A. and Pearl, J. (2022). Causes of effects: learning individual responses from
+    population data.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> roles = dict(outcome="Admit", favorable="Admitted", sensitive="Gender", protected="Female")
+    >>> graph = cf.FairnessGraph("Gender -> Admit", **roles)
+    >>> ps = cf.probabilities_of_causation(cf.berkeley(), graph, counts="Freq").ps
+    >>> round(ps.lower.value, 3), round(ps.upper.value, 3)
+    (0.203, 0.639)
     """
-    options = Options(significance, draws=draws, seed=seed, min_cell=min_cell)
+    options = Options(significance, draws=draws, seed=seed, min_cell=min_cell, learner=learner)
     if data is None and experiment is None:
         raise DataError("There are no data. Give the observed decisions, an experiment, or both.")
     if not isinstance(where, Mapping | None):
         raise DataError(f"where= maps features to values, as in {{'Dept': 'A'}}; got {where!r}.")
     dataset = None if data is None else encode(data, graph, counts, seed=seed)
     if experiment is not None:
-        experiment = read_experiment(experiment, graph, experiment_counts, counts, seed)
+        experiment = _read_experiment(experiment, graph, experiment_counts, counts, seed, alone=data is None)
     subgroup, source = Subgroup(where or {}), dataset or experiment
     source.binary(sentences.PURPOSE)
     subgroup.check(source)
     case = replace(Case.of(source, options), structure=Structure.of(graph), monotone=monotone)
-    if dataset is None:
-        return _from_experiment(case, subgroup, graph)
-    everyone = case.everyone or _with_third_group(encode(data, unsided(graph), counts, seed=seed), dataset)
-    case = replace(case, everyone=everyone, experiment=experiment)
-
     earlier = [name for name in subgroup.where if graph.has_edges and name not in case.structure.affected]
     later = [name for name in subgroup.where if name not in earlier]
-    narrowed = subgroup.narrowed(case, earlier)
-    total = _if_monotone(_total(narrowed, subgroup, later), case, with_experiment)
+    if dataset is None:
+        if later:
+            raise DataError(
+                f"An experiment alone can be narrowed only by features that {graph.sensitive} does not "
+                f"affect. Declare edges that say so of {sentences.series(later)}, or leave it out of where=."
+            )
+        narrowed = case.narrowed(subgroup, earlier)
+        finding = _if_monotone(experiment_alone(narrowed), case, experiment_alone)
+        people = replace(People.of(narrowed.dataset, (), min_cell), where=str(subgroup), assigned=True)
+        finding = finding.assuming(*sentences.taken_for_granted(source, ()))
+        return Causation.of(finding, people, explainable_mediators(graph))
+
+    everyone = case.everyone or _with_third_group(encode(data, _unsided(graph), counts, seed=seed), dataset)
+    case = replace(case, everyone=everyone, experiment=experiment)
+    narrowed = case.narrowed(subgroup, earlier)
+    total = _if_monotone(_total_within(narrowed, subgroup, later), case, with_experiment)
     fixed = [name for name in later if name in explainable_mediators(graph)]
     held_case = replace(narrowed, dataset=narrowed.dataset.take(subgroup.rows(narrowed.dataset, fixed)))
     if held := held_fixed(held_case):
-        held = subgroup.carried(held, held_case, [name for name in later if name not in fixed])
-    asked_about = dataset.take(subgroup.rows(dataset, subgroup.where))
-    return in_words(
-        total, held, narrowed, People.of(asked_about, min_cell, narrowed.used_features, str(subgroup))
+        held = _carried(held, held_case, subgroup, [name for name in later if name not in fixed])
+    return _result(total, held, narrowed, dataset.take(subgroup.rows(dataset, subgroup.where)), str(subgroup))
+
+
+def causation_of(dataset: Dataset, options: Options) -> Causation:
+    """The bounds that assume only what the graph declares."""
+    dataset.binary(sentences.PURPOSE)
+    case = Case.of(dataset, options)
+    return _result(total_effect(case), held_fixed(case), case, dataset)
+
+
+def exogenous_causation(dataset: Dataset, options: Options) -> Causation:
+    """The bounds if S and Y have no common cause, whatever the graph declares."""
+    dataset.binary(sentences.PURPOSE)
+    finding = Case.of(dataset, options).for_everyone(adjusted(dataset, (), options))
+    finding = finding.assuming(*sentences.taken_for_granted(dataset, ()))
+    return Causation.of(
+        finding, People.of(dataset, (), options.min_cell), explainable_mediators(dataset.graph)
     )
 
 
-def _total(case: Case, subgroup: Subgroup, later: list[str]) -> Finding:
+def _result(
+    total: Finding, held: Finding | None, case: Case, asked_about: Dataset, where: str = ""
+) -> Causation:
+    dataset, covariates, includes = (
+        case.dataset,
+        case.structure.covariates,
+        explainable_mediators(case.dataset.graph),
+    )
+    people = replace(
+        People.of(asked_about, _used(dataset, case.structure), case.options.min_cell), where=where
+    )
+    if includes and not held and dataset.graph.has_edges:
+        total = total.noting(sentences.not_held_fixed(includes))
+    causation = Causation.of(
+        total.assuming(*sentences.taken_for_granted(dataset, covariates)), people, includes
+    )
+    if held is None:
+        return causation
+    held = held.assuming(*sentences.taken_for_granted(dataset, (*covariates, *includes)))
+    return replace(causation, held_fixed=Causation.of(held, people))
+
+
+def _used(dataset: Dataset, structure: Structure) -> list[str]:
+    """The features that some method may hold fixed."""
+    used = {*structure.covariates, *structure.mediators, *structure.instruments, *structure.controls}
+    return [name for name in dataset.features if name in used]
+
+
+def _total_within(case: Case, subgroup: Subgroup, later: list[str]) -> Finding:
+    """The total effect among those who also fit in these features, which S may affect."""
     finding = with_experiment(case)
-    carried = subgroup.carried(finding, case, later)
+    carried = _carried(finding, case, subgroup, later)
     if not later or finding.contradiction or case.whole.unrecorded:
         return carried
     usable = usable_mediators(case.dataset, case.structure)
     if usable and usable.structure.is_adjustable and set(later) <= set(usable.structure.mediators):
-        within = mediated_within(usable, subgroup.rows(case.dataset, later), case.options)
+        within = usable.finding_within(subgroup.rows(case.dataset, later), case.options)
         carried = replace(carried, ends=within.ends.tightened(carried.ends)).assuming(*within.assumptions)
     return carried
 
 
-def _from_experiment(case: Case, subgroup: Subgroup, graph: FairnessGraph) -> Causation:
-    if later := [name for name in subgroup.where if not graph.has_edges or name in case.structure.affected]:
-        raise DataError(
-            f"An experiment alone can be narrowed only by features that {graph.sensitive} does not affect. "
-            f"Declare edges that say so of {series(later)}, or leave it out of where=."
+def _carried(finding: Finding, case: Case, subgroup: Subgroup, names: Sequence[str]) -> Finding:
+    """Bounds for those who fit in features that S may affect, among whom may be all or none who benefit."""
+    if not names:
+        return finding
+    outside, (group, outcome) = ~subgroup.rows(case.dataset, names), case.dataset.binary(sentences.PURPOSE)
+    cells, ends = Cells.of(case.dataset, (1 * outside, group.codes, outcome.codes), (2, 2, 2)), finding.ends
+    value, draws = (
+        bounds.bounds_within(np.nan_to_num(found).clip(0, 1), table)
+        for found, table in (
+            (ends.value, cells.counts),
+            (ends.draws, cells.draws(len(ends.draws), case.options.rng())),
         )
-    narrowed = subgroup.narrowed(case, subgroup.where)
-    finding = _if_monotone(experiment_alone(narrowed), case, experiment_alone)
-    finding = finding.assuming(*sentences.taken_for_granted(case.dataset, ()))
-    people = replace(People.of(narrowed.dataset, case.options.min_cell, (), str(subgroup)), disfavoured=None)
-    return replace(Causation.of(finding, people), includes=explainable_mediators(graph))
+    )
+    finding = replace(finding, ends=replace(ends, value=value, draws=draws))
+    if not np.any(value[:, 1] > 0):
+        return finding
+    return finding.sharp_if(False).noting(sentences.described_by_effects(case.structure.sensitive, names))
 
 
 def _if_monotone(finding: Finding, case: Case, bound: Callable[[Case], Finding]) -> Finding:
-    """Test monotonicity, if it is assumed, by the lower bound on the share who fare better when protected."""
+    """Test monotonicity, if assumed, by a lower bound on the share who gain from being protected."""
     if not case.monotone:
         return finding
 
     def harm(structure: Structure) -> tuple[float, bool]:
-        lower = Bounds.of(bound(replace(case.reversed(), structure=structure)).ends, 2).lower
+        lower = bound(replace(case.reversed(), structure=structure)).ends.estimate(2, 0)
         return lower.value, lower.interval(1 - 2 * CONTRADICTION_LEVEL)[0] > 1e3 * ROUNDING
 
     structure = case.structure
-    total = structure.hiding(structure.mediators)
-    mediators_unused = total.is_adjustable and bool(structure.mediators)
-    share, certain = harm(total if mediators_unused else structure)
+    mediators_unused = structure.total.is_adjustable and bool(structure.mediators)
+    share, certain = harm(structure.total if mediators_unused else structure)
     if certain:
         raise ContradictionError(
             f"The data contradict monotonicity: at least {share:.1%} of people fare better for being in the "
@@ -133,15 +239,47 @@ def _if_monotone(finding: Finding, case: Case, bound: Callable[[Case], Finding])
         finding = finding.noting(sentences.AT_THE_EDGE)
     if mediators_unused and (finer := harm(structure))[1]:
         finding = replace(
-            finding,
-            contradiction=f"The data contradict monotonicity or the graph: by what it says of "
-            f"{series(structure.mediators)}, at least {finer[0]:.1%} of people fare better for being in the "
-            "protected group. These bounds keep monotonicity and set that part of the graph aside.",
+            finding, contradiction=sentences.not_monotone_by_mediators(structure.mediators, finer[0])
         )
     return finding.assuming(sentences.MONOTONICITY)
 
 
-def unsided(graph: FairnessGraph) -> FairnessGraph:
+def _read_experiment(
+    experiment: Any,
+    graph: FairnessGraph,
+    counts: str | None,
+    shared: str | None,
+    seed: int,
+    *,
+    alone: bool = False,
+) -> Dataset:
+    """S, Y and the graph's features that it holds. It may use the data's ``shared`` counts column."""
+
+    def read(features: Iterable[str]) -> Dataset:
+        kept = {*graph.sensitive_columns, graph.outcome, *features}
+        roles = graph.replace(
+            edges=None,
+            hidden=(),
+            explainable=(),
+            unexplainable=features,
+            categorical=kept.intersection(graph.categorical),
+            continuous=kept.intersection(graph.continuous),
+            bins={name: cuts for name, cuts in graph.bins.items() if name in kept},
+        )
+        return encode(experiment, roles, counts, seed=seed)
+
+    try:
+        held = read(()).unused_columns
+        counts = counts or (shared if shared in held else None)
+        dataset = read(
+            [name for name in graph.features if name in held and not isinstance(graph.bins.get(name), int)]
+        )
+        return dataset if alone else dataset.independent("Joining it to observed data")
+    except CausalFairError as error:
+        raise type(error)(f"In the experiment: {error}") from None
+
+
+def _unsided(graph: FairnessGraph) -> FairnessGraph:
     """The graph with every value of S kept, and kept apart."""
     by_value = [name for name in graph.sensitive_columns if name not in graph.bins]
     return graph.replace(protected=None, unprotected=None, categorical=[*graph.categorical, *by_value])
@@ -158,3 +296,129 @@ def _with_third_group(everyone: Dataset, dataset: Dataset) -> Dataset:
         sensitive=Categorical(sensitive.name, codes, (*sensitive.levels, "neither"), sided=True),
         outcome=replace(outcome, codes=outcome.codes * (codes < 2)),
     )
+
+
+def counterfactual_bounds(
+    data: Any,
+    graph: FairnessGraph,
+    outcomes: Mapping[Any, Any],
+    *,
+    given: Mapping[str, Any] | None = None,
+    experiment: Any = None,
+    counts: str | None = None,
+    experiment_counts: str | None = None,
+    seed: int = 0,
+    draws: int = DRAWS,
+    min_cell: int = MIN_CELL,
+) -> CounterfactualBounds:
+    """Bound the share of people who would have each of these outcomes under each of these values of S.
+
+    Parameters
+    ----------
+    data : path, data frame or Sample
+        The observed decisions. S and Y must be categorical, and may have many values.
+    graph : FairnessGraph
+        Its protected and favourable values play no part.
+    outcomes : dict
+        From values of S to a value of Y, or a list, as in ``{"a": "loan", "b": "refused"}``.
+    given : dict, optional
+        The values of S or Y that these people in fact had, by column. By default, everyone.
+    experiment, counts, experiment_counts, seed, draws, min_cell
+        As for `probabilities_of_causation`.
+
+    Returns
+    -------
+    CounterfactualBounds
+
+    References
+    ----------
+    Balke, A. and Pearl, J. (1997). Bounds on treatment effects from studies with imperfect compliance.
+    Li, A. and Pearl, J. (2024). Probabilities of causation with nonbinary treatment and effect.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph("Gender -> Admit", outcome="Admit", sensitive="Gender")
+    >>> asked = {"Male": "Admitted", "Female": "Rejected"}
+    >>> found = cf.counterfactual_bounds(cf.berkeley(), graph, asked, counts="Freq")
+    >>> round(found.lower.value, 3), round(found.upper.value, 3)
+    (0.142, 0.445)
+    """
+    options = Options(draws=draws, seed=seed, min_cell=min_cell)
+    if not isinstance(graph, FairnessGraph):
+        raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+    graph = _unsided(graph).replace(favorable=None, unfavorable=None)
+    dataset = encode(data, graph, counts, seed=seed)
+    sensitive, outcome = dataset.categorical([graph.sensitive, graph.outcome])
+    refuse_past(
+        MAX_PAIRS, len(sensitive.levels) * len(outcome.levels), "pairs of S and Y values", "Pool some."
+    )
+    dataset = replace(dataset, sensitive=replace(sensitive, sided=True), outcome=replace(outcome, sided=True))
+    estimand, declared, arms = (
+        Estimands.stated(sensitive, outcome, outcomes, given or {}),
+        Structure.of(graph),
+        None,
+    )
+    structure = declared.total
+    if experiment is not None:
+        arms = _arms(_read_experiment(experiment, graph, experiment_counts, counts, seed), sensitive, outcome)
+        if structure.covariates if structure.is_adjustable else structure.controls:
+            structure = Structure.unknown(graph.sensitive, graph.outcome)
+    try:
+        finding = by_programme(dataset, structure, estimand, options, arms)
+    except LimitError as obstacle:
+
+        def closed_form(rows: Dataset) -> Finding:
+            return _frechet_bounds(rows, structure, estimand, arms, options)
+
+        held = structure.covariates if structure.is_adjustable else ()
+        finding = despite_blanks(closed_form, dataset, held, estimand) or closed_form(dataset)
+        finding = finding.noting(sentences.not_solved(obstacle))
+
+    # Each value of S that the statement constrains brings one estimated rate, or count, into the bounds.
+    constrained, asked = ~estimand.wanted.all(axis=1), estimand.given[0].any(axis=1)
+    own, pooled = (
+        (0, arms.slack(dataset) * constrained.sum()) if arms else (unrecorded_shares(dataset).sum(), 0)
+    )
+    finding = despite_unrecorded(finding, dataset, estimand, own=own, pooled=pooled)
+    finding = finding.assuming(*sentences.taken_for_granted(dataset, structure.covariates))
+    finding = finding.sharp_if(not declared.mediators and structure.covariates == declared.covariates)
+    sizes = np.array(
+        [np.bincount(sensitive.codes, dataset.weights), *([arms.counts.sum(axis=-1)] if arms else [])]
+    )
+    withheld = any_too_few(sizes[:, constrained | (asked & ~asked.all())], min_cell)
+    omissions = Omissions.of(dataset, _used(dataset, structure), min_cell)
+    return CounterfactualBounds.of(finding, People(dataset, omissions, withheld))
+
+
+def _arms(experiment: Dataset, sensitive: Categorical, outcome: Categorical) -> Arms:
+    """The experiment, in the observed data's order of values."""
+    places = [
+        [level_flags(ours, level).argmax() for level in theirs.levels]
+        for ours, theirs in zip(
+            (sensitive, outcome), experiment.categorical([sensitive.name, outcome.name]), strict=True
+        )
+    ]
+    arms, counts = Arms.of(experiment), np.zeros((len(sensitive.levels), len(outcome.levels)))
+    counts[np.ix_(*places)] = arms.counts
+    return arms._replace(counts=counts)
+
+
+def _frechet_bounds(
+    dataset: Dataset, structure: Structure, estimand: Estimands, arms: Arms | None, options: Options
+) -> Finding:
+    def bounded(table: Floats, if_assigned: Floats) -> Floats:
+        chances = divide((if_assigned * estimand.wanted).sum(axis=-1), if_assigned.sum(axis=-1), np.nan)
+        return np.asarray(bounds.joint_bounds(table, estimand.wanted, estimand.given[0], chances))[
+            ..., None, :
+        ]
+
+    if arms is not None:
+        both, _ = beside_experiment(dataset, (), arms.counts[None], arms.slack(dataset))
+        run = arms.counts.any(axis=-1, keepdims=True)
+        ends = both.ends([lambda table: bounded(table[..., 0, :, :], table[..., 1, :, :] * run)], options, 2)
+        return Finding(ends, (sentences.EXPERIMENT,))
+    if structure.is_adjustable and (cells := filled_table(dataset, structure.covariates)):
+        assumption = sentences.exogeneity(structure.sensitive, structure.outcome, structure.covariates)
+        return Finding(cells.ends([lambda table: bounded(table, table)], options), (assumption,))
+    return Finding(Cells.by_stratum(dataset).ends([lambda table: bounded(table, 0 * table)], options))

@@ -1,4 +1,4 @@
-"""What a graph says about the effect of S on Y."""
+"""What a graph says about the effect of S on Y, and which parts of a gap it identifies."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
@@ -6,6 +6,8 @@ from functools import cached_property
 
 import networkx as nx
 
+from causalfair.causation import sentences
+from causalfair.errors import GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG
 
@@ -58,6 +60,11 @@ class Structure:
         moved = {self.sensitive, *self.mediators}
         dag.remove_edges_from([edge for edge in self.dag.in_edges(names) if edge[0] in moved])
         return replace(self, dag=dag)
+
+    @cached_property
+    def total(self) -> "Structure":
+        """The structure of the total effect, in which the mediators go unobserved."""
+        return self.hiding(self.mediators)
 
     def parents(self, node: str) -> set[str]:
         return set(self.dag.predecessors(node)) - self.hidden
@@ -142,7 +149,7 @@ class Structure:
             if not any(self.unconfounded([node], side, self.covariates) for side in (first, second))
         ]
 
-    def leaves_responses_free(self, used: Collection[str]) -> bool:
+    def says_no_more_than(self, used: Collection[str]) -> bool:
         """Whether the graph says no more about Y and the mediators than a method that uses these nodes knows.
 
         That is so when each of the nodes is a parent of every response, and no other observed node has a
@@ -157,31 +164,31 @@ class Structure:
     @property
     def confounders(self) -> list[str]:
         """The hidden nodes that keep the total effect from being adjusted for."""
-        return self.hiding(self.mediators).hidden_causes([self.sensitive], [self.outcome])
+        return self.total.hidden_causes([self.sensitive], [self.outcome])
 
     @cached_property
     def controls(self) -> tuple[str, ...]:
-        """What must be held fixed for the other bystanders to say nothing of how anything responds."""
-        held = (self.parents(self.outcome) | self.fixed) & set(self._bystanders)
-        while tainted := {
+        """What must be held fixed for the other non-descendants to say nothing of how anything responds."""
+        held = (self.parents(self.outcome) | self.fixed) & set(self._non_descendants)
+        while confounded := {
             node
-            for node in set(self._bystanders) - held
+            for node in set(self._non_descendants) - held
             if not self.unconfounded([node], self.responses, held)
         }:
-            held |= tainted
+            held |= confounded
         return tuple(sorted(held))
 
     @cached_property
     def instruments(self) -> tuple[str, ...]:
         """The nodes that bear on S or on a mediator, and reach Y in no other way given the controls."""
-        kept = set(self._bystanders)
+        kept = set(self._non_descendants)
         for node in sorted(kept - set(self.controls)):
             if nx.is_d_separator(self.dag, {node}, {self.sensitive, *self.responses}, kept - {node}):
                 kept.remove(node)
         return tuple(sorted(kept - set(self.controls)))
 
     @cached_property
-    def _bystanders(self) -> tuple[str, ...]:
+    def _non_descendants(self) -> tuple[str, ...]:
         """The earlier nodes, and the other unaffected ones that have a hidden cause in common with S."""
         causes = set(self.dag.predecessors(self.sensitive)) & self.hidden
         siblings = {node for cause in causes for node in self.dag.successors(cause)}
@@ -192,3 +199,74 @@ def explainable_mediators(graph: FairnessGraph) -> tuple[str, ...]:
     """The explainable features through which S may act. Without edges, that is any of them."""
     between = Structure.of(graph).mediators if graph.has_edges else graph.explainable
     return tuple(name for name in graph.explainable if name in between)
+
+
+@dataclass(frozen=True)
+class PathAdjustment:
+    """Nested sets of columns, each named for the paths that still carry a gap once it is held fixed.
+
+    ``direct`` is None when only the graph says that no direct path does; ``causal`` likewise for any directed
+    path. ``unexplainable`` leaves open the directed paths that avoid X(E), unless ``entangled`` says why no
+    set can.
+    """
+
+    direct: tuple[str, ...] | None
+    unexplainable: tuple[str, ...] | None
+    causal: tuple[str, ...] | None
+    assumptions: tuple[str, ...]
+    entangled: str = ""
+
+
+def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathAdjustment:
+    sensitive, outcome, mediators = structure.sensitive, structure.outcome, structure.mediators
+    if not structure.total.is_adjustable:
+        if not structure.has_effect:
+            return PathAdjustment(None, None, None, (sentences.no_path(sensitive, outcome),))
+        raise GraphError(
+            f"The gap cannot be split by path. {sentences.open_back_door(structure.confounders)} "
+            "Measure it, or read the bounds and the sensitivity curve instead."
+        )
+    causal = structure.covariates
+    assumptions = [sentences.exogeneity(sensitive, outcome, causal)]
+    direct: tuple[str, ...] | None = (*causal, *mediators)
+    if mediators and structure.mediators_are_unconfounded:
+        assumptions.append(sentences.unconfounded(mediators, sensitive, outcome, causal))
+    elif mediators and not structure.has_direct_edge:
+        direct = None
+        assumptions.append(sentences.only_through(sensitive, outcome, mediators))
+    elif mediators:
+        hidden = sentences.series(map(repr, structure.hidden_causes(mediators, [sensitive, outcome])))
+        raise GraphError(
+            f"The direct and indirect parts cannot be told apart: the hidden {hidden} is a common cause of a "
+            f"mediator and {outcome}. Measure it, or read the bounds on the total effect instead."
+        )
+
+    accepted = set(explainable) & set(mediators)
+    entries = [node for node in mediators if structure.dag.has_edge(sensitive, node)]
+    avoiding = nx.ancestors(nx.restricted_view(structure.dag, accepted, []), outcome)
+    leading = accepted.union(*(nx.ancestors(structure.dag, node) for node in accepted))
+    if not avoiding.intersection(entries):
+        return PathAdjustment(direct, direct, causal, tuple(assumptions))
+    first, entangled = _explainable_side(
+        structure, leading.intersection(entries), avoiding.intersection(entries)
+    )
+    return PathAdjustment(direct, (*causal, *first), causal, tuple(assumptions), entangled)
+
+
+def _explainable_side(structure: Structure, entries: set[str], avoiding: set[str]) -> tuple[list[str], str]:
+    """The mediators that must be held fixed to close the explainable paths, or why that closes others too."""
+    if both := sorted(entries & avoiding):
+        return [], sentences.recanting_witness(both)
+    held, mediators = set(entries), set(structure.mediators)
+    while tied := {
+        node
+        for node in mediators - held
+        if any(structure.dag.has_edge(node, later) for later in held)
+        or not structure.unconfounded([node], held, structure.covariates)
+    }:
+        held |= tied
+    if held & avoiding or not structure.unconfounded(held, [structure.outcome], structure.covariates):
+        return [], sentences.recanting_district(
+            sorted(entries), sorted(held & avoiding) or [structure.outcome]
+        )
+    return sorted(held), ""

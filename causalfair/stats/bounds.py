@@ -4,15 +4,15 @@ A person *benefits* when their outcome would be favourable if unprotected and un
 PN is the share who do among favoured unprotected people, PS among disfavoured protected people, and PNS
 among everyone. Bounds have axes ``(..., quantity, end)``: PN, PS and PNS, each lower then upper.
 
-Tian and Pearl's cases differ only in what they know of each group's *swapped rate*, the favourable rate that
-it would have in the other group's place. Swapped rates have axes ``(..., stratum, group)``.
+Tian and Pearl's (2000) cases differ only in what they know of each group's *counterfactual rate*, the
+favourable rate that it would have in the other group's place. Such rates have axes ``(..., stratum, group)``.
 """
 
 from causalfair.stats.arrays import Array, divide
 
 
-def swapped_rate_bounds(table: Array, least: Array, most: Array, *, monotone: bool = False) -> Array:
-    """The bounds when each swapped rate is known to lie between ``least`` and ``most``."""
+def counterfactual_rate_bounds(table: Array, least: Array, most: Array, *, monotone: bool = False) -> Array:
+    """The bounds when each counterfactual rate is known to lie between ``least`` and ``most``."""
     xp = table.__array_namespace__()
     sizes = table[..., 0] + table[..., 1]
     least, most = least * sizes, most * sizes
@@ -42,27 +42,29 @@ def as_probabilities(benefit: Array, table: Array) -> Array:
 
 
 def assumption_free_bounds(table: Array) -> Array:
-    return swapped_rate_bounds(table, 0.0, 1.0)
+    return counterfactual_rate_bounds(table, 0.0, 1.0)
 
 
 def exogenous_bounds(table: Array) -> Array:
     """The bounds when S is exogenous inside each stratum. One that lacks a group assumes nothing."""
-    return swapped_rate_bounds(table, _other_rate(table, 0.0), _other_rate(table, 1.0))
+    return counterfactual_rate_bounds(table, _other_rate(table, 0.0), _other_rate(table, 1.0))
 
 
-def standardised(table: Array) -> tuple[Array, Array]:
-    """The table as one stratum, and its swapped rates when S is exogenous inside each of the given strata."""
+def standardised_bounds(table: Array, *, monotone: bool = False) -> Array:
+    """The looser bounds that use the strata only to standardise the counterfactual rates."""
     sizes = table[..., 0] + table[..., 1]
-    swapped = (sizes * _other_rate(table, 0.0)).sum(axis=-2, keepdims=True)
-    return table.sum(axis=-3, keepdims=True), divide(swapped, sizes.sum(axis=-2, keepdims=True))
+    rates = divide(
+        (sizes * _other_rate(table, 0.0)).sum(axis=-2, keepdims=True), sizes.sum(axis=-2, keepdims=True)
+    )
+    return counterfactual_rate_bounds(table.sum(axis=-3, keepdims=True), rates, rates, monotone=monotone)
 
 
 def _other_rate(table: Array, if_absent: float) -> Array:
     return divide(table[..., 1], table[..., 0] + table[..., 1], if_absent)[..., ::-1]
 
 
-def experimental_swapped_rates(table: Array, experiment: Array) -> Array:
-    """The swapped rates that an experiment on the same population implies. Outside 0 to 1, none can."""
+def experimental_counterfactual_rates(table: Array, experiment: Array) -> Array:
+    """The counterfactual rates that an experiment on the population implies. Outside 0 to 1, none can."""
     sizes = table.sum(axis=-1)
     if_assigned = divide(experiment[..., 1], experiment.sum(axis=-1)) * sizes.sum(axis=-1, keepdims=True)
     return divide((if_assigned - table[..., 1])[..., ::-1], sizes)

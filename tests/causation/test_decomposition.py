@@ -67,7 +67,7 @@ def test_entangled_paths_are_left_undefined_with_the_reason(edges, reason):
         ("s -> y; s <- h -> y", "protected", "back-door path through the hidden 'h'"),
         ("s -> e -> y; s -> y; e <- h -> y", "protected", "cannot be told apart"),
         ("s -> copy -> y; s -> y", "protected", "lack of overlap"),
-        ("s -> y", "women", "baseline is 'protected' or 'unprotected'"),
+        ("s -> y", "women", "Choose from 'protected', 'unprotected'"),
     ],
 )
 def test_what_is_not_identified_is_refused_with_the_reason(edges, baseline, message):

@@ -28,7 +28,7 @@ def test_the_curve_runs_from_exogeneity_to_no_assumption(applicants, admissions)
     assert curve.loc[math.inf].tolist() == pytest.approx([0, 0.5471], abs=1e-4)
     assert np.all(np.diff(curve, axis=0) * [-1, 1] >= 0)
     assert len(json.loads(json_text(found.to_dict()))["curve"]) == len(curve)
-    with pytest.raises(cf.CausalFairError, match="from 1 up"):
+    with pytest.raises(cf.CausalFairError, match="1 or more"):
         found.at(0.5)
 
 

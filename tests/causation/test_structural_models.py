@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 
 import causalfair as cf
 from benchmarks.structural_models import StructuralModel, declared, random_edges
-from causalfair.causation import adjusted, counterfactual_bounds, sensitivity
+from causalfair.causation import closed_forms, counterfactual_bounds, sensitivity
 
 EXACT = {"counts": "n", "draws": 100}
 SLACK = 2e-5
@@ -42,8 +42,8 @@ def test_the_truth_lies_inside_the_bounds(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_methods_for_sparse_strata_hold_the_truth_too(seed, monkeypatch):
-    monkeypatch.setattr(adjusted, "FEW_STRATA", 1)
-    monkeypatch.setattr(adjusted, "MOST_STRATA", 1)
+    monkeypatch.setattr(closed_forms, "FEW_STRATA", 1)
+    monkeypatch.setattr(closed_forms, "MOST_STRATA", 1)
     model, _ = random_model(seed)
     found = cf.probabilities_of_causation(model.data(), model.graph, **EXACT)
     assert holds(found, model.causation())

@@ -24,8 +24,7 @@ def test_one_stratum_gives_tian_and_pearls_formulas(rng):
 def test_mueller_li_and_pearls_drug():
     table = np.array([[[107, 13], [109, 1]], [[2, 114], [41, 313]]], dtype=float)
     assert bounds.exogenous_bounds(table)[2] == pytest.approx([0, 0.0146], abs=1e-4)
-    pooled, swapped = bounds.standardised(table)
-    assert bounds.swapped_rate_bounds(pooled, swapped, swapped)[2] == pytest.approx([0, 0.297], abs=1e-3)
+    assert bounds.standardised_bounds(table)[2] == pytest.approx([0, 0.297], abs=1e-3)
 
 
 def test_a_stratum_without_the_other_group_assumes_nothing():

@@ -1,27 +1,65 @@
-"""Bounds for the people who fit a description.
-
-A feature that S does not affect simply narrows the data. One that S affects describes people by what their
-group made of them, so the bounds are worked out without it and then carried to those who have it.
-"""
+"""What is asked, and about whom."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from causalfair.causation.case import Case
-from causalfair.causation.response_types import Flags
-from causalfair.causation.result import Finding
-from causalfair.causation.sentences import series
-from causalfair.data.columns import Categorical, Column, Floats, distinct_codes
+from causalfair.data.columns import Categorical, Column, Floats
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import find_label, label
 from causalfair.errors import DataError, listing, suggestion
-from causalfair.prejudice.posterior import table_draws
-from causalfair.stats import bounds
+
+Flags: TypeAlias = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimands:
+    """Among the people whose S and Y are in ``given``, the share whose Y under each S is in ``wanted``.
+
+    ``wanted`` is ``(value of S, value of Y)``. ``given`` has a leading axis that lists the estimands.
+    """
+
+    wanted: Flags
+    given: Flags
+
+    @classmethod
+    def of_causation(cls, groups: int = 2) -> Self:
+        """PN, PS and PNS. Any group past the first two is in none of their populations."""
+        wanted, given = np.ones((groups, 2), dtype=bool), np.zeros((3, groups, 2), dtype=bool)
+        wanted[:2] = np.eye(2)
+        given[0, 1, 1] = given[1, 0, 0] = given[2, :2] = True
+        return cls(wanted, given)
+
+    @classmethod
+    def stated(cls, sensitive: Categorical, outcome: Categorical, outcomes: Any, given: Any) -> Self:
+        """The one estimand that the arguments of ``counterfactual_bounds`` state."""
+        if not (isinstance(outcomes, Mapping) and outcomes):
+            raise DataError(
+                f"outcomes maps values of {sensitive.name!r} to values of {outcome.name!r}; got {outcomes!r}."
+            )
+        if others := [name for name in given if name not in (sensitive.name, outcome.name)]:
+            raise DataError(
+                f"given= takes {sensitive.name!r} and {outcome.name!r} only; got {listing(others)}."
+            )
+        wanted = np.ones((len(sensitive.levels), len(outcome.levels)), dtype=bool)
+        for group, values in outcomes.items():
+            wanted[level_flags(sensitive, group)] &= level_flags(outcome, values)
+        groups, results = (
+            level_flags(each, given.get(each.name, each.levels)) for each in (sensitive, outcome)
+        )
+        return cls(wanted, (groups[:, None] & results)[None])
+
+    def people(self, dataset: Dataset) -> Floats:
+        """The mass of each estimand's population."""
+        return np.asarray((dataset.table().counts * self.given).sum(axis=(-2, -1)))
+
+
+CAUSATION = Estimands.of_causation()
 
 
 @dataclass(frozen=True)
@@ -50,59 +88,6 @@ class Subgroup:
     def rows(self, dataset: Dataset, names: Collection[str]) -> Flags:
         matches = [_matches(dataset.features[name], self.where[name]) for name in names]
         return np.asarray(np.all([np.ones(len(dataset.weights), dtype=bool), *matches], axis=0))
-
-    def narrowed(self, case: Case, names: Collection[str]) -> Case:
-        """The case among the people who fit in these features."""
-        if not names:
-            return case
-        if case.experiment and (absent := [name for name in names if name not in case.experiment.features]):
-            raise DataError(
-                f"where= names {listing(absent)}, which the experiment does not hold. Add the column."
-            )
-
-        def narrow(dataset: Dataset) -> Dataset:
-            part, rest = dataset.take(self.rows(dataset, names)), dataset.unrecorded_rows
-            if rest is None or dataset.groups is None:
-                return part
-            inside = self.rows(rest, names)
-            missing = np.bincount(distinct_codes(rest.sensitive)[0], rest.weights * inside, 2).astype(int)
-            return replace(
-                part, unrecorded={dataset.groups.named[0]: missing[0], dataset.groups.other[0]: missing[1]}
-            )
-
-        dataset = narrow(case.dataset)
-        return replace(
-            case,
-            dataset=dataset,
-            everyone=dataset if case.everyone is case.dataset else case.everyone and narrow(case.everyone),
-            experiment=case.experiment and narrow(case.experiment),
-            structure=case.structure.fixing(names),
-        )
-
-    def carried(self, finding: Finding, case: Case, names: Collection[str]) -> Finding:
-        """Bounds for those who also fit in these features, among whom may be all or none who benefit."""
-        if not names:
-            return finding
-        inside = self.rows(case.dataset, names)
-        counts = np.concatenate([_counts(case.dataset, rows) for rows in (inside, ~inside)])
-        drawn = table_draws(counts, case.options.draws, case.options.rng())
-
-        def within(found: Floats, table: Floats) -> Floats:
-            return np.asarray(bounds.bounds_within(np.nan_to_num(found).clip(0, 1), table))
-
-        ends = replace(
-            finding.ends, value=within(finding.ends.value, counts), draws=within(finding.ends.draws, drawn)
-        )
-        if not np.any(ends.value[:, 1] > 0):
-            return replace(finding, ends=ends)
-        return replace(finding, ends=ends, sharp=False).noting(
-            f"{case.structure.sensitive} may affect {series(names)}, so these people may have had other "
-            "values in the other group. A description without that may give narrower bounds."
-        )
-
-
-def _counts(dataset: Dataset, rows: Flags) -> Floats:
-    return dataset.take(rows).table().counts if rows.any() else np.zeros((1, 2, 2))
 
 
 def _is_range(wanted: Any) -> bool:

@@ -1,0 +1,543 @@
+"""The causal results, in the words of the people they are about."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from causalfair.arguments import check_number
+from causalfair.causation import plots
+from causalfair.causation.sentences import PURPOSE, between, series
+from causalfair.causation.uncertainty import Finding
+from causalfair.data.columns import distinct_codes
+from causalfair.data.dataset import Dataset
+from causalfair.data.overwriting import refuse_overwriting
+from causalfair.display.document import Chart, Section
+from causalfair.display.privacy import any_too_few
+from causalfair.display.result import Result
+from causalfair.prejudice.results.omissions import Omissions, WithOmissions
+from causalfair.stats.estimate import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
+_WITHHELD = "The figures are withheld, as they would describe too few people."
+_NO_CLAIM = "There are too few clusters to measure the sampling error, so nothing is claimed."
+_TIGHTNESS = {
+    True: "The bounds are sharp: more data of this kind would not narrow them.",
+    False: "The bounds are valid, but narrower ones may exist.",
+}
+_ESTIMANDS = {
+    "ps": "PS, the share of the protected group's unfavourable outcomes that its membership caused",
+    "pn": "PN, the share of the other group's favourable outcomes that its membership caused",
+    "pns": "PNS, the share of everyone whose outcome would be favourable only if unprotected",
+}
+_PARTS = {
+    "total": "Gap, unprotected minus protected",
+    "direct": "Direct",
+    "indirect": "Indirect",
+    "explainable": "Indirect, through explainable features",
+    "unexplainable": "Indirect, through other features only",
+    "spurious": "Spurious, through common causes",
+    "unmatched": "Not split, as some people's features are unknown",
+}
+_CURVE_POINTS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Whom a result is about. ``where`` describes a subgroup, and ``assigned`` marks an experiment."""
+
+    dataset: Dataset
+    omissions: Omissions
+    withheld: bool
+    where: str = ""
+    assigned: bool = False
+
+    @classmethod
+    def of(cls, dataset: Dataset, held: Iterable[str], min_cell: int) -> Self:
+        """``held`` names the features that the result uses."""
+        omissions, sizes = Omissions.of(dataset, held, min_cell), _sizes(dataset)
+        blank = (omissions.not_compared and omissions.not_compared.sizes) or (0, 0)
+        return cls(dataset, omissions, any_too_few([*sizes, *(sizes - blank)], min_cell))
+
+    @property
+    def head_counts(self) -> str:
+        among, sizes = f"Among people with {self.where}, " if self.where else "", _sizes(self.dataset)
+        return f"{among}{sizes[0]:,.0f} have {self.group(0)} and {sizes[1]:,.0f} {self.group(1)}. {_WITHHELD}"
+
+    def group(self, side: int) -> str:
+        (sensitive,) = self.dataset.categorical([self.dataset.sensitive.name])
+        return f"{sensitive.name} = {sensitive.levels[side]}"
+
+    def result(self, side: int) -> str:
+        _, outcome = self.dataset.binary(PURPOSE)
+        return f"{outcome.name} = {outcome.levels[side]}"
+
+    def having(self, side: int) -> str:
+        return series([self.group(side), *filter(None, [self.where]), self.result(side)])
+
+
+def _sizes(dataset: Dataset) -> np.ndarray:
+    return np.bincount(distinct_codes(dataset.sensitive)[0], dataset.weights, 2)
+
+
+def _assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:
+    return [heading, *(f"- {text}" for text in assumptions if text)]
+
+
+def _total_effect(includes: Sequence[str]) -> list[str]:
+    verb = "is" if len(includes) == 1 else "are"
+    sentence = (
+        f"This is the total effect: it includes any through {series(includes)}, which {verb} explainable."
+    )
+    return [sentence] * bool(includes)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _CausalResult(WithOmissions, Result):
+    people: People
+    assumptions: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def omissions(self) -> Omissions:
+        return self.people.omissions
+
+    @property
+    def withheld(self) -> bool:
+        return self.people.withheld
+
+    def _check_target(self, path: str | PathLike[str]) -> None:
+        refuse_overwriting(path, *self.people.dataset.files)
+
+    def _shown(self, **estimates: Estimate) -> dict[str, Any]:
+        """The estimates as plain values, which lack their figures if those would describe too few people."""
+        blank = {"value": None, "low": None, "high": None, "note": _WITHHELD} if self.withheld else {}
+        return {name: estimate.to_dict() | blank for name, estimate in estimates.items()}
+
+    def _grounds(self) -> dict[str, Any]:
+        return {**self.omissions.to_dict(), "assumptions": list(self.assumptions), "notes": list(self.notes)}
+
+    def _document(
+        self, title: str, lines: Iterable[str], name: str, draw: Callable[[str], "Figure"]
+    ) -> Section:
+        """The lines, the notes, who was left out, and a chart that ``draw`` makes under the same title."""
+        chart = Chart(name, title, lambda: plots.notice(_WITHHELD) if self.withheld else draw(title))
+        return Section(title, [*filter(None, lines), *self.notes, *self.omissions.lines(), chart])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Range:
+    lower: Estimate
+    upper: Estimate
+
+    @property
+    def width(self) -> float:
+        """The width that comes from not being identified."""
+        return self.upper.value - self.lower.value
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Give the range with sampling error added at both ends.
+
+        Parameters
+        ----------
+        level : float
+            The level of each end's interval.
+
+        Returns
+        -------
+        tuple of float
+            The low side of the lower end's interval, and the high side of the upper end's.
+        """
+        return self.lower.interval(level)[0], self.upper.interval(level)[1]
+
+    @property
+    def _span(self) -> plots.Span:
+        return self.lower.value, self.upper.value, *self.interval()
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds(_Range):
+    """The range that unlimited data would leave.
+
+    Attributes
+    ----------
+    lower, upper : Estimate
+        The ends, each with its own interval for sampling error.
+    """
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"lower": self.lower.to_dict(), "upper": self.upper.to_dict()}
+
+    def __str__(self) -> str:
+        return (
+            str(self.lower)
+            if math.isnan(self.lower.value)
+            else f"at least {self.lower}, at most {self.upper}"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CounterfactualBounds(_Range, _CausalResult):
+    """Bounds on the share of people of whom a counterfactual statement is true.
+
+    Attributes
+    ----------
+    lower, upper : Estimate
+        The ends, each with its own interval for sampling error.
+    sharp, assumptions, notes
+        As for `Causation`.
+    """
+
+    sharp: bool
+
+    @classmethod
+    def of(cls, finding: Finding, people: People) -> Self:
+        lower, upper = (finding.ends.estimate(0, end, "nobody has the given values") for end in range(2))
+        assumptions = finding.assumptions or (_NO_ASSUMPTION,)
+        return cls(lower, upper, finding.sharp, people=people, assumptions=assumptions, notes=finding.notes)
+
+    def describe(self) -> Section:
+        share = _WITHHELD if self.withheld else f"The share is {Bounds(self.lower, self.upper)}."
+        return self._document(
+            "Share of whom the statement is true",
+            [share, *_assumed(self.assumptions), _TIGHTNESS[self.sharp]],
+            "bounds",
+            lambda title: plots.ranges(title, ["share"], {"": [self._span]}),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._shown(lower=self.lower, upper=self.upper) | self._grounds() | {"sharp": self.sharp}
+
+    def to_frame(self) -> pd.DataFrame:
+        ends = Bounds(self.lower, self.upper).to_dict()
+        return pd.DataFrame.from_dict(ends, orient="index").assign(sharp=self.sharp)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Causation(_CausalResult):
+    """How often membership of a group decided the outcome.
+
+    Attributes
+    ----------
+    ps : Bounds
+        The share of protected people with the unfavourable outcome who would have had the favourable one if
+        unprotected.
+    pn : Bounds
+        The share of unprotected people with the favourable outcome who would have lost it if protected.
+    pns : Bounds
+        The share of everyone whose outcome turns on their group in that way.
+    assumptions, notes : tuple of str
+        What the bounds rest on, and what could not be used.
+    sharp : bool
+        True if no narrower bounds follow from the assumptions; False if they are only known to be valid.
+    contradiction : str
+        A claim of the graph that the data reject, and on which the bounds therefore do not rest.
+    includes : tuple of str
+        The explainable features whose paths these total effects include.
+    held_fixed : Causation or None
+        The bounds without those paths, where the graph gives them. Its draws are joint among themselves only.
+    """
+
+    pn: Bounds
+    ps: Bounds
+    pns: Bounds
+    sharp: bool
+    contradiction: str
+    includes: tuple[str, ...]
+    held_fixed: "Causation | None" = None
+
+    @classmethod
+    def of(cls, finding: Finding, people: People, includes: tuple[str, ...] = ()) -> Self:
+        reasons = [f"nobody has {people.having(1)}", f"nobody has {people.having(0)}", ""]
+        if people.assigned:
+            reasons = ["an experiment alone does not say who is in which group outside it"] * 3
+        pn, ps, pns = (
+            Bounds(*(finding.ends.estimate(q, end, reasons[q]) for end in range(2))) for q in range(3)
+        )
+        assumptions = finding.assumptions or (_NO_ASSUMPTION,)
+        return cls(
+            pn,
+            ps,
+            pns,
+            finding.sharp,
+            finding.contradiction,
+            includes,
+            people=people,
+            assumptions=assumptions,
+            notes=finding.notes,
+        )
+
+    @property
+    def bounds(self) -> dict[str, Bounds]:
+        """PN, PS and PNS by name."""
+        return {"pn": self.pn, "ps": self.ps, "pns": self.pns}
+
+    @property
+    def sentence(self) -> str:
+        """The finding as a count of people."""
+        people = self.people
+        if people.withheld:
+            return people.head_counts
+        if math.isnan(self.pns.interval()[0]):
+            return _NO_CLAIM
+        if people.assigned:
+            among = f" with {people.where}" if people.where else ""
+            sentence = (
+                f"{_shares(self.pns).capitalize()} of people{among} would have {people.result(1)} with "
+                f"{people.group(1)} but not with {people.group(0)}."
+            )
+            return " ".join([sentence, *_total_effect(self.includes)])
+        group, outcome = people.dataset.binary(PURPOSE)
+        if not (refused := int(people.dataset.weights @ (group.codes + outcome.codes == 0))):
+            return f"Nobody has {people.having(0)}, so nobody in that group lost by belonging to it."
+        count, allowing = _counts(self.ps, refused)
+        parts = [
+            f"{count.capitalize()} of the {refused:,} people with {people.having(0)} would have had "
+            f"{people.result(1)} with {people.group(1)}{allowing}.",
+            *[f"For one such person, the chance of that is {_shares(self.ps)}."] * bool(people.where),
+            *_total_effect(self.includes),
+        ]
+        if self.held_fixed and not math.isnan(self.held_fixed.ps.interval()[0]):
+            count, allowing = _counts(self.held_fixed.ps, refused)
+            parts.append(f"With {series(self.includes)} held fixed, {count} of them would{allowing}.")
+        return " ".join(parts)
+
+    def describe(self) -> Section:
+        kinds, notes, lines = {"total effect": self}, self.notes, [self.contradiction, self.sentence]
+        lines += [
+            f"{meaning}: {self.bounds[name]}." for name, meaning in _ESTIMANDS.items() if not self.withheld
+        ]
+        lines += _assumed(self.assumptions)
+        if held := self.held_fixed:
+            fixed = f"with {series(self.includes)} held fixed"
+            lines += _assumed([*held.assumptions, held.contradiction], f"Assumed {fixed}:")
+            kinds[fixed], notes = held, tuple(dict.fromkeys(notes + held.notes))
+
+        def draw(title: str) -> "Figure":
+            spans = {kind: [found.bounds[name]._span for name in _ESTIMANDS] for kind, found in kinds.items()}
+            return plots.ranges(
+                title, ["PS: refused protected", "PN: favoured unprotected", "PNS: everyone"], spans
+            )
+
+        title = "Share whose group decided the outcome"
+        return replace(self, notes=notes)._document(title, [*lines, _TIGHTNESS[self.sharp]], "bounds", draw)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{name: self._shown(lower=ends.lower, upper=ends.upper) for name, ends in self.bounds.items()},
+            **self._grounds(),
+            "sentence": self.sentence,
+            "sharp": self.sharp,
+            "contradiction": self.contradiction,
+            "includes": list(self.includes),
+            "held_fixed": self.held_fixed and self.held_fixed.to_dict(),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each end of each quantity."""
+        rows = [
+            {"quantity": name, "end": end, **estimate, "sharp": self.sharp}
+            for name, bounds in self.bounds.items()
+            for end, estimate in bounds.to_dict().items()
+        ]
+        return pd.DataFrame(rows).set_index(["quantity", "end"])
+
+
+def _counts(bounds: Bounds, people: int) -> tuple[str, str]:
+    """The range in people, and the same with sampling error."""
+    least, most = round(bounds.lower.value * people), round(bounds.upper.value * people)
+    low, high = bounds.interval()
+    wider = math.floor(low * people + 1e-6), math.ceil(high * people - 1e-6)
+    count = f"between {least:,} and {most:,}" if least < most else f"about {most:,}" if most else "none"
+    if wider == (least, most):
+        return count, ""
+    return count, f" ({wider[0]:,} to {wider[1]:,}, allowing for sampling error)"
+
+
+def _shares(bounds: Bounds) -> str:
+    least, most = f"{bounds.lower.value:.1%}", f"{bounds.upper.value:.1%}"
+    return least if least == most else f"between {least} and {most}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decomposition(_CausalResult):
+    """The gap between the groups by path. Each part is unprotected minus protected, whichever the baseline.
+
+    Attributes
+    ----------
+    total, direct, indirect, spurious : Estimate
+        The last three add up to the first, draw by draw. With blank features or unequally missing outcomes
+        each interval is widened by itself, so the values add up but the draws do not.
+    explainable, unexplainable : Estimate
+        The parts of ``indirect``. They are undefined, with the reason in ``note``, if not identified.
+    unmatched : Estimate or None
+        What the other parts leave of the total, where some people's features are unknown.
+    baseline, baseline_group : str
+        The group whose people were moved: its side, and its value of S.
+    assumptions, notes : tuple of str
+        What the parts rest on, and what qualifies them.
+    """
+
+    total: Estimate
+    direct: Estimate
+    indirect: Estimate
+    spurious: Estimate
+    explainable: Estimate
+    unexplainable: Estimate
+    baseline: str
+    baseline_group: str
+    unmatched: Estimate | None = None
+
+    @property
+    def parts(self) -> dict[str, Estimate]:
+        """The total and its parts by name."""
+        return {name: getattr(self, name) for name in _PARTS if getattr(self, name)}
+
+    @property
+    def _shown_parts(self) -> dict[str, Estimate]:
+        """If few people's features are unknown, the total omits them, or it would give them away."""
+        if not (self.unmatched and self.omissions.few):
+            return self.parts
+        total, rest = self.total, self.unmatched.value
+        total = replace(
+            total, value=total.value - rest, draws=total.draws - rest, note="of the people compared"
+        )
+        return replace(self, total=total, unmatched=None).parts
+
+    def describe(self) -> Section:
+        parts = [f"{_PARTS[name]}: {part}" for name, part in self._shown_parts.items()]
+        lines = [
+            f"Baseline: the {self.baseline} group ({self.baseline_group}). The parts can differ widely from "
+            "the other baseline.",
+            *([_WITHHELD] if self.withheld else parts),
+            *_assumed(self.assumptions),
+        ]
+        title = f"The gap by path, from the {self.baseline} baseline ({self.baseline_group})"
+        return self._document(title, lines, "parts", lambda title: plots.parts(title, self._shown_parts))
+
+    def to_dict(self) -> dict[str, Any]:
+        baseline = {"baseline": self.baseline, "baseline_group": self.baseline_group}
+        return self._shown(**self._shown_parts) | self._grounds() | baseline
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each part."""
+        rows = [{"part": name, **part.to_dict()} for name, part in self.parts.items()]
+        return pd.DataFrame(rows).set_index("part").assign(baseline=self.baseline)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(_CausalResult):
+    """The bounds as a hidden confounder's strength grows from 1 (exogeneity) to infinity (no assumption).
+
+    Attributes
+    ----------
+    breaking_point : Estimate
+        The strength at which the lower bound on PS reaches 0. It is 1 when the adjusted gap does not run
+        against the protected group.
+    covariates : tuple of str
+        The observed common causes that were adjusted for.
+    includes : tuple of str
+        The explainable features whose paths these total effects include.
+    """
+
+    breaking_point: Estimate
+    covariates: tuple[str, ...]
+    includes: tuple[str, ...]
+    _bounds_at: Callable[[float], Finding]
+
+    def at(self, strength: float) -> Causation:
+        """Give the bounds under a confounder of at most this strength.
+
+        Parameters
+        ----------
+        strength : float
+            The most by which it multiplies the odds of being protected, from 1 up to ``math.inf``.
+
+        Returns
+        -------
+        Causation
+            Bounds whose draws are joint with those of the breaking point and of every other strength.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> roles = dict(outcome="Admit", favorable="Admitted", sensitive="Gender", protected="Female")
+        >>> cf.sensitivity(cf.berkeley(), cf.FairnessGraph(**roles), counts="Freq").at(2).ps.lower.value
+        0.0
+        """
+        check_number("strength", strength, 1)
+        finding = self._bounds_at(strength).assuming(*self.assumptions).noting(*self.notes)
+        return Causation.of(finding, self.people, self.includes)
+
+    @cached_property
+    def curve(self) -> dict[float, Causation]:
+        """The bounds at strengths from 1 to well past the breaking point, and at infinity."""
+        breaking = self.breaking_point.value
+        grid = np.geomspace(1, np.clip(3 * breaking, 5, 1000), _CURVE_POINTS).tolist()
+        return {strength: self.at(strength) for strength in sorted({*grid, breaking, math.inf})}
+
+    @property
+    def sentence(self) -> str:
+        """The breaking point in words."""
+        value, low, among = (
+            self.breaking_point.value,
+            self.breaking_point.interval()[0],
+            between(self.covariates),
+        )
+        if self.withheld or math.isnan(low):
+            return self.people.head_counts if self.withheld else _NO_CLAIM
+        if value == 1:
+            return (
+                f"There is no finding to erase: the gap{among} is not shown to run against the "
+                "protected group."
+            )
+        factor = f"a factor of {value:.2f}" if value < math.inf else "an unlimited factor"
+        chance = f"Allowing for sampling error, {low:.2f} might do."
+        if low == 1:
+            chance = "Sampling error alone could erase it, with no hidden cause at all."
+        return (
+            f"To erase the finding that {self.people.group(0)} cost people {self.people.result(1)}, a hidden "
+            f"cause would have to change the odds of being in that group by {factor}{among}. {chance}"
+        )
+
+    def describe(self) -> Section:
+        def draw(title: str) -> "Figure":
+            spans = {strength: causation.ps._span for strength, causation in self.curve.items()}
+            return plots.curve(title, spans, self.breaking_point.value)
+
+        lines = [
+            self.sentence,
+            *_total_effect(self.includes),
+            *_assumed(self.assumptions) * bool(self.assumptions),
+        ]
+        return self._document(
+            "Refused protected people who would have been favoured (PS)", lines, "curve", draw
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self._shown(breaking_point=self.breaking_point),
+            **self._grounds(),
+            "sentence": self.sentence,
+            "covariates": list(self.covariates),
+            "includes": list(self.includes),
+            "curve": [
+                {"strength": strength}
+                | {name: [ends.lower.value, ends.upper.value] for name, ends in causation.bounds.items()}
+                for strength, causation in self.curve.items()
+                if not self.withheld
+            ],
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each strength, quantity and end."""
+        frames = {strength: causation.to_frame() for strength, causation in self.curve.items()}
+        return pd.concat(frames, names=["strength"])[["value", "low", "high"]]
