@@ -230,3 +230,22 @@ def test_a_repair_does_not_tell_a_small_cells_labels():
     repair = cf.models.massage(cells(*DEPARTMENTS, ("f", "F", 0, 1), ("f", "M", 30, 30)), BY_DEPARTMENT)
     assert repair.changes["promoted"].iloc[-2] == 1
     assert repair.to_dict()["changes"][-2]["promoted"] is None
+
+
+@pytest.mark.parametrize(("women", "weight", "hidden"), [(2, 1_000, True), (30, 0.001, False)])
+def test_people_are_counted_by_heads_whatever_they_weigh(women, weight, hidden):
+    data = pd.DataFrame({"s": ["F"] * women + ["M"] * 60, "w": [weight] * women + [1] * 60})
+    graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected="F")
+    shown = cf.fairness_indices(cf.Sample(data.assign(y=data.index % 2), weights="w"), graph).shown()
+    assert shown.rates["rate"].isna().tolist() == [hidden, False]
+    assert (shown.to_dict()["cv_score"]["value"] is None) == hidden
+
+
+def test_a_few_heavy_people_without_a_like_case_are_still_few():
+    data = pd.DataFrame(
+        {"s": ["F", "M"] * 50 + ["F"] * 2, "x": ["a"] * 100 + ["b"] * 2, "w": [1] * 100 + [20] * 2}
+    )
+    graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected="F", explainable="x")
+    indices = cf.fairness_indices(cf.Sample(data.assign(y=data.index // 2 % 2), weights="w"), graph)
+    assert indices.to_dict()["unmatched_gap"]["value"] is None
+    assert indices.to_dict()["cv_score"]["value"] is not None

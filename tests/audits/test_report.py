@@ -1,4 +1,5 @@
 import io
+import json
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -78,3 +79,37 @@ def test_a_spreadsheet_runs_no_label():
 def test_an_unknown_figure_is_refused(applicants, admissions):
     with pytest.raises(cf.CausalFairError, match="'graph'"):
         cf.audit(applicants, admissions).plot("pie")
+
+
+@pytest.mark.parametrize(
+    ("which", "needed"), [(None, []), ("gap", []), ("rates", []), ("proxies", ["proxies"])]
+)
+def test_a_figure_works_out_only_its_own_part(applicants, admissions, which, needed):
+    result = cf.audit(applicants, admissions)
+    assert result.plot(which).axes
+    lazy = ["causation", "causation_if_exogenous", "decomposition", "sensitivity", "proxies", "graph_fit"]
+    assert [name for name in lazy if name in vars(result)] == needed
+
+
+def test_the_export_says_which_draws_are_a_posterior(applicants, admissions):
+    result = cf.audit(applicants, admissions)
+    exported = result.to_arviz()["posterior"]
+    kinds = {name: exported[name].attrs["kind"] for name in exported.data_vars}
+    assert kinds == {name: index.kind for name, index in result.indices.items()}
+    assert (kinds["impact_ratio"], kinds["unexplained_gap"]) == ("posterior", "sampling distribution")
+    assert "unexplained_gap" in exported.attrs["sampling_distributions"]
+
+
+def test_every_result_says_that_its_clusters_were_found(applicants, admissions):
+    people = applicants.sample(200, random_state=0).assign(person=range(200))
+    data = people.loc[people.index.repeat(3)]
+    calls = cf.audit, cf.audit_groups, cf.fairness_indices, cf.proxies, cf.check_graph
+    for result in [
+        *(call(data, admissions) for call in calls),
+        cf.prejudice_test(data, admissions, "direct"),
+    ]:
+        text = " ".join(str(result).split())
+        assert (
+            text.count("200 clusters of person. The clusters were found") == text.count("clusters=False") == 1
+        )
+        assert json.loads(result.to_json())["sampling"]["clusters"] == 200
