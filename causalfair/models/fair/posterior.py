@@ -155,7 +155,7 @@ class ModelPosterior(Result):
             samples |= {name: index.draws.reshape(self._shape) for name, index in self.indices(X).items()}
             groups["posterior_predictive"] = {"probability": self.predictions(X).reshape(*self._shape, -1)}
         dims = {name: axes for name, (_, axes) in sites.items()} | {"probability": ["row"]}
-        return to_arviz(samples, dims=dims, coords=coords, **groups)
+        return to_arviz(samples, estimates=None, dims=dims, coords=coords, **groups)
 
     def _sites(self) -> tuple[dict[str, tuple[Floats, list[str]]], dict[str, list[str]]]:
         """Each parameter's draws in the data's units with its axes, and the axes' labels."""

@@ -120,7 +120,7 @@ def fewest_people(dataset: Dataset, share: float) -> int:
         return round(share * dataset.rows_used)
     heaviest_first = np.argsort(-dataset.design.weight)
     mass, people = (np.append(0, np.cumsum(part[heaviest_first])) for part in (dataset.mass, dataset.weights))
-    return math.ceil(np.interp(share * mass[-1], mass, people) - 1e-6)
+    return math.ceil(float(np.interp(share * mass[-1], mass, people)) - 1e-6)
 
 
 def detail_of(dataset: Dataset, given: Sequence[str], overlap: float | None, min_cell: int) -> Detail:
