@@ -81,7 +81,7 @@ class Dataset:
     @property
     def mass(self) -> Floats:
         """Each row's weight in an estimate. ``weights`` counts its people, however they are weighted."""
-        return self.weights * (1.0 if self.design is None else self.design.weight)
+        return self.weights.astype(float) * (1.0 if self.design is None else self.design.weight)
 
     @property
     def rows_used(self) -> int:
@@ -296,9 +296,9 @@ def _with_repeated_people(dataset: Dataset, unused: Mapping[str, Codes]) -> Data
     weights, keys = dataset.weights, {name: key[dataset.source_rows] for name, key in unused.items()}
     for name, column in dataset.columns.items():
         if isinstance(column, Continuous) and column is not dataset.sensitive:
-            key, values = pd.factorize(column.values)
-            if len(values) < weights[key >= 0].sum() <= _MOST_COPIES * len(values):
-                keys[name] = key
+            codes, values = pd.factorize(column.values)
+            if len(values) < weights[codes >= 0].sum() <= _MOST_COPIES * len(values):
+                keys[name] = codes
     if not keys:
         return dataset
     group, amount = distinct_codes(dataset.sensitive)[0], as_amount(dataset.outcome)
@@ -308,7 +308,7 @@ def _with_repeated_people(dataset: Dataset, unused: Mapping[str, Codes]) -> Data
         if not may_name_people(key, group, weights):
             continue
         if residuals_correlate(
-            cluster, group * isinstance(dataset.sensitive, Categorical), outcome * 1.0, weights
+            cluster, group * isinstance(dataset.sensitive, Categorical), outcome.astype(float), weights
         ):
             ones = np.ones(len(weights))
             design = dataset.design or Design(ones, ones, None, np.zeros_like(weights), ones[:1])

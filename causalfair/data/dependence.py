@@ -30,7 +30,8 @@ def codes_of(cells: "pd.Series[Any]") -> Codes | None:
 
 def mixed_share(key: Codes, group: Codes, weights: "Codes | Floats") -> float:
     """The values of the key that hold several groups, over the number by chance; NaN if too few repeat."""
-    key, group, weights = (part[(key >= 0) & (group >= 0)] for part in (key, group, weights))
+    known = (key >= 0) & (group >= 0)
+    key, group, weights = key[known], group[known], weights[known]
     if not len(key):
         return math.nan
     sizes, example = np.bincount(key, weights), np.zeros(key.max() + 1, dtype=group.dtype)

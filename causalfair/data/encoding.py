@@ -27,8 +27,9 @@ from causalfair.data.dates import Calendar
 from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
 from causalfair.data.labels import folded
 from causalfair.data.numerals import shown_numbers
+from causalfair.data.raw import RawColumn
 from causalfair.data.sides import Sides
-from causalfair.data.sources import RawColumn, find_column, read_rows, read_table, sample_of
+from causalfair.data.sources import find_column, read_rows, read_table, sample_of
 from causalfair.data.table import strata_of
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph

@@ -12,7 +12,7 @@ from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continu
 from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, written_days
 from causalfair.data.labels import label
 from causalfair.data.numerals import shown_numbers
-from causalfair.data.sources import RawColumn
+from causalfair.data.raw import RawColumn
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph

@@ -11,8 +11,9 @@ from causalfair.data.content import source_paths
 from causalfair.data.dataset import column_by_value
 from causalfair.data.interpretation import interpret
 from causalfair.data.labels import folded, label
+from causalfair.data.raw import RawColumn
 from causalfair.data.sides import NEITHER, split_sides
-from causalfair.data.sources import RawColumn, Rows, column_names, read_rows, sample_of
+from causalfair.data.sources import Rows, column_names, read_rows, sample_of
 from causalfair.data.table import StrataTable, cross_tabulate
 from causalfair.discovery.contexts import (
     MIN_COUNT,

@@ -111,7 +111,9 @@ class CrossFitted(Adjustment):
             np.array([predict(target) for target in targets]),
             np.isin(targets, (0, 1)).all(axis=1),
         )
-        return cls(targets, means, binary, weights, None, np.zeros((len(targets), 0)), True, 1.0, predict)
+        return cls(
+            targets, means, np.asarray(binary), weights, None, np.zeros((len(targets), 0)), True, 1.0, predict
+        )
 
     def in_unit(self, place: int, values: Floats) -> "CrossFitted":
         targets, means = self.targets.copy(), self.means.copy()

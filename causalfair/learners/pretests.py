@@ -71,7 +71,7 @@ def level_score(residuals: Floats, codes: Codes, spanned: int, terms: int, weigh
     sizes = np.bincount(codes, weights)
     sums = np.array([np.bincount(codes, weights * residual) for residual in residuals])
     between = (sums / np.maximum(sizes, 1e-12)) @ sums.T
-    return _block_score(between, np.count_nonzero(sizes) - spanned, residuals, terms, weights)
+    return _block_score(between, int(np.count_nonzero(sizes)) - spanned, residuals, terms, weights)
 
 
 def _block_score(between: Floats, freedom: int, residuals: Floats, terms: int, weights: Floats) -> float:

@@ -69,7 +69,9 @@ def _working_scale(values: Floats, ranked: Ranked, basis: Basis, weights: Floats
         logs = np.log(values) - np.log(values) @ weights / rows
         scales.append(standardised(logs, weights))
         # Over the geometric mean, the numbers and their logarithms are in the same unit.
-        spreads = [np.cov(scale, aweights=weights, ddof=0) for scale in (np.exp(logs.clip(max=300)), logs)]
+        spreads = [
+            float(np.cov(scale, aweights=weights, ddof=0)) for scale in (np.exp(logs.clip(max=300)), logs)
+        ]
     residuals = additive_residuals(np.array(scales), basis, weights)
     variances = np.maximum(residuals**2 @ weights / rows, 1e-12)
     best = int(np.argmin(rows / 2 * np.log(variances * spreads) + LOG_ADVANTAGE * np.arange(len(scales))))

@@ -22,7 +22,7 @@ Scale = Literal["gap", "Cramér's V", "partial correlation"]
 GAP_TOLERANCE = 0.05
 ASSOCIATION_TOLERANCE = 0.1
 SPREAD_TOLERANCE = 0.2  # Standard deviations of an amount.
-RATIO_LIMITS = (0.8, 1.25)
+RATIO_LIMITS: tuple[float, float] = (0.8, 1.25)
 LEAST_OVERLAP = 0.8
 SMALL_GROUP = 0.1
 

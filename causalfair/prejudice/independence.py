@@ -60,7 +60,8 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     evidence, share = weigh_complete(complete, claim, options), complete.mass.sum() / dataset.mass.sum()
     if (influence := evidence.influence) is not None:
         evidence = replace(
-            evidence, influence=lambda: np.bincount(np.flatnonzero(known), influence(), len(known)) * 1.0
+            evidence,
+            influence=lambda: np.bincount(np.flatnonzero(known), influence(), len(known)).astype(float),
         )
     evidence = replace(evidence, overlap=float(evidence.overlap * share), not_compared=blank)
     if evidence.p_value is None:
@@ -100,7 +101,7 @@ def _fare_otherwise(dataset: Dataset, known: np.ndarray, margin: float) -> bool:
     # A few rows can show no spread of their own.
     people = np.maximum(np.bincount(group, dataset.weights * ~known, 2), 1)
     least = np.sqrt(np.cov(values, aweights=dataset.mass, ddof=0) * np.sum(1 / people))
-    error = max(sampling.error(own - rest), least)
+    error = max(sampling.error(own - rest), float(least))
     return bool(abs(own.value) > margin and abs(own.value - rest.value) > _OWN_GAP_SCORE * error)
 
 

@@ -1,7 +1,7 @@
 """The sentences that say why a test gave its verdict. The tests themselves pass only codes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from string import Formatter
 from typing import Any
 
@@ -68,7 +68,7 @@ def _names(names: Sequence[str]) -> str:
 
 class _Wording(Formatter):
     def format_field(self, value: Any, format_spec: str) -> Any:
-        special = {
+        special: dict[str, Callable[[Any], str]] = {
             "percent": percent,
             "figure": figure,
             "names": _names,

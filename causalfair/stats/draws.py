@@ -23,7 +23,7 @@ def student_draws(freedom: float, draws: int, rng: np.random.Generator) -> Float
         return deviates
     # The quantile function is slow and smooth, so it is interpolated.
     grid = np.linspace(deviates.min(), deviates.max(), 201)
-    return np.sinh(np.interp(deviates, grid, np.arcsinh(stdtrit(freedom or np.nan, ndtr(grid)))))
+    return np.asarray(np.sinh(np.interp(deviates, grid, np.arcsinh(stdtrit(freedom or np.nan, ndtr(grid))))))
 
 
 @lru_cache(maxsize=1)
@@ -104,7 +104,9 @@ class JointDraws:
             estimate = self.estimate(gap, "difference in means; Student's t")
             second = means[1].value + self.errors(replace(means[1], freedom=gap.freedom))
             return estimate, np.array([second - estimate.draws, second])
-        counts = np.bincount((2 * group + values).astype(np.intp), sampling.weights, 4).reshape(2, 2)
+        counts = (
+            np.bincount((2 * group + values).astype(np.intp), sampling.weights, 4).astype(float).reshape(2, 2)
+        )
         rates = self.rng.permutation(rate_draws(counts, self.draws, prior), axis=1)
         for mean, draws in zip(means, rates, strict=True):
             self.include(mean.influence, draws - mean.value)

@@ -152,14 +152,14 @@ class Sampling:
     def design_effect(self, influence: Floats) -> float:
         """The variance over that of as many independent people as the weights sum to, and at least 1."""
         centred = influence - np.average(influence, weights=self.weights)
-        return max(self.covariance(centred).item() / (centred**2 @ self.weights + 1e-300), 1.0)
+        return max(float(self.covariance(centred).item() / (centred**2 @ self.weights + 1e-300)), 1.0)
 
-    def mean(self, values: Floats, members: Floats) -> Linearized:
+    def mean(self, values: Floats, members: Codes | Floats) -> Linearized:
         size = members @ self.weights
         mean = float(members * values @ self.weights / size) if size else np.nan
         return Linearized(mean, members * (values - mean) / (size or np.nan))
 
-    def has_enough_clusters(self, group: Codes) -> bool:
+    def has_enough_clusters(self, group: Codes | Floats) -> bool:
         """Whether the variance of a comparison between these groups can be estimated."""
         if self._clusters is None:
             return True
@@ -180,7 +180,7 @@ class Sampling:
         (cluster, row) matrix with further such terms, too many to hold.
         """
         design, clusters, influence = self.design, self._clusters, np.nan_to_num(part.influence)
-        if design is None or clusters is None:
+        if design is None or design.cluster is None or clusters is None:
             units = self.head_counts
             leverage = np.minimum((terms**2).sum(axis=0) * self.weights / np.maximum(units, 1), MOST_LEVERAGE)
             squares, shares = self.squares * influence**2, self.squares * loading**2
@@ -197,7 +197,7 @@ class Sampling:
             squares = (clusters @ influence) ** 2
             shares = np.bincount(
                 design.cluster, self.people * design.square * loading[self.row] ** 2, len(squares)
-            )
+            ).astype(float)
             shares += WORKING_CORRELATION * (clusters @ loading) ** 2
             scaled = shares / (1 - leverage)
             across = np.sum(((directions.T * scaled) @ directions) ** 2) - np.sum((scaled * leverage) ** 2)
