@@ -81,7 +81,7 @@ class Dataset:
     @property
     def mass(self) -> Floats:
         """Each row's weight in an estimate. ``weights`` counts its people, however they are weighted."""
-        return self.weights.astype(float) * (1.0 if self.design is None else self.design.weight)
+        return np.asarray(self.weights * (1.0 if self.design is None else self.design.weight), dtype=float)
 
     @property
     def rows_used(self) -> int:

@@ -55,9 +55,8 @@ def _unrelated_rows(residual: Floats, weights: Floats, clusters: Any) -> Floats:
             places = clusters.indptr[:-1] + np.random.default_rng(0).random(len(sizes)) * np.diff(
                 clusters.indptr
             )
-            return (
-                np.bincount(clusters.indices[places[sizes > 0].astype(np.intp)], minlength=len(weights)) * 1.0
-            )
+            chosen = clusters.indices[places[sizes > 0].astype(np.intp)]
+            return np.bincount(chosen, minlength=len(weights)).astype(float)
     return np.ceil(weights)
 
 
