@@ -1,7 +1,6 @@
 """The one way from data to answers: rows with counts, then codes, then tables of strata."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -11,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from causalfair.data.bins import bin_codes
 from causalfair.data.columns import (
     MISSING,
     Categorical,
@@ -44,7 +44,8 @@ from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
 
-_MOST_COPIES = 10  # Of one measurement, on average. More suggests a scale, not a copy.
+_BINS = 30  # Enough to take most of a feature's effect out of the outcomes.
+_MOST_COPIES = 60  # Of one measurement, on average. More suggests a scale, not a copy.
 _BIN_IT = " and, as the column is continuous, bins="
 
 
@@ -54,7 +55,8 @@ class Dataset:
 
     ``groups`` and ``outcomes`` hold the labels on each side when the graph names protected and favourable
     values. ``dropped`` counts the people left out, by reason. ``source_rows`` gives each row's position in
-    the source when rows were kept. ``unrecorded`` counts the people without an outcome, and ``undecided``
+    the source when rows were kept. ``unrecorded`` counts the people without an outcome (and
+    ``unrecorded_mass`` weighs them), and ``undecided``
     those whose outcome is on neither side, by their value of S. ``pooled`` holds S and Y as they were before
     several values were pooled into one side. ``unrecorded_rows`` are the groups' rows without an outcome.
     ``design`` says how the rows were sampled, unless they are independent people of equal weight.
@@ -74,6 +76,7 @@ class Dataset:
     files: tuple[Path, ...] = ()
     unrecorded: Mapping[Any, int] = field(default_factory=dict)
     undecided: Mapping[Any, int] = field(default_factory=dict)
+    unrecorded_mass: Mapping[Any, float] = field(default_factory=dict)
     pooled: Mapping[str, Categorical] = field(default_factory=dict)
     unrecorded_rows: "Dataset | None" = None
     design: Design | None = None
@@ -97,9 +100,17 @@ class Dataset:
         if not isinstance(self.sensitive, Categorical):
             return {}
         counts = self.by_group(self.unrecorded) + self.by_group(self.undecided)
-        return dict(zip(self.sensitive.levels, counts.tolist(), strict=True))
+        return dict(zip(self.sensitive.levels, counts.tolist(), strict=True)) | self.unseen_groups
 
-    def by_group(self, people: Mapping[Any, int]) -> Codes:
+    @property
+    def unseen_groups(self) -> dict[str, int]:
+        """The people of each group, among many, in which nobody has an outcome."""
+        if self.groups is not None or not isinstance(self.sensitive, Categorical):
+            return {}
+        known = {*self.sensitive.levels, *unknown_among(list(self.unrecorded), groups=True)}
+        return {value: people for value, people in self.unrecorded.items() if value not in known}
+
+    def by_group(self, people: Mapping[Any, Any]) -> Codes:
         """Counts by the value of a categorical S, summed over the values of each group."""
         (sensitive,) = self.categorical([self.sensitive.name])
         groups = (self.groups.named, self.groups.other) if self.groups else zip(sensitive.levels)
@@ -296,19 +307,24 @@ def _with_repeated_people(dataset: Dataset, unused: Mapping[str, Codes]) -> Data
     weights, keys = dataset.weights, {name: key[dataset.source_rows] for name, key in unused.items()}
     for name, column in dataset.columns.items():
         if isinstance(column, Continuous) and column is not dataset.sensitive:
-            codes, values = pd.factorize(column.values)
+            codes, values = pd.factorize(column.values, sort=True)
             if len(values) < weights[codes >= 0].sum() <= _MOST_COPIES * len(values):
                 keys[name] = codes
     if not keys:
         return dataset
     group, amount = distinct_codes(dataset.sensitive)[0], as_amount(dataset.outcome)
     outcome = distinct_codes(dataset.outcome)[0] if amount is None else amount.values
-    for name, key in sorted(keys.items(), key=lambda entry: entry[1].max()):
-        cluster = np.where(key < 0, key.max() + np.cumsum(key < 0), key)
-        if not may_name_people(key, group, weights):
-            continue
-        if residuals_correlate(
-            cluster, group * isinstance(dataset.sensitive, Categorical), outcome.astype(float), weights
+    clusters = {
+        name: np.where(key < 0, key.max() + np.cumsum(key < 0), key)
+        for name, key in keys.items()
+        if may_name_people(key, group, weights)
+    }
+    for name, cluster in sorted(clusters.items(), key=lambda entry: entry[1].max()):
+        held = [
+            bin_codes(column, weights, _BINS) for column in (dataset.sensitive, *dataset.features.values())
+        ]
+        if any(
+            residuals_correlate(cluster, each, outcome.astype(float), weights) for each in (held[:1], held)
         ):
             ones = np.ones(len(weights))
             design = dataset.design or Design(ones, ones, None, np.zeros_like(weights), ones[:1])
@@ -359,8 +375,18 @@ def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = (
         notes=tuple(
             dict.fromkeys([*dataset.notes, *_absences(sensitive, groups), *_absences(outcome, outcomes)])
         ),
-        unrecorded={**dataset.unrecorded, **_by_value_of_s(dataset, outcome_status == ABSENT)},
-        undecided={**dataset.undecided, **_by_value_of_s(dataset, outcome_status == NEITHER)},
+        unrecorded={
+            **dataset.unrecorded,
+            **_by_value_of_s(dataset, outcome_status == ABSENT, dataset.weights),
+        },
+        unrecorded_mass={
+            **dataset.unrecorded_mass,
+            **_by_value_of_s(dataset, outcome_status == ABSENT, dataset.mass),
+        },
+        undecided={
+            **dataset.undecided,
+            **_by_value_of_s(dataset, outcome_status == NEITHER, dataset.weights),
+        },
         pooled={**dataset.pooled, **pooled},
     )
     absent = (outcome_status == ABSENT) & (sensitive_status < NEITHER) & (dataset.weights > 0)
@@ -391,13 +417,13 @@ def _holding(column: Column, labels: Sequence[str]) -> np.ndarray:
     return np.isin(column.levels, labels)[column.codes]
 
 
-def _by_value_of_s(dataset: Dataset, rows: np.ndarray) -> Counter[Any]:
+def _by_value_of_s(dataset: Dataset, rows: np.ndarray, amounts: Codes | Floats) -> dict[Any, Any]:
     rows = rows & ~dataset.sensitive.missing()
     column = dataset.sensitive.take(rows)
     values = np.array(column.levels)[column.codes] if isinstance(column, Categorical) else column.values
     distinct, codes = np.unique(values, return_inverse=True)
-    people = np.bincount(codes, dataset.weights[rows]).astype(np.int64)
-    return Counter(dict(zip(distinct.tolist(), people.tolist(), strict=True)))
+    people = np.bincount(codes, amounts[rows]).astype(amounts.dtype)
+    return dict(zip(distinct.tolist(), people.tolist(), strict=True))
 
 
 def _complete_rows(dataset: Dataset) -> np.ndarray:

@@ -15,6 +15,7 @@ MOST_MIXED = 0.03  # Values that hold several groups, as a share of what chance 
 LEAST_EXPECTED_MIXED = 5
 CORRELATION_SCORE = 2.0
 _LEAST_ROWS = 50
+_LARGEST_GROUPS = 50  # Smaller ones add next to nothing to the chance of a value with one group.
 _SMALL_COUNT = 20
 _MOST_PAIRED = 0.2  # In a table, most rows have a fellow that differs in the outcome alone.
 
@@ -36,7 +37,7 @@ def mixed_share(key: Codes, group: Codes, weights: "Codes | Floats") -> float:
         return math.nan
     sizes, example = np.bincount(key, weights), np.zeros(key.max() + 1, dtype=group.dtype)
     example[key] = group
-    shares = np.sort(np.bincount(group, weights))[-_LEAST_ROWS:] / weights.sum()
+    shares = np.sort(np.bincount(group, weights))[-_LARGEST_GROUPS:] / weights.sum()
     size, values = np.unique(sizes[sizes > 1], return_counts=True)
     expected = values @ (1 - (shares ** size[:, None]).sum(axis=1))
     mixed = np.count_nonzero(np.bincount(key, group != example[key]))
@@ -48,11 +49,14 @@ def may_name_people(key: Codes, group: Codes, weights: "Codes | Floats") -> bool
     return len(key) > 0 and key.max() >= LEAST_VALUES - 1 and mixed_share(key, group, weights) <= MOST_MIXED
 
 
-def residuals_correlate(cluster: Codes, group: Codes, outcome: Floats, weights: Codes) -> bool:
-    """Whether outcomes, less their group's mean, are more alike within the clusters than chance allows."""
-    residuals = (
-        outcome - (np.bincount(group, weights * outcome) / np.maximum(np.bincount(group, weights), 1))[group]
-    )
+def residuals_correlate(cluster: Codes, columns: Sequence[Codes], outcome: Floats, weights: Codes) -> bool:
+    """Whether outcomes, less these columns' effects, are more alike within clusters than chance allows."""
+    residuals = outcome
+    for codes in 2 * list(columns):  # Two passes of backfitting.
+        residuals = (
+            residuals
+            - (np.bincount(codes, weights * residuals) / np.maximum(np.bincount(codes, weights), 1))[codes]
+        )
     sums, squares, fourths = (np.bincount(cluster, weights * residuals**power) for power in (1, 2, 4))
     return bool(
         np.sum(sums**2 - squares) > CORRELATION_SCORE * np.sqrt(2 * max(np.sum(squares**2 - fourths), 0))

@@ -23,7 +23,7 @@ from causalfair.data.engines import (
     frame_errors,
 )
 from causalfair.data.files import Table
-from causalfair.data.labels import folded
+from causalfair.data.labels import folded, label
 from causalfair.data.opening import fetch, open_source, peek, source_length, source_names
 from causalfair.data.parquet import ParquetFiles
 from causalfair.data.raw import (
@@ -37,6 +37,7 @@ from causalfair.data.raw import (
     read_counts,
 )
 from causalfair.data.sample import Design, Sample
+from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, LimitError, listing, suggestion
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_DISTINCT_ROWS
@@ -115,7 +116,7 @@ def read_rows(
         refuse_weights_as_counts(
             first, places, graph.outcome, counts, read_amounts(first.iloc[:, places[counts][0]], "counts")
         )
-    elif graph is not None and sample.clusters is None and unused:
+    if graph is not None and sample.clusters is None and unused:
         keys = _keys(source, [places[name][0] for name in graph.sensitive_columns], unused, seed)
     places |= {f"\0{place}": [place] for place in keys}
     if isinstance(source, Table):
@@ -181,8 +182,15 @@ def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: in
     """The unused columns whose values are numerous and hold one group each. A few rows rule most out."""
 
     def groups(frame: pd.DataFrame, places: Sequence[int]) -> Codes:
+        """-1 where the group is unknown."""
         parts = [missing_last(factorize_cells(frame.iloc[:, place], False)) for place in places]
-        return joint_codes([(label_codes(part) + 1, len(part.values) + 1) for part in parts], len(frame))[0]
+        codes = []
+        for part in parts:
+            labels = [] if part.values.dtype.kind in "iuf" else list(map(label, part.values))
+            unknown = np.flatnonzero(np.isin(labels, unknown_among(labels, groups=True)))
+            codes.append(np.where(np.isin(part.codes, unknown), -1, label_codes(part)))
+        joint, _ = joint_codes([(each + 1, int(each.max()) + 2) for each in codes], len(frame))
+        return np.where(np.min(codes, axis=0) < 0, -1, joint)
 
     whole = source.frame if isinstance(source, Table) else None
     few = peek(source, _ROWS_SCREENED) if whole is None else whole.iloc[:: len(whole) // _ROWS_SCREENED + 1]
@@ -197,7 +205,7 @@ def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: in
         if key is None or (mixed := mixed_share(key, group, ones)) > 2 * MOST_MIXED:
             continue
         # Without a sign of repeats, a pass over very many rows for each column would cost too much.
-        measured = few.dtypes.iloc[place].kind == "f"
+        measured = few.dtypes.iloc[place].kind == "f" and (few.iloc[:, place] % 1 > 0).any()
         if np.isnan(mixed) and rows() > (_ROWS_JUDGED if measured else MAX_DISTINCT_ROWS):
             continue
         if whole is not None:

@@ -241,7 +241,10 @@ def _select(
     taken = []
     while len(chosen) < min(room, len(values)):
         scores = np.vstack(
-            [slope / np.sqrt(np.diag(curvature)) / wary for slope, curvature, _, wary in states]
+            [
+                gradient / np.sqrt(np.diag(curvature)) / robust_scale
+                for gradient, curvature, _, robust_scale in states
+            ]
         )
         surplus = best_two(scores**2) - costs - 3 * np.log(max(len(scores) / 2, 1))
         surplus[chosen] = -np.inf
@@ -250,9 +253,9 @@ def _select(
             break
         chosen.append(best)
         taken.append(scores[:, best])
-        for slope, curvature, floor, _ in states:
+        for gradient, curvature, floor, _ in states:
             along = curvature[best] / curvature[best, best]
-            slope -= np.outer(slope[:, best], along)
+            gradient -= np.outer(gradient[:, best], along)
             curvature -= np.outer(curvature[best], along)
             np.fill_diagonal(curvature, np.maximum(np.diag(curvature), floor))
     return chosen, np.array(taken).T
@@ -261,13 +264,13 @@ def _select(
 def _net_of_design(
     values: Terms, design: Design, fit: Fit, clusters: Any
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The slope and curvature of the fit's loss along new terms, once the design's terms have adapted."""
+    """The gradient and curvature of the fit's loss along new terms, once the design's terms have adapted."""
     fit.update_curvature(design)
     own = weighted_sums(values, values, fit.root_weights)
     shared = fit.root.forward(design.products(values * fit.root_weights.astype(np.float32)).T)
     residuals = fit.scaled_residuals().astype(np.float32)
     pending = design.products(residuals) - fit.logistic * fit.penalties(design) * fit.coefficients
-    slope = residuals @ values.T - fit.root.forward(pending.T).T @ shared
+    gradient = residuals @ values.T - fit.root.forward(pending.T).T @ shared
     floor = TERM_PENALTY + 100 * DAMPING * np.diag(own)
     curvature = own - shared.T @ shared
     np.fill_diagonal(curvature, np.maximum(np.diag(curvature), 0) + floor)
@@ -278,7 +281,7 @@ def _net_of_design(
         # Chance differences between clusters would too.
         between = [((clusters @ (values * residual).T) ** 2).sum(axis=0) for residual in residuals]
         excess = np.maximum(excess, 2 * np.array(between) / (np.diag(own) + 1) - 1)
-    return slope, curvature, floor, np.sqrt(np.maximum((1 + excess) / 2, 1))
+    return gradient, curvature, floor, np.sqrt(np.maximum((1 + excess) / 2, 1))
 
 
 def _scores_of(places: NDArray[np.intp], fit: Fit) -> Floats:

@@ -55,6 +55,19 @@ def _suited(learner: Any, binary: bool, seed: int) -> Any:
     return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
 
 
+def _weight_argument(model: Any) -> str:
+    """An unweighted fit would learn the sample's imbalance, and leave it in the weighted residuals."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    if steps := getattr(model, "steps", None):
+        return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
+    if not has_fit_parameter(model, "sample_weight"):
+        raise CausalFairError(
+            f"The learner {learner_name(model)} takes no sample_weight, which weights need."
+        )
+    return "sample_weight"
+
+
 def cross_fitter(
     learner: Any, columns: Sequence[Column], sampling: Sampling, seed: int
 ) -> Callable[[Floats], Floats]:
@@ -73,6 +86,7 @@ def cross_fitter(
     _, unit = np.unique(unit, return_inverse=True)
     fold: Codes = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % FOLDS
     people = np.bincount(row, minlength=sampling.rows)
+    weights = None if design is None or np.ptp(design.weight) == 0 else design.weight[entry[order]]
 
     def predict(target: Floats) -> Floats:
         binary, totals = bool(np.isin(target[row], (0, 1)).all()), np.zeros(sampling.rows)
@@ -83,7 +97,9 @@ def cross_fitter(
             if np.ptp(target[learnt]) == 0:
                 totals[asked] += shares[asked] * target[learnt[0]]
                 continue
-            model = _suited(learner, binary, seed).fit(features[learnt], target[learnt])
+            model = _suited(learner, binary, seed)
+            weighing = {} if weights is None else {_weight_argument(model): weights[fold != number]}
+            model.fit(features[learnt], target[learnt], **weighing)
             chances = binary and hasattr(model, "predict_proba")
             means = model.predict_proba(features[asked])[:, 1] if chances else model.predict(features[asked])
             totals[asked] += shares[asked] * np.ravel(means)

@@ -50,7 +50,7 @@ def missed_pattern(
     own = first * second @ weights
     covariance, error = _with_neighbours(first, second, weights, point, averaging)
     if covariance * own < 0:
-        # The fit makes neighbours' residuals repel, and a real effect passes that on from one to the other.
+        # A fit makes neighbours' residuals of S correlate negatively, and a real effect carries that into Y.
         net = second - first * own / (first**2 @ weights)
         covariance, error = _with_neighbours(first, net, weights, point, averaging)
     found = MissedPattern(covariance / error)

@@ -57,7 +57,7 @@ def _least_score(column: Continuous, weights: Floats) -> float:
     values = np.unique(column.values[~column.missing()])
     ties, steps = weights.sum() - len(values), np.diff(values).astype(np.int64)
     usual = LIKELY_SCORE if ties >= len(values) else RARELY_TIED_SCORE
-    # Far-apart values that are often tied are likely codes, so the cut falls midway to what codes would give.
+    # Far-apart values that are often tied are likely codes, so half the z expected of codes is enough.
     if ties >= len(values) / 4 and np.median(steps) >= CODE_SPACING * max(np.gcd.reduce(steps), 1):
         return min(usual, CODE_CORRELATION * float(np.sqrt(2 * ties)) / 2)
     return usual

@@ -35,7 +35,13 @@ def conditional_mean(
     values = np.where(weights > 0, target, 0).astype(float)
     if learner is not None and features:
         people, ones = weights if not np.any(weights % 1) else weights > 0, np.ones(len(weights))
-        design = None if clusters is None else Design(ones, ones, clusters, np.zeros_like(clusters), ones[:1])
+        design = Design(
+            weights / np.maximum(people, 1) + (people == 0),
+            ones,
+            clusters,
+            np.zeros(len(ones), np.intp),
+            ones[:1],
+        )
         numbers = [as_amount(column) or column for column in features]
         return cross_fitter(learner, numbers, Sampling.of_counts(people, design), seed)(values)
     response = Continuous("target", values, np.zeros(len(values), dtype=np.intp))

@@ -10,6 +10,7 @@ from causalfair.learners.basis import HEAVY_KURTOSIS, Basis, Ranked, standardise
 from causalfair.learners.glm import additive_residuals
 
 MOST_CLASSES = 50
+MOST_TOKEN_SUMS = 0.03
 LOG_ADVANTAGE = 1.0  # The gain in log-likelihood at which an amount is taken to be multiplicative.
 
 
@@ -65,8 +66,9 @@ def _working_scale(values: Floats, ranked: Ranked, basis: Basis, weights: Floats
     """The numbers or their logarithms, by Box and Cox's likelihood, or normal scores if outliers remain."""
     rows, scales = weights.sum(), [ranked.linear]
     spreads = [1.0]
-    if values.min() > 0:
-        logs = np.log(values) - np.log(values) @ weights / rows
+    if (floor := _floor(values, weights)) > 0:
+        logs = np.log(np.maximum(values, floor))
+        logs -= logs @ weights / rows
         scales.append(standardised(logs, weights))
         # Over the geometric mean, the numbers and their logarithms are in the same unit.
         spreads = [
@@ -79,3 +81,12 @@ def _working_scale(values: Floats, ranked: Ranked, basis: Basis, weights: Floats
         np.array([scales[best] ** 2, residuals[best] ** 2 / variances[best]]) ** 2 @ weights
     ).min() / rows
     return scales[best] if kurtosis <= HEAVY_KURTOSIS else ranked.coordinate
+
+
+def _floor(values: Floats, weights: Floats) -> float:
+    """The least ordinary amount, to which a few zeros or token sums are raised; 0 if there are many."""
+    low, high = np.quantile(values, [0.25, 0.75], weights=weights, method="inverted_cdf")
+    ordinary = values >= low * (low / high) ** 3 if low > 0 else np.zeros(len(values), dtype=bool)
+    if ordinary @ weights >= (1 - MOST_TOKEN_SUMS) * weights.sum():
+        return float(values[ordinary].min())
+    return max(float(values.min()), 0.0)

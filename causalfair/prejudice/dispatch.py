@@ -53,7 +53,7 @@ def needs_regression(test: ExactTest, options: Options) -> np.ndarray:
     return np.asarray((wasteful & ~settled) | amounts | bool(options.learner is not None and claim.given))
 
 
-def needs_care(test: ExactTest, options: Options) -> np.ndarray:
+def needs_full_test(test: ExactTest, options: Options) -> np.ndarray:
     """The tables of a batch whose evidence is more than their comparison: to be weighed one by one."""
     dataset, claim, found = test.cells, test.claim, test.comparison
     special = needs_regression(test, options) | test.sparse

@@ -149,10 +149,15 @@ def doubt_about_size(interval: tuple[float, float], scale: Scale, margin: float)
     return () if small else doubt("size", scale=scale, size=np.abs(interval).max(), margin=margin)
 
 
+def is_signed(values: Floats, weights: Floats) -> bool:
+    """Whether negative amounts are ordinary. A stray refund does not make pay so."""
+    return bool(np.average(values < 0, weights=weights) > 0.01 or values @ weights < 0)
+
+
 def amount_margin(values: Floats, unprotected: Floats, weights: Floats, options: Options) -> float:
     """The largest gap in a numeric outcome that counts as small."""
     margin = SPREAD_TOLERANCE * float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
-    if values.min() < 0:
+    if is_signed(values, weights):
         return margin
     return min(margin, options.tolerance * float(np.average(values, weights=weights * unprotected)))
 

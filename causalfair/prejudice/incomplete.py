@@ -1,7 +1,8 @@
 """Rows with unknown features, and groups whose outcomes are recorded unequally often."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def reweighted_cases(
         for people in (dataset.mass, dataset.mass * ~unknown)
     )
     chance = (complete + _PRIOR_ROWS * complete.sum() / everyone.sum()) / (everyone + _PRIOR_ROWS)
-    kept = (complete > 0) / chance
+    kept = (everyone > 0) / chance
     for axis in (None,) if keep_rates else (0, 1):
         kept = divide(kept, kept.max(axis=axis, keepdims=True))
     return _thinned(dataset, kept[first, second] * ~unknown)
@@ -90,13 +91,13 @@ def _thinned(dataset: Dataset, kept: Floats) -> Dataset:
     return replace(dataset, weights=weights).take(weights > 0)
 
 
-def _recording(dataset: Dataset) -> tuple[Codes, Floats]:
-    """Each row's group, and each group's people without an outcome. A continuous S is split at its mean."""
+def _recording(dataset: Dataset, unrecorded: Mapping[Any, Any]) -> tuple[Codes, Floats]:
+    """Each row's group, and each group's total of ``unrecorded``. A continuous S is split at its mean."""
     if isinstance(dataset.sensitive, Categorical):
-        return dataset.sensitive.codes, dataset.by_group(dataset.unrecorded).astype(float)
+        return dataset.sensitive.codes, dataset.by_group(unrecorded).astype(float)
     middle = np.average(dataset.sensitive.values, weights=dataset.weights)
-    above = np.array(list(dataset.unrecorded), dtype=float) > middle
-    missing = np.bincount(above, list(dataset.unrecorded.values()), 2).astype(float)
+    above = np.array(list(unrecorded), dtype=float) > middle
+    missing = np.bincount(above, list(unrecorded.values()), 2).astype(float)
     return (dataset.sensitive.values > middle).astype(np.intp), missing
 
 
@@ -105,8 +106,12 @@ def excess_recorded(dataset: Dataset) -> Floats:
 
     It is 0 unless the groups differ significantly, and then includes one standard error.
     """
-    group, missing = _recording(dataset)
-    recorded = np.bincount(group, dataset.weights, len(missing))
+    design = dataset.design
+    group, missing = _recording(dataset, dataset.unrecorded if design is None else dataset.unrecorded_mass)
+    recorded = np.bincount(group, dataset.mass, len(missing))
+    if design is not None:  # Weighted shares, of Kish's effective number of people.
+        effective = dataset.mass.sum() / (dataset.weights @ design.square)
+        missing, recorded = np.rint(effective * missing), np.ceil(effective * recorded)
     state = Categorical("recorded", np.arange(2), ("no", "yes"))
     if (
         not missing.any()
@@ -121,7 +126,7 @@ def excess_recorded(dataset: Dataset) -> Floats:
 
 def trimmed(dataset: Dataset, shares: Floats, scores: Floats) -> Dataset:
     """Without this share of each group, taken from the highest scores down and evenly among ties."""
-    group, kept = _recording(dataset)[0], np.ones(len(scores))
+    group, kept = _recording(dataset, {})[0], np.ones(len(scores))
     for member in np.flatnonzero(shares):
         rows = group == member
         _, tie = np.unique(scores[rows], return_inverse=True)

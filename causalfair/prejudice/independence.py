@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from causalfair.data.bins import bin_codes
 from causalfair.data.columns import Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.graph.kinds import Independence
@@ -19,11 +20,14 @@ from causalfair.prejudice.incomplete import (
     outcome_values,
     reweighted_cases,
 )
+from causalfair.stats.arrays import divide
 from causalfair.stats.estimate import Z_95
 from causalfair.stats.tails import two_sided
 from causalfair.stats.variance import Sampling
 
 _LOCAL_SCORE = 3.5  # What a gap at one level must keep of its z under the worst case.
+_BINS_OF_S = 10
+_LEAST_UNSEEN = 5  # Fewer rows of a group that has no outcome at all are more likely notes than people.
 _OWN_GAP_SCORE = 2.5
 
 
@@ -66,9 +70,8 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     evidence = replace(evidence, overlap=float(evidence.overlap * share), not_compared=blank)
     if evidence.p_value is None:
         return replace(evidence, doubt=evidence.doubt + doubt("blank", **unknown))
-    if dataset.groups is not None:
-        group = distinct_codes(dataset.sensitive)[0]
-        share = np.min(np.bincount(group, dataset.mass * known) / np.bincount(group, dataset.mass))
+    group = bin_codes(dataset.sensitive, dataset.mass, _BINS_OF_S)
+    share = np.min(divide(np.bincount(group, dataset.mass * known), np.bincount(group, dataset.mass), 1.0))
     if (least := evidence.least_overlap * share) < LEAST_OVERLAP <= evidence.least_overlap:
         evidence = replace(evidence, doubt=doubt("mostly blank", share=least, **unknown))
     if len(claim.others) > 1 or (evidence.doubt and not _rejects(evidence, options)):
@@ -79,7 +82,7 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     )
     differs = doubt("reweighting", **unknown)
     why = differs * bool(weighted.doubt or _rejects(weighted, options) != _rejects(evidence, options))
-    why = why or doubt("blanks differ", **unknown) * _fare_otherwise(dataset, known, evidence.margin)
+    why = why or doubt("blanks differ", **unknown) * _blank_rows_differ(dataset, known, evidence.margin)
     if not _rejects(evidence, options):
         return replace(evidence, doubt=why)
     agrees = weighted.p_value is not None and evidence.sign * weighted.sign >= 0
@@ -89,7 +92,7 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     )
 
 
-def _fare_otherwise(dataset: Dataset, known: np.ndarray, margin: float) -> bool:
+def _blank_rows_differ(dataset: Dataset, known: np.ndarray, margin: float) -> bool:
     """Whether the rows that were not compared have a sizeable gap, and plainly not that of the others."""
     if dataset.groups is None or (values := outcome_values(dataset)) is None:
         return False
@@ -109,6 +112,8 @@ def _despite_missing_outcomes(
     dataset: Dataset, claim: Independence, evidence: Evidence, options: Options
 ) -> Evidence:
     """The verdict must survive the worst case for one group's excess of recorded outcomes (Lee, 2009)."""
+    if max(dataset.unseen_groups.values(), default=0) >= _LEAST_UNSEEN and not evidence.doubt:
+        evidence = replace(evidence, doubt=doubt("missing outcomes"))
     if not dataset.unrecorded or evidence.p_value is None or not (shares := excess_recorded(dataset)).any():
         return evidence
     if evidence.effect is None or np.isnan(evidence.effect.value):
@@ -122,10 +127,15 @@ def _despite_missing_outcomes(
     low, high = evidence.effect.interval()
     nearest = max(evidence.effect.value + down, -evidence.effect.value - up, 0)
     p_value = max(evidence.p_value, float(two_sided(nearest / max((high - low) / (2 * Z_95), 1e-12))))
+    # All of the excess could lie at one level, and would move its gap by that much more.
+    member = int(shares.argmax())
+    people = dataset.weights[distinct_codes(dataset.sensitive)[0] == member].sum()
     surviving = tuple(
         local
         for local in evidence.local_gaps
-        if max(local.gap + down, -local.gap - up) * abs(local.score) > _LOCAL_SCORE * abs(local.gap)
+        if (abs(local.gap) - (-down if local.gap > 0 else up) * people / max(local.sizes[member], 1))
+        * abs(local.score)
+        > _LOCAL_SCORE * abs(local.gap)
     )
     p_value = evidence.p_value if surviving else p_value
     overturned = evidence.p_value <= options.significance < p_value

@@ -16,7 +16,7 @@ from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice import hierarchical
 from causalfair.prejudice.dispatch import strata_are_wasteful
-from causalfair.prejudice.evidence import Evidence, GapSplit, Options
+from causalfair.prejudice.evidence import Evidence, GapSplit, Options, is_signed
 from causalfair.prejudice.exact.gap_errors import unexplained_gap_error, unexplained_gap_influence
 from causalfair.prejudice.incomplete import complete_cases, outcome_values
 from causalfair.prejudice.independence import weigh
@@ -210,9 +210,11 @@ def _gap_indices(
         parts, overlap = (explained, unexplained, unmatched), float(split.overlap)
     estimates |= dict(zip(("explained_gap", "unexplained_gap", "unmatched_gap"), parts, strict=True))
     if not dataset.is_binary:
-        mean = sampling.mean(values, group).value
-        estimates["relative_gap"] = _relative(gap, mean, means[1])
-        estimates["relative_unexplained_gap"] = _relative(estimates["unexplained_gap"], mean, means[1])
+        mean, signed = sampling.mean(values, group).value, is_signed(values, sampling.weights)
+        estimates["relative_gap"] = _relative(gap, mean, means[1], signed)
+        estimates["relative_unexplained_gap"] = _relative(
+            estimates["unexplained_gap"], mean, means[1], signed
+        )
     return estimates, overlap
 
 
@@ -221,7 +223,7 @@ def _rate_indices(dataset: Dataset, gap: Estimate, rates: Floats, joint: JointDr
     share = joint.sampling.mean(group, np.ones(len(group)))
     if gap.kind == "posterior":  # Without a seed, so that a rule's table gets the same intervals.
         shares = share_draws(table[0].sum(axis=1), rates)
-        joint.include(share.influence, shares - share.value)
+        joint.include(share, shares - share.value)
     else:
         shares, rates = (share.value + joint.errors(share)).clip(1e-9, 1 - 1e-9), rates.clip(0, 1)
     tables = (np.array([1 - rates, rates]) * [1 - shares, shares]).T[:, None]
@@ -234,11 +236,16 @@ def _rate_indices(dataset: Dataset, gap: Estimate, rates: Floats, joint: JointDr
     return estimates | {"cv_score": gap}
 
 
-def _relative(gap: Estimate, mean: float, draws: Floats) -> Estimate:
+def _relative(gap: Estimate, mean: float, draws: Floats, signed: bool) -> Estimate:
     method = f"{gap.method}; as a share of the unprotected mean"
     if mean <= 0:
         return Estimate(math.nan, gap.draws * math.nan, method, "the unprotected mean is not positive")
-    return Estimate(gap.value / mean, gap.draws / draws, method, gap.note)
+    return Estimate(
+        gap.value / mean,
+        gap.draws / draws,
+        method,
+        gap.note or "with negative outcomes, a share of the mean says little" * signed,
+    )
 
 
 def _split(dataset: Dataset, values: Floats, options: Options, pools: bool) -> GapSplit | None:

@@ -15,7 +15,7 @@ from causalfair.data.sources import find_column, read_table
 from causalfair.errors import CausalFairError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_GROUPS, refuse_past
-from causalfair.prejudice.evidence import Evidence, Options, doubt
+from causalfair.prejudice.evidence import Evidence, Options
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.variance import Sampling
 
@@ -191,4 +191,4 @@ def _evidence(changed: np.ndarray, gain: Floats, dataset: Dataset, options: Opti
         joint = JointDraws(Sampling.of(dataset), options.draws, options.seed)
         mean = joint.sampling.mean(gain, np.ones(len(gain)))
         effect = joint.estimate(mean, "mean change in the model's decision; normal interval")
-    return Evidence(float(not moved), effect, "gap", 1.0, doubt("model") * bool(moved), method, exact=True)
+    return Evidence(float(not moved), effect, "gap", 1.0, (), method, exact=True)

@@ -17,13 +17,13 @@ _DOUBTS = {
     "few rows": "continuous columns need at least {least} rows",
     "many terms": "{rows:,.0f} rows are too few to adjust for {given:names}, which take {terms:,} terms",
     "few clusters": f"there are too few clusters: {LEAST_CLUSTERS} are needed, with each group in "
-    f"{LEAST_CLUSTERS_IN_A_GROUP} or more",
+    f"{LEAST_CLUSTERS_IN_A_GROUP} or more, and the weight must not rest on fewer rows",
     "nobody alike": "there is no overlap: too few people from different groups are alike in {given:names}",
     "group determined": "there is no overlap: {column} is determined by {given:names}",
     "both determined": "{columns:both} are both almost determined by {given:names}, so a dependence cannot "
     "be told from an error of fit",
     "missed strata": "the features act together in ways that the regression misses",
-    "overlap": "there is too little overlap: only {share:percent} of one group has a like case in the other, "
+    "overlap": "there is too little overlap: only {share:percent} of one group resembles any of the other, "
     f"and {LEAST_OVERLAP:.0%} is needed",
     "sparse": "too few people are alike in every column to measure the association",
     "unmeasured": "{share:.0%} of the rows are in categories too small or too many to measure",
@@ -47,7 +47,6 @@ _DOUBTS = {
     "the answer",
     "rival": "{group} fares materially better; name it as the reference",
     "unnamed rival": "another group fares materially better",
-    "model": "the model uses it",
 }
 
 

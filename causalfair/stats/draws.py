@@ -59,18 +59,20 @@ class JointDraws:
 
     def __init__(self, sampling: Sampling, draws: int, seed: int) -> None:
         self.sampling, self.draws, self.rng = sampling, draws, np.random.default_rng(seed)
-        self._influences: list[Floats] = []
+        self._parts: list[Linearized] = []
         self._errors: list[Floats] = []
 
-    def include(self, influence: Floats, errors: Floats) -> None:
+    def include(self, part: Linearized, errors: Floats) -> None:
         """Take on an estimator whose draws were made elsewhere. ``errors`` are they less its value."""
         if np.isfinite(errors).all():
-            self._influences.append(influence)
+            self._parts.append(part)
             self._errors.append(errors)
 
     def errors(self, part: Linearized) -> Floats:
         """Draws of the estimator's error. One that is a sum of earlier ones gets the sum of their draws."""
-        covariance = self.sampling.covariance([*self._influences, part.influence])
+        parts = [*self._parts, part]
+        covariance = self.sampling.covariance([each.influence for each in parts])
+        covariance += np.diag([each.extra**2 for each in parts])
         scales = np.sqrt(np.maximum(np.diag(covariance)[:-1], 0)) + 1e-300
         inverse = np.linalg.pinv(covariance[:-1, :-1] / scales / scales[:, None], _ROUNDING, hermitian=True)
         slopes = inverse @ (covariance[:-1, -1] / scales) / scales
@@ -78,14 +80,14 @@ class JointDraws:
         errors = slopes @ np.reshape(self._errors, (-1, self.draws))
         if rest > _ROUNDING * covariance[-1, -1] or not part.freedom:
             errors = errors + np.sqrt(max(rest, 0)) * student_draws(part.freedom, self.draws, self.rng)
-            self.include(part.influence, errors)
-        return np.asarray(errors + part.extra * standard_normal_draws(self.draws, self.rng))
+            self.include(part, errors)
+        return np.asarray(errors)
 
     def estimate(self, part: Linearized, method: str, note: str = "") -> Estimate:
         """The estimator with its draws. The first of a result has exactly Student's interval."""
         if np.isnan(part.value):
             return Estimate(np.nan, np.full(self.draws, np.nan), method, note)
-        note = "" if part.freedom else "there are too few clusters for an interval"
+        note = note if part.freedom else "there are too few clusters for an interval"
         return Estimate(part.value, part.value + self.errors(part), method, note)
 
     def overall_gap(
@@ -109,7 +111,7 @@ class JointDraws:
         )
         rates = self.rng.permutation(rate_draws(counts, self.draws, prior), axis=1)
         for mean, draws in zip(means, rates, strict=True):
-            self.include(mean.influence, draws - mean.value)
+            self.include(mean, draws - mean.value)
         method = f"Dirichlet({prior[0]:g}, {prior[1]:g}) posterior"
         return Estimate(gap.value, rates[1] - rates[0], method, kind="posterior"), rates
 
@@ -119,8 +121,8 @@ class JointDraws:
 
     def ranks(self, influence: Floats) -> np.ndarray:
         """The order in which a quantity with this influence takes its sorted draws."""
-        noise = 1e-9 * self.sampling.error(Linearized(0, influence)) or 1.0
-        return np.argsort(np.argsort(self.errors(Linearized(0, influence, extra=noise))))
+        errors = self.errors(Linearized(0, influence))
+        return np.argsort(np.lexsort((self.rng.random(self.draws), errors)))
 
     def arranged(self, estimate: Estimate, influence: Floats) -> Estimate:
         """An estimate that has its own method, with its draws put in step and its interval unchanged."""

@@ -18,6 +18,14 @@ MOST_LEVERAGE = 0.95
 WORKING_CORRELATION = 0.02  # Within clusters, for the degrees of freedom alone.
 
 
+def variance_shortfall(observed: float, expected: float, freedom: float) -> float:
+    """What to add to a variance from few people, who can happen to be all alike.
+
+    It is drawn towards the one that a common spread would give, as if by two more degrees of freedom.
+    """
+    return max(expected - observed, 0) * 2 / (freedom + 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Linearized:
     """An estimator whose error is, to first order, the weighted sum of its rows' ``influence``.
@@ -161,6 +169,8 @@ class Sampling:
 
     def has_enough_clusters(self, group: Codes | Floats) -> bool:
         """Whether the variance of a comparison between these groups can be estimated."""
+        if self.design is not None and self.weights.sum() ** 2 < LEAST_CLUSTERS * self.squares.sum():
+            return False  # By Kish's effective size, a few rows carry all the weight.
         if self._clusters is None:
             return True
         members = sparse.csr_array((np.ones(self.rows), (np.arange(self.rows), group.astype(np.intp))))
@@ -185,7 +195,7 @@ class Sampling:
             leverage = np.minimum((terms**2).sum(axis=0) * self.weights / np.maximum(units, 1), MOST_LEVERAGE)
             squares, shares = self.squares * influence**2, self.squares * loading**2
             freedom = shares.sum() ** 2 / (shares**2 / np.maximum(units, 1) / (1 - leverage)).sum()
-            already = 1.0 if design is None else 1 - 1 / max(units.sum(), 2)
+            applied = 1.0 if design is None else 1 - 1 / max(units.sum(), 2)
         else:
             information = clusters @ loading**2
             loaded = sparse.csr_array(clusters * loading)
@@ -200,12 +210,15 @@ class Sampling:
             ).astype(float)
             shares += WORKING_CORRELATION * (clusters @ loading) ** 2
             scaled = shares / (1 - leverage)
-            across = np.sum(((directions.T * scaled) @ directions) ** 2) - np.sum((scaled * leverage) ** 2)
-            freedom = min(
-                shares.sum() ** 2 / (shares @ shares + max(across, 0)), np.sum(design.units - 1) or np.inf
+            off_diagonal = np.sum(((directions.T * scaled) @ directions) ** 2) - np.sum(
+                (scaled * leverage) ** 2
             )
-            already = 1 - 1 / max(len(squares), 2)
-        inflation = already * (squares @ (1 / (1 - leverage))) / (squares.sum() + 1e-300)
+            freedom = min(
+                shares.sum() ** 2 / (shares @ shares + max(off_diagonal, 0)),
+                np.sum(design.units - 1) or np.inf,
+            )
+            applied = 1 - 1 / max(len(squares), 2)
+        inflation = applied * (squares @ (1 / (1 - leverage))) / (squares.sum() + 1e-300)
         return replace(part.widened(np.sqrt(max(inflation, 1))), freedom=max(float(freedom), 1.0))
 
     def between(self, part: Linearized, group: Floats, loading: Floats | None = None) -> Linearized:
@@ -218,4 +231,12 @@ class Sampling:
 
     def gap(self, values: Floats, group: Floats) -> Linearized:
         """The mean where ``group`` is 1 less that where it is 0."""
-        return self.between(self.mean(values, group) - self.mean(values, 1 - group), group)
+        first, second = (self.mean(values, members) for members in (1 - group, group))
+        gap = self.between(second - first, group)
+        pooled = np.average((values - np.where(group, second.value, first.value)) ** 2, weights=self.weights)
+        expected = pooled * sum(
+            self.squares @ each / max(self.weights @ each, 1e-150) ** 2 for each in (1 - group, group)
+        )
+        return replace(
+            gap, extra=float(np.sqrt(variance_shortfall(self.error(gap) ** 2, expected, gap.freedom)))
+        )

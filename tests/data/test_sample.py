@@ -108,3 +108,24 @@ def test_true_tables_of_counts_are_read(people):
     table = cells.to_frame(index=False).assign(n=np.arange(108) + 500, share=np.linspace(0, 1, 108))
     for frame in table, table.reset_index(), table.drop(columns="site"):
         assert encode(frame, GRAPH, "n").rows_used == table.n.sum()
+
+
+def test_repeated_people_are_found_in_untidy_records(people):
+    rng = np.random.default_rng(2)
+    years = people.drop(columns="w").loc[people.index.repeat(5)].reset_index(drop=True)
+    hours = rng.uniform(5, 45, 3_000)
+    hourly = years.assign(grade=hours, y=hours * rng.normal(20, 1, 600).repeat(5))
+    long = pd.concat([years.assign(person=years.person + 1_000.0 * copy) for copy in range(20)])
+    for frame, graph, counts in (
+        (years.assign(s=years.s.mask(rng.random(3_000) < 0.02)), GRAPH, None),
+        (years.assign(s=years.s.mask(rng.random(3_000) < 0.02, "Unknown")), GRAPH, None),
+        (years.assign(left_on=years.person.where(years.person % 7 == 0) * 3), GRAPH, None),
+        (hourly, GRAPH.replace(favorable=None), None),
+        (
+            years.assign(y=years.y.mask(rng.random(3_000) < 0.2, 0)).value_counts().reset_index(),
+            GRAPH,
+            "count",
+        ),
+        (long, GRAPH, None),
+    ):
+        assert encode(frame, graph, counts).design.cluster_columns == ("person",)

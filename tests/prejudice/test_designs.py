@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 import causalfair as cf
 from benchmarks.calibration_designs import SCENARIOS, replicate
@@ -177,3 +178,29 @@ def test_an_unsuited_learner_is_refused(survey):
         cf.audit(
             survey, GRAPH.replace(outcome="w", favorable=None, explainable="x"), learner=LogisticRegression()
         )
+
+
+def test_a_learner_is_fitted_with_the_weights():
+    cells = pd.DataFrame(
+        {"s": [*"FFMM"] * 2, "y": [0, 1] * 4, "e": [*"aaaabbbb"], "n": [1, 1, 1, 1, 1, 3, 1, 3]}
+    )
+    oversampling = np.where(cells.s == "F", 4, 1) * np.where(cells.y == 0, 4, 1)
+    rows = cells.assign(w=1 / oversampling).loc[cells.index.repeat(40 * cells.n * oversampling)]
+    sample, graph = cf.Sample(rows, weights="w"), GRAPH.replace(explainable="e")
+    assert cf.prejudice_test(
+        sample, graph, "direct", learner=LogisticRegression()
+    ).effect.value == pytest.approx(0, abs=0.02)
+    with pytest.raises(cf.CausalFairError, match="takes no sample_weight"):
+        cf.prejudice_test(sample, graph, "direct", learner=KNeighborsClassifier())
+
+
+def test_heavily_weighted_missing_outcomes_withhold_an_all_clear():
+    cells = pd.DataFrame({"s": [*"FFFMMM"], "y": [1, 0, None] * 2, "w": [1, 1, 6, 1, 1, 1]})
+    rows = cells.loc[cells.index.repeat([3_000, 3_000, 300] * 2)]
+    verdicts = [cf.prejudice_test(data, GRAPH, "indirect").verdict for data in (rows, cf.Sample(rows, "w"))]
+    assert verdicts == ["negligible", "inconclusive"]
+
+
+def test_one_row_that_carries_the_weight_gives_no_verdict(survey):
+    sample = cf.Sample(survey[:500].assign(w=np.r_[1e4, np.ones(499)]), "w")
+    assert cf.prejudice_test(sample, GRAPH.replace(sensitive="x", protected=None), "indirect").p_value is None

@@ -224,3 +224,49 @@ def test_no_group_is_cleared_while_another_fares_better():
     found = [cf.audit_groups(cells, graph, to, counts="n")["B"].prejudice["indirect"] for to in (None, "A")]
     assert [test.verdict for test in found] == ["inconclusive", "negligible"]
     assert "C fares materially better" in found[0].reason
+
+
+@pytest.mark.parametrize("blank", ["x", "y"])
+def test_many_groups_are_not_cleared_while_one_was_never_compared(rng, blank):
+    frame = pd.DataFrame(
+        {"s": rng.choice([*"ABC"], 9_000, p=[0.44, 0.44, 0.12]), "x": rng.choice([*"uv"], 9_000)}
+    )
+    frame = pd.concat([frame, frame.assign(s=frame.s.replace({"A": "D"}))], ignore_index=True)
+    frame["y"] = 1.0 * (rng.random(18_000) < 0.6)
+    graph = roles(frame, protected=None)
+    assert cf.prejudice_test(frame, graph, "direct").verdict == "negligible"
+    test = cf.prejudice_test(frame.assign(**{blank: frame[blank].mask(frame.s == "C")}), graph, "direct")
+    assert test.verdict == "inconclusive"
+    assert test.left_out["C"] == (frame.s == "C").sum() * (blank == "y")
+
+
+def test_outcomes_missing_in_one_department_do_not_accuse_it(rng):
+    female, team, granted = (
+        rng.random(6_000) < 0.5,
+        rng.choice([*"abcdefghij"], 6_000),
+        rng.random(6_000) < 0.5,
+    )
+    lost = female & granted & (team == "c") & (rng.random(6_000) < 0.7)
+    assert judge(table(female, np.where(lost, np.nan, granted), team=team)).verdict == "inconclusive"
+
+
+def test_a_cell_that_is_wholly_blank_supports_no_finding(rng):
+    female, x = rng.random(2_000) < 0.5, rng.normal(size=2_000)
+    granted = rng.random(2_000) < expit(x)
+    assert judge(table(female, granted, x=np.where(~female & ~granted, np.nan, x))).verdict == "inconclusive"
+
+
+def test_a_few_equal_marks_are_not_cleared(rng):
+    test = judge(table(np.arange(2_006) < 6, np.r_[[3] * 6, np.resize([1, 2, 3, 4, 5], 2_000)]))
+    assert test.verdict == "inconclusive"
+    assert test.effect.interval()[1] > 0.5
+
+
+@pytest.mark.parametrize("stray", [0, 1, -1])
+def test_one_stray_sum_changes_neither_the_scale_nor_the_tolerance(rng, stray):
+    frame = payroll(rng, 3_000, 0.03, noise=0.1)
+    plain, odd = (
+        judge(each, tolerance=0.01) for each in (frame, frame.assign(y=frame.y.mask(frame.index == 0, stray)))
+    )
+    assert np.log(odd.p_value) == pytest.approx(np.log(plain.p_value), rel=0.15)
+    assert odd.margin == pytest.approx(plain.margin, rel=0.01)

@@ -11,7 +11,7 @@ from causalfair.data.dataset import Dataset, encode
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
-from causalfair.prejudice.dispatch import needs_care
+from causalfair.prejudice.dispatch import needs_full_test
 from causalfair.prejudice.evidence import Evidence, Options, Scale
 from causalfair.prejudice.exact.evidence import ExactTest
 from causalfair.prejudice.independence import weigh
@@ -73,7 +73,7 @@ class Questions:
             )
             column["information"] = getattr(comparison, "information", 0) * test.on_gap
             column["scale"] = SCALES.index("gap" if test.on_gap else "Cramér's V")
-            for table in np.flatnonzero(needs_care(test, self.options)):
+            for table in np.flatnonzero(needs_full_test(test, self.options)):
                 dataset = replace(cells, weights=counts[table]).take(counts[table] > 0)
                 column[table] = _finding(weigh(dataset, claim, self.options))
         return found

@@ -12,6 +12,7 @@ from causalfair.prejudice.residual.conditional import Comparison
 from causalfair.prejudice.residual.statistics import Association, Side
 from causalfair.stats.draws import student_draws
 from causalfair.stats.estimate import Estimate, standard_normal_draws
+from causalfair.stats.variance import variance_shortfall
 
 _UNSEEN_EVENT = 0.25  # The variance of one event that the sample happens to lack.
 
@@ -28,7 +29,12 @@ def adjusted_gap(found: Comparison, fit: Adjustment, options: Options) -> tuple[
     observed, freedom = (first * noise) ** 2 @ weights, np.inf
     if found.matched.sampling.design is not None:
         error, freedom = found.error_of(first * noise)
-        variance = (error * weights.sum()) ** 2 + _UNSEEN_EVENT * rates
+        sampling = found.matched.sampling
+        expected = (
+            np.average(noise**2, weights=weights) * first**2 @ sampling.squares / sampling.weights.sum() ** 2
+        )
+        variance = (error**2 + variance_shortfall(error**2, expected, freedom)) * weights.sum() ** 2
+        variance += _UNSEEN_EVENT * rates
     elif rates:
         variance = max(observed, found.left.variances[0] * found.right.variances[0] @ weights) + _UNSEEN_EVENT
     else:
