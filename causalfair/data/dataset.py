@@ -267,8 +267,20 @@ def encode(
     an unknown feature is kept, and marked. ``keep_rows`` keeps the source's rows apart and in order. For a
     graph whose sides were taken off, ``listed`` are the values on them, kept even if they say "unknown".
     """
+    dataset = checked(*read_unsided(data, graph, counts, keep_rows, seed), listed)
+    return dataset if keep_rows else dataset.counted()
+
+
+def check_graph_given(graph: Any) -> None:
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+
+
+def read_unsided(
+    data: Any, graph: FairnessGraph, counts: str | None, keep_rows: bool, seed: int
+) -> tuple[Dataset, Mapping[str, Codes] | None]:
+    """Every row, and the unused columns that may name people, unless the clusters were declared."""
+    check_graph_given(graph)
     rows = read_rows(data, graph.columns, counts, keep_rows=keep_rows, seed=seed, graph=graph)
     by_value = [*graph.sensitive_columns] if graph.protected or len(graph.sensitive_columns) > 1 else []
     reading = _read_by_value(graph, [*by_value, graph.outcome] if graph.favorable else by_value)
@@ -290,13 +302,17 @@ def encode(
     if counts is not None:
         for column in columns.values():
             refuse_totals(column, rows.weights * _complete_rows(unsided))
+    return unsided, rows.keys if sample_of(data).clusters is None else None
+
+
+def checked(unsided: Dataset, keys: Mapping[str, Codes] | None, listed: Sequence[Any] = ()) -> Dataset:
+    """The rows that are compared, without identifiers, and clustered where people repeat."""
+    graph = unsided.graph
     dataset = with_sides(unsided, graph, listed)
     for name, column in dataset.columns.items():
         if name not in (*graph.categorical, *graph.continuous):
             refuse_identifier(column, dataset.weights)
-    if sample_of(data).clusters is None:
-        dataset = _with_repeated_people(dataset, rows.keys)
-    return dataset if keep_rows else dataset.counted()
+    return dataset if keys is None else _with_repeated_people(dataset, keys)
 
 
 def _with_repeated_people(dataset: Dataset, unused: Mapping[str, Codes]) -> Dataset:

@@ -53,6 +53,12 @@ class FairnessGraph:
         Columns to read so, whatever they look like.
     bins : dict, optional
         For a column of numbers or dates, its cut points or a number of quantile bins.
+    lower_is_better : bool, default False
+        For an amount such as an interest rate or a wait. It sets whom a gap favours, and not the gap's sign.
+    unit : str, optional
+        The amount's unit on pages, such as "$", "EUR", "days" or "%".
+    labels : dict, optional
+        For a column of codes, the words that pages show, as in ``{"sex": {1: "Men", 2: "Women"}}``.
 
     Examples
     --------
@@ -76,6 +82,9 @@ class FairnessGraph:
     categorical: tuple[str, ...]
     continuous: tuple[str, ...]
     _bins: tuple[tuple[str, Bins], ...]
+    lower_is_better: bool = False
+    unit: str = ""
+    _labels: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
 
     def __init__(
         self,
@@ -93,6 +102,9 @@ class FairnessGraph:
         categorical: Names = (),
         continuous: Names = (),
         bins: Mapping[str, int | Sequence[Any]] | None = None,
+        lower_is_better: bool = False,
+        unit: str = "",
+        labels: Mapping[str, Mapping[Any, str]] | None = None,
     ) -> None:
         columns = _names(sensitive)
         if not columns or len(_names(outcome)) != 1:
@@ -125,6 +137,9 @@ class FairnessGraph:
             categorical=_names(categorical),
             continuous=_names(continuous),
             _bins=tuple((str(name), _bins(name, cuts)) for name, cuts in (bins or {}).items()),
+            lower_is_better=lower_is_better,
+            unit=str(unit or ""),
+            _labels=_labels(labels or {}),
         )
         self._check_readings()
 
@@ -135,6 +150,8 @@ class FairnessGraph:
             "binned": tuple(self.bins),
         }
         _refuse_overlap(readings)
+        if not isinstance(self.lower_is_better, bool) or (self.lower_is_better and self.favorable):
+            raise GraphError("lower_is_better= is True or False, and is for an amount. Leave out favorable=.")
         for reading, names in readings.items():
             for name in set(names) - set(self.columns):
                 raise GraphError(
@@ -166,6 +183,10 @@ class FairnessGraph:
     @property
     def bins(self) -> dict[str, Bins]:
         return dict(self._bins)
+
+    @property
+    def labels(self) -> dict[str, dict[str, str]]:
+        return {column: dict(words) for column, words in self._labels}
 
     @property
     def has_edges(self) -> bool:
@@ -334,6 +355,10 @@ class FairnessGraph:
         columns = declared.pop("sensitive_columns")
         if declared.pop("_bins", None):
             declared["bins"] = {name: np.asarray(cuts).tolist() for name, cuts in self._bins}
+        declared.pop("_labels", None)
+        declared |= {
+            key: getattr(self, key) for key in ("lower_is_better", "unit", "labels") if getattr(self, key)
+        }
         if self.edges is not None:
             alone = [[node] for node in nx.isolates(self.to_networkx())]
             declared["edges"] = [*map(list, self.edges), *alone]
@@ -503,6 +528,17 @@ def _bins(name: str, cuts: Any) -> Bins:
         return tuple(map(float, points))
     raise GraphError(
         f"The bins of {name!r} are {cuts!r}. Give rising cut points, or a number of bins from 2 up."
+    )
+
+
+def _labels(labels: Any) -> tuple[tuple[str, tuple[tuple[str, str], ...]], ...]:
+    if not isinstance(labels, Mapping) or not all(isinstance(words, Mapping) for words in labels.values()):
+        raise GraphError(
+            "labels= maps each column to its codes' words, as in {'sex': {1: 'Men', 2: 'Women'}}."
+        )
+    return tuple(
+        (str(column), tuple((str(code), str(word)) for code, word in words.items()))
+        for column, words in labels.items()
     )
 
 

@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 _KEYS = (
     *("outcome", "favorable", "unfavorable", "sensitive", "protected", "unprotected", "edges"),
     *("explainable", "unexplainable", "hidden", "categorical", "continuous", "bins"),
+    *("lower_is_better", "unit", "labels"),
 )
 
 

@@ -127,12 +127,16 @@ class Evidence:
 
 @dataclass(frozen=True)
 class GapSplit:
-    """The unexplained gap, the plain gap among the people behind it, and their share of the rows."""
+    """The unexplained gap, the plain gap among the people behind it, and their share of the rows.
+
+    ``compared`` is 1 for their rows.
+    """
 
     unexplained: Linearized
     within: Linearized
     overlap: float
     method: str
+    compared: Floats
 
 
 def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:

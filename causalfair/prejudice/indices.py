@@ -135,8 +135,9 @@ def indices_of(
     complete, blank = complete_cases(dataset, graph.explainable)
     discrete, overlap = dataset.is_discrete([graph.sensitive, graph.outcome]), None
     estimates: dict[str, Estimate] = {}
+    compared = None
     if dataset.groups is not None and (values := outcome_values(dataset)) is not None:
-        estimates, overlap = _gap_indices(dataset, values, joint, priors, options, pools)
+        estimates, overlap, compared = _gap_indices(dataset, values, joint, priors, options, pools)
     elif not discrete:
         estimates = _associations(dataset, options, joint)
     if discrete:
@@ -146,7 +147,9 @@ def indices_of(
                 _information_indices(dataset, graph.explainable, joint) if graph.explainable else plain
             )
             estimates |= {f"conditional_{name}": estimate for name, estimate in conditional.items()}
-    indices = Indices(estimates, overlap, dataset, priors, not_compared=blank, min_cell=options.min_cell)
+    indices = Indices(
+        estimates, overlap, dataset, priors, not_compared=blank, min_cell=options.min_cell, compared=compared
+    )
     if not pools:
         return indices
     fit = hierarchical.pool_gaps(
@@ -186,13 +189,14 @@ def with_pooled_gap(indices: Indices, fit: hierarchical.PooledGaps, group: int, 
 
 def _gap_indices(
     dataset: Dataset, values: Floats, joint: JointDraws, priors: Priors, options: Options, pools: bool
-) -> tuple[dict[str, Estimate], float]:
-    """The gap, its ratios and its parts, and the share of rows behind the parts."""
+) -> tuple[dict[str, Estimate], float, Floats | None]:
+    """The gap, its ratios and its parts, and the rows behind the parts: their share, and which."""
     sampling, group = joint.sampling, distinct_codes(dataset.sensitive)[0].astype(float)
     gap, means = joint.overall_gap(
         values, group, (priors.unfavorable, priors.favorable) if dataset.is_binary else None
     )
     estimates = _rate_indices(dataset, gap, means, joint) if dataset.is_binary else {"cv_score": gap}
+    split = None
     nothing = Estimate(0, 0 * gap.draws, gap.method, kind=gap.kind)
     if not dataset.graph.explainable or np.ptp(values) == 0:
         parts, overlap = (nothing, gap, nothing), 1.0
@@ -215,7 +219,7 @@ def _gap_indices(
         estimates["relative_unexplained_gap"] = _relative(
             estimates["unexplained_gap"], mean, means[1], signed
         )
-    return estimates, overlap
+    return estimates, overlap, None if split is None else split.compared
 
 
 def _rate_indices(dataset: Dataset, gap: Estimate, rates: Floats, joint: JointDraws) -> dict[str, Estimate]:
@@ -283,7 +287,9 @@ def _split_by_strata(
     compared = both.any(axis=(1, 2))[stratum] * known
     within = sampling.mean(values, group * compared) - sampling.mean(values, (1 - group) * compared)
     method = "Žliobaitė's weights on the strata that hold both groups; normal given the CV score"
-    return GapSplit(replace(unexplained, extra=extra), within, both.sum() / dataset.mass.sum(), method)
+    return GapSplit(
+        replace(unexplained, extra=extra), within, both.sum() / dataset.mass.sum(), method, 1.0 * compared
+    )
 
 
 def _associations(dataset: Dataset, options: Options, joint: JointDraws) -> dict[str, Estimate]:

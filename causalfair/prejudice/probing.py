@@ -1,6 +1,6 @@
 """Settling direct prejudice in a model that can be called, by changing S and calling it again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,28 +26,13 @@ def probe_model(
     model: Any, data: Any, graph: FairnessGraph, counts: str | None, options: Options
 ) -> Evidence:
     """Exact for the people in the data: the p-value is 0 if any decision changes with S, or else 1."""
-    predict = getattr(model, "predict", model)
-    if not callable(predict):
-        raise CausalFairError(
-            f"model= takes a function of a frame, or an object with predict; got {model!r}."
-        )
     table = read_table(data, graph.columns)
     dataset = encode(table, graph, counts, keep_rows=True)
-    people = _inputs(table.frame.iloc[np.asarray(dataset.source_rows)], dataset, counts, not table.typed)
+    people = model_inputs(
+        table.frame.iloc[np.asarray(dataset.source_rows)], [graph.outcome, counts], table.typed
+    )
     columns = [people.columns[find_column(name, list(people.columns))[0]] for name in graph.sensitive_columns]
-    taken = list(getattr(model, "feature_names_in_", people.columns))
-    if absent := [name for name in taken if name not in people.columns]:
-        raise CausalFairError(
-            f"The model was fitted on {listing(absent)}, which the data do not hold as features. "
-            "Pass a pipeline or a function that takes the data's own columns."
-        )
-
-    if not people.index.is_unique:  # Repeated labels could not say whose decision is whose.
-        people = people.reset_index(drop=True)
-
-    def decide(inputs: pd.DataFrame) -> np.ndarray:
-        return _matched_decisions(lambda rows: predict(rows[taken].copy()), inputs)
-
+    decide = decider(model, people)
     actual = decide(people)
     if _differ(actual, decide(people)).any():
         raise CausalFairError(
@@ -64,6 +49,22 @@ def probe_model(
         gain += share * _worth(decisions, dataset)
     evidence = _evidence(changed, gain * changed, dataset, options)
     return replace(evidence, method=evidence.method + _disagreement(actual, dataset))
+
+
+def decider(model: Any, people: pd.DataFrame) -> Callable[[pd.DataFrame], np.ndarray]:
+    """A function from rows like these to the model's decisions, in the rows' order."""
+    predict = getattr(model, "predict", model)
+    if not callable(predict):
+        raise CausalFairError(
+            f"model= takes a function of a frame, or an object with predict; got {model!r}."
+        )
+    taken = list(getattr(model, "feature_names_in_", people.columns))
+    if absent := [name for name in taken if name not in people.columns]:
+        raise CausalFairError(
+            f"The model was fitted on {listing(absent)}, which the data do not hold as features. "
+            "Pass a pipeline or a function that takes the data's own columns."
+        )
+    return lambda inputs: _matched_decisions(lambda rows: predict(rows[taken].copy()), inputs)
 
 
 def _matched_decisions(predict: Callable[[pd.DataFrame], Any], inputs: pd.DataFrame) -> np.ndarray:
@@ -135,12 +136,13 @@ def _disagreement(decisions: np.ndarray, dataset: Dataset) -> str:
     )
 
 
-def _inputs(frame: pd.DataFrame, dataset: Dataset, counts: str | None, from_file: bool) -> pd.DataFrame:
-    left_out = [dataset.graph.outcome, *([counts] if counts else [])]
-    places = {place for name in left_out for place in find_column(name, list(frame.columns))}
+def model_inputs(frame: pd.DataFrame, left_out: Sequence[str | None], typed: bool) -> pd.DataFrame:
+    places = {place for name in filter(None, left_out) for place in find_column(name, list(frame.columns))}
     inputs = frame.iloc[:, [place for place in range(frame.shape[1]) if place not in places]]
     inputs = inputs.loc[:, ~inputs.columns.duplicated()]
-    return inputs.apply(_typed) if from_file else inputs
+    if not inputs.index.is_unique:  # Repeated labels could not say whose decision is whose.
+        inputs = inputs.reset_index(drop=True)
+    return inputs if typed else inputs.apply(_typed)
 
 
 def _typed(cells: "pd.Series[Any]") -> "pd.Series[Any]":

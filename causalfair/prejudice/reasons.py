@@ -29,6 +29,8 @@ _DOUBTS = {
     "unmeasured": "{share:.0%} of the rows are in categories too small or too many to measure",
     "constant": "nothing varies enough to measure the association",
     "size": "the {scale} could be as large as {size:figure}, beyond the tolerance of {margin:figure}",
+    "size in points": "the gap could be as large as {size:points} percentage points, beyond the tolerance of "
+    "{margin:points}",
     "intricate": "the features act in ways too intricate to adjust for fully, which widens the interval",
     "ratio": "the groups' rates of the {outcome} outcome are not shown to be within a ratio of "
     f"{RATIO_LIMITS[0]} to {RATIO_LIMITS[1]}",
@@ -70,6 +72,7 @@ class _Wording(Formatter):
         special: dict[str, Callable[[Any], str]] = {
             "percent": percent,
             "figure": figure,
+            "points": lambda share: f"{100 * share:.1f}",
             "names": _names,
             "either": lambda names: " or ".join(names[:5]),
             "both": lambda names: f"{names[0]} and {_names(names[1:])}",
@@ -106,9 +109,11 @@ def reason(verdict: Verdict, evidence: Evidence, dataset: Dataset) -> str:
     elif evidence.p_value is None:
         sentences = f"It could not be tested, because {because(evidence.doubt)}."
     else:
-        sentences = (
-            f"No dependence was established, but it is not ruled out, because {because(evidence.doubt)}."
-        )
+        rates = dataset.is_binary and evidence.scale == "gap"
+        doubts = [
+            Doubt("size in points", d.details) if rates and d.code == "size" else d for d in evidence.doubt
+        ]
+        sentences = f"No dependence was established, but it is not ruled out, because {because(doubts)}."
     if evidence.learner:
         sentences += (
             f" The adjustment is by {evidence.learner}, whose rate of false alarms has not been measured."

@@ -170,7 +170,7 @@ def conclude(
         p_adjusted = evidence.p_value
     deciding = math.nan if p_adjusted is None else p_adjusted
     verdict = cast(Verdict, str(verdicts(deciding, not evidence.doubt, options.significance)))
-    direction = _direction(evidence) if verdict == "detected" else None
+    direction = _direction(evidence, dataset.graph) if verdict == "detected" else None
     return PrejudiceTest(
         kind,
         claim,
@@ -196,7 +196,7 @@ def conclude(
     )
 
 
-def _direction(evidence: Evidence) -> str | None:
+def _direction(evidence: Evidence, graph: FairnessGraph) -> str | None:
     if evidence.scale != "gap" or evidence.effect is None:
         return None
     low, high = evidence.effect.interval()
@@ -206,7 +206,7 @@ def _direction(evidence: Evidence) -> str | None:
     elif evidence.sign * evidence.effect.value > 0:
         signs.add(evidence.sign > 0)
     if len(signs) == 1:
-        return "against protected" if signs.pop() else "favours protected"
+        return "against protected" if signs.pop() != graph.lower_is_better else "favours protected"
     return "mixed" if signs else "unclear"
 
 

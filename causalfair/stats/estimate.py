@@ -180,7 +180,8 @@ class Withheld(Estimate):
 def _figure(number: float) -> str:
     if math.isnan(number):
         return "undefined"
-    return "infinite" if number == math.inf else f"{number:z.4f}"
+    decimals = 4 if abs(number) < 10 else 2 if abs(number) < 1_000 else 0
+    return "infinite" if number == math.inf else f"{number:z,.{decimals}f}"
 
 
 def check_draws(draws: int) -> int:

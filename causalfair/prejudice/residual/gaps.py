@@ -55,7 +55,11 @@ def split_by_regression(dataset: Dataset, values: Floats, options: Options) -> G
     if options.learner is not None:
         method += f", by {learner_name(options.learner)}, whose coverage has not been measured"
     return GapSplit(
-        replace(part, influence=influence), within, np.average(compared, weights=everyone.weights), method
+        replace(part, influence=influence),
+        within,
+        np.average(compared, weights=everyone.weights),
+        method,
+        compared,
     )
 
 

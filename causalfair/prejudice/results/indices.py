@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset, DatasetResult
 from causalfair.display.document import Chart, Section, Table
 from causalfair.display.privacy import MIN_CELL, too_few, why_withheld
@@ -67,6 +68,7 @@ class Indices(DatasetResult, Mapping[str, Estimate]):
     chains: Chains | None = field(default=None, repr=False)
     not_compared: NotCompared | None = None
     min_cell: int = field(default=MIN_CELL, repr=False)
+    compared: Floats | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.estimates:
