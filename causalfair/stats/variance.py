@@ -21,9 +21,9 @@ WORKING_CORRELATION = 0.02  # Within clusters, for the degrees of freedom alone.
 def variance_shortfall(observed: float, expected: float, freedom: float) -> float:
     """What to add to a variance from few people, who can happen to be all alike.
 
-    It is drawn towards the one that a common spread would give, as if by two more degrees of freedom.
+    It is kept above the share that two more degrees of freedom of the ``expected`` one would give.
     """
-    return max(expected - observed, 0) * 2 / (freedom + 2)
+    return max(expected * 2 / (freedom + 2) - observed, 0)
 
 
 @dataclass(frozen=True, eq=False)
