@@ -1,6 +1,7 @@
 """``causalfair fit``."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from causalfair.cli.options import PLOT_FORMATS
 from causalfair.data.sources import read_frame
 from causalfair.errors import CausalFairError
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.model import FairModel
 from causalfair.models.fair.results import FittedModel
 from causalfair.models.fair.target import REMOVABLE
 from causalfair.models.fair.validation import cross_validate
@@ -27,6 +28,14 @@ _MODELS = {
     "massaging": "Massaging",
     "preferential-sampling": "PreferentialSampling",
     "lipschitz": "LipschitzClassifier",
+    "blind-refit": "BlindRefit",
+    "regressor": "FairRegressor",
+}
+# Each one's module in scikit-learn, its classifier and its regressor.
+_ESTIMATORS = {
+    "linear": ("linear_model", "LogisticRegression", "Ridge"),
+    "boosting": ("ensemble", "HistGradientBoostingClassifier", "HistGradientBoostingRegressor"),
+    "forest": ("ensemble", "RandomForestClassifier", "RandomForestRegressor"),
 }
 _DEFAULT_MODEL = "prejudice-remover"
 
@@ -48,6 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the prejudice to remove (default: explainable_indirect if any feature is explainable)",
     )
     group.add_argument("--allowed-gap", type=float, metavar="GAP", help="a gap this large may stay")
+    group.add_argument(
+        "--min-ratio", type=float, metavar="RATIO", help="a floor on the impact ratio, such as 0.8"
+    )
+    group.add_argument(
+        "--estimator", choices=_ESTIMATORS, help="scikit-learn's learner, for the models that wrap one"
+    )
+    group.add_argument("--match", choices=["distribution", "mean"], help="what regressor makes equal")
     group.add_argument("--rate", type=float, metavar="SHARE", help="the share to accept")
     group.add_argument("--eta", type=float, help="a fixed penalty for prejudice-remover; promises no target")
     group.add_argument(
@@ -70,6 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--frontier", action="store_true", help="compare models at several allowed gaps instead"
     )
+    group.add_argument("--in-use", metavar="COLUMN", help="compare with the decisions in this column")
     group.add_argument("--plot", metavar="FILE", help=f"draw the frontier, as {', '.join(PLOT_FORMATS)}")
     options.add_output_arguments(parser)
     options.add_min_cell_argument(parser)
@@ -87,6 +104,7 @@ def _check_combination(args: argparse.Namespace) -> None:
     for wrong, message in (
         (args.predict and not args.decisions, "--predict needs --decisions, the file to write."),
         (args.plot and not args.frontier, "--plot draws the frontier. Add --frontier."),
+        (args.in_use and not args.frontier, "--in-use is compared with the frontier. Add --frontier."),
         (len(args.model or ()) > 1 and not args.frontier, "Give one --model, or compare with --frontier."),
         (
             args.frontier and for_one_model,
@@ -102,19 +120,28 @@ def _check_combination(args: argparse.Namespace) -> None:
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("allowed_gap", "rate", "eta", "blind", "randomize")
+    names = ("allowed_gap", "min_ratio", "rate", "eta", "blind", "randomize", "estimator", "match")
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
-def _model(name: str, graph: FairnessGraph, args: argparse.Namespace) -> FairClassifier:
-    model: FairClassifier = getattr(models, _MODELS[name])(graph, random_state=args.seed)
+def _model(name: str, graph: FairnessGraph, args: argparse.Namespace) -> FairModel:
+    model: FairModel = getattr(models, _MODELS[name])(graph, random_state=args.seed)
     settings = _settings(args)
     if model._is_blind:
         settings.pop("blind", None)
     if unknown := settings.keys() - model.get_params():
+        setting = min(unknown)
+        others = [
+            other for other, kind in _MODELS.items() if setting in getattr(models, kind)(graph).get_params()
+        ]
         raise CausalFairError(
-            f"{name} has no --{min(unknown)}. Leave it out, or use --model {_DEFAULT_MODEL}."
+            f"{name} has no --{setting.replace('_', '-')}. Leave it out, or use --model {others[0]}."
         )
+    if args.estimator:
+        module, classifier, regressor = _ESTIMATORS[args.estimator]
+        settings["estimator"] = getattr(
+            import_module(f"sklearn.{module}"), regressor if model._numeric else classifier
+        )()
     model.set_params(**settings, min_cell=args.min_cell)
     return model
 
@@ -127,6 +154,7 @@ def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
         graph,
         chosen,
         remove=args.remove,
+        in_use=args.in_use,
         folds=args.folds,
         counts=args.counts,
         seed=args.seed,
@@ -136,7 +164,10 @@ def _compare(graph: FairnessGraph, args: argparse.Namespace) -> Any:
 
 def _fit(graph: FairnessGraph, args: argparse.Namespace) -> FittedModel:
     model = _model(args.model[0] if args.model else _DEFAULT_MODEL, graph, args)
-    model.set_params(remove=None if args.remove == "none" else args.remove)
+    if args.remove != "auto":
+        if "remove" not in model.get_params():
+            raise CausalFairError("This model follows the graph's paths, and has no --remove. Leave it out.")
+        model.set_params(remove=None if args.remove == "none" else args.remove)
     data = options.data_from(args)
     model.fit(data, counts=args.counts)
     held_out = cross_validate(model, data, folds=args.folds, counts=args.counts, seed=args.seed)
@@ -144,11 +175,12 @@ def _fit(graph: FairnessGraph, args: argparse.Namespace) -> FittedModel:
         options.write_csv(_with_decisions(model, args.predict or args.file), args.decisions)
     if args.save:
         model.save(args.save)
-    return FittedModel(type(model).__name__, model.get_params(), model.uses_group_, model.report_, held_out)
+    settings = model.get_params(deep=False) | ({"estimator": args.estimator} if args.estimator else {})
+    return FittedModel(type(model).__name__, settings, model.uses_group_, model.report_, held_out)
 
 
-def _with_decisions(model: FairClassifier, paths: list[str]) -> pd.DataFrame:
-    frame, name = read_frame(paths, model.graph.columns), "decision"
+def _with_decisions(model: FairModel, paths: list[str]) -> pd.DataFrame:
+    frame, name = read_frame(paths, model.graph.columns), "prediction" if model._numeric else "decision"
     while name in frame:
         name = f"fair_{name}"
     return frame.assign(**{name: model.predict(paths)})

@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,23 +11,16 @@ import pandas as pd
 from causalfair.data.alignment import refuse_reordered
 from causalfair.data.bins import quantile_cuts
 from causalfair.data.codes import with_codes_as_categories
-from causalfair.data.columns import (
-    MISSING,
-    Categorical,
-    Codes,
-    Column,
-    Continuous,
-    Floats,
-    distinct_codes,
-    joint_codes,
-)
+from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
 from causalfair.data.content import source_paths
-from causalfair.data.dataset import Dataset, encode
+from causalfair.data.dataset import Dataset, encode, with_sides
 from causalfair.data.dates import Calendar
+from causalfair.data.framed import FramedDataset as FramedDataset
 from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
 from causalfair.data.labels import folded
 from causalfair.data.numerals import shown_numbers
 from causalfair.data.raw import RawColumn
+from causalfair.data.sample import Sample
 from causalfair.data.sides import Sides
 from causalfair.data.sources import find_column, read_rows, read_table, sample_of
 from causalfair.data.table import strata_of
@@ -38,65 +31,17 @@ from causalfair.limits import refuse_past
 
 UNSEEN = "(unseen)"  # The last level or marker of every feature.
 UNKNOWN = 2  # The code of a new row's group or outcome when it is missing, or on neither side.
-MAX_PEOPLE = 20_000_000
-_COUNTS = "causalfair_counts"
-
-
-@dataclass(frozen=True, eq=False)
-class FramedDataset(Dataset):
-    """A data set of two groups and two outcomes, whose row ``i`` is row ``rows[i]`` of the user's frame."""
-
-    sensitive: Categorical
-    outcome: Categorical
-    frame: pd.DataFrame = field(kw_only=True)
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    @property
-    def group(self) -> Codes:
-        return self.sensitive.codes
-
-    @property
-    def label(self) -> Codes:
-        """1 for the favourable outcome."""
-        return self.outcome.codes
-
-    @property
-    def rows(self) -> Codes:
-        assert self.source_rows is not None
-        return self.source_rows
-
-    @property
-    def person_weight(self) -> Floats:
-        """The mass of one of each row's people."""
-        return np.ones(len(self)) if self.design is None else self.design.weight
-
-    @property
-    def is_weighted(self) -> bool:
-        return self.design is not None and self.design.weight_column is not None
-
-    def profiles(self) -> tuple[Codes, Codes]:
-        """Number the distinct combinations of features. Gives each row's number, and one row for each."""
-        return joint_codes([distinct_codes(column) for column in self.features.values()], len(self))
-
-    def each_person(self) -> Codes:
-        """Each person's row, sorted by its values so that the source's order cannot matter."""
-        refuse_past(MAX_PEOPLE, self.rows_used, "people taken one by one", "Give a sample of them.")
-        kind, _ = joint_codes([distinct_codes(column) for column in self.columns.values()], len(self))
-        order = np.argsort(kind, kind="stable")
-        return np.repeat(order, self.weights[order])
-
-    def one_of(self, rows: Codes) -> Self:
-        """One person of each of these rows."""
-        return replace(self.take(rows), weights=np.ones(len(rows), dtype=np.int64))
+MAX_MEMBERS = 200
+_COUNTS, _WEIGHTS = "causalfair_counts", "sample_weight"
+_HALVES = Sides(("above the mean",), ("below the mean",), ())
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """``graph`` declares how every column was read. Each of ``features`` has no rows, and ends in ``UNSEEN``.
 
-    The examples are the user's own values: one for each level, group and side of the outcome.
+    The examples are the user's own values: one for each level, side, side of the outcome and value of S.
+    ``commonest`` is the value of S that stands for each side.
     """
 
     graph: FairnessGraph
@@ -106,9 +51,21 @@ class Encoding:
     level_examples: Mapping[str, "pd.Series[Any]"]
     group_examples: pd.DataFrame
     outcome_examples: "pd.Series[Any]"
+    member_examples: pd.DataFrame | None = None
+    commonest: tuple[int, int] = (0, 1)
+    every_group: bool = False
 
     @classmethod
-    def learn(cls, graph: FairnessGraph, X: Any, y: Any, counts: Any) -> tuple["Encoding", FramedDataset]:
+    def learn(
+        cls,
+        graph: FairnessGraph,
+        X: Any,
+        y: Any,
+        counts: Any,
+        sample_weight: Any = None,
+        *,
+        numeric: bool = False,
+    ) -> tuple["Encoding", FramedDataset]:
         if not isinstance(graph, FairnessGraph):
             raise GraphError(f"A fair model needs a FairnessGraph; got a {type(graph).__name__}.")
         if not graph.features:
@@ -116,22 +73,34 @@ class Encoding:
                 "The graph names no feature to decide by, and columns that it does not name take no part. "
                 "List them as explainable= or unexplainable=."
             )
-        frame = _typed_frame(X, graph)
-        labelled, counts = _labelled_frame(frame, graph, y, counts)
+        graph, every_group = _with_numeric_outcome(graph) if numeric else graph, not graph.protected
+        frame = typed_frame(X, graph)
+        sample, counts = labelled_sample(X, frame, graph, y, counts, sample_weight)
+        labelled = sample.data
         graph = _with_fixed_bins(graph, labelled, counts)
-        sample = replace(sample_of(X), data=labelled)
         dataset, coded = with_codes_as_categories(encode(sample, graph, counts, keep_rows=True))
+        dataset = _with_largest_apart(dataset) if every_group else dataset
+        amount = dataset.outcome.values if numeric and isinstance(dataset.outcome, Continuous) else None
+        if amount is not None:
+            dataset = replace(dataset, outcome=_halves(graph, amount, dataset.mass), outcomes=_HALVES)
         group, outcome = dataset.binary("A fair model")
         assert dataset.groups and dataset.outcomes
         if outcome.codes.min() == outcome.codes.max():
             raise DataError(
-                f"Column {outcome.name!r} holds one outcome only, so there is nothing to learn. "
-                "Give rows with both favourable and unfavourable outcomes."
+                f"Column {outcome.name!r} holds one outcome only, so there is nothing to learn from one "
+                "class. Give rows with both favourable and unfavourable outcomes."
             )
         features = {name: _with_unseen(column) for name, column in dataset.features.items()}
         parts = {part.name: getattr(dataset, part.name) for part in fields(dataset)}
-        parts.update(features=features, notes=_notes(dataset, coded), files=source_paths(X), pooled={})
-        people = FramedDataset(**parts, frame=frame)
+        pooled = _members(dataset.pooled.get(group.name, group), dataset.groups)
+        parts.update(features=features, notes=_notes(dataset, coded), files=source_paths(X), pooled=pooled)
+        people = FramedDataset(**parts, frame=frame, every_group=every_group, amount=amount)
+        refuse_past(
+            MAX_MEMBERS, len(people.members), "groups", "Pool the rarer ones in the data, or bin them."
+        )
+        sizes = np.bincount(people.member, people.weights, len(people.members))
+        first, second = (int((sizes * (people.member_sides == side)).argmax()) for side in (0, 1))
+        examples = _commonest(labelled, graph.sensitive_columns, people, people.member, len(sizes))
         encoding = cls(
             _with_readings(dataset),
             {name: column.take([]) for name, column in features.items()},
@@ -142,18 +111,22 @@ class Encoding:
                 for name, column in features.items()
                 if isinstance(column, Categorical)
             },
-            _commonest(labelled, graph.sensitive_columns, people, group.codes),
-            _commonest(labelled, [graph.outcome], people, outcome.codes).iloc[:, 0],
+            examples.iloc[[first, second]].reset_index(drop=True),
+            _commonest(labelled, [graph.outcome], people, outcome.codes, 2 * (not numeric)).iloc[:, 0],
+            examples,
+            (first, second),
+            every_group,
         )
         return encoding, people
 
     def read(self, X: Any, *, with_group: bool = True) -> FramedDataset:
         """Every row of ``X``, in order. A row's reading does not depend on the others."""
-        frame = _typed_frame(X, self.graph, self._calendars)
+        frame = typed_frame(X, self.graph, self._calendars)
         names = [*self.features, *(self.graph.sensitive_columns if with_group else ())]
         columns, unknown = self._columns(frame, names), np.full(len(frame), UNKNOWN)
         sensitive = [columns[name] for name in names[len(self.features) :]]
-        group = _side_codes(sensitive, self.groups, self.graph.protected) if with_group else unknown
+        joint = _joined(sensitive) if with_group else None
+        group = unknown if joint is None else _side_codes(joint, self.groups, self.graph.protected)
         return FramedDataset(
             self.graph,
             Categorical(self.graph.sensitive, group, _side_labels(self.groups), sided=True),
@@ -164,15 +137,21 @@ class Encoding:
             self.outcomes,
             source_rows=np.arange(len(frame)),
             files=source_paths(X),
+            pooled={} if joint is None else _members(joint, self.groups),
             frame=frame,
+            every_group=self.every_group,
         )
 
-    def read_labelled(self, X: Any, y: Any, counts: Any) -> FramedDataset:
+    def read_labelled(self, X: Any, y: Any, counts: Any, sample_weight: Any = None) -> FramedDataset:
         """The rows whose group and outcome are known, with any sampling that ``X`` declares."""
         people, name = self.read(X), self.graph.outcome
-        labelled, counts = _labelled_frame(people.frame, self.graph, y, counts)
-        side = _side_codes([self._columns(labelled, [name])[name]], self.outcomes, self.graph.favorable)
-        rows = read_rows(replace(sample_of(X), data=labelled), [name], counts, keep_rows=True)
+        sample, counts = labelled_sample(X, people.frame, self.graph, y, counts, sample_weight)
+        outcome = self._columns(sample.data, [name])[name]
+        if isinstance(outcome, Continuous):
+            people, side = replace(people, amount=outcome.values), UNKNOWN * outcome.missing()
+        else:
+            side = _side_codes(_joined([outcome]), self.outcomes, self.graph.favorable)
+        rows = read_rows(sample, [name], counts, keep_rows=True)
         known = (side != UNKNOWN) & (people.group != UNKNOWN) & (rows.weights > 0)
         if not known.any():
             outcomes, groups = (listing(sides.named + sides.other) for sides in (self.outcomes, self.groups))
@@ -190,14 +169,26 @@ class Encoding:
             unrecorded={self.groups.named[0]: lacking[0], self.groups.other[0]: lacking[1]},
         ).take(known)
 
-    def as_group(self, people: FramedDataset, group: int) -> FramedDataset:
-        """The same people, as if all were of one group."""
+    def as_group(self, people: FramedDataset, side: int) -> FramedDataset:
+        """The same people, as if all had the commonest value of one side."""
+        return self._moved(people, self.group_examples.iloc[[side]], side, self.commonest[side])
+
+    def as_member(self, people: FramedDataset, member: int) -> FramedDataset:
+        """The same people, as if all had one value of S."""
+        side = int(people.member_sides[member])
+        if self.member_examples is None:  # A model of format 1 knows the sides alone.
+            return self.as_group(people, side)
+        return self._moved(people, self.member_examples.iloc[[member]], side, member)
+
+    def _moved(self, people: FramedDataset, example: pd.DataFrame, side: int, member: int) -> FramedDataset:
         frame = people.frame.copy(deep=False)
-        for name, cells in self.group_examples.items():
-            frame[name] = cells.iloc[group]
-        return replace(
-            people, sensitive=replace(people.sensitive, codes=np.full(len(people), group)), frame=frame
-        )
+        for name, cells in example.items():
+            frame[name] = cells.array.take(np.zeros(len(frame), dtype=np.intp))
+        sensitive = replace(people.sensitive, codes=np.full(len(people), side))
+        pooled = {
+            name: replace(own, codes=np.full(len(people), member)) for name, own in people.pooled.items()
+        }
+        return replace(people, sensitive=sensitive, pooled=pooled, frame=frame)
 
     @property
     def _calendars(self) -> dict[str, Calendar]:
@@ -208,7 +199,7 @@ class Encoding:
         return {name: _interpreted(name, raw[name], self.graph, self._calendars.get(name)) for name in names}
 
 
-def _typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) -> pd.DataFrame:
+def typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) -> pd.DataFrame:
     """Any source as a frame. A file's continuous features become numbers, as in a frame they would be.
 
     Dates stay as written, and the columns known to be ``dated`` are not read.
@@ -226,14 +217,51 @@ def _typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) -
     return frame.infer_objects()
 
 
-def _labelled_frame(
-    frame: pd.DataFrame, graph: FairnessGraph, y: Any, counts: Any
-) -> tuple[pd.DataFrame, str | None]:
-    """The frame with ``y`` as its outcome, and the name of its counts. Rows are matched by position."""
-    added = {} if y is None else {graph.outcome: one_for_each_row(y, "y", frame)}
+def labelled_sample(
+    X: Any, frame: pd.DataFrame, graph: FairnessGraph, y: Any, counts: Any, sample_weight: Any
+) -> tuple[Sample, str | None]:
+    """X's frame with ``y`` as its outcome, and the name of its counts. Rows are matched by position."""
+    sample, added = sample_of(X), {} if y is None else {graph.outcome: one_for_each_row(y, "y", frame)}
     if counts is not None and not isinstance(counts, str):
         added[_COUNTS], counts = one_for_each_row(counts, "counts", frame), _COUNTS
-    return frame.drop(columns=list(added), errors="ignore").assign(**added) if added else frame, counts
+    if sample_weight is not None:
+        if sample.weights:
+            raise DataError("The Sample has weights already. Give them, or sample_weight, but not both.")
+        added[_WEIGHTS] = one_for_each_row(sample_weight, _WEIGHTS, frame)
+        if not np.any(added[_WEIGHTS] != 0):
+            raise DataError("Every sample_weight is zero. Give some row a positive weight.")
+        sample = replace(sample, weights=_WEIGHTS)
+    labelled = frame.drop(columns=list(added), errors="ignore").assign(**added) if added else frame
+    return replace(sample, data=labelled), counts
+
+
+def _with_numeric_outcome(graph: FairnessGraph) -> FairnessGraph:
+    if graph.favorable or graph.outcome in (*graph.bins, *graph.categorical):
+        raise GraphError(
+            f"A regressor predicts {graph.outcome!r} as a number, but the graph reads it as classes. Use a "
+            "classifier, or leave out the outcome's favorable=, bins= and categorical=."
+        )
+    return graph.replace(continuous=[*graph.continuous, graph.outcome])
+
+
+def _halves(graph: FairnessGraph, amount: Floats, mass: Floats) -> Categorical:
+    above = (amount > np.average(amount, weights=mass)).astype(np.intp)
+    return Categorical(graph.outcome, above, _side_labels(_HALVES)[::-1], sided=True)
+
+
+def _with_largest_apart(dataset: Dataset) -> Dataset:
+    (column,) = dataset.categorical([dataset.sensitive.name])
+    largest = column.levels[np.bincount(column.codes, dataset.weights).argmax()]
+    rest = [level for level in column.levels if level != largest]
+    return with_sides(dataset, dataset.graph.replace(protected=rest, unprotected=[largest]))
+
+
+def _members(column: Categorical, sides: Sides) -> dict[str, Categorical]:
+    """S by its own values, where they are more than the two sides."""
+    known = (*sides.named, *sides.other, UNSEEN)
+    if len(known) == 3:
+        return {}
+    return {column.name: Categorical(column.name, _places(column.levels, known)[column.codes], known)}
 
 
 def one_for_each_row(values: Any, name: str, frame: pd.DataFrame) -> Any:
@@ -285,6 +313,7 @@ def _with_fixed_bins(graph: FairnessGraph, frame: pd.DataFrame, counts: str | No
 def _with_readings(dataset: Dataset) -> FairnessGraph:
     graph = dataset.graph
     numbers = [name for name, column in dataset.features.items() if isinstance(column, Continuous)]
+    numbers += [graph.outcome] * (graph.outcome in graph.continuous)
     categories = [name for name in graph.columns if name not in numbers and name not in graph.bins]
     return graph.replace(continuous=numbers, categorical=categories)
 
@@ -318,39 +347,48 @@ def _recoded(column: Column, known: Column) -> Column:
     return replace(known, values=column.values, markers=markers[column.markers])
 
 
-def _side_codes(columns: Sequence[Column], sides: Sides, named: Sequence[Any]) -> Codes:
+def _joined(columns: Sequence[Column]) -> Categorical:
+    parts = [column for column in columns if isinstance(column, Categorical)]
+    cell, example = strata_of(parts, len(parts[0].codes))
+    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
+    labels = tuple(MISSING if MISSING in values else INTERSECTION.join(values) for values in cells)
+    return Categorical(INTERSECTION.join(part.name for part in parts), cell, labels)
+
+
+def _side_codes(column: Categorical, sides: Sides, named: Sequence[Any]) -> Codes:
     """0 for the ``named`` side and 1 for the other. A new label that was not listed is put on neither."""
     first = tuple(text for text in sides.absent if folded(text) in map(folded, named))
     second = tuple(text for text in sides.absent if text not in first)
     sides = replace(sides, named=sides.named + first, other=sides.other + second)
-    parts = [column for column in columns if isinstance(column, Categorical)]
-    cell, example = strata_of(parts, len(parts[0].codes))
-    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
-    labels = [MISSING if MISSING in values else INTERSECTION.join(values) for values in cells]
     known = (*sides.named, *sides.other, *sides.neither, MISSING, UNSEEN)
-    places = _places(labels, known)
-    if unseen := [label for label, place in zip(labels, places, strict=True) if known[place] == UNSEEN]:
+    places = _places(column.levels, known)
+    if unseen := [
+        label for label, place in zip(column.levels, places, strict=True) if known[place] == UNSEEN
+    ]:
         warnings.warn(
-            f"Column {INTERSECTION.join(part.name for part in parts)!r} holds {listing(unseen)}, which the "
-            f"training data did not, so it counts as missing. They held {listing(known[:-2])}.",
+            f"Column {column.name!r} holds {listing(unseen)}, which the training data did not, so it counts "
+            f"as missing. They held {listing(known[:-2])}.",
             stacklevel=2,
         )
-    return np.searchsorted(np.cumsum([len(sides.named), len(sides.other)]), places, side="right")[cell]
+    ends = np.cumsum([len(sides.named), len(sides.other)])
+    return np.searchsorted(ends, places, side="right")[column.codes]
 
 
 def _cells(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     return frame.iloc[:, find_column(name, list(frame.columns))[0]]
 
 
-def _commonest(frame: pd.DataFrame, names: Sequence[str], people: FramedDataset, side: Codes) -> pd.DataFrame:
-    """The commonest values of these columns on side 0, then on side 1."""
+def _commonest(
+    frame: pd.DataFrame, names: Sequence[str], people: FramedDataset, codes: Codes, count: int
+) -> pd.DataFrame:
+    """The commonest values of these columns among the people of each code."""
     cells = pd.concat([_cells(frame, name) for name in names], axis=1)
     kind = (
         cells.groupby(list(cells), sort=False, observed=True, dropna=False).ngroup().to_numpy()[people.rows]
     )
-    example = np.empty(kind.max() + 1, dtype=np.intp)
+    example = np.zeros(kind.max() + 1, dtype=np.intp)
     example[kind] = people.rows
-    totals = [np.bincount(kind, people.weights * (side == wanted)) for wanted in (0, 1)]
+    totals = [np.bincount(kind, people.weights * (codes == wanted)) for wanted in range(count)]
     tied = [example[total == total.max()] for total in totals]
     chosen = [min(rows, key=lambda row: str(cells.iloc[int(row)].tolist())) for rows in tied]
     return cells.iloc[chosen].reset_index(drop=True)
@@ -362,8 +400,8 @@ def _notes(dataset: Dataset, coded: Sequence[str]) -> tuple[str, ...]:
     notes += dataset.notes
     if coded:
         notes.append(f"Near numbers in {listing(coded)} are not alike, so each number is a category.")
-    if dataset.unused_columns:
-        notes.append(f"The graph does not name {listing(dataset.unused_columns)}, so they take no part.")
+    if unused := listing(dataset.unused_columns, 100):
+        notes.append(f"The graph does not name {unused}, so they are unused and take no part.")
     for side in (dataset.outcomes.named, dataset.outcomes.other):
         if len(side) > 1:
             notes.append(f"The outcomes {listing(side)} are pooled, and the commonest stands for them all.")

@@ -25,7 +25,7 @@ from causalfair.display.writing import write_whole
 from causalfair.errors import CausalFairError, DataError
 from causalfair.graph.declaration import FairnessGraph
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, PICKLED = "model.json", "estimators.pickle"
 # Values that are written as text: their type, and what reads the text.
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -174,7 +174,7 @@ class _Writer:
 def read_archive(archive: zipfile.ZipFile, parts: Mapping[str, Any]) -> Any:
     """The saved model. ``parts`` gives the class of each kind of part."""
     manifest = json.loads(archive.read(MANIFEST))
-    if (version := manifest["format_version"]) != FORMAT_VERSION:
+    if (version := manifest["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise DataError(f"{archive.filename} has format version {version!r}, which needs a newer causalfair.")
     foreign = pickle.loads(archive.read(PICKLED)) if PICKLED in archive.namelist() else []
 

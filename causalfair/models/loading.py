@@ -22,13 +22,18 @@ from causalfair.models.clustering.estimator import NonRedundantClustering
 from causalfair.models.clustering.families import LogRatio, Multinomial, Normal
 from causalfair.models.clustering.redundancy import Redundancy
 from causalfair.models.fair.bayes_distribution import Conjugate, Layout, Parameters
+from causalfair.models.fair.curves import GroupSteps
 from causalfair.models.fair.hidden_label import HiddenFairLabel
+from causalfair.models.fair.linear import LinearClassifier, LinearRegressor
 from causalfair.models.fair.lipschitz import LipschitzClassifier
 from causalfair.models.fair.logistic import Calibration, Logistic
 from causalfair.models.fair.naive_bayes import ModifiedNaiveBayes, TwoNaiveBayes
 from causalfair.models.fair.prejudice_remover import PrejudiceRemover
+from causalfair.models.fair.prices import Membership, Prices
+from causalfair.models.fair.refit import BlindRefit
+from causalfair.models.fair.regression import FairRegressor
 from causalfair.models.fair.repairs import Massaging, PreferentialSampling
-from causalfair.models.fair.results import DecisionReport
+from causalfair.models.fair.reports import DecisionReport, GroupFigures, PredictionReport
 from causalfair.models.fair.scorers import GroupThresholds
 from causalfair.models.fair.target import Strata
 from causalfair.models.fair.thresholds import Lottery, Rule, Steps
@@ -37,7 +42,8 @@ from causalfair.models.recommender.estimator import Members, NeutralRecommender
 from causalfair.models.recommender.neutrality import Adjustment
 
 # The kinds of parts in a file, and their attributes, belong to the format. A class that is renamed keeps its
-# old name here, and a change of attributes needs a new format version with a migration.
+# old name here, and a change of attributes needs a new format version with a migration. What format 2
+# added has defaults on the classes, under which a model of format 1 decides as it did.
 _PARTS = {
     kind.__name__: kind
     for kind in (
@@ -45,6 +51,8 @@ _PARTS = {
         *(Massaging, PreferentialSampling, LipschitzClassifier, NeutralRecommender, NonRedundantClustering),
         *(Encoding, Categorical, Continuous, Calendar, Sides, Formula, Indicators, Curve, Logistic),
         *(Calibration, Strata, Rule, Lottery, Steps, Layout, Parameters, Split, DecisionReport),
+        *(BlindRefit, FairRegressor, GroupSteps, Prices, Membership, PredictionReport, GroupFigures),
+        *(LinearClassifier, LinearRegressor),
         *(Members, Adjustment, Normal, Multinomial, Assignment, LogRatio),
     )
 }

@@ -245,3 +245,13 @@ def test_a_saved_recommender_recommends_alike(tmp_path):
     np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
     pd.testing.assert_frame_equal(loaded.recommend([0, 1, -5]), model.recommend([0, 1, -5]))
     assert loaded.neutrality(frame).to_json() == model.neutrality(frame).to_json()
+
+
+def test_weights_say_whose_ratings_count():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"user": np.repeat(np.arange(60), 10), "item": np.tile(np.arange(10), 60)})
+    X["viewpoint"], trusted = X["item"] % 2, rng.random(600) < 0.5
+    y = 3 + np.where(trusted, 1, -1) * (X["item"] < 4) + X["viewpoint"]
+    model = NeutralRecommender(n_factors=1).fit(X, y, sample_weight=np.where(trusted, 50, 1))
+    predicted = pd.Series(model.predict(X))
+    assert predicted[X["item"] < 4].mean() - predicted[X["item"] >= 4].mean() > 0.8

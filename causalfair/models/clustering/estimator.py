@@ -24,6 +24,7 @@ from causalfair.models.clustering.bottleneck import COOLING, Run, anneal, assign
 from causalfair.models.clustering.families import Family, Matrix, Multinomial, Normal, arrange, group_moments
 from causalfair.models.clustering.redundancy import Redundancy
 from causalfair.models.clustering.starts import Starts, find_starts
+from causalfair.models.weights import row_weights
 
 FEATURES = ("auto", "counts", "continuous", "standardized")
 _FEWEST_COUNT_COLUMNS = 6  # Fewer columns of whole numbers are more often rounded measurements.
@@ -331,15 +332,3 @@ def _without_sampling(X: Any, sample_weight: Any) -> tuple[Any, Any]:
         sample_weight = design and design.weight
     places = [place for name in X.columns for place in find_column(name, list(frame.columns))]
     return frame.drop(columns=frame.columns[places]), sample_weight
-
-
-def row_weights(sample_weight: Any, rows: int) -> Floats:
-    try:
-        weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"sample_weight must hold numbers: {error}.") from error
-    if weights.shape != (rows,) or not np.isfinite(weights).all() or weights.min() < 0:
-        raise DataError(f"sample_weight must hold one number, 0 or more, for each of the {rows:,} rows.")
-    if not weights.any():
-        raise DataError("Every sample_weight is zero. Give some row a positive weight.")
-    return weights

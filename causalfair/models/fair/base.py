@@ -1,34 +1,23 @@
-"""What every fair classifier shares: reading the data, meeting the target, and refusing a bad fit."""
+"""What every fair classifier shares: a score, a rule that meets the target, and refusing a bad fit."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import expit, logit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from scipy.special import expit
 
-from causalfair.arguments import check_choice, check_number, check_random_state
+from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.encoding import UNKNOWN, Encoding, FramedDataset
-from causalfair.display.privacy import MIN_CELL, check_min_cell
+from causalfair.data.encoding import UNKNOWN, FramedDataset
 from causalfair.errors import FitError as FitError
-from causalfair.graph.declaration import FairnessGraph
-from causalfair.models.archive import Saveable
+from causalfair.models.fair.curves import GroupSteps, fit_steps
+from causalfair.models.fair.decisions import Decider
 from causalfair.models.fair.logistic import Calibration, fit_logistic
-from causalfair.models.fair.recoding import are_codes, original_labels
-from causalfair.models.fair.results import DecisionReport, note
-from causalfair.models.fair.target import (
-    REMOVABLE,
-    Strata,
-    decision_table,
-    learn_cuts,
-    like_people,
-    measure,
-    resolve,
-)
+from causalfair.models.fair.prices import Prices, Programme, fit_prices
+from causalfair.models.fair.reports import DecisionReport, note
+from causalfair.models.fair.small_groups import ENOUGH_PEOPLE
+from causalfair.models.fair.target import ERROR_RATES, Strata, decision_table, like_people, resolve
 from causalfair.models.fair.thresholds import (
     RATE_TOLERANCE,
     TIE,
@@ -43,13 +32,13 @@ from causalfair.stats.gaps import mantel_haenszel_gap
 
 T = TypeVar("T")
 
-_NEARLY_CERTAIN = 1e-12
 _LEAST_USEFUL_SPREAD, _LEAST_SPREAD = 0.1, 0.02
 _LEAST_TIED, _LEAST_TIED_GAP = 5, 0.02  # So many people with one score, who move the gap so much, stay tied.
+_FEW_SCORES = 200
 
 
 @dataclass(eq=False, repr=False)
-class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
+class FairClassifier(Decider):
     """A scikit-learn classifier over a raw data frame, whose decisions meet a fairness target.
 
     A subclass supplies ``_learn`` and ``_log_odds``.
@@ -57,20 +46,27 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     graph : FairnessGraph
-        Names the outcome, the groups and the features.
-    remove : {"auto", "indirect", "explainable_indirect", None}, default "auto"
-        Parity; parity given the explainable features; or no constraint. "auto" is the conditional target when
-        the graph has explainable features.
+        Names the outcome, the groups and the features. Without ``protected``, every value of S is a group.
+        The members of a pooled side are groups too.
+    remove : {"auto", "indirect", "explainable_indirect", "equalized_odds", "equal_opportunity", None}
+        Parity; parity given the explainable features; equal true and false positive rates; equal true
+        positive rates; or no constraint. The default, "auto", is the second when the graph has explainable
+        features, and otherwise the first.
     allowed_gap : float, default 0
         A gap this large may stay.
+    min_ratio : float, optional
+        A floor on the impact ratio, the lowest group's favourable rate over the highest's, such as 0.8. It
+        takes the place of parity. An ``allowed_gap`` above 0 holds as well.
     tolerance : float, default 0.01
         By how much more the training decisions may miss before the fit is refused.
     rate : float or "observed", optional
         The share to accept, or the training data's. By default, the most accurate share.
     randomize : bool, default False
         Whether a lottery may split people who share a score. It draws by the rows' index labels.
-    random_state : int, default 0
-        The seed of all that is random.
+    columns : list of str, optional
+        The names of an array's columns. A frame has its own.
+    random_state : int, RandomState or None, default 0
+        The seed of all that is random. None draws one at each fit.
     min_cell : int, default 5
         Printed and JSON reports withhold the figures of fewer people than this.
 
@@ -82,6 +78,8 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
         The accuracy and the gaps of the training decisions, with notes on the fit.
     uses_group_ : bool
         Whether deciding reads the sensitive column.
+    unused_columns_ : tuple of str
+        The columns of ``X`` that the graph does not name.
 
     Examples
     --------
@@ -92,18 +90,13 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
     ['Admitted', 'Rejected']
     """
 
-    graph: FairnessGraph
     _: KW_ONLY
     remove: str | None = "auto"
     allowed_gap: float = 0.0
+    min_ratio: float | None = None
     tolerance: float = 0.01
     rate: float | str | None = None
     randomize: bool = False
-    random_state: int = 0
-    min_cell: int = MIN_CELL
-
-    _unsaved: ClassVar[tuple[str, ...]] = ("_notes", "conjugate_", "group_shares_")
-    _original_labels = None  # By code, where scikit-learn has recoded the outcome.
 
     def _learn(self, people: FramedDataset, stratum: Codes) -> "Floats | None":
         """Fit the scorer. Return the training rows' scores where ``_log_odds`` would be overfitted."""
@@ -112,10 +105,6 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
     def _log_odds(self, people: FramedDataset) -> Floats:
         """Of the favourable outcome. Unless the model is blind, every row's group is known."""
         raise NotImplementedError
-
-    @property
-    def _is_blind(self) -> bool:
-        return False
 
     @property
     def _needs_calibration(self) -> bool:
@@ -133,99 +122,82 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
     def _expected_residual(self, people: FramedDataset, stratum: Codes) -> Floats:
         return np.asarray(expit(self.group_model_.log_odds(people)) - self.strata_.propensity[stratum])
 
+    def _left_out_margin(self, people: FramedDataset) -> "Floats | None":
+        """The training rows' margins had each person been left out, where the scorer can tell."""
+        return None
+
     def _left_out(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Scored:
         """The training rows as they would be scored had each person been left out, as far as is known."""
-        return (
-            replace(scored, residual=self._left_out_residual(people, stratum)) if self._is_blind else scored
-        )
+        if self._is_blind:
+            scored = replace(scored, residual=self._left_out_residual(people, stratum))
+        margin = self._left_out_margin(people)
+        return scored if margin is None else replace(scored, margin=margin)
 
     def _left_out_residual(self, people: FramedDataset, stratum: Codes) -> Floats:
         log_odds = self.group_model_.left_out_log_odds(people, people.group)
         return np.asarray(expit(log_odds) - self.strata_.propensity[stratum])
 
     def _check_settings(self) -> None:
+        super()._check_settings()
         check_number("allowed_gap", self.allowed_gap, 0, 1)
         check_number("tolerance", self.tolerance, 0, 1)
         check_choice("randomize", self.randomize, (False, True))
-        check_random_state(self.random_state)
-        check_min_cell(self.min_cell)
-        check_choice("remove", self.remove, ("auto", *REMOVABLE, None))
+        if self.min_ratio is not None:
+            check_number("min_ratio", self.min_ratio, 0.01, 0.99)
+        self._target()
         if self.rate not in (None, "observed"):
             check_number("rate, unless None or 'observed',", self.rate, 1e-6, 1 - 1e-6)
 
-    def fit(self, X: Any, y: Any = None, counts: Any = None) -> Self:
-        """Learn a score, and thresholds that meet the target.
+    def _target(self) -> str | None:
+        return resolve(self.remove, self.graph, self.min_ratio)
 
-        Parameters
-        ----------
-        X : data frame, path or Sample
-            Rows with the sensitive column and the features. A ``Sample``'s weights are used.
-        y : array-like, optional
-            The outcome of each row. By default it is read from ``X``.
-        counts : str or array-like, optional
-            How many people each row stands for, as a column's name or as numbers.
+    @property
+    def _outcomes(self) -> tuple[int, ...]:
+        """Those among whose people the target asks for parity, if it is about error rates."""
+        return ERROR_RATES.get(self.target_ or "", ())
 
-        Returns
-        -------
-        FairClassifier
-            The model itself. ``FitError`` is raised in place of a model that has failed.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
-        >>> model.report_.people
-        4526
-        """
-        self.__dict__.pop("report_", None)
-        self._check_settings()
-        self._original_labels = original_labels(y, self.graph)
-        return self._fit(*Encoding.learn(self.graph, X, self._decoded(y), counts))
-
-    def _decoded(self, y: Any) -> Any:
-        labels = self._original_labels
-        return labels[y] if labels is not None and are_codes(y, len(labels)) else y
-
-    def _prepared(self, people: FramedDataset) -> FramedDataset:
-        """The training rows as the model takes them."""
-        return people
-
-    def _fit(self, encoding: Encoding, people: FramedDataset) -> Self:
-        self._keep_encoding(encoding)
-        people, self._notes = self._prepared(people), list(people.notes)
-        self.target_ = resolve(self.remove, self.graph)
-        self.explainable_cuts_ = learn_cuts(people, self.graph.explainable)
+    def _train(self, people: FramedDataset) -> Floats:
         conditional = self.target_ == "explainable_indirect"
         self.strata_, stratum = Strata.learn(people, self.explainable_cuts_ if conditional else {})
-        self.uses_group_ = not (self._is_blind or self._ignores_group)
-        scores = self._learn(people, stratum)
-        self.calibration_: Calibration | None = None
-        if self._needs_calibration and self._promises_target:
-            scores = self._log_odds(people) if scores is None else scores
-            self.calibration_ = Calibration.learn(scores, self._seen_groups(people), people)
-        if self._is_blind and self._corrects:
-            self._learn_residual(people, stratum)
-        scored = self._scored(people, stratum, scores)
-        accepted = self._settle_rule(scored, people, stratum)
+        if self._ignores_group:
+            self.uses_group_ = self.by_member_ = False
+        accepted = self._train_rule(people, stratum)
+        self._refuse_constant(people, accepted)
         rate = np.average(accepted, weights=people.mass)
         if isinstance(self.rate, float) and abs(rate - self.rate) > RATE_TOLERANCE:
             self._notes.append(note("rate_missed", rate=self.rate))
-        self.report_ = self._measure(people, accepted, *self._notes)
-        return self
+        return accepted
 
-    def _keep_encoding(self, encoding: Encoding) -> None:
-        self.encoding_ = encoding
-        self.labels_ = np.asarray(encoding.outcome_examples.tolist())
-        if self._original_labels is not None:
-            self.labels_ = (self.labels_[:, None] == self._original_labels).argmax(axis=1)
-        elif self.labels_.dtype.kind == "U":
-            self.labels_ = encoding.outcome_examples.to_numpy(dtype=object)
-        comparable = self.labels_ if len(set(map(type, self.labels_))) == 1 else self.labels_.astype(str)
-        self._class_order = np.argsort(comparable)
-        self.classes_ = self.labels_[self._class_order]
-        self.feature_names_in_ = np.array([*self.graph.sensitive_columns, *self.graph.features], dtype=object)
-        self.n_features_in_ = len(self.feature_names_in_)
+    def _train_rule(self, people: FramedDataset, stratum: Codes) -> Floats:
+        """Fit the scorer and the rule. Gives each row's chance of acceptance."""
+        self.calibration_: Calibration | None = None
+        self.rule_: Rule | GroupSteps | Prices
+        scores = self._learn(people, stratum)
+        if (self._needs_calibration or self.by_member_) and self._promises_target:
+            scores = self._log_odds(people) if scores is None else scores
+            sides = Calibration.learn(scores, people.group * (not self._is_blind), people)
+            self.calibration_ = sides.by_member(scores, people) if self.by_member_ else sides
+        if self._is_joint(people):
+            self.strata_.loadings(people, stratum)  # Refuses data in which nobody can be compared.
+            accepted = self._settle_joint_rule(self._chance(people, scores) - 0.5, people, stratum)
+            if accepted is not None:
+                return accepted
+            if (people.every_group and len(people.members) > 2) or self._outcomes or self.min_ratio:
+                raise FitError(self._why_missed())
+            self._notes.append(note("sides_only"))
+        if self._is_blind and self._corrects:
+            self._learn_residual(people, stratum)
+        return self._settle_rule(self._scored(people, stratum, scores), people, stratum)
+
+    def _is_joint(self, people: FramedDataset) -> bool:
+        """Whether the target is more than the one gap of each block that a single sort closes."""
+        return self._corrects and bool(len(people.members) > 2 or self._outcomes or self.min_ratio)
+
+    def _why_missed(self) -> str:
+        remedies = ["raise allowed_gap= or tolerance=" if self.min_ratio is None else "lower min_ratio="]
+        remedies += ["let randomize=True split people who share a score"] * (not self.randomize)
+        remedies += ["use a model that sees the group"] * self._is_blind
+        return f"The decisions miss the target for some group. To meet it, {', or '.join(remedies)}."
 
     @property
     def _ignores_group(self) -> bool:
@@ -238,7 +210,9 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
         return self._promises_target and not self._ignores_group
 
     def _seen_groups(self, people: FramedDataset) -> Codes:
-        return np.zeros(len(people), dtype=np.intp) if self._is_blind else people.group
+        if self._is_blind:
+            return np.zeros(len(people), dtype=np.intp)
+        return people.member if self.by_member_ else people.group
 
     def _chance(self, people: FramedDataset, scores: "Floats | None" = None) -> Floats:
         scores = self._log_odds(people) if scores is None else scores
@@ -247,41 +221,114 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
         )
         return chance
 
+    def _margin(self, people: FramedDataset, stratum: Codes, scores: "Floats | None" = None) -> Floats:
+        """The chance of the favourable outcome less one half. An unknown group is a mixture of both sides."""
+        known = (people.group != UNKNOWN) & (not self._ignores_group)
+        if self._is_blind or known.all():
+            return self._chance(people, scores) - 0.5
+        margin, others, unprotected = (
+            np.empty(len(people)),
+            people.take(~known),
+            self.strata_.propensity[stratum],
+        )
+        first, second = (self._chance(self.encoding_.as_group(others, side)) for side in (0, 1))
+        margin[~known] = first + unprotected[~known] * (second - first) - 0.5
+        if known.any():
+            margin[known] = self._chance(people.take(known)) - 0.5
+        return margin
+
     def _scored(self, people: FramedDataset, stratum: Codes, scores: "Floats | None" = None) -> Scored:
-        block, propensity = self.strata_.block[stratum], self.strata_.propensity[stratum]
+        margin, block = self._margin(people, stratum, scores), self.strata_.block[stratum]
         if self._is_blind:
             residual = self._expected_residual(people, stratum) if self._corrects else np.zeros(len(people))
-            return Scored(self._chance(people, scores) - 0.5, residual, block, self._seen_groups(people))
+            return Scored(margin, residual, block, self._seen_groups(people))
         known = (people.group != UNKNOWN) & (not self._ignores_group)
-        if known.all():
-            return Scored(self._chance(people, scores) - 0.5, people.group - propensity, block, people.group)
-        protected, unprotected = (self._chance(self.encoding_.as_group(people, group)) for group in (0, 1))
-        group = np.where(known, people.group, propensity)
-        return Scored(
-            protected + group * (unprotected - protected) - 0.5, group - propensity, block, people.group
+        return Scored(margin, known * (people.group - self.strata_.propensity[stratum]), block, people.group)
+
+    def _decide(self, people: FramedDataset) -> tuple[Floats, Floats, Floats]:
+        stratum = self.strata_.locate(people)
+        if isinstance(self.rule_, Rule):
+            scored = self._scored(people, stratum)
+            return scored.margin, self.rule_.threshold(scored), self.rule_.chance(scored)
+        margin = self._margin(people, stratum)
+        return margin, *self.rule_.decide(margin, people, stratum)
+
+    def _programme(self, people: FramedDataset, stratum: Codes, *, pooled: bool = False) -> Programme:
+        strata = self.strata_.keys.shape[1]
+        return Programme.of(people, stratum, strata, self._outcomes, self._goal(people), pooled=pooled)
+
+    def _settle_joint_rule(self, margin: Floats, people: FramedDataset, stratum: Codes) -> "Floats | None":
+        """Fit a rule for several gaps at once. Gives the chances of acceptance, or None if it misses."""
+        programme, notes = self._programme(people, stratum), len(self._notes)
+        if self._is_blind:
+            programme = replace(programme, membership=programme.membership.blinded(people))
+        membership = programme.membership
+        accepted = self._fit_joint_rule(programme, margin, people, stratum, membership.chances(people))
+        if accepted is not None and len(np.unique(margin)) > _FEW_SCORES:
+            own, chances = self._left_out_margin(people), membership.chances(people, left_out=True)
+            if own is not None or self._is_blind:
+                margin = margin if own is None else own
+                if isinstance(self.rule_, Prices):
+                    again = self.rule_.chance(
+                        margin - membership.cells(margin, stratum, chances) @ self.rule_.prices
+                    )
+                else:
+                    again = self.rule_.decide(margin, people, stratum)[1]  # type: ignore[union-attr]
+                if not programme.is_met(again, errors=1) and programme.is_met(accepted, errors=1):
+                    self._notes[notes:] = [note("overfitted")]
+                    accepted = self._fit_joint_rule(programme, margin, people, stratum, chances)
+        if accepted is None:
+            del self._notes[notes:]
+            return None
+        self._note_small_groups(people)
+        if self.rule_.reverses:
+            self._notes.append(note("band" if isinstance(self.rule_, GroupSteps) else "order_reversed"))
+        return accepted
+
+    def _fit_joint_rule(
+        self, programme: Programme, margin: Floats, people: FramedDataset, stratum: Codes, chances: list[Any]
+    ) -> "Floats | None":
+        def rule_at(rate: float | None) -> tuple[GroupSteps | Prices, Floats, bool]:
+            by_curves = not (self._is_blind or self.strata_.cuts)
+            if by_curves and (steps := fit_steps(margin, people, self._outcomes, self._goal(people), rate)):
+                return steps, steps.decide(margin, people, stratum)[1], True
+            cells = programme.membership.cells(margin, stratum, chances)
+            rule, accepted = fit_prices(programme.at_rate(rate), margin, cells, self.randomize)
+            return rule, accepted, programme.is_met(accepted)
+
+        self.rule_, accepted, met = self._at_useful_rate(
+            people, rule_at, lambda fitted: fitted[1] * fitted[2]
         )
+        return accepted if met and np.ptp(accepted) > TIE else None
+
+    def _note_small_groups(self, people: FramedDataset) -> None:
+        rows = [people.label == outcome for outcome in self._outcomes] or [True]
+        heads = np.array([np.bincount(people.member, people.weights * own) for own in rows])
+        small = np.flatnonzero((heads.min(axis=0) < ENOUGH_PEOPLE) & (np.bincount(people.member) > 0))
+        if small.size:
+            self._notes.append(note("borrowed", groups=[people.members[member] for member in small]))
 
     def _settle_rule(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Floats:
         """Fit the rule and vouch for it. Gives each row's chance of acceptance."""
         loadings = self.strata_.loadings(people, stratum) if self._corrects else None
-        self.rule_ = self._fit_rule(scored, people, loadings)
+        rule = self._fit_rule(scored, people, loadings)
         if loadings is not None:
             # Thresholds on overfitted scores leave a gap among new people, which left-out scores reveal.
             left_out = self._left_out(scored, people, stratum)
-            if left_out is not scored and self._misses(left_out, people):
+            if left_out is not scored and self._misses(rule, left_out, people):
                 left_out = _keeping_ties(scored, left_out, people, loadings)
-                if self._misses(left_out, people):
-                    scored, self.rule_ = left_out, self._fit_rule(left_out, people, loadings)
+                if self._misses(rule, left_out, people):
+                    scored, rule = left_out, self._fit_rule(left_out, people, loadings)
                     self._notes.append(note("overfitted"))
-        accepted = self.rule_.chance(scored)
+        self.rule_, accepted = rule, rule.chance(scored)
         self._refuse_constant(people, accepted)
         if loadings is not None:
             self._goal(people).refuse_miss(scored.block, people.mass * accepted, loadings)
         return accepted
 
-    def _misses(self, scored: Scored, people: FramedDataset) -> bool:
+    def _misses(self, rule: Rule, scored: Scored, people: FramedDataset) -> bool:
         """Whether the rule misses the target on these scores by more than a standard error."""
-        table = decision_table(like_people(people, self.strata_.cuts), people, self.rule_.chance(scored))
+        table = decision_table(like_people(people, self.strata_.cuts), people, rule.chance(scored))
         limit = self.allowed_gap + self.tolerance + mantel_haenszel_error(table)
         return bool(abs(mantel_haenszel_gap(table)) > limit)
 
@@ -308,7 +355,7 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
             return Rule.plain(self.strata_.blocks, offset)
 
         rule = self._at_useful_rate(people, rule_at, lambda rule: rule.chance(scored))
-        if any(steps.reverses for steps in rule.steps.values()):
+        if rule.reverses:
             self._notes.append(note("order_reversed"))
         return rule
 
@@ -328,174 +375,17 @@ class FairClassifier(Saveable, ClassifierMixin, BaseEstimator):
             )
 
     def _goal(self, people: FramedDataset) -> Goal:
-        return Goal(self.allowed_gap, self.tolerance, self.randomize, float(people.person_weight.max()))
+        allowed = self.allowed_gap or float(self.min_ratio is not None)
+        heaviest = float(people.person_weight.max())
+        return Goal(allowed, self.tolerance, self.randomize, heaviest, self.min_ratio or 0.0)
 
     def _remarks(self, report: DecisionReport) -> list[str]:
         if self.target_ != "indirect" or not abs(report.unexplained_gap) > self.allowed_gap + self.tolerance:
             return []
-        if not self.graph.explainable or "unexplained_gap" in report.withheld:
+        if not (self.graph.explainable and self.graph.protected) or "unexplained_gap" in report.withheld:
             return []
         reason = "reverse_gap_left" if report.unexplained_gap < 0 else "gap_left"
         return [note(reason, gap=report.unexplained_gap, features=", ".join(self.graph.explainable))]
-
-    def _measure(self, people: FramedDataset, accepted: Floats, *notes: str) -> DecisionReport:
-        report = measure(people, self.explainable_cuts_, accepted, self.target_, self.min_cell)
-        return report._noted(*notes, *self._remarks(report))
-
-    def _saved_state(self) -> dict[str, Any]:
-        return super()._saved_state() | {"report_": replace(self.report_.shown(), files=())}
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "report_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        tags.classifier_tags.multi_class = False
-        return tags
-
-    def _read(self, X: Any) -> FramedDataset:
-        self._check_fitted()
-        return self.encoding_.read(X, with_group=self.uses_group_)
-
-    def _read_labelled(self, X: Any, y: Any, counts: Any) -> FramedDataset:
-        self._check_fitted()
-        return self.encoding_.read_labelled(X, self._decoded(y), counts)
-
-    def _acceptance(self, people: FramedDataset) -> Floats:
-        return self.rule_.chance(self._scored(people, self.strata_.locate(people)))
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Decide for each row.
-
-        Parameters
-        ----------
-        X : data frame, path or Sample
-            Rows with the features and, if the model uses it, the sensitive column.
-
-        Returns
-        -------
-        numpy.ndarray
-            The decisions, in the outcome's own labels.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
-        >>> model.predict(cf.berkeley().head(1)).tolist()
-        ['Admitted']
-        """
-        people = self._read(X)
-        lots = _lots(people.frame.index, self.random_state) if self.randomize else 0
-        accepted = lots < self._acceptance(people)
-        return self.labels_[accepted.astype(np.intp)]
-
-    def acceptance(self, X: Any) -> Floats:
-        """Give each row's chance of the favourable decision.
-
-        Parameters
-        ----------
-        X : data frame, path or Sample
-            Rows with the features and, if the model uses it, the sensitive column.
-
-        Returns
-        -------
-        numpy.ndarray
-            0 or 1, except in a lottery.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
-        >>> model.acceptance(cf.berkeley().head(1)).tolist()
-        [1.0]
-        """
-        return self._acceptance(self._read(X))
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Give probabilities that are moved so that each row's threshold lies at one half.
-
-        Parameters
-        ----------
-        X : data frame, path or Sample
-            Rows with the features and, if the model uses it, the sensitive column.
-
-        Returns
-        -------
-        numpy.ndarray
-            With a column for each of ``classes_``. They are not calibrated to the outcome.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
-        >>> model.predict_proba(cf.berkeley()).shape
-        (24, 2)
-        """
-        favourable = self._corrected_chance(self._read(X))
-        return np.stack([1 - favourable, favourable], axis=1)[:, self._class_order]
-
-    def _corrected_chance(self, people: FramedDataset) -> Floats:
-        scored = self._scored(people, self.strata_.locate(people))
-        own, needed = (
-            logit(np.clip(0.5 + margin, _NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN))
-            for margin in (scored.margin, self.rule_.threshold(scored))
-        )
-        accepted = self.rule_.chance(scored)
-        moved = expit(np.maximum(np.abs(own - needed), _NEARLY_CERTAIN) * np.where(accepted, 1, -1))
-        return np.where(accepted % 1, accepted, moved)
-
-    def evaluate(self, X: Any, y: Any = None, counts: Any = None) -> DecisionReport:
-        """Measure the accuracy and the gaps of the decisions on some rows. A lottery counts by its chances.
-
-        Parameters
-        ----------
-        X : data frame, path or Sample
-            Rows with the sensitive column and the features. A ``Sample``'s weights are used.
-        y : array-like, optional
-            The outcome of each row. By default it is read from ``X``.
-        counts : str or array-like, optional
-            How many people each row stands for, as a column's name or as numbers.
-
-        Returns
-        -------
-        DecisionReport
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
-        >>> round(model.evaluate(cf.berkeley(), counts="Freq").cv_score, 2)
-        0.44
-        """
-        people = self._read_labelled(X, y, counts)
-        return self._measure(people, self._acceptance(people))
-
-    def score(self, X: Any, y: Any = None, counts: Any = None) -> float:
-        """Give the share of decisions that agree with the outcome.
-
-        Parameters
-        ----------
-        X, y, counts
-            As for ``evaluate``.
-
-        Returns
-        -------
-        float
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
-        >>> round(model.score(cf.berkeley(), counts="Freq"), 2)
-        0.71
-        """
-        return self.evaluate(X, y, counts).accuracy
 
 
 def _keeping_ties(own: Scored, left_out: Scored, people: FramedDataset, loadings: Floats) -> Scored:
@@ -511,11 +401,3 @@ def _spread_of_decisions(people: FramedDataset, accepted: Floats) -> float:
     """How often each decision is made, over how often that outcome occurs: the lesser ratio."""
     made, observed = (np.average(part, weights=people.mass) for part in (accepted, people.label))
     return float(min(made / observed, (1 - made) / (1 - observed)))
-
-
-def _lots(labels: "pd.Index[Any]", seed: int) -> Floats:
-    """A uniform number for each row's label, so that a lottery treats a row alike in any batch."""
-    hashed = pd.util.hash_pandas_object(labels, index=False)
-    repeat = hashed.groupby(hashed.to_numpy()).cumcount().to_numpy(dtype=np.uint64)
-    key = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
-    return np.asarray((pd.util.hash_array((hashed.to_numpy() ^ key) + repeat) >> 11) / 2**53)

@@ -31,7 +31,7 @@ class HiddenFairLabel(BayesClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
     learn_flips : bool, default False
         Estimate P(Y | L, S). By default it is fixed at the fewest flips that explain the gap, since on real

@@ -19,7 +19,7 @@ from causalfair.learners.design import mean_and_spread
 from causalfair.limits import refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.logistic import fit_logistic
-from causalfair.models.fair.results import note
+from causalfair.models.fair.reports import note
 from causalfair.models.fair.target import (
     unknown_in,
 )
@@ -45,7 +45,7 @@ class LipschitzClassifier(FairClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
     lipschitz : float, default 4
         What distances are multiplied by. Smaller is stricter.
@@ -104,13 +104,17 @@ class LipschitzClassifier(FairClassifier):
         self.group_shares_ = sizes / sizes.sum(axis=0)
         # The expected gain from a fitted model, since the labels themselves would be overfitted.
         chance = expit(fit_logistic(people, people.label, by_group=False).log_odds(known))
-        gaps, allowed = self._parity(people, stratum, profile) if self._corrects else (None, 0.0)
+        gaps, allowed = None, np.zeros(0)
+        if self._is_joint(people):
+            gaps, allowed = self._joint_bounds(people, stratum, profile)
+        elif self._corrects:
+            gaps, allowed = self._parity(people, stratum, profile)
         distances = self._distances(self.individuals_, self.individual_rows_)
-        shares = sizes.sum(axis=1) / sizes.sum()
+        shares, one_sided = sizes.sum(axis=1) / sizes.sum(), self._is_joint(people)
 
         def lottery_at(rate: float | None) -> Floats:
             quota = None if rate is None else (shares, rate)
-            return best_lottery(shares * (2 * chance - 1), distances, gaps, allowed, quota)
+            return best_lottery(shares * (2 * chance - 1), distances, gaps, allowed, quota, one_sided)
 
         self.chances_ = self._at_useful_rate(people, lottery_at, lambda chances: chances[profile])
         if self._lottery(known, left_out=True).std() < _LEAST_REACH * self.chances_.std():
@@ -126,7 +130,7 @@ class LipschitzClassifier(FairClassifier):
         The programme would close the known people's gap by exploiting chance in who belongs to which group,
         which new people do not share. So the gap that their features predict is bounded too.
         """
-        super()._learn_residual(people, stratum)
+        self._learn_residual(people, stratum)
         block, weights = self.strata_.block[stratum], people.mass * ~unknown_in(people, self.strata_.cuts)
         gap_change = weights * self.strata_.loadings(people, stratum)
         residual = self._left_out_residual(people, stratum)
@@ -140,8 +144,22 @@ class LipschitzClassifier(FairClassifier):
             [self.allowed_gap, self.allowed_gap + self.tolerance], len(information)
         )
 
-    def _learn_residual(self, people: FramedDataset, stratum: Codes) -> None:
-        """Learnt already, for the programme."""
+    def _joint_bounds(self, people: FramedDataset, stratum: Codes, profile: Codes) -> tuple[Any, Floats]:
+        """The same for a target of several gaps, as upper bounds."""
+        programme = self._programme(people, stratum)
+        contrasts = programme.contrasts
+        mass = sparse.csr_array(
+            (contrasts.mass, (profile, contrasts.cell)), (profile.max() + 1, contrasts.effect.size)
+        )
+        return programme.rows @ (mass @ contrasts.matrix).T, programme.bounds
+
+    def _train_rule(self, people: FramedDataset, stratum: Codes) -> Floats:
+        if not (self.randomize and self._is_joint(people)):
+            return super()._train_rule(people, stratum)
+        self._learn(people, stratum)
+        self._learn_residual(people, stratum)
+        self.calibration_, self.rule_ = None, Lottery.plain(self.strata_.blocks)
+        return self._lottery(people)
 
     def _distances(self, features: Mapping[str, Column], rows: pd.DataFrame | None) -> Floats:
         """From these individuals to the known ones. Only a metric needs their ``rows``."""
@@ -246,16 +264,20 @@ def best_lottery(
     gaps: Any = None,
     allowed: "float | Floats" = 0.0,
     quota: tuple[Floats, float] | None = None,
+    one_sided: bool = False,
 ) -> Floats:
     """The Lipschitz chances ``p`` with the greatest ``gains @ p``.
 
-    Each entry of ``gaps @ p`` stays within ±``allowed``. A ``quota`` is the individuals' shares of the
+    Each entry of ``gaps @ p`` stays within ±``allowed``, or if ``one_sided`` below it.
+    A ``quota`` is the individuals' shares of the
     people, and the share to accept. Of the n² constraints ``p[i] - p[j] <= distances[i, j]`` few bind, so
     the first round has those of near neighbours, and each later one adds the most violated.
     """
     equality = {} if quota is None else {"A_eq": quota[0][None], "b_eq": [quota[1]]}
     size = len(gains)
-    parity = sparse.csr_matrix((0, size)) if gaps is None else sparse.vstack([gaps, -gaps])
+    parity = (
+        sparse.csr_matrix((0, size)) if gaps is None else gaps if one_sided else sparse.vstack([gaps, -gaps])
+    )
     identity = sparse.eye(size, format="csr")
     active = np.zeros((size, size), dtype=bool)
     scale = size / (np.abs(gains).sum() or 1)

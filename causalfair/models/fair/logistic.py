@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
@@ -15,6 +15,7 @@ from causalfair.errors import FitError
 from causalfair.learners.design import INTERCEPT, Design, Formula
 from causalfair.learners.glm import Fit, Penalty, logistic_mode
 from causalfair.limits import refuse_past
+from causalfair.models.fair.small_groups import quantiles
 from causalfair.stats.arrays import divide
 from causalfair.stats.threads import one_thread
 
@@ -30,6 +31,7 @@ _CONVERGED = 1e-4  # In deviance: the most that one more step may promise.
 _STALE_PER_PERSON = 1e-3  # A smaller fall in deviance leaves the information as good as unchanged.
 _BINS_PER_SD = 32
 _LEAST_SLOPE = 0.01
+_BORROWED_PEOPLE = 50  # What its side's calibration weighs in that of a group.
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,17 +129,39 @@ def _tune_ridge(fit: Fit, design: Design, information: Floats, kinds: Codes, fix
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Platt's scaling for each group, on ``arcsinh(score)`` since naive Bayes gives extreme scores."""
+    """Platt's scaling for each group: ``lines`` holds an intercept, and slopes on ``arcsinh(score)`` and on
+    the score. The one that fits better is used; naive Bayes's extreme scores need the first."""
 
     lines: Floats
 
     @classmethod
     def learn(cls, scores: Floats, group: Codes, people: FramedDataset) -> "Calibration":
-        columns, groups = (np.arcsinh(scores), people.label, people.mass), range(group.max() + 1)
-        return cls(np.array([_rising_line(*(part[group == one] for part in columns)) for one in groups]))
+        columns, groups = (scores, people.label, people.mass), range(group.max() + 1)
+        return cls(np.array([_better_line(*(part[group == one] for part in columns)) for one in groups]))
+
+    def by_member(self, scores: Floats, people: FramedDataset) -> "Calibration":
+        """From the sides' lines, one for each value of S that leans on its side's."""
+        lines = []
+        for member, side in enumerate(people.member_sides):
+            own, alike = people.member == member, people.group == side
+            borrowed = quantiles(scores[alike], people.mass[alike], _BORROWED_PEOPLE)
+            chances = expit(self.log_odds(borrowed, np.full(len(borrowed), side)))
+            labels, weights = np.append(people.label[own], chances), np.append(people.mass[own], chances**0)
+            lines.append(_better_line(np.append(scores[own], borrowed), labels, weights))
+        return Calibration(np.array(lines))
 
     def log_odds(self, scores: Floats, group: Codes) -> Floats:
-        return np.asarray(self.lines[group, 0] + self.lines[group, 1] * np.arcsinh(scores))
+        lines = self.lines[group]
+        return np.asarray(lines[:, 0] + lines[:, 1] * np.arcsinh(scores) + lines[:, 2:].sum(axis=1) * scores)
+
+
+def _better_line(scores: Floats, labels: Floats, weights: Floats) -> Floats:
+    def loss(line: Floats) -> float:
+        log_odds = line @ [np.ones(len(scores)), np.arcsinh(scores), scores]
+        return float(weights @ (np.logaddexp(0, log_odds) - labels * log_odds))
+
+    bent, straight = (_rising_line(part, labels, weights) for part in (np.arcsinh(scores), scores))
+    return min(np.append(bent, 0), np.insert(straight, 1, 0), key=loss)
 
 
 def _rising_line(scores: Floats, labels: Floats, weights: Floats) -> Floats:

@@ -6,7 +6,7 @@ shared exact search takes its place.
 
 import copy
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from causalfair.arguments import check_choice, check_seed
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import Encoding, FramedDataset
 from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS
-from causalfair.errors import DataError, FitError
+from causalfair.errors import CausalFairError, DataError, FitError, GraphError
 from causalfair.limits import refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.bayes_distribution import (
@@ -34,7 +34,6 @@ from causalfair.models.fair.bayes_distribution import (
     unpacked,
 )
 from causalfair.models.fair.posterior import ModelPosterior
-from causalfair.models.fair.thresholds import Scored
 from causalfair.stats.arviz_bridge import as_chains
 from causalfair.stats.estimate import check_draws
 from causalfair.stats.nuts import run_nuts
@@ -77,19 +76,24 @@ class BayesClassifier(FairClassifier):
         """The counts behind the parameters, and each training row's chance of the favourable class."""
         raise NotImplementedError
 
-    def _left_out(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Scored:
+    def _left_out_margin(self, people: FramedDataset) -> Floats:
         rows = self.layout_.rows(people)
         counts, favourable = self._counts_and_classes(rows, people)
         scores = self._rows_log_odds(rows) - counts.own_evidence(rows, favourable, people.person_weight)
-        return replace(super()._left_out(scored, people, stratum), margin=self._chance(people, scores) - 0.5)
+        return self._chance(people, scores) - 0.5
 
     def _with_parameters(self, parameters: Parameters) -> "BayesClassifier":
         twin = copy.copy(self)
         twin.parameters_ = parameters
         return twin
 
+    def _require_sides(self, purpose: str) -> None:
+        if self.encoding_.every_group:
+            raise GraphError(f"{purpose} describes two sides. Give the graph protected=.")
+
     def _check_draws(self, draws: int, seed: int) -> None:
         self._check_fitted()
+        self._require_sides("The posterior")
         check_seed(seed)
         size = check_draws(draws) * sum(map(np.size, self.parameters_))
         refuse_past(MAX_DRAWN_PARAMETERS, size, "drawn parameters", "Ask for fewer draws.")
@@ -117,7 +121,9 @@ class BayesClassifier(FairClassifier):
         """
 
         people = self._read_labelled(X, y, counts)
-        kept = Encoding.learn(self.graph, X, self._decoded(y), counts)[1].independent("The posterior")
+        kept = Encoding.learn(self.graph, self._named(X), self._decoded(y), counts)[1].independent(
+            "The posterior"
+        )
         people = people.take(np.isin(people.rows, kept.rows)).counted()
         rows = self.layout_.rows(people)
         cells = len(people) * len(self.graph.features)
@@ -178,6 +184,9 @@ class BayesClassifier(FairClassifier):
         (100, 3)
         """
         self._check_fitted()
+        self._require_sides("sample()")
+        if self._outcomes:
+            raise CausalFairError(f"sample() draws outcomes with parity, and cannot give {self.target_!r}.")
         given = None if self.target_ is None else tuple(self.strata_.cuts)
         return fair_sample(self.encoding_, self.layout_, self.parameters_, given, size, seed)
 
@@ -237,7 +246,7 @@ class TwoNaiveBayes(_ConjugateClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
 
     References
@@ -263,7 +272,7 @@ class ModifiedNaiveBayes(_ConjugateClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
     blind : bool, default False
         Leave the group out of the prior too, so that deciding needs no sensitive column.

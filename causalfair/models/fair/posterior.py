@@ -111,15 +111,15 @@ class ModelPosterior(Result):
         'posterior'
         """
         sample_of(X).refuse("The Bayesian bootstrap")
-        people = self._model.encoding_.read(X)
+        people = self._model.encoding_.read(self._model._named(X))
         people = people.take(people.group != UNKNOWN)
         if len(np.unique(people.group)) < 2:
             raise DataError("The indices compare the groups, so X must hold rows of both.")
         stratum = like_people(people, self._model.explainable_cuts_)
-        fitted = decision_table(stratum, people, self._model._acceptance(people))
+        fitted = decision_table(stratum, people, self._model._values(people))
         rng = np.random.default_rng(self.seed)
         drawn = [  # Gamma weights on the cells are a Bayesian bootstrap of the rows.
-            rng.gamma(decision_table(stratum, people, model._acceptance(people)))
+            rng.gamma(decision_table(stratum, people, model._values(people)))
             for model in self._models(len(people))
         ]
         method = f"{self.method} posterior of the parameters, and a Bayesian bootstrap of the rows"

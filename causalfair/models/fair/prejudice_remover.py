@@ -14,7 +14,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.logistic import KNOTS, MOST_ROUNDS, fit_logistic
-from causalfair.models.fair.results import DecisionReport, note
+from causalfair.models.fair.reports import DecisionReport, note
 from causalfair.models.fair.target import (
     decision_table,
     like_people,
@@ -38,7 +38,7 @@ class PrejudiceRemover(FairClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
     eta : float, optional
         The penalty's weight. A fixed one promises no target. By default a mild penalty is followed by
@@ -95,9 +95,12 @@ class PrejudiceRemover(FairClassifier):
         return self.remove is not None and self.eta is None
 
     def _learn(self, people: FramedDataset, stratum: Codes) -> None:
-        mild = _ETA_BEFORE_THRESHOLDS if self._corrects and not self.allowed_gap else 0.0
+        whole = self._corrects and not (self.allowed_gap or self.min_ratio or self._outcomes)
+        mild = _ETA_BEFORE_THRESHOLDS if whole else 0.0
         self.eta_ = mild if self.eta is None or self.target_ is None else float(self.eta)
         alike = like_people(people, self.strata_.cuts)
+        if self._outcomes:  # People with another outcome are compared with nobody.
+            alike = np.where(np.isin(people.label, self._outcomes), people.label, 2 + people.group)
         self.logistic_ = fit_logistic(
             people,
             people.label,
@@ -136,7 +139,9 @@ class PrejudiceRemover(FairClassifier):
         shared, *contrast = self.logistic_.coefficients
         columns = {"everyone": shared}
         if contrast:
-            columns = {"protected": shared - contrast[0], "unprotected": shared + contrast[0]}
+            every_group, largest = self.encoding_.every_group, self.encoding_.groups.other[0]
+            first, second = (f"not {largest}", largest) if every_group else ("protected", "unprotected")
+            columns = {first: shared - contrast[0], second: shared + contrast[0]}
         return pd.DataFrame(columns, index=list(self.logistic_.formula.names))
 
 

@@ -1,76 +1,63 @@
-"""Recovering the outcome's labels where scikit-learn has replaced them by 0, 1, ... before calling ``fit``.
+"""scikit-learn's recoding of the outcome, which must not change the favourable class.
 
-``cross_val_predict`` of probabilities and the voting, stacking and one-against-rest classifiers do that, and
-tell the estimator nothing. With labels 1 and 2, ``favorable=1`` would then name the other class. Nothing in
-``y`` shows it, so the callers' frames are searched for the encoder.
+``cross_val_predict`` of probabilities and the voting, stacking, bagging and one-against-rest classifiers
+replace the sorted labels by 0, 1, ... before they call ``fit``, and tell the estimator nothing. A graph that
+names both labels says what the codes mean. Otherwise the codes are taken at their face, which is right for 0
+and 1, -1 and 1, and truth values, and plainly fails for text.
+
+That leaves labels such as 1 and 2 with ``favorable=1``, which arrive exactly as 0 and 1 do. Nothing that is
+passed tells them apart, so a clone notes the labels that its caller holds. The note only ever refuses a fit.
 """
 
 import inspect
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.preprocessing import LabelBinarizer, LabelEncoder
 
-from causalfair.errors import DataError
+from causalfair.data.labels import find_label, label
+from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph
 
-_MOST_CLASSES = 1_000
-_ALWAYS_RECODED = ("_fit_single_estimator", "_fit_binary")
+
+def are_codes(y: Any, classes: int) -> bool:
+    return isinstance(y, np.ndarray) and y.dtype.kind in "iu" and bool(np.isin(y, range(classes)).all())
 
 
-def are_codes(y: Any, classes: int = _MOST_CLASSES) -> bool:
-    if not (isinstance(y, np.ndarray) and y.dtype.kind in "iu" and y.size):
-        return False
-    return bool(y.min() >= 0 and y.max() < classes)
-
-
-def original_labels(y: Any, graph: FairnessGraph) -> NDArray[Any] | None:
-    """The label that each code in ``y`` stands for, or None if ``y`` holds the user's own labels."""
-    if not are_codes(y):
-        return None
-    labels = codes = np.arange(int(y.max()) + 1)
-    seen, out_of_sight = set(), False
-    for frame in _scikit_learn_frames():
-        name, variables = frame.f_code.co_name, frame.f_locals
-        out_of_sight |= name in _ALWAYS_RECODED or (
-            name == "_fit_and_predict" and variables.get("method") != "predict"
+def original_labels(y: Any, graph: FairnessGraph, callers: Sequence[Any]) -> NDArray[Any] | None:
+    """The label that each code in ``y`` stands for, or None if ``y`` is to be read as it is."""
+    declared = None
+    if len(graph.favorable) == len(graph.unfavorable) == 1 and are_codes(y, 2) and y.size and np.ptp(y):
+        declared = np.unique([*graph.favorable, *graph.unfavorable])
+        declared = None if _sides(declared, graph) == _sides(range(2), graph) else declared
+    recoded = len(callers) > 1 and are_codes(y, len(callers)) and y.size and np.ptp(y) == len(callers) - 1
+    if recoded and _sides(callers, graph) != _sides(
+        range(len(callers)) if declared is None else declared, graph
+    ):
+        raise DataError(
+            f"scikit-learn has replaced the labels {listing(callers)} by 0, 1, ..., which hides the "
+            "favourable one. With two labels, name the other as the graph's unfavorable=. Or give y as True "
+            "and False, with favorable=True."
         )
-        for found in [*variables.values(), *getattr(variables.get("self"), "__dict__", {}).values()]:
-            if (
-                isinstance(found, LabelEncoder | LabelBinarizer)
-                and hasattr(found, "classes_")
-                and id(found) not in seen
-            ):
-                seen.add(id(found))
-                out_of_sight = False
-                if are_codes(labels, len(found.classes_)) and (
-                    isinstance(found, LabelEncoder) or len(found.classes_) == 2
-                ):
-                    labels = found.classes_[labels]
-    if out_of_sight:
-        labels = _declared_labels(graph, len(codes))
-    return None if labels is codes else labels
+    return declared
 
 
-def _scikit_learn_frames() -> Iterator[FrameType]:
-    frame = inspect.currentframe()
+def _sides(labels: Any, graph: FairnessGraph) -> list[list[int | None]]:
+    texts = [label(value) for value in labels]
+    return [[find_label(value, texts) for value in side] for side in (graph.favorable, graph.unfavorable)]
+
+
+def callers_labels() -> tuple[Any, ...]:
+    """The classes of the outermost encoder or ensemble that a calling function of scikit-learn holds.
+
+    A parallel run makes its first clones in the calling thread, so one of its fits is sure to be refused.
+    """
+    frame, labels = inspect.currentframe(), ()
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__", "").startswith("sklearn."):
-            yield frame
-
-
-def _declared_labels(graph: FairnessGraph, count: int) -> NDArray[Any]:
-    """In a worker of a parallel run the encoder cannot be seen, but it numbers the labels in sorted order."""
-    labels = [*getattr(graph, "favorable", ()), *getattr(graph, "unfavorable", ())]
-    if len(labels) == 1 and isinstance(labels[0], bool):
-        labels.append(not labels[0])
-    if len(labels) != count:
-        raise DataError(
-            "scikit-learn has replaced the outcome's labels by 0, 1, ..., and with n_jobs the model cannot "
-            "see which is which. List every label in the graph's favorable= and unfavorable=, or leave out "
-            "n_jobs."
-        )
-    return np.unique(labels)
+            for held in frame.f_locals.values():
+                if type(held).__module__.startswith("sklearn."):
+                    classes = getattr(held, "__dict__", {}).get("classes_")
+                    labels = tuple(classes.tolist()) if isinstance(classes, np.ndarray) else labels
+    return labels

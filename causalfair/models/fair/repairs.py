@@ -15,19 +15,20 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import Encoding, FramedDataset
 from causalfair.data.sources import find_column
 from causalfair.display.privacy import MIN_CELL, check_min_cell, withheld
-from causalfair.errors import DataError
+from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.models.fair.logistic import fit_logistic
-from causalfair.models.fair.results import Repair, note
+from causalfair.models.fair.measures import measure
+from causalfair.models.fair.reports import note
+from causalfair.models.fair.results import Repair
 from causalfair.models.fair.scorers import GroupThresholds
 from causalfair.models.fair.target import (
     LEAST_OWN_INFORMATION,
-    REMOVABLE,
+    PARITIES,
     Strata,
     decision_table,
     learn_cuts,
     like_people,
-    measure,
     resolve,
 )
 from causalfair.stats.gaps import stratum_rates
@@ -134,8 +135,9 @@ class Massaging(GroupThresholds):
 
     Parameters
     ----------
-    graph, estimator, raw, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
-        As for ``GroupThresholds``. Sampling weights are refused.
+    graph, estimator, raw, remove, allowed_gap, min_ratio, tolerance, rate, randomize, \
+            columns, random_state, min_cell
+        As for ``GroupThresholds``. The target is one of the two kinds of parity.
 
     References
     ----------
@@ -155,14 +157,14 @@ class Massaging(GroupThresholds):
 
     _needs_calibration = True  # Scores learnt from repaired labels are no chances of the real ones.
 
-    def _prepared(self, people: FramedDataset) -> FramedDataset:
-        _refuse_weights(people, type(self).__name__)
-        return super()._prepared(people)
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice(f"remove, for {type(self).__name__},", self.remove, ("auto", *PARITIES, None))
 
     def _training_rows(self, people: FramedDataset, stratum: Codes) -> FramedDataset:
         if not self._corrects:
             return people
-        return _repaired(people, like_people(people, self.strata_.cuts), self.random_state, self._copies)[0]
+        return _repaired(people, like_people(people, self.strata_.cuts), self._seed, self._copies)[0]
 
 
 @dataclass(eq=False, repr=False)
@@ -171,8 +173,9 @@ class PreferentialSampling(Massaging):
 
     Parameters
     ----------
-    graph, estimator, raw, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
-        As for ``GroupThresholds``. Sampling weights are refused.
+    graph, estimator, raw, remove, allowed_gap, min_ratio, tolerance, rate, randomize, \
+            columns, random_state, min_cell
+        As for ``GroupThresholds``. The target is one of the two kinds of parity.
 
     References
     ----------
@@ -189,14 +192,6 @@ class PreferentialSampling(Massaging):
     """
 
     _copies: ClassVar[bool] = True
-
-
-def _refuse_weights(people: FramedDataset, name: str) -> None:
-    if people.is_weighted:
-        raise DataError(
-            f"{name} cannot allow for weights, since it moves whole people until their numbers balance. "
-            "Use GroupThresholds, or rows of equal weight."
-        )
 
 
 def promotions(table: Floats) -> Codes:
@@ -229,24 +224,33 @@ def _repaired(
     sizes = np.bincount(cell, minlength=2 * moves.size)
     starts = np.cumsum(sizes) - sizes
     rank = np.arange(len(person)) - starts[cell]
-    leaves = rank < np.stack([moves, -moves], axis=-1).ravel()[cell]
+    weight = people.person_weight[person]
+    before = np.cumsum(weight) - weight
+    leaves = before - before[starts[cell]] + weight / 2 < np.stack([moves, -moves], axis=-1).ravel()[cell]
     other = cell ^ 1
     # Where nobody has the other label there is nobody to copy, and relabelling stands in.
     replaced = leaves & (sizes[other] > 0) & copies
     source = person.copy()
     source[replaced] = person[(starts[other] + rank % np.maximum(sizes[other], 1))[replaced]]
     outcome = replace(people.outcome, codes=(cell % 2) ^ leaves)
-    return replace(people.one_of(source), outcome=outcome), person, moves
+    design = people.design and people.design.take(person)  # A copy weighs as much as whom it replaces.
+    return replace(people.one_of(source), outcome=outcome, design=design), person, moves
 
 
 def _repair(
     data: Any, graph: FairnessGraph, remove: str, counts: str | None, seed: int, min_cell: int, copies: bool
 ) -> Repair:
-    check_choice("remove", remove, ("auto", *REMOVABLE))
+    check_choice("remove", remove, ("auto", *PARITIES))
     check_seed(seed)
     check_min_cell(min_cell)
     encoding, people = Encoding.learn(graph, data, None, counts)
-    _refuse_weights(people, "A repair")
+    if people.every_group:
+        raise GraphError(f"A repair needs two sides. Give protected=, among {listing(people.members)}.")
+    if people.is_weighted:
+        raise DataError(
+            "A repair cannot allow for weights, since it counts the whole people whom it moves. Use the "
+            "estimators Massaging or PreferentialSampling, or rows of equal weight."
+        )
     target, explainable = resolve(remove, graph), learn_cuts(people, graph.explainable)
     strata, stratum = Strata.learn(people, explainable if target == "explainable_indirect" else {})
     strata.loadings(people, stratum)  # Refuses data in which nobody can be compared.

@@ -4,26 +4,20 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import roc_auc_score
-from sklearn.utils.validation import has_fit_parameter
 
 from causalfair.arguments import check_choice
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.labels import find_label
 from causalfair.errors import CausalFairError, DataError, listing
-from causalfair.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.models.fair import learner
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.logistic import fit_logistic, formula_of
-from causalfair.models.fair.results import note
-from causalfair.models.fair.target import dealt_folds
+from causalfair.models.fair.logistic import fit_logistic
+from causalfair.models.fair.reports import note
 
-FOLDS = 5
-_MOST_OPTIMISM = 0.02  # In area under the ROC curve: training scores that gain more are memorised.
-_NEARLY_CERTAIN = 1e-15
+# The gain in area under the ROC curve that training scores may have. Error rates feel it more than parity.
+HARMLESS_TO_PARITY, HARMLESS_TO_ERROR_RATES = 0.02, 0.01
 
 
 @dataclass(eq=False, repr=False)
@@ -32,7 +26,7 @@ class GroupThresholds(FairClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
     estimator : scikit-learn classifier, optional
         One with ``predict_proba`` or ``decision_function``, and for a weighted ``Sample``, ``sample_weight``.
@@ -45,6 +39,8 @@ class GroupThresholds(FairClassifier):
     ----------
     Corbett-Davies, Pierson, Feller, Goel and Huq (2017). Algorithmic decision making and the cost of
     fairness. KDD.
+
+    Hardt, Price and Srebro (2016). Equality of opportunity in supervised learning. NIPS.
 
     Examples
     --------
@@ -70,7 +66,7 @@ class GroupThresholds(FairClassifier):
         if self.estimator is not None and (isinstance(self.estimator, type) or not scores):
             raise CausalFairError(
                 "estimator must be a scikit-learn classifier with predict_proba or decision_function, such "
-                f"as LogisticRegression(); got {self.estimator!r}."
+                f"as LogisticRegression(); got {self.estimator!r}. For a numeric outcome, use FairRegressor."
             )
 
     def _training_rows(self, people: FramedDataset, stratum: Codes) -> FramedDataset:
@@ -82,39 +78,23 @@ class GroupThresholds(FairClassifier):
         return self.estimator is not None and not isinstance(self.estimator, FrozenEstimator)
 
     def _prepared(self, people: FramedDataset) -> FramedDataset:
-        if not self._fits_estimator:
-            return people
-        if people.is_weighted and not has_fit_parameter(self.estimator, "sample_weight"):
-            raise DataError(
-                f"{type(self.estimator).__name__} cannot allow for weights, since its fit has no "
-                "sample_weight. Use another estimator, or fit it yourself and wrap it in FrozenEstimator."
-            )
-        return people.one_of(people.each_person())  # Not every estimator takes counts.
+        return learner.one_by_one(people, self.estimator) if self._fits_estimator else people
 
     def _learn(self, people: FramedDataset, stratum: Codes) -> "Floats | None":
         self.formula_ = None
         if self._fits_estimator and not self.raw:
-            self.formula_ = formula_of(people, knots=0)
+            self.formula_ = learner.formula_for(people)
         self.scorer_ = self._fitted_scorer(people, stratum)
         if not (self._fits_estimator and self._corrects):
             return None
-        own, crossed = self._log_odds(people), self._cross_fitted(people, stratum)
-        optimism = roc_auc_score(people.label, own) - roc_auc_score(people.label, crossed)
-        if optimism <= _MOST_OPTIMISM:
-            return own
-        self._notes.append(note("overfitted"))
-        return crossed
 
-    def _cross_fitted(self, people: FramedDataset, stratum: Codes) -> Floats:
-        """Each person's score from a scorer that has not seen them. It may have seen their likes, as it will
-        a new person's."""
-        fold = dealt_folds(people, FOLDS, self.random_state)
-        scores = np.empty(len(people))
-        for held in (fold == number for number in np.unique(fold)):
-            if len(np.unique(people.label[~held])) < 2:
-                raise DataError("Only one person or cluster has one of the outcomes. Give more rows.")
-            scorer = self._fitted_scorer(people.take(~held), stratum[~held])
-            scores[held] = self._scores(scorer, people.take(held))
+        def held_out(held: Any) -> Floats:
+            return self._scores(self._fitted_scorer(people.take(~held), stratum[~held]), people.take(held))
+
+        harmless = HARMLESS_TO_ERROR_RATES if self._outcomes else HARMLESS_TO_PARITY
+        scores, kind = learner.honest_scores(people, self._log_odds(people), held_out, self._seed, harmless)
+        if kind != "own":
+            self._notes.append(note("overfitted"))
         return scores
 
     def _fitted_scorer(self, people: FramedDataset, stratum: Codes) -> Any:
@@ -123,30 +103,15 @@ class GroupThresholds(FairClassifier):
         training = self._training_rows(people, stratum)
         if self.estimator is None:
             return fit_logistic(training, training.label, by_group=True)
-        scorer = clone(self.estimator)
-        unseeded = [
-            name
-            for name, seed in scorer.get_params().items()
-            if name.endswith("random_state") and seed is None
-        ]
-        scorer.set_params(**dict.fromkeys(unseeded, self.random_state))
-        weighting = {"sample_weight": training.mass} if training.is_weighted else {}
-        return scorer.fit(self._input(training, scorer), training.label, **weighting)
+        weights = training.mass if training.is_weighted else None
+        return learner.fitted_copy(
+            self.estimator, self._input(training, None), training.label, weights, self._seed
+        )
 
     def _input(self, people: FramedDataset, scorer: Any) -> Any:
         if self.formula_ is None:
-            frame = people.frame.iloc[people.rows].copy()
-            names = getattr(scorer, "feature_names_in_", None)
-            if names is None:
-                return frame[[name for name in frame if name in self.feature_names_in_]]
-            if absent := [name for name in names if name not in frame]:
-                raise DataError(f"The estimator was fitted with {listing(absent)}, which the data lack.")
-            return frame[list(names)]
-        cells = len(people) * len(self.formula_.names)
-        refuse_past(4 * MAX_TABLE_CELLS, cells, "cells of encoded features", "Use raw=True, or fewer rows.")
-        matrix = self.formula_.matrix(people.features, len(people)).toarray()
-        matrix[:, 0] = people.group  # In place of the intercept, which an estimator adds itself.
-        return matrix
+            return learner.frame_of(people, scorer, blind=False)
+        return learner.matrix_of(people, self.formula_, blind=False, by_member=self.by_member_)
 
     def _log_odds(self, people: FramedDataset) -> Floats:
         return self._scores(self.scorer_, people)
@@ -155,17 +120,7 @@ class GroupThresholds(FairClassifier):
         if self.estimator is None:
             log_odds: Floats = scorer.log_odds(people)
             return log_odds
-        rows, favourable = self._input(people, scorer), self._favourable_classes(scorer)
-        if hasattr(scorer, "predict_proba"):
-            chance = np.asarray(scorer.predict_proba(rows), dtype=float) @ favourable
-            log_odds = logit(chance.clip(_NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN))
-        elif len(favourable) == 2:
-            log_odds = np.asarray(scorer.decision_function(rows), dtype=float) * np.diff(favourable)
-        else:
-            raise CausalFairError("An estimator of more than two classes needs predict_proba.")
-        if not np.isfinite(log_odds).all():
-            raise CausalFairError("The estimator gave scores that are not finite numbers.")
-        return log_odds
+        return learner.log_odds_of(scorer, self._input(people, scorer), self._favourable_classes(scorer))
 
     def _favourable_classes(self, scorer: Any) -> Floats:
         if not isinstance(scorer, FrozenEstimator):

@@ -17,16 +17,13 @@ from causalfair.data.bins import cut_codes, quantile_cuts
 from causalfair.data.columns import Codes, Continuous, Floats, any_unknown, joint_codes
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.table import tally
-from causalfair.display.privacy import any_too_few
-from causalfair.errors import FitError
+from causalfair.errors import CausalFairError, FitError
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.models.fair.results import DecisionReport
-from causalfair.prejudice.results.exposure import Cells, Detail
-from causalfair.prejudice.results.sampling import SamplingSummary
-from causalfair.stats import gaps
-from causalfair.stats.indices import INDICES
 
-REMOVABLE = ("indirect", "explainable_indirect")
+PARITIES = ("indirect", "explainable_indirect")
+# The outcomes among whose people each of these targets asks for parity.
+ERROR_RATES: Mapping[str, tuple[int, ...]] = {"equalized_odds": (0, 1), "equal_opportunity": (1,)}
+REMOVABLE = (*PARITIES, *ERROR_RATES)
 POOL = 0
 # A stratum's information, n0 n1 / n, lies between half the size of its smaller group and all of it.
 LEAST_OWN_INFORMATION = 20
@@ -37,12 +34,15 @@ FEWEST_BINS, MOST_BINS = 4, 20
 Cuts: TypeAlias = Mapping[str, "Floats | None"]  # Some columns, with the cut points of the continuous ones.
 
 
-def resolve(remove: str | None, graph: FairnessGraph) -> str | None:
-    """The kind of prejudice to remove. With no explainable features the two kinds are one."""
+def resolve(remove: str | None, graph: FairnessGraph, min_ratio: float | None = None) -> str | None:
+    """The target. With no explainable features the two kinds of parity are one."""
     check_choice("remove", remove, ("auto", *REMOVABLE, None))
-    if remove is None:
-        return None
-    return "explainable_indirect" if graph.explainable and remove != "indirect" else "indirect"
+    if min_ratio is not None and remove not in ("auto", "indirect", None):
+        raise CausalFairError(f"min_ratio bounds the plain rates, so it cannot go with remove={remove!r}.")
+    if remove is None or remove in ERROR_RATES:
+        return remove
+    conditional = graph.explainable and remove != "indirect" and min_ratio is None
+    return "explainable_indirect" if conditional else "indirect"
 
 
 def learn_cuts(people: FramedDataset, names: Sequence[str]) -> Cuts:
@@ -63,7 +63,7 @@ def unknown_in(people: FramedDataset, cuts: Cuts) -> NDArray[np.bool_]:
 
 def like_people(people: FramedDataset, cuts: Cuts) -> Codes:
     """Strata in which to compare these rows. Those with an unknown feature are last, each group apart."""
-    stratum, keys = _strata(people, cuts)
+    stratum, keys = strata_and_keys(people, cuts)
     return np.where(stratum == keys.shape[1], stratum + people.group, stratum)
 
 
@@ -71,7 +71,7 @@ def _coded(people: FramedDataset, cuts: Cuts) -> list[tuple[Codes, int]]:
     return [cut_codes(people.features[name], points) for name, points in cuts.items()]
 
 
-def _strata(people: FramedDataset, cuts: Cuts) -> tuple[Codes, Codes]:
+def strata_and_keys(people: FramedDataset, cuts: Cuts) -> tuple[Codes, Codes]:
     """Each row's stratum, past the last if a feature is unknown, and the codes (column, stratum)."""
     known = ~unknown_in(people, cuts)
     columns = [(codes[known], size) for codes, size in _coded(people, cuts)]
@@ -99,7 +99,7 @@ class Strata:
     @classmethod
     def learn(cls, people: FramedDataset, cuts: Cuts) -> tuple["Strata", Codes]:
         """The strata, and each row's."""
-        stratum, keys = _strata(people, cuts)
+        stratum, keys = strata_and_keys(people, cuts)
         sizes = tally([stratum, people.group], (keys.shape[1] + 1, 2), people.mass)
         sizes[-1] = sizes.sum(axis=0)
         propensity = sizes[:, 1] / sizes.sum(axis=1)
@@ -153,37 +153,6 @@ def decision_table(stratum: Codes, people: FramedDataset, accepted: Any) -> Floa
     """The mass ``(stratum, group, decision)``. ``accepted`` may hold chances."""
     cells, shape, mass = [stratum, people.group], (int(stratum.max()) + 1, 2), people.mass
     return np.stack([tally(cells, shape, mass * share) for share in (1.0 - accepted, accepted)], axis=-1)
-
-
-def measure(
-    people: FramedDataset, explainable: Cuts, accepted: Floats, target: str | None, min_cell: int
-) -> DecisionReport:
-    """The figures of some decisions. What may be shown depends on head counts, whatever the weights."""
-    stratum = like_people(people, explainable)
-    table = decision_table(stratum, people, accepted)
-    detail = Cells.of_table(tally([stratum, people.group], table.shape[:2], people.weights)).detail(min_cell)
-    needs = dict.fromkeys(["gap", "cv_score", "unexplained_gap", "npi"], Detail.OVERALL)
-    if len(table) > 1:
-        needs["unexplained_gap"] = Detail.UNEXPLAINED
-        needs["gap"] = Detail.OVERALL if target == "indirect" else Detail.EFFECT
-    everyone = ("accuracy", "favorable_rate") * any_too_few(people.rows_used, min_cell)
-    return DecisionReport(
-        target,
-        people.rows_used,
-        float(np.average(np.where(people.label, accepted, 1 - accepted), weights=people.mass)),
-        float(np.average(accepted, weights=people.mass)),
-        float(gaps.cv_score(table) if target == "indirect" else gaps.mantel_haenszel_gap(table)),
-        float(gaps.cv_score(table)),
-        float(gaps.unexplained_gap(table)),
-        float(INDICES["npi"](table)),
-        notes=tuple(SamplingSummary.of(people).lines()),
-        withheld=(*everyone, *(name for name in needs if needs[name] > detail)),
-        min_cell=min_cell,
-        not_compared=int(people.weights[unknown_in(people, explainable)].sum()),
-        rows_dropped=people.rows_dropped,
-        left_out=people.left_out,
-        files=people.files,
-    )
 
 
 def dealt_folds(people: FramedDataset, folds: int, seed: int) -> Codes:

@@ -33,12 +33,12 @@ _LEAST_SHARE_OF_AIM = 0.25  # Of each decision. One decision for all has no gap,
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """A decision for each interval of scores."""
+    """A decision, or a chance of acceptance, for each interval of scores."""
 
     cuts: Floats
-    accepted: NDArray[np.bool_]
+    accepted: NDArray[Any]
 
-    def decide(self, scores: Floats) -> NDArray[np.bool_]:
+    def decide(self, scores: Floats) -> NDArray[Any]:
         return self.accepted[np.searchsorted(self.cuts, scores)]
 
     @property
@@ -72,13 +72,20 @@ class Scored:
 class Goal:
     """Gaps up to ``allowed`` stay. A correction may miss by ``tolerance``, or half of one person's part.
 
-    ``heaviest`` is the greatest sampling weight of a person.
+    ``heaviest`` is the greatest sampling weight of a person. ``ratio`` is a floor on the impact ratio.
     """
 
     allowed: float
     tolerance: float
     randomize: bool
     heaviest: float = 1.0
+    ratio: float = 0.0
+
+    def room(self, step: float) -> float:
+        """How far above the floor the lowest rate is aimed, so that a miss of ``step`` stays above it."""
+        return min(max(step, self.tolerance / 4) * 2, self.tolerance, (1 - self.ratio) / 10) * bool(
+            self.ratio
+        )
 
     def slack(self, loadings: Floats) -> float:
         return max(self.tolerance, self.heaviest * float(np.abs(loadings).max()) / 2) + TIE
@@ -109,6 +116,10 @@ class Rule:
     @classmethod
     def plain(cls, blocks: int, offset: float = 0.0) -> "Rule":
         return cls(np.zeros(blocks), np.zeros(blocks), np.zeros(blocks), {}, offset)
+
+    @property
+    def reverses(self) -> bool:
+        return any(steps.reverses for steps in self.steps.values())
 
     def threshold(self, rows: Scored) -> Floats:
         return self.offset + self.shift[rows.block] * rows.residual

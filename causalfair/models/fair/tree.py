@@ -49,7 +49,7 @@ class FairTree(FairClassifier):
 
     Parameters
     ----------
-    graph, remove, allowed_gap, tolerance, rate, randomize, random_state, min_cell
+    graph, remove, allowed_gap, min_ratio, tolerance, rate, randomize, columns, random_state, min_cell
         As for ``FairClassifier``.
     criterion : {"sum", "difference", "ratio", "outcome"}, default "sum"
         How a split's gains of information about the outcome and about the group are combined. The sum gives

@@ -12,31 +12,24 @@ from sklearn.base import clone
 from causalfair.arguments import check_choice, check_number, check_seed
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import Encoding, FramedDataset, one_for_each_row
+from causalfair.data.sources import find_column
 from causalfair.display.privacy import check_min_cell
 from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, DataError, FitError, GraphError, LimitError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import refuse_past
-from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.contrasts import Contrasts
+from causalfair.models.fair.frontier_result import Frontier, Point
+from causalfair.models.fair.intervals import accuracy_and_gap, changes
+from causalfair.models.fair.measures import direct_effect, measure
+from causalfair.models.fair.model import FairModel, refuse_copies
 from causalfair.models.fair.naive_bayes import TwoNaiveBayes
 from causalfair.models.fair.prejudice_remover import PrejudiceRemover
-from causalfair.models.fair.results import DecisionReport, Frontier, HeldOut, Point, note
-from causalfair.models.fair.target import (
-    REMOVABLE,
-    Cuts,
-    dealt_folds,
-    decision_table,
-    learn_cuts,
-    like_people,
-    measure,
-    resolve,
-)
+from causalfair.models.fair.refit import BlindRefit
+from causalfair.models.fair.reports import note
+from causalfair.models.fair.results import HeldOut
+from causalfair.models.fair.target import REMOVABLE, Cuts, dealt_folds, learn_cuts, resolve
 from causalfair.models.fair.tree import FairTree
-from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
-from causalfair.stats.arrays import divide
-from causalfair.stats.draws import JEFFREYS, JointDraws
-from causalfair.stats.estimate import DRAWS, Estimate, standard_normal_draws
-from causalfair.stats.variance import Linearized, Sampling
 
 ALLOWED_GAPS = (0.0, 0.02, 0.05, 0.1, None)
 MAX_FOLDS = 100
@@ -44,13 +37,13 @@ MAX_FITS = 5_000
 
 
 def cross_validate(
-    model: FairClassifier, data: Any, *, folds: Any = 5, counts: Any = None, seed: int = 0
+    model: FairModel, data: Any, *, folds: Any = 5, counts: Any = None, seed: int = 0
 ) -> HeldOut:
     """Fit copies of a model, and decide for each person with the copy that never saw them.
 
     Parameters
     ----------
-    model : FairClassifier
+    model : fair classifier or regressor
     data : data frame, path or Sample
         The figures use a ``Sample``'s weights, and their intervals its clusters and strata.
     folds : int or array-like, default 5
@@ -72,18 +65,18 @@ def cross_validate(
     0.71
     """
     _check_model(model)
-    return _Folds.deal(data, model.graph, folds, counts, seed).judge(
-        model, resolve(model.remove, model.graph)
-    )
+    dealt = _Folds.deal(model._named(data, fitting=True), model.graph, folds, counts, seed, model._numeric)
+    return dealt.judge(*dealt.decisions(model), model._target(), model.min_cell)
 
 
 def frontier(
     data: Any,
     graph: FairnessGraph,
-    models: Iterable[FairClassifier] | Mapping[str, FairClassifier] | None = None,
+    models: Iterable[FairModel] | Mapping[str, FairModel] | None = None,
     *,
     allowed_gaps: Iterable[float | None] | None = ALLOWED_GAPS,
     remove: str = "auto",
+    in_use: Any = None,
     folds: Any = 5,
     counts: Any = None,
     seed: int = 0,
@@ -96,14 +89,18 @@ def frontier(
     data : data frame, path or Sample
         The figures use a ``Sample``'s weights, and their intervals its clusters and strata.
     graph : FairnessGraph
-    models : list or dict of FairClassifier, optional
+    models : list or dict of fair classifiers, optional
         By default the prejudice remover, seeing and blind, two naive Bayes and the tree.
     allowed_gaps : list of float or None, optional
         The values of ``allowed_gap`` to try; None among them is the unconstrained model. A model that
         promises no target is judged once, as it is, and so is every model if this is None.
-    remove : {"auto", "indirect", "explainable_indirect"}, default "auto"
+    remove : {"auto", "indirect", "explainable_indirect", "equalized_odds", "equal_opportunity"}
         The gap to measure, and the target of each model that leaves its own as "auto". By default it is the
         target that the models name or, if none does, the graph's.
+    in_use : str, array-like or estimator, optional
+        The model to compare with: a column or array of its decisions in the outcome's labels, a fitted
+        estimator that has not learnt from these rows, or a fair model, which is cross-validated as it is.
+        By default the estimator of the first ``BlindRefit``, if there is one, with no constraint.
     folds : int or array-like, default 5
         How many to deal at random, or a fold's label for each row. Each cluster stays in one fold.
     counts : str or array-like, optional
@@ -135,10 +132,14 @@ def frontier(
     for trial in trials if min_cell is not None else ():
         trial.model.set_params(min_cell=check_min_cell(min_cell))
     refuse_past(MAX_FITS, len(trials) * len(dealt), "fits", "Give fewer models, allowed gaps or folds.")
-    points = tuple(_judged(trial, dealt, target) for trial in progress(trials, "Cross-validating"))
+    if min_cell is None:
+        min_cell = max(model.min_cell for model in named.values())
+    baseline, old, worlds = _in_use(in_use, named, dealt)
+    baseline = baseline and replace(baseline, held_out=dealt.judge(old, worlds, target, min_cell))
+    points = tuple(_judged(trial, dealt, target, old) for trial in progress(trials, "Cross-validating"))
     if all(point.failure for point in points):
         raise FitError(f"No model could be fitted. {points[0].name}: {points[0].failure}")
-    return Frontier(points, graph, target, len(dealt))
+    return Frontier(points, graph, target, len(dealt), baseline)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +154,12 @@ class _Folds:
     notes: tuple[str, ...]
 
     @classmethod
-    def deal(cls, data: Any, graph: FairnessGraph, folds: Any, counts: Any, seed: int) -> "_Folds":
+    def deal(
+        cls, data: Any, graph: FairnessGraph, folds: Any, counts: Any, seed: int, numeric: bool = False
+    ) -> "_Folds":
         check_seed(seed)
-        encoding, people = Encoding.learn(graph, data, None, counts)
+        encoding, people = Encoding.learn(graph, data, None, counts, numeric=numeric)
+        refuse_copies(people)
         notes: tuple[str, ...] = ()
         if np.ndim(folds):
             fold, notes = _as_given(people, folds)
@@ -172,59 +176,63 @@ class _Folds:
     def __len__(self) -> int:
         return int(self.fold.max()) + 1
 
-    def judge(self, model: FairClassifier, target: str | None) -> HeldOut:
-        """``target`` says which gap is measured."""
-        people, accepted, model = self.people, np.empty(len(self.people)), clone(model)
+    def decisions(self, model: FairModel) -> tuple[Floats, Floats]:
+        """Each row's value from the copy that never saw it, and the copies' summed ``_worlds``."""
+        people, values, worlds, model = self.people, np.empty(len(self.people)), [], clone(model)
+        model._check_settings()
         for number in range(len(self)):
             held = self.fold == number
             try:
-                accepted[held] = model._fit(self.encoding, people.take(~held))._acceptance(people.take(held))
+                model._fit(self.encoding, people.take(~held))
             except FitError as error:
                 raise FitError(f"Without fold {number + 1} of {len(self)}: {error}") from error
-        report = measure(people, self.explainable, accepted, target, model.min_cell)._noted(*self.notes)
-        draws = JointDraws(Sampling.of(people), DRAWS, self.seed)
-        if target == "indirect" or not self.explainable:
-            gap = draws.overall_gap(
-                accepted, people.group.astype(float), None if np.any(accepted % 1) else JEFFREYS
-            )[0]
-        else:
-            gap = _conditional_gap(report.gap, people, like_people(people, self.explainable), accepted, draws)
-        return HeldOut(_accuracy(report, people, accepted, draws), gap, report, len(self))
+            values[held] = model._values(people.take(held))
+            worlds.append(model._worlds(people.take(held)))
+        return values, np.sum(worlds, axis=0)
+
+    def judge(self, values: Floats, worlds: Floats, target: str | None, min_cell: int) -> HeldOut:
+        """``target`` says which gap is measured."""
+        people = self.people
+        report = measure(people, self.explainable, values, target, min_cell, direct_effect(people, worlds))
+        report = replace(report, unused_columns=people.unused_columns)._noted(*self.notes)
+        return HeldOut(
+            *accuracy_and_gap(people, self.explainable, values, target, self.seed), report, len(self)
+        )
 
 
-def _conditional_gap(
-    gap: float, people: FramedDataset, stratum: Codes, accepted: Floats, draws: JointDraws
-) -> Estimate:
-    """The Mantel-Haenszel gap is the group's coefficient in a linear regression with the strata."""
-    mass, heads = np.bincount(stratum, people.mass), np.bincount(stratum, people.weights)
-    group, decision = (
-        part - divide(np.bincount(stratum, people.mass * part), mass)[stratum]
-        for part in (people.group, accepted)
-    )
-    loading = divide(group, people.mass @ group**2)
-    # Residuals from the mean of a stratum of n people have (n - 1) / n of the errors' variance.
-    influence = loading * (decision - gap * group) * np.sqrt(divide(heads, heads - 1))[stratum]
-    method = "Mantel-Haenszel gap of held-out decisions"
-    if people.design is not None or np.isnan(gap):
-        part = draws.sampling.between(Linearized(gap, influence), people.group.astype(float), loading)
-        return draws.estimate(part, f"{method}; Student's t")
-    errors = mantel_haenszel_error(decision_table(stratum, people, accepted)) * standard_normal_draws(
-        DRAWS, draws.rng
-    )
-    return draws.arranged(Estimate(gap, gap + errors, f"{method}, with a normal interval"), influence)
-
-
-def _accuracy(report: DecisionReport, people: FramedDataset, accepted: Floats, draws: JointDraws) -> Estimate:
-    sampling, everyone = draws.sampling, np.ones(len(people))
-    mean = sampling.mean(np.where(people.label, accepted, 1 - accepted), everyone)
-    if people.design is not None:
-        part = sampling.corrected(mean, everyone, everyone[None] / np.sqrt(people.mass.sum()))
-        part = part if sampling.has_enough_clusters(people.group) else replace(part, freedom=0.0)
-        return draws.estimate(part, "held-out decisions; Student's t")
-    right = report.accuracy * report.people
-    posterior = draws.rng.beta(right + 0.5, report.people - right + 0.5, DRAWS)
-    method = "held-out decisions, with Jeffreys's interval"
-    return draws.arranged(Estimate(report.accuracy, posterior, method, kind="posterior"), mean.influence)
+def _in_use(given: Any, named: Mapping[str, FairModel], folds: _Folds) -> tuple[Point | None, Any, Any]:
+    """The model in use, its decisions and its ``_worlds``. Only a fair model's direct effect is known."""
+    refits = [(name, model) for name, model in named.items() if isinstance(model, BlindRefit)]
+    if given is None and not refits:
+        return None, None, None
+    if given is None:
+        name, model = refits[0][0], clone(refits[0][1]).set_params(remove=None)
+        return Point(name, "unconstrained", model), *folds.decisions(model)
+    if isinstance(given, FairModel) and not given.__sklearn_is_fitted__():
+        _check_classifier(given, next(iter(named.values())).graph)
+        return Point(_name(given), "as given", given), *folds.decisions(given)
+    frame, name = folds.people.frame, "the given decisions"
+    if isinstance(given, str):
+        name, given = given, frame.iloc[:, find_column(given, list(frame))[0]]
+    elif hasattr(given, "predict"):
+        columns = getattr(given, "feature_names_in_", None)
+        if columns is None:
+            raise CausalFairError(
+                "in_use must be fitted, on a frame with named columns. Otherwise give its decisions, one for "
+                "each row."
+            )
+        own = (
+            frame
+            if isinstance(given, FairModel)
+            else frame.iloc[:, [find_column(one, list(frame))[0] for one in columns]]
+        )
+        name, given = type(given).__name__, given.predict(own)
+    decided = folds.encoding.read_labelled(frame, one_for_each_row(given, "in_use", frame), None)
+    values = np.full(len(frame), np.nan)
+    values[decided.rows] = decided.label
+    if np.isnan(values := values[folds.people.rows]).any():
+        raise DataError("in_use must give every row a decision, in the outcome's own labels.")
+    return Point(name, "as given", None), values, np.zeros(1)
 
 
 def _at_random(people: FramedDataset, folds: int, seed: int) -> tuple[FramedDataset, Codes]:
@@ -257,21 +265,34 @@ def _as_given(people: FramedDataset, folds: Any) -> tuple[Codes, tuple[str, ...]
 
 
 def _check_model(model: Any) -> None:
-    if not isinstance(model, FairClassifier):
+    if not isinstance(model, FairModel):
         raise CausalFairError(
             f"Expected a fair model, such as TwoNaiveBayes(graph); got a {type(model).__name__}. "
             "GroupThresholds(graph, estimator) makes one of any classifier."
         )
-    model._check_settings()
+    clone(model)._check_settings()
 
 
-def _measured_target(remove: str, models: Iterable[FairClassifier], graph: FairnessGraph) -> str:
+def _check_classifier(model: Any, graph: FairnessGraph) -> None:
+    _check_model(model)
+    if model._numeric:
+        raise CausalFairError("A frontier compares classifiers. Judge a regressor with cross_validate.")
+    if model.graph != graph:
+        raise GraphError(f"This {type(model).__name__} has another graph. Give all models the same one.")
+
+
+def _measured_target(remove: str, models: Iterable[FairModel], graph: FairnessGraph) -> str:
     """Unless told, the frontier measures the gap that its models set out to close."""
-    own = {resolve(model.remove, graph) for model in models if model.remove in REMOVABLE}
+    own = {
+        model._target()
+        for model in models
+        if getattr(model, "remove", None) in REMOVABLE
+        or (model._promises_target and getattr(model, "min_ratio", None))
+    }
     if remove == "auto" and len(own) > 1:
         raise CausalFairError(
-            "Some models remove 'indirect' prejudice and others 'explainable_indirect', and a frontier "
-            "measures one gap. Name it as remove=, or give the models one target."
+            f"The models have the targets {listing(sorted(map(str, own)))}, and a frontier measures one gap. "
+            "Name it as remove=, or give the models one target."
         )
     return str(own.pop() if remove == "auto" and own else resolve(remove, graph))
 
@@ -286,7 +307,7 @@ def _checked_gaps(allowed_gaps: Any) -> list[float | None]:
     return list(dict.fromkeys(gaps))
 
 
-def _named(models: Any, graph: FairnessGraph) -> dict[str, FairClassifier]:
+def _named(models: Any, graph: FairnessGraph) -> dict[str, FairModel]:
     if models is None:
         models = [
             PrejudiceRemover(graph),
@@ -300,32 +321,28 @@ def _named(models: Any, graph: FairnessGraph) -> dict[str, FairClassifier]:
     if not listed:
         raise CausalFairError("models is empty. Give at least one, or leave it out for the usual four.")
     for model in listed:
-        _check_model(model)
-        if model.graph != graph:
-            raise GraphError(f"This {type(model).__name__} has another graph. Give all models the same one.")
+        _check_classifier(model, graph)
     names = map(str, models) if isinstance(models, Mapping) else map(_name, listed)
-    named: dict[str, FairClassifier] = {}
+    named: dict[str, FairModel] = {}
     for place, (name, model) in enumerate(zip(names, listed, strict=True), 1):
         named[f"{name} #{place}" if name in named else name] = model
     return named
 
 
-def _name(model: FairClassifier) -> str:
+def _name(model: FairModel) -> str:
     """The class, and the settings that are not its defaults."""
     defaults = type(model)(model.graph).get_params(deep=False)
     changed = [
         f"{name}={value if isinstance(value, str | Real | None) else type(value).__name__}"
         for name, value in model.get_params(deep=False).items()
-        if value != defaults[name]
+        if np.any(value != defaults[name])
     ]
     return type(model).__name__ + (f"({', '.join(changed)})" if changed else "")
 
 
-def _variants(
-    model: FairClassifier, gaps: list[float | None], target: str
-) -> Iterator[tuple[str, FairClassifier]]:
+def _variants(model: FairModel, gaps: list[float | None], target: str) -> Iterator[tuple[str, FairModel]]:
     model = clone(model)
-    if model.remove == "auto" and resolve("auto", model.graph) != target:
+    if getattr(model, "remove", None) == "auto" and not model.min_ratio and model._target() != target:
         model.set_params(remove=target)
     if not (gaps and model._promises_target):
         yield "as given", model
@@ -337,8 +354,14 @@ def _variants(
             yield f"allowed_gap={gap:g}", clone(model).set_params(allowed_gap=gap)
 
 
-def _judged(trial: Point, folds: _Folds, target: str) -> Point:
+def _judged(trial: Point, folds: _Folds, target: str, old: "Floats | None") -> Point:
     try:
-        return Point(trial.name, trial.setting, trial.model, folds.judge(trial.model, target))
+        new, worlds = folds.decisions(trial.model)
     except (FitError, LimitError) as error:
-        return Point(trial.name, trial.setting, trial.model, failure=str(error))
+        return replace(trial, failure=str(error))
+    trial = replace(trial, held_out=folds.judge(new, worlds, target, trial.model.min_cell))
+    if old is None:
+        return trial
+    contrasts = Contrasts.of_target(folds.people, folds.explainable, target)
+    accuracy, gap = changes(folds.people, contrasts, new, old, folds.seed)
+    return replace(trial, accuracy_change=accuracy, gap_change=gap)

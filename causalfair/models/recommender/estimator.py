@@ -92,7 +92,7 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from ratings.
 
         Parameters
@@ -101,6 +101,8 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
             With the three columns. A ``Sample`` with weights, clusters or strata is refused.
         y : array-like
             The rating of each row.
+        sample_weight : array-like, optional
+            Each rating's weight in the error and in the viewpoints' means. Only their ratios matter.
 
         Returns
         -------
@@ -114,9 +116,11 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
         """
         self._check_parameters()
-        refuse_reordered(X, y=y)
+        refuse_reordered(X, y=y, sample_weight=sample_weight)
         names = self.user, self.item, self.viewpoint
-        ratings = encode_ratings(read_frame(sample_of(X).refuse("The recommender"), names), y, *names)
+        ratings = encode_ratings(
+            read_frame(sample_of(X).refuse("The recommender"), names), y, *names, sample_weight
+        )
         users, items = ratings.users, ratings.items
         refuse_past(
             MAX_NORMAL_EQUATION_CELLS,
@@ -129,7 +133,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         self._mean, self._scale = ratings.values.mean(), ratings.values.std()
         standardized = (ratings.values - self._mean) / (self._scale or 1.0)
         rng = random_source(self.random_state)
-        of_users, of_items = factorize(users, items, standardized, self.n_factors, self.max_iter, rng)
+        of_users, of_items = factorize(
+            users, items, standardized, ratings.weights, self.n_factors, self.max_iter, rng
+        )
         self._users = _members(ratings.user_ids, users, of_users)
         self._items = _members(ratings.item_ids, items, of_items)
         self._rated = csr_array(
@@ -138,7 +144,13 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         )
         scores = self._scores(users.members, items.members)
         self._adjustment = neutralize(
-            scores, ratings.viewpoints, len(self.viewpoints_), self.rating_range_, self.eta, self.term
+            scores,
+            ratings.viewpoints,
+            len(self.viewpoints_),
+            self.rating_range_,
+            self.eta,
+            self.term,
+            ratings.weights,
         )
         return self
 

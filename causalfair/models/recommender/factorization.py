@@ -51,15 +51,28 @@ class _Blocks(NamedTuple):
     members: Array
     partners: Array
     ratings: Array
+    weights: Array
 
 
 def factorize(
-    users: Side, items: Side, ratings: Floats, n_factors: int, sweeps: int, rng: np.random.RandomState
+    users: Side,
+    items: Side,
+    ratings: Floats,
+    weights: Floats,
+    n_factors: int,
+    sweeps: int,
+    rng: np.random.RandomState,
 ) -> tuple[Posterior, Posterior]:
-    """Posteriors about the users and the items, from ratings of mean 0 and variance 1."""
+    """Posteriors about the users and the items, from ratings of mean 0 and variance 1.
+
+    The weights average 1.
+    """
     n_users, n_items = len(users.viewpoints), len(items.viewpoints)
     users, items = _padded(users), _padded(items)
-    user_blocks, item_blocks = _blocks(users, items, ratings), _blocks(items, users, ratings)
+    user_blocks, item_blocks = (
+        _blocks(users, items, ratings, weights),
+        _blocks(items, users, ratings, weights),
+    )
     of_users, of_items = _first_posterior(users, n_factors), _first_posterior(items, n_factors)
     start = rng.normal(0, _FIRST_PRIOR, (n_items, n_factors))
     of_items.means[_order_by_ratings(items, users, ratings), 1:] = start
@@ -99,7 +112,7 @@ def _first_posterior(side: Side, n_factors: int) -> Posterior:
     )
 
 
-def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
+def _blocks(side: Side, other: Side, ratings: Floats, weights: Floats) -> _Blocks:
     rows, members = block_layout(side.members, _WIDEST_BLOCK)
     batch = min(rounded_up(len(rows), _SIZES_PER_DOUBLING), _RATINGS_AT_ONCE // rows.shape[1])
     spare = -len(rows) % batch
@@ -107,7 +120,7 @@ def _blocks(side: Side, other: Side, ratings: Floats) -> _Blocks:
     return _Blocks(
         jax.device_put(np.pad(members, (0, spare)).reshape(-1, batch).astype(np.int32)),
         jax.device_put(np.append(other.members, len(other.viewpoints)).astype(np.int32)[rows]),
-        jax.device_put(np.append(ratings, 0).astype(np.float32)[rows]),
+        *(jax.device_put(np.append(part, 0).astype(np.float32)[rows]) for part in (ratings, weights)),
     )
 
 
@@ -125,8 +138,12 @@ def _moments(other: Posterior, blocks: _Blocks, n_members: int) -> tuple[Array, 
     def add(sums: tuple[Array, Array], batch: _Blocks) -> tuple[tuple[Array, Array], None]:
         rows = means[batch.partners]
         rows = jnp.where(jnp.arange(size) == 0, batch.ratings[..., None] - rows, rows)
-        products = sums[0].at[batch.members].add(_einsum("bsi,bsj->bij", rows, rows))
-        return (products, sums[1].at[batch.members].add(variances[batch.partners].sum(axis=1))), None
+        weights = batch.weights[..., None]
+        products = sums[0].at[batch.members].add(_einsum("bsi,bsj->bij", weights * rows, rows))
+        return (
+            products,
+            sums[1].at[batch.members].add((weights * variances[batch.partners]).sum(axis=1)),
+        ), None
 
     empty = jnp.zeros((n_members, size, size), means.dtype), jnp.zeros((n_members, size), means.dtype)
     return jax.lax.scan(add, empty, blocks)[0]

@@ -39,21 +39,34 @@ class Adjustment(NamedTuple):
         return self.levels[viewpoints] + self.gains[viewpoints] * scores
 
 
-def moments(values: Floats, viewpoints: Codes, n_viewpoints: int) -> tuple[Floats, Floats, Floats]:
-    """Each viewpoint's number of values, their mean and their standard deviation."""
-    sizes = np.bincount(viewpoints, minlength=n_viewpoints).astype(float)
-    means = divide(np.bincount(viewpoints, values, n_viewpoints), sizes)
-    squares = np.bincount(viewpoints, (values - means[viewpoints]) ** 2, n_viewpoints)
+def moments(
+    values: Floats, viewpoints: Codes, n_viewpoints: int, weights: "Floats | None" = None
+) -> tuple[Floats, Floats, Floats]:
+    """Each viewpoint's number or weight of values, their mean and their standard deviation."""
+    weights = np.ones(len(values)) if weights is None else weights
+    sizes = np.bincount(viewpoints, weights, n_viewpoints).astype(float)
+    means = divide(np.bincount(viewpoints, weights * values, n_viewpoints), sizes)
+    squares = np.bincount(viewpoints, weights * (values - means[viewpoints]) ** 2, n_viewpoints)
     return sizes, means, np.sqrt(divide(squares, sizes))
 
 
 def neutralize(
-    scores: Floats, viewpoints: Codes, n_viewpoints: int, bounds: tuple[float, float], eta: float, term: str
+    scores: Floats,
+    viewpoints: Codes,
+    n_viewpoints: int,
+    bounds: tuple[float, float],
+    eta: float,
+    term: str,
+    weights: "Floats | None" = None,
 ) -> Adjustment:
     """The adjustment that minimises the penalised error. One more viewpoint, the unknown, is left alone."""
     known = viewpoints < n_viewpoints
-    scores, viewpoints = scores[known], viewpoints[known]
-    sizes, means, spreads = moments(scores.clip(*bounds), viewpoints, n_viewpoints)
+    scores, viewpoints, weights = (
+        scores[known],
+        viewpoints[known],
+        None if weights is None else weights[known],
+    )
+    sizes, means, spreads = moments(scores.clip(*bounds), viewpoints, n_viewpoints, weights)
     wanted_means, wanted_spreads = (
         part + (1 - 1 / (1 + eta)) * (np.average(part, weights=sizes) - part) for part in (means, spreads)
     )
@@ -68,7 +81,7 @@ def neutralize(
             break
         levels, gains = wanted_means + stretch * (levels - means), stretch * gains
         predictions = Adjustment(levels, gains).apply(scores, viewpoints).clip(*bounds)
-        _, means, spreads = moments(predictions, viewpoints, n_viewpoints)
+        _, means, spreads = moments(predictions, viewpoints, n_viewpoints, weights)
     return Adjustment(np.append(levels, 0.0), np.append(gains, 1.0))
 
 

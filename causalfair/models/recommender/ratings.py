@@ -12,6 +12,7 @@ from causalfair.data.sources import find_column
 from causalfair.errors import DataError, listing
 from causalfair.limits import MAX_GROUPS, refuse_past
 from causalfair.models.recommender.factorization import Side
+from causalfair.models.weights import row_weights
 
 Owner = Literal["user", "item"]
 _LARGEST_RATING = 1e100  # Squares must not overflow.
@@ -24,6 +25,7 @@ class Ratings:
     users: Side
     items: Side
     values: Floats
+    weights: Floats
     user_ids: "pd.Index[Any]"
     item_ids: "pd.Index[Any]"
     viewpoint_values: "pd.Index[Any]"
@@ -42,11 +44,15 @@ def column(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     return frame.iloc[:, places[0]]
 
 
-def encode_ratings(frame: pd.DataFrame, y: Any, user: str, item: str, viewpoint: str) -> Ratings:
+def encode_ratings(
+    frame: pd.DataFrame, y: Any, user: str, item: str, viewpoint: str, sample_weight: Any = None
+) -> Ratings:
     """Several ratings of one item by one user count as one, their mean."""
     if frame.empty:
         raise DataError("The data are empty: there are no ratings to learn from.")
-    values = _numbers(y, len(frame))
+    values, weights = _numbers(y, len(frame)), row_weights(sample_weight, len(frame))
+    if not weights.all():
+        frame, values, weights = frame[weights > 0], values[weights > 0], weights[weights > 0]
     (users, user_ids), (items, item_ids) = _identifiers(frame, user), _identifiers(frame, item)
     viewpoints, viewpoint_values = _factorize(column(frame, viewpoint))
     if len(viewpoint_values) < 2:
@@ -69,10 +75,12 @@ def encode_ratings(frame: pd.DataFrame, y: Any, user: str, item: str, viewpoint:
     (of_items if owner == "user" else of_users)[:] = unknown
 
     pair, example = joint_codes([(users, len(user_ids)), (items, len(item_ids))], len(frame))
+    weight = np.bincount(pair, weights) / np.bincount(pair)
     return Ratings(
         Side(users[example], of_users, unknown + 1),
         Side(items[example], of_items, unknown + 1),
-        np.bincount(pair, values) / np.bincount(pair),
+        np.bincount(pair, weights * values) / np.bincount(pair, weights),
+        weight / weight.mean(),
         user_ids,
         item_ids,
         viewpoint_values,

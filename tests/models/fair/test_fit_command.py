@@ -34,6 +34,27 @@ def test_it_says_when_the_group_decides(fit, capsys, arguments, warned):
     assert ("itself direct prejudice" in capsys.readouterr().out) == warned
 
 
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [
+        ("--model thresholds --estimator linear --remove equalized_odds --randomize", "with equalised odds"),
+        ("--model blind-refit --estimator linear --min-ratio 0.8 --json", '"impact_ratio": 0.8'),
+        ("--model blind-refit --frontier --in-use loan", "In use: loan"),
+    ],
+)
+def test_it_reaches_the_targets_and_the_users_learner(fit, capsys, arguments, printed):
+    assert fit(arguments) == 0
+    assert printed in capsys.readouterr().out
+
+
+def test_it_predicts_amounts_for_every_group(fit, capsys):
+    roles = "--outcome income --sensitive grade --unexplainable sex,district --folds 2"
+    assert main(f"fit loans.csv {roles} --model regressor --match mean --decisions out.csv".split()) == 0
+    assert "widest between any two groups" in capsys.readouterr().out
+    known = pd.read_csv("out.csv").dropna(subset="income")
+    assert known.groupby("grade")["prediction"].mean().std() < 0.01
+
+
 def test_it_draws_the_frontier(fit, capsys, tmp_path):
     assert fit("--frontier --model two-naive-bayes --plot frontier.svg --json") == 0
     assert len(json.loads(capsys.readouterr().out)["points"]) == 5

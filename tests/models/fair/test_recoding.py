@@ -12,23 +12,31 @@ import causalfair as cf
 from causalfair import models
 
 
-@pytest.fixture(params=[(1, 2), (1, 0), (0, -1), ("granted", "refused")], ids=str)
-def problem(request, lending, loans):
-    (good, bad), frame = request.param, loans(600)
-    model = models.TwoNaiveBayes(lending.replace(favorable=good), remove="indirect", rate=0.2)
-    return model, frame.drop(columns="loan"), np.where(frame["loan"] == "granted", good, bad), good, bad
+@pytest.fixture(scope="module")
+def problem(lending, loans):
+    def make(good, bad, named):
+        frame, graph = loans(300), lending.replace(favorable=good, unfavorable=bad if named else None)
+        model = models.TwoNaiveBayes(graph, remove="indirect", rate=0.2)
+        return model, frame.drop(columns="loan"), np.where(frame["loan"] == "granted", good, bad)
+
+    return make
 
 
-def test_cross_validated_probabilities(problem):
-    model, X, y, good, bad = problem
+@pytest.mark.parametrize(
+    ("good", "bad", "named"),
+    [(1, 0, False), (0, 1, False), (1, -1, False), (True, False, False), (1, 2, True), ("yes", "no", True)],
+)
+def test_the_favourable_class_stays(problem, good, bad, named):
+    model, X, y = problem(good, bad, named)
     expected = cross_val_predict(model, X, y, cv=2) == good
-    for outer in model, VotingClassifier([("fair", model)], voting="soft"):
-        chances = cross_val_predict(outer, X, y, cv=2, method="predict_proba")
-        assert np.array_equal(chances[:, int(good > bad)] > 0.5, expected)
+    with parallel_config("threading"):
+        for outer in model, VotingClassifier([("fair", model)], voting="soft", n_jobs=2):
+            chances = cross_val_predict(outer, X, y, cv=2, method="predict_proba", n_jobs=2)
+            assert np.array_equal(chances[:, int(good > bad)] > 0.5, expected)
 
 
 def test_ensembles(problem):
-    model, X, y, *_ = problem
+    model, X, y = problem(1, 2, True)
     decisions, chances = model.fit(X, y).predict(X), model.predict_proba(X)
     assert np.array_equal(VotingClassifier([("fair", model)]).fit(X, y).predict(X), decisions)
     assert OneVsRestClassifier(model).fit(X, y).predict_proba(X) == pytest.approx(chances)
@@ -38,12 +46,16 @@ def test_ensembles(problem):
     assert np.array_equal(calibrated.calibrated_classifiers_[0].estimator.predict(X), decisions)
 
 
-def test_parallel_workers_need_both_sides_named(problem):
-    model, X, y, _, bad = problem
-    options = {"cv": 2, "method": "predict_proba"}
-    expected = cross_val_predict(model, X, y, **options)
+@pytest.mark.parametrize("labels", [(1, 2), (0, -1), ("yes", "no")], ids=str)
+@pytest.mark.parametrize("jobs", [None, 2])
+def test_labels_that_recoding_would_hide_are_refused(problem, labels, jobs):
+    model, X, y = problem(*labels, False)
     with parallel_config("threading"):
-        with pytest.raises(cf.DataError, match="List every label"):
-            cross_val_predict(model, X, y, n_jobs=2, **options)
-        model.set_params(graph=model.graph.replace(unfavorable=bad))
-        assert np.array_equal(cross_val_predict(model, X, y, n_jobs=2, **options), expected)
+        for call in (
+            lambda: cross_val_predict(model, X, y, method="predict_proba", n_jobs=jobs),
+            lambda: VotingClassifier([("fair", model)], n_jobs=jobs).fit(X, y),
+            lambda: StackingClassifier([("fair", model)], n_jobs=jobs).fit(X, y),
+        ):
+            with pytest.raises(cf.DataError, match="name the other as the graph's unfavorable="):
+                call()
+    assert set(CalibratedClassifierCV(model, cv=2).fit(X, y).predict(X)) == set(labels)

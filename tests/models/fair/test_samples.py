@@ -31,6 +31,8 @@ def repeated(loans):
         models.PrejudiceRemover,
         models.TwoNaiveBayes,
         models.FairTree,
+        models.PreferentialSampling,
+        models.BlindRefit,
         models.LipschitzClassifier,
         lambda graph, **settings: models.GroupThresholds(graph, LogisticRegression(), **settings),
     ],
@@ -54,7 +56,6 @@ def test_what_cannot_use_weights_refuses_them(lending, survey):
     bayes = models.TwoNaiveBayes(lending).fit(sample)
     for call in (
         lambda: models.massage(sample, lending),
-        lambda: models.PreferentialSampling(lending).fit(sample),
         lambda: models.GroupThresholds(lending, KNeighborsClassifier()).fit(sample),
         lambda: models.NeutralRecommender().fit(sample, survey["w"]),
         lambda: models.TwoNaiveBayes(lending).fit(survey).posterior(100).indices(sample),

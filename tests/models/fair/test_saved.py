@@ -139,7 +139,7 @@ def test_only_the_users_own_parts_are_pickled(lending, loans, tmp_path):
 def test_bad_files_and_unfitted_models_are_named(lending, tmp_path):
     later = io.BytesIO()
     with zipfile.ZipFile(later, "w") as archive:
-        archive.writestr("model.json", '{"format_version": 2}')
+        archive.writestr("model.json", '{"format_version": 3}')
     for content, message in (
         (later.getvalue(), "needs a newer causalfair"),
         (later.getvalue()[:40], "Cannot open"),

@@ -1,0 +1,139 @@
+"""Gaps among any number of groups, as linear functions of the decisions.
+
+A group's effect is its mean less everyone's, among the people with whom it is compared: all, those with the
+same explainable features, or those with the same outcome. Effects that a target makes equal form a family.
+For two groups, the difference of their effects is the Mantel-Haenszel gap.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.encoding import FramedDataset
+from causalfair.data.table import tally
+from causalfair.models.fair.target import ERROR_RATES, Cuts, strata_and_keys
+from causalfair.stats.arrays import divide
+
+FEWEST_APART = 30  # Smaller groups' rates are mostly noise, so they are taken together, side by side.
+NOBODY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """``matrix[cell, effect]`` is what a unit of a cell's accepted mass adds. Its last column is the rate.
+
+    A cell is a stratum and a group. ``cell`` and ``mass`` are the rows', and the mass sums to 1. ``family``,
+    ``group`` and ``people`` are the effects', and ``effect`` is each cell's.
+    """
+
+    matrix: sparse.csr_array
+    cell: Codes
+    mass: Floats
+    effect: Codes
+    family: Codes
+    group: Codes
+    people: Floats
+
+    @classmethod
+    def of(cls, people: FramedDataset, stratum: Codes, group: Codes, family: Codes) -> "Contrasts":
+        """``family[stratum, group]`` is that of each cell's effect, or ``NOBODY``."""
+        (strata, groups), mass = family.shape, people.mass / people.mass.sum()
+        sizes, heads = (tally([stratum, group], family.shape, part) for part in (mass, people.weights))
+        share = divide(sizes, sizes.sum(axis=1, keepdims=True))
+        counted = (family != NOBODY) & (share > 0) & (share < 1)
+        keys, effect = np.unique((family * groups + np.arange(groups))[counted], return_inverse=True)
+        home = np.nonzero(counted)[0]
+        own, everyone, information, count = (
+            np.bincount(effect, part).astype(float)
+            for part in (
+                sizes[counted],
+                sizes.sum(axis=1)[home],
+                (sizes * (1 - share))[counted],
+                heads[counted],
+            )
+        )
+        scale = ((1 - own / everyone) / information)[effect]
+        inside = sparse.csr_array((scale, (np.flatnonzero(counted), effect)), (family.size, len(keys)))
+        expected = sparse.csr_array((scale * share[counted], (home, effect)), (strata, len(keys)))
+        matrix = sparse.hstack(
+            [inside - expected[np.arange(family.size) // groups], np.ones((family.size, 1))]
+        )
+        of_cell = np.full(family.shape, NOBODY)
+        of_cell[counted] = effect
+        cell = stratum * groups + group
+        return cls(sparse.csr_array(matrix), cell, mass, of_cell, keys // groups, keys % groups, count)
+
+    @classmethod
+    def reported(cls, people: FramedDataset, cuts: Cuts, outcomes: tuple[int, ...] = ()) -> "Contrasts":
+        """Among people with each of these outcomes, or else in one family over the strata of ``cuts``."""
+        group, enough = lumped(people, outcomes)
+        if outcomes:
+            stratum, family = people.label, [label if label in outcomes else NOBODY for label in (0, 1)]
+        else:
+            stratum, keys = strata_and_keys(people, cuts)
+            family = [0] * keys.shape[1]
+        stratum, group = np.where(enough[group[people.member]], stratum, len(family)), group[people.member]
+        return cls.of(
+            people, stratum, group, np.repeat([*family, NOBODY], len(enough)).reshape(-1, len(enough))
+        )
+
+    @classmethod
+    def of_target(cls, people: FramedDataset, explainable: Cuts, target: str | None) -> "Contrasts":
+        cuts = {} if target == "indirect" else explainable
+        return cls.reported(people, cuts, ERROR_RATES.get(target or "", ()))
+
+    def effects(self, values: Floats) -> Floats:
+        """Each effect, and then everyone's mean."""
+        return np.asarray(np.bincount(self.cell, self.mass * values, self.effect.size) @ self.matrix)
+
+    @property
+    def pairs(self) -> tuple[Codes, Codes]:
+        """The later and the earlier effect of each pair in one family."""
+        later, earlier = np.nonzero(np.tril(self.family[:, None] == self.family, -1))
+        return later, earlier
+
+    def gaps(self, effects: Floats) -> Floats:
+        """The pairs' differences, from effects (..., effect). Of two sides, unprotected minus protected."""
+        later, earlier = self.pairs
+        return effects[..., later] - effects[..., earlier]
+
+    def widest(self, values: Floats, signed: bool = False) -> float:
+        gaps = self.gaps(self.effects(values))
+        widest = round(float(gaps[np.abs(gaps).argmax()]), 14) if gaps.size else np.nan
+        return widest if signed else abs(widest)
+
+    def residuals(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each row's distance from its stratum's mean and from its group's effect, and that effect."""
+        own = np.append(self.effects(values)[:-1], 0)[self.effect.ravel()[self.cell]]
+        stratum, rest = self.cell // self.effect.shape[1], values - own
+        means = divide(np.bincount(stratum, self.mass * rest), np.bincount(stratum, self.mass))
+        return rest - means[stratum], own
+
+    def influences(self, values: Floats, people: FramedDataset) -> Floats:
+        """With axes (effect, row). Residuals from a mean of n people have (n - 1) / n of the variance."""
+        stratum = self.cell // self.effect.shape[1]
+        heads = np.bincount(stratum, people.weights)[stratum]
+        residuals = self.residuals(values)[0] * np.sqrt(divide(heads, heads - 1)) / people.mass.sum()
+        loadings: Any = self.matrix[self.cell][:, :-1].toarray()
+        return np.asarray(loadings.T * residuals)
+
+
+def lumped(people: FramedDataset, outcomes: tuple[int, ...] = ()) -> tuple[Codes, Any]:
+    """The group in which each value of S is compared, and whether each group can be judged.
+
+    The last entry is for a value that is not known, and is a group of its own.
+    """
+    count = len(people.members)
+    heads = tally([people.member, people.label], (count + 1, 2), people.weights)[:-1]
+    heads = heads[:, outcomes].min(axis=1) if outcomes else heads.sum(axis=1)
+    side = people.member_sides * (not people.every_group)
+    apart = heads >= min(FEWEST_APART, np.sort(heads)[-2] if people.every_group else np.inf)
+    key = np.where(apart, np.arange(count), count) + side * (count + 1)
+    group = np.unique(key, return_inverse=True)[1]
+    sizes, own_side = np.bincount(group, heads), np.bincount(group, side) > 0
+    least = [min(FEWEST_APART, sizes[own_side == one].max()) for one in own_side]
+    enough = (np.bincount(group, apart) > 0) | (sizes >= least)
+    return np.append(group, len(sizes)), np.append(enough, False)

@@ -1,0 +1,216 @@
+"""Thresholds for any number of groups, under parity, a floor on the impact ratio, or equal error rates.
+
+As its threshold falls, a group's rates trace a curve: for equalised odds, the ROC curve. A linear programme
+picks the most accurate points within the curves' hulls that meet the target (Hardt, Price and Srebro, 2016).
+A point off the curve needs a band of scores, in which a lottery decides or only an interval is accepted.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.special import expit, logit
+
+from causalfair.data.columns import Codes, Floats
+from causalfair.data.encoding import FramedDataset
+from causalfair.errors import FitError
+from causalfair.models.fair.small_groups import own_share, quantiles, shrunk_means
+from causalfair.models.fair.thresholds import TIE, Goal, Steps, rows_of_each
+from causalfair.stats.arrays import divide
+
+_GRID, _COARSE_GRID, _MOST_FINE_GROUPS = 256, 64, 20  # The thresholds that the programme chooses among.
+_DONORS = 200
+_BAND_PRICE = 0.004  # The miss in a rate that is worth a band as wide as the whole group.
+_NEARLY_CERTAIN = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSteps:
+    """Each group's chances of acceptance by score. The last entry is for people of no known group."""
+
+    steps: tuple[Steps, ...]
+
+    @property
+    def reverses(self) -> bool:
+        return any(steps.reverses for steps in self.steps[:-1])
+
+    def decide(self, margin: Floats, people: FramedDataset, stratum: Codes) -> tuple[Floats, Floats]:
+        """Each row's threshold, or the middle of its band, and its chance of acceptance."""
+        chance = np.empty(len(people))
+        for steps, rows in zip(self.steps, rows_of_each(people.member), strict=False):
+            chance[rows] = steps.decide(margin[rows])
+        return np.array([steps.cuts.clip(-0.5, 0.5).mean() for steps in self.steps])[people.member], chance
+
+
+@dataclass(frozen=True, eq=False)
+class _Curve:
+    """Position ``k`` accepts the ``k`` highest distinct scores, which are those above ``cuts[k]``.
+
+    ``rates[outcome, k]`` are what the target compares, and ``share[k]`` is the share of the group accepted.
+    ``step`` is one person's part in a rate.
+    """
+
+    cuts: Floats
+    rates: Floats
+    share: Floats
+    gain: Floats
+    step: float
+
+    @classmethod
+    def of(cls, margin: Floats, mass: Floats, compared: Floats, step: float) -> "_Curve":
+        order = np.argsort(-margin)
+        margin, mass = margin[order], mass[order] / mass.sum()
+        ends = np.append(np.flatnonzero(-np.diff(margin) > TIE), len(margin) - 1)
+        share, gain, *rates = (
+            np.append(0, np.cumsum(part)[ends]) for part in (mass, 2 * margin * mass, *compared[:, order])
+        )
+        if len(rates) == 2:  # The two error rates fix the accuracy.
+            favoured = mass @ margin + 0.5
+            gain = favoured * rates[1] - (1 - favoured) * rates[0]
+        between = (margin[ends[:-1]] + margin[ends[:-1] + 1]) / 2
+        return cls(np.r_[np.inf, between, -np.inf], np.array(rates), share, gain, step)
+
+    @property
+    def progress(self) -> Floats:
+        return np.asarray(self.rates.mean(axis=0))
+
+    def grid(self, size: int) -> Codes:
+        if len(self.cuts) <= size:
+            return np.arange(len(self.cuts))
+        even = np.searchsorted(self.progress + self.share, np.linspace(0, 2, size)).clip(
+            0, len(self.cuts) - 1
+        )
+        return np.union1d(even, [self.gain.argmax(), len(self.cuts) - 1])
+
+    def reach(self, point: Floats, goal: Goal, size: int) -> tuple[Steps, Floats]:
+        """The simplest steps whose rates come near the point, and those rates."""
+        misses = np.abs(self.rates.T - point).max(axis=1)
+        near = TIE if goal.randomize else max(goal.tolerance / 4, self.step / 2) + TIE
+        positions, weights = np.array([np.lexsort((-self.gain, misses.round(9)))[0]]), np.ones(1)
+        if misses.min() > near:
+            positions, weights = (self._lottery if goal.randomize else self._interval)(point, self.grid(size))
+        order = np.argsort(-positions, kind="stable")
+        chances = np.append(0, np.cumsum(weights[order])).round(9)
+        distinct = np.append(np.diff(positions[order]) != 0, True)
+        steps = Steps(self.cuts[positions[order]][distinct], chances[np.append(True, distinct)])
+        return steps, self.rates[:, positions] @ weights
+
+    def _lottery(self, point: Floats, grid: Codes) -> tuple[Codes, Floats]:
+        """The mixture of thresholds that lands on the point with the narrowest band."""
+        count = len(point)
+        solution = linprog(
+            np.append((self.progress[grid] - point.mean()) ** 2, np.full(2 * count, 100)),
+            A_eq=np.block(
+                [
+                    [self.rates[:, grid], np.eye(count), -np.eye(count)],
+                    [np.ones(len(grid)), np.zeros(2 * count)],
+                ]
+            ),
+            b_eq=np.append(point, 1),
+        )
+        weights = solution.x[: len(grid)]
+        return grid[weights > TIE], weights[weights > TIE] / weights[weights > TIE].sum()
+
+    def _interval(self, point: Floats, grid: Codes) -> tuple[Codes, Floats]:
+        """Accept the scores down to one position, and also those between two later ones."""
+        start, end = (grid[part] for part in np.triu_indices(len(grid)))
+        progress = self.progress
+        wanted = point.mean() - progress[end] + progress[start]
+        top = np.minimum(np.searchsorted((progress[1:] + progress[:-1]) / 2, wanted), start)
+        misses = np.abs((self.rates[:, top] + self.rates[:, end] - self.rates[:, start]).T - point).max(
+            axis=1
+        )
+        best = np.argmin(misses + _BAND_PRICE * (self.share[end] - self.share[top]))
+        return np.array([top[best], start[best], end[best]]), np.array([1.0, -1.0, 1.0])
+
+
+def fit_steps(
+    margin: Floats, people: FramedDataset, outcomes: tuple[int, ...], goal: Goal, rate: float | None
+) -> GroupSteps | None:
+    """Steps that equalise the rates among people with these outcomes, or among all. None if ties bar it."""
+    curves = _curves(margin, people, outcomes)
+    size = _GRID if len(curves) <= _MOST_FINE_GROUPS else _COARSE_GRID
+    mass = np.bincount(people.member, people.mass)[list(curves)] / people.mass.sum()
+    points = _best_points(list(curves.values()), mass, goal, rate, size)
+    reached = {
+        member: curve.reach(point, goal, size)
+        for (member, curve), point in zip(curves.items(), points, strict=True)
+    }
+    rates = np.array([own for _, own in reached.values()])
+    slack = np.array([[max(goal.tolerance, curve.step) / 2 + TIE] for curve in curves.values()])
+    lowest, highest = (rates + slack).min(axis=0), (rates - slack).max(axis=0)
+    if np.any(highest - lowest > goal.allowed) or np.any(lowest < goal.ratio * highest):
+        return None
+    everyone = _own_curve(margin, people, outcomes).reach(mass @ points, goal, size)[0]
+    members = range(len(people.members) + 1)
+    return GroupSteps(tuple(reached[member][0] if member in reached else everyone for member in members))
+
+
+def _curves(margin: Floats, people: FramedDataset, outcomes: tuple[int, ...]) -> dict[int, _Curve]:
+    """A small group's scores are mixed with everyone's spread of scores, about its own shrunk mean."""
+    means, deviations = shrunk_means(logit((margin + 0.5).clip(_NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN)), people)
+    spread, curves = quantiles(deviations, people.mass, _DONORS), {}
+    for member, rows in enumerate(rows_of_each(people.member)):
+        if rows.size:
+            own = people.take(rows)
+            # Where many share a score, the group's own counts say more than any smooth shape.
+            smooth = own_share(own.weights.sum()) < 1 and 2 * len(np.unique(margin[rows])) > own.rows_used
+            donors = expit(means[member] + spread) - 0.5 if smooth else None
+            curves[member] = _own_curve(margin[rows], own, outcomes, donors)
+    return curves
+
+
+def _own_curve(
+    margin: Floats, people: FramedDataset, outcomes: tuple[int, ...], donors: "Floats | None" = None
+) -> _Curve:
+    """Where an outcome is rare, those who have it are mixed with those who are expected to."""
+    heads = np.bincount(people.label, people.weights, 2)[list(outcomes)] if outcomes else people.weights.sum()
+    own_mass, label = people.mass / people.mass.sum(), people.label
+    mass = own_mass
+    if donors is not None:
+        own, nothing = own_share(people.weights.sum()), np.zeros(len(donors))
+        mass = np.append(own * own_mass, nothing + (1 - own) / len(donors))
+        margin, own_mass, label = (
+            np.append(margin, donors),
+            np.append(own_mass, nothing),
+            np.append(label, nothing),
+        )
+    compared = mass[None]
+    if outcomes:
+        seen = np.array([own_mass * (label == outcome) for outcome in outcomes])
+        expected = np.array([mass * (0.5 + (2 * outcome - 1) * margin + TIE) for outcome in outcomes])
+        seen, expected = (divide(part, part.sum(axis=1, keepdims=True)) for part in (seen, expected))
+        compared = expected + own_share(heads)[:, None] * (seen - expected)
+    heaviest = people.person_weight.max() / np.average(people.person_weight, weights=people.weights)
+    return _Curve.of(margin, mass, compared, float(heaviest / max(np.min(heads), 1)))
+
+
+def _best_points(curves: list[_Curve], mass: Floats, goal: Goal, rate: float | None, size: int) -> Floats:
+    """With axes (group, rate). The unknowns are each group's mixture of thresholds, and each rate's range."""
+    pairs, count = [(curve, curve.grid(size)) for curve in curves], len(curves[0].rates)
+    rates = sparse.block_diag([curve.rates[:, grid] for curve, grid in pairs], format="csr")
+    gains, shares = (
+        np.concatenate(
+            [own * getattr(curve, name)[grid] for own, (curve, grid) in zip(mass, pairs, strict=True)]
+        )
+        for name in ("gain", "share")
+    )
+    each, one = np.tile(np.eye(count), (len(curves), 1)), np.eye(count)
+    within = sparse.bmat(
+        [[-rates, each, None], [rates, None, -each], [None, -one, one], [None, -one, goal.ratio * one]]
+    )
+    room = goal.room(max(curve.step for curve in curves))
+    totals: Any = sparse.block_diag([np.ones((1, len(grid))) for _, grid in pairs])
+    totals = totals if rate is None else sparse.vstack([totals, shares[None]])
+    solution = linprog(
+        np.append(-gains, np.zeros(2 * count)),
+        A_ub=within,
+        b_ub=np.r_[np.zeros(2 * len(each)), np.full(count, goal.allowed), np.full(count, -room)],
+        A_eq=sparse.hstack([totals, np.zeros((totals.shape[0], 2 * count))]),
+        b_eq=np.append(np.ones(len(curves)), [] if rate is None else rate),
+    )
+    if not solution.success:
+        raise FitError(f"HiGHS found no thresholds for the target: {solution.message}")
+    return np.asarray(rates @ solution.x[: len(gains)]).reshape(len(curves), count)

@@ -1,0 +1,55 @@
+"""Small groups borrow strength from the others, so that their corrections are not fitted to their noise."""
+
+import numpy as np
+
+from causalfair.data.columns import Floats
+from causalfair.data.encoding import FramedDataset
+from causalfair.graph.edges import INTERSECTION
+from causalfair.stats.arrays import divide
+
+ENOUGH_PEOPLE = 100  # From here a rate's standard error is 0.05 or less, and a group stands alone.
+_ROUNDS = 20
+
+
+def own_share(people: Floats) -> Floats:
+    """The weight that a group's own data get."""
+    return np.minimum(people / ENOUGH_PEOPLE, 1)
+
+
+def quantiles(values: Floats, mass: Floats, count: int) -> Floats:
+    """The values in the middle of ``count`` equal slices of the mass."""
+    order = np.argsort(values)
+    running = np.cumsum(mass[order])
+    return values[order][np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]
+
+
+def shrunk_means(values: Floats, people: FramedDataset) -> tuple[Floats, Floats]:
+    """Each group's mean, and each row's distance from its group's own mean.
+
+    A small group's mean is Fay and Herriot's: it is drawn towards what its side, and each part of an
+    intersection, would give, by as much as the groups prove to be alike.
+    """
+    count, member = len(people.members), people.member
+    mass, heads = (np.bincount(member, part, count) for part in (people.mass, people.weights))
+    means = divide(np.bincount(member, people.mass * values, count), mass)
+    deviations = values - means[member]
+    squares = np.bincount(member, people.mass * people.person_weight, count)
+    noise = np.average(deviations**2, weights=people.mass) * divide(squares, mass**2) + 1e-12
+    traits, seen, between = _traits(people), mass > 0, float(np.var(means[mass > 0]))
+    freedom = seen.sum() - np.linalg.matrix_rank(traits[seen])
+    if not freedom:
+        return means, deviations
+    for _ in range(_ROUNDS):
+        root = seen / np.sqrt(between + noise)
+        expected = traits @ np.linalg.lstsq(traits * root[:, None], means * root)[0]
+        between *= float(np.sum((root * (means - expected)) ** 2)) / freedom
+    pull = noise / (between + noise) * (1 - own_share(heads))
+    return means + pull * (expected - means), deviations
+
+
+def _traits(people: FramedDataset) -> Floats:
+    parts = len(people.graph.sensitive_columns)
+    columns = [(people.member_sides * (not people.every_group)).tolist()]
+    if parts > 1:
+        columns += zip(*(name.split(INTERSECTION, parts - 1) for name in people.members), strict=False)
+    return np.hstack([np.array(column)[:, None] == np.unique(column) for column in columns]).astype(float)
