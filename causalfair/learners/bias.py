@@ -35,6 +35,8 @@ def bias_allowance(
     unseen = np.minimum(least + SLOW_DECAY * seen**2, most) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
     own, weights = first * second, _unrelated_rows(first, fit.weights, basis.clusters)
+    # Residuals average zero only under the fit's weights, so each person's carries theirs.
+    first, second = (each * fit.weights / np.maximum(np.ceil(fit.weights), 1) for each in (first, second))
     bias, rows = _between_neighbours(first, second, basis, fit.means[:2], weights), weights > 0
     if not basis.saturated and (own @ fit.weights) ** 2 > SUSPECT_SCORE**2 * own**2 @ fit.weights:
         columns = [column.take(rows) for column in given]

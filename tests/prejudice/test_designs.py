@@ -82,7 +82,9 @@ def test_fair_dependent_rows_are_seldom_accused(name):
     assert sum(replicate(SCENARIOS[name], seed, 0)[0] for seed in range(20)) <= 3
 
 
-@pytest.mark.parametrize("name", ["100 clusters, S constant, two numbers", "five years of 200 people's pay"])
+@pytest.mark.parametrize(
+    "name", ["100 clusters, S constant, two numbers", "weights, one number", "five years of 200 people's pay"]
+)
 def test_a_real_effect_is_still_found(name):
     assert sum(replicate(SCENARIOS[name], seed, 1.2)[0] for seed in range(6)) >= 5
 
