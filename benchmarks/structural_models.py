@@ -35,6 +35,20 @@ def random_edges(rng, density=0.5):
     return [("s",), ("y",), *edges]
 
 
+def six_nodes(rng):
+    """Three to six observed nodes in any order, with up to three hidden causes."""
+    others = list(rng.permutation(["a", "b", "e", "m"])[: rng.integers(1, 5)])
+    order = [*others, "y"]
+    order.insert(rng.integers(min(len(others), 2) + 1), "s")
+    if rng.random() < 0.15:
+        order[-2:] = order[-2:] if order[-2] == "s" else order[:-3:-1]
+    density = rng.uniform(0.4, 0.8)
+    edges = [(a, b) for place, a in enumerate(order) for b in order[place + 1 :] if rng.random() < density]
+    for hidden in ("h1", "h2", "h3")[: rng.choice([0, 1, 1, 2, 2, 3])]:
+        edges += [(hidden, node) for node in rng.choice(order, rng.choice([2, 2, 2, 3]), replace=False)]
+    return [*zip(order), *edges]
+
+
 class StructuralModel:
     """Each node is a random function of its parents and of a noise of its own."""
 
@@ -67,6 +81,24 @@ class StructuralModel:
             natural = self.tables[node][self.noise[node], *(values[parent] for parent in self._parents(node))]
             values[node] = np.broadcast_to(fixed.get(node, natural), natural.shape)
         return values
+
+    def along(self, paths, side=0):
+        """Everyone's outcome when ``s`` is the other value along these paths, and ``side`` along the rest."""
+
+        def value(path):
+            node = path[0]
+            if node == "s":
+                return np.full(len(self.share), 1 - side if path in paths else side)
+            return self.tables[node][self.noise[node], *(value((p, *path)) for p in self._parents(node))]
+
+        return value(("y",))
+
+    def paths(self):
+        return sorted(map(tuple, nx.all_simple_paths(self.dag, "s", "y")))
+
+    def effect(self, paths, side=0, among=True):
+        """The true effect along these paths, unprotected minus protected."""
+        return (1 - 2 * side) * self.mean(self.along(paths, side) - self.along([], side), among)
 
     def mean(self, values, among=True):
         return float((self.share * among) @ values / (self.share * among).sum())

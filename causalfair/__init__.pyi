@@ -4,6 +4,11 @@ from .audits.group_result import GroupAudits as GroupAudits
 from .audits.groups import audit_groups as audit_groups
 from .audits.result import Audit as Audit
 from .causation import ContradictionError as ContradictionError
+from .causation import Impossible as Impossible
+from .causation import Monotone as Monotone
+from .causation import Share as Share
+from .causation import causal_effect as causal_effect
+from .causation import check_graph as check_graph
 from .causation import counterfactual_bounds as counterfactual_bounds
 from .causation import decompose as decompose
 from .causation import probabilities_of_causation as probabilities_of_causation
@@ -28,7 +33,6 @@ from .generative.studies import records_needed as records_needed
 from .generative.studies import study as study
 from .graph.declaration import FairnessGraph as FairnessGraph
 from .graph.kinds import KINDS as KINDS
-from .prejudice.graph_fit import check_graph as check_graph
 from .prejudice.indices import fairness_indices as fairness_indices
 from .prejudice.priors import Priors as Priors
 from .prejudice.proxies import proxies as proxies

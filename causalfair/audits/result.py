@@ -14,6 +14,7 @@ from causalfair.causation import (
     Decomposition,
     Sensitivity,
     causation_of,
+    check_dataset,
     decompose_dataset,
     exogenous_causation,
     sensitivity_of,
@@ -24,7 +25,7 @@ from causalfair.display.privacy import why_withheld
 from causalfair.errors import CausalFairError, LimitError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.graph_fit import graph_fit_of, implied_independences
+from causalfair.prejudice.graph_fit import implied_independences
 from causalfair.prejudice.proxies import proxies_of
 from causalfair.prejudice.results.exposure import Detail
 from causalfair.prejudice.results.graph_fit import GraphFit
@@ -316,10 +317,10 @@ class ShownAudit(Audit):
 
 
 def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:
-    claims = implied_independences(dataset.graph.to_networkx(), dataset.graph.hidden)
+    claims = implied_independences(dataset.graph.to_networkx(), dataset.graph.hidden, dataset.graph.selected)
     slow = sum(not dataset.is_discrete([claim.first, *claim.others, *claim.given]) for claim in claims)
     if slow > _MOST_CONTINUOUS_GRAPH_TESTS:
         raise LimitError(
             f"It takes {slow} tests on continuous columns. Run them with causalfair.check_graph."
         )
-    return graph_fit_of(dataset, options)
+    return check_dataset(dataset, options)

@@ -18,10 +18,12 @@ from causalfair.causation.estimands import CAUSATION
 from causalfair.causation.missing import despite_unrecorded, joined, readings, unrecorded_shares
 from causalfair.causation.nuisance import GroupMeans
 from causalfair.causation.results import People, Sensitivity
+from causalfair.causation.selection import as_selected, read
 from causalfair.causation.structure import Structure, explainable_mediators
 from causalfair.causation.uncertainty import Ends, Finding, spanning
 from causalfair.data.columns import Floats
-from causalfair.data.dataset import Dataset, encode
+from causalfair.data.dataset import Dataset
+from causalfair.data.selection import selection_notes
 from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
@@ -70,11 +72,12 @@ def sensitivity(
     (1.84, 0.065)
     """
     options = Options(draws=draws, seed=seed, min_cell=min_cell, learner=learner)
-    return sensitivity_of(encode(data, graph, counts, seed=seed), options)
+    return sensitivity_of(read(data, graph, counts, seed), options)
 
 
 def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
     dataset.binary(sentences.PURPOSE)
+    dataset = as_selected(dataset)
     graph, structure = dataset.graph, Structure.of(dataset.graph)
     if not structure.has_effect:
         raise GraphError(
@@ -93,7 +96,8 @@ def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
         partial(_bounds_at, people, covariates, rates),
         people=people,
         assumptions=sentences.taken_for_granted(dataset, covariates),
-        notes=sentences.own_learner(options.learner if any(each.fitted for each in rates) else None),
+        notes=sentences.own_learner(options.learner if any(each.fitted for each in rates) else None)
+        + selection_notes(dataset),
     )
 
 

@@ -8,13 +8,21 @@ import numpy as np
 
 from causalfair.arguments import check_choice
 from causalfair.causation import sentences
+from causalfair.causation.effects import BASELINES, bounded, contrast, direct_world, with_amounts
+from causalfair.causation.engine import Case
+from causalfair.causation.graph_check import refutation
+from causalfair.causation.knowledge import Knowledge, checked_knowledge
 from causalfair.causation.missing import readings
 from causalfair.causation.nuisance import GroupMeans
-from causalfair.causation.results import Decomposition, People
+from causalfair.causation.path_results import BoundedPart, Decomposition
+from causalfair.causation.results import NO_ASSUMPTION, People
+from causalfair.causation.selection import as_selected, read
 from causalfair.causation.structure import Structure, path_adjustment
-from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, outcome_numbers, spanning
-from causalfair.data.columns import Continuous, Floats, as_amount, distinct_codes
-from causalfair.data.dataset import Dataset, encode
+from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, Finding, outcome_numbers, spanning
+from causalfair.causation.worlds import ACTUAL, Query, Term, World
+from causalfair.data.columns import Continuous, Floats, distinct_codes
+from causalfair.data.dataset import Dataset
+from causalfair.data.selection import selection_notes
 from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
@@ -25,7 +33,6 @@ from causalfair.stats.estimate import DRAWS, Estimate
 # The columns for which the other group's mean is adjusted. None stands for the baseline group's own mean.
 Step: TypeAlias = tuple[str, ...] | None
 
-BASELINES = ("protected", "unprotected")
 _MOST_UNMATCHED = 0.9
 # The steps between which each part lies.
 _SPANS = {
@@ -36,6 +43,7 @@ _SPANS = {
     "unexplainable": (1, 2),
     "spurious": (3, 4),
 }
+_STEPS = {"direct": 1, "unexplainable": 2, "causal": 3}
 
 
 def decompose(
@@ -43,6 +51,7 @@ def decompose(
     graph: FairnessGraph,
     baseline: str = "protected",
     *,
+    assume: Knowledge | Sequence[Knowledge] | None = None,
     counts: str | None = None,
     learner: Any = None,
     seed: int = 0,
@@ -63,18 +72,15 @@ def decompose(
         It must have edges, and name the protected value.
     baseline : {"protected", "unprotected"}
         The group whose people are moved. The parts can differ widely between the two.
+    assume : list of Monotone, Impossible and Share, optional
+        What is known besides the graph, for the parts that it does not identify.
     counts, learner, seed, draws, min_cell
         As for `probabilities_of_causation`.
 
     Returns
     -------
     Decomposition
-        The parts, each signed unprotected minus protected.
-
-    Raises
-    ------
-    GraphError
-        A hidden cause keeps the direct part from being identified.
+        The parts, each signed unprotected minus protected. One that is not identified has bounds instead.
 
     References
     ----------
@@ -92,22 +98,22 @@ def decompose(
     (-0.0011, 0.1427)
     """
     options = Options(draws=draws, seed=seed, min_cell=min_cell, learner=learner)
-    return decompose_dataset(encode(data, graph, counts, seed=seed), options, baseline)
+    return decompose_dataset(read(data, graph, counts, seed), options, baseline, assume)
 
 
-def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "protected") -> Decomposition:
+def decompose_dataset(
+    dataset: Dataset, options: Options, baseline: str = "protected", assume: Any = None
+) -> Decomposition:
     check_choice("baseline", baseline, BASELINES)
-    if not (dataset.groups and (amount := as_amount(dataset.outcome))):
-        dataset.binary("Splitting the gap by path")
-    elif amount is not dataset.outcome:
-        dataset = replace(dataset, outcome=amount)
+    dataset = with_amounts(as_selected(dataset), "Splitting the gap by path")
     graph = dataset.graph
     if not graph.has_edges:
         raise GraphError(
             "Splitting the gap by path needs the graph's edges. Declare them, "
             "as in 'Gender -> Dept -> Admit'."
         )
-    structure = Structure.of(graph)
+    case = replace(Case.of(dataset, options), knowledge=checked_knowledge(assume, dataset))
+    structure = case.structure
     plan = path_adjustment(structure, graph.explainable)
     nested = [None, plan.direct, plan.unexplainable, plan.causal, ()]
     steps = [None if names is None else tuple(sorted(names)) for names in nested]
@@ -134,17 +140,59 @@ def decompose_dataset(dataset: Dataset, options: Options, baseline: str = "prote
     low, high = parts["direct"].interval(1 - CONTRADICTION_LEVEL)
     if not structure.has_direct_edge and (low > 0 or high < 0):
         notes.append(sentences.undeclared_arrow(graph.sensitive, graph.outcome))
-    if plan.entangled:
-        unknown = Estimate(np.nan, nothing, "not identified", plan.entangled)
-        parts |= {"explainable": unknown, "unexplainable": unknown}
+    obstacles = {_STEPS[name]: reason for name, reason in plan.obstacles.items()}
+    if obstacles:
+        case = case.heeding(refutation(dataset, structure, options))
+    found: dict[tuple[World, World], Finding] = {}
+    for name, span in _SPANS.items():
+        if reasons := [obstacles[step] for step in span if step in obstacles]:
+            worlds = _worlds(graph, BASELINES.index(baseline), span)
+            finding = found[worlds] = found.get(worlds) or _part(case, worlds, BASELINES.index(baseline))
+            point = finding.sharp and not np.ptp(finding.ends.value)
+            parts[name] = finding.ends.estimate(0, 0) if point else BoundedPart.of(finding, reasons[0])
+            assumptions += finding.assumptions * (finding.formulas != ("0",))
+            notes += filter(None, [finding.contradiction, *finding.notes])
     return Decomposition(
         **parts,
         baseline=baseline,
         baseline_group=people.group(BASELINES.index(baseline)),
         people=people,
-        assumptions=(*assumptions, *sentences.taken_for_granted(dataset, plan.direct or plan.causal or ())),
-        notes=tuple(dict.fromkeys(notes)),
+        assumptions=tuple(dict.fromkeys(assumptions + sentences.taken_for_granted(dataset, held)))
+        or (NO_ASSUMPTION,),
+        notes=tuple(dict.fromkeys([*notes, *selection_notes(dataset)])),
     )
+
+
+def _worlds(graph: FairnessGraph, side: int, span: tuple[int, int]) -> tuple[World, World]:
+    """The baseline group's worlds at two steps. The last step is the other group's actual one."""
+    direct, moved = direct_world(graph, side), World.of(1 - side)
+    mediators, accepted = set(Structure.of(graph).mediators), frozenset(graph.explainable)
+    avoiding = (
+        direct
+        if mediators <= accepted
+        else World(1 - side, side, accepted)
+        if mediators & accepted
+        else moved
+    )
+    worlds = [World.of(side), direct, avoiding, moved, World.of(ACTUAL)]
+    return worlds[span[0]], worlds[span[1]]
+
+
+def _part(case: Case, worlds: tuple[World, World], side: int) -> Finding:
+    start, end = worlds
+    if end.on != ACTUAL:
+        return contrast(case, *((start, end) if side else (end, start)), [side])
+    # Centred on the other group's mean, its term has no first-order error from the groups' sizes.
+    dataset = case.dataset
+    values, group = outcome_numbers(dataset.outcome), distinct_codes(dataset.sensitive)[0]
+    values = values if dataset.is_binary else (values - values.min()) / (np.ptp(values) or 1)
+    centred = (1 - 2 * side) * (np.arange(2) - np.average(values, weights=dataset.mass * (group != side)))
+    sizes = np.bincount(distinct_codes(case.rows.sensitive)[0], case.rows.mass)
+    own, other = (
+        np.broadcast_to(np.outer(np.arange(2) == g, centred), (1, 2, 2, 2)) for g in (side, 1 - side)
+    )
+    terms = Term((end,), other * sizes[side] / sizes[1 - side]), Term((start,), -own)
+    return bounded(case, replace(Query.of_effect(start, end, [side]), terms=terms), adjust=False)
 
 
 def _split(
@@ -171,15 +219,15 @@ def _split(
         if first == last:
             return Estimate(0.0, np.zeros(options.draws), "zero by the graph")
         start, end = (last, first) if group else (first, last)
-        contrast, fitted = means[end] - means[start], means[first].by_regression or means[last].by_regression
+        change, fitted = means[end] - means[start], means[first].by_regression or means[last].by_regression
         method = f"{'doubly robust regression' if fitted else 'means by stratum'}; normal interval"
-        found = Estimate(contrast.value, drawn[end] - drawn[start], method, groups.gap.note)
+        found = Estimate(change.value, drawn[end] - drawn[start], method, groups.gap.note)
         if (first, last) == (None, ()):
             found = groups.gap
         if not excess.any():
             return found
         scatter = (found.draws - found.value) / np.sqrt(1 - excess.max())
-        shifts = _trimming_shifts(contrast.influence, dataset, excess)
+        shifts = _trimming_shifts(change.influence, dataset, excess)
         return replace(found, draws=spanning([found.value + shift + scatter for shift in shifts]))
 
     return {name: part(steps[start], steps[end]) for name, (start, end) in _SPANS.items()}, notes

@@ -26,6 +26,7 @@ class Estimands:
 
     wanted: Flags
     given: Flags
+    span: tuple[float, float] = (0.0, 1.0)
 
     @classmethod
     def of_causation(cls, groups: int = 2) -> Self:
@@ -94,20 +95,20 @@ def _is_range(wanted: Any) -> bool:
     return isinstance(wanted, tuple) and len(wanted) == 2 and all(isinstance(end, Real) for end in wanted)
 
 
-def _several(wanted: Any) -> list[Any]:
+def several(wanted: Any) -> list[Any]:
     return list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
 
 
 def _described(wanted: Any) -> str:
     if _is_range(wanted):
         return f"from {label(wanted[0])} to {label(wanted[1])}"
-    return f"= {' or '.join(sorted(map(label, _several(wanted))))}"
+    return f"= {' or '.join(sorted(map(label, several(wanted))))}"
 
 
 def level_flags(column: Categorical, wanted: Any) -> Flags:
     """Which of the column's levels are among these values."""
     flags = np.zeros(len(column.levels), dtype=bool)
-    for value in _several(wanted):
+    for value in several(wanted):
         if (place := find_label(value, column.levels)) is None:
             raise DataError(
                 f"{value!r} does not occur in column {column.name!r}.{suggestion(str(value), column.levels)} "
@@ -119,7 +120,7 @@ def level_flags(column: Categorical, wanted: Any) -> Flags:
 
 def _matches(column: Column, wanted: Any) -> Flags:
     if isinstance(column, Categorical) and not _is_range(wanted):
-        places = [find_label(value, column.levels) for value in _several(wanted)]
+        places = [find_label(value, column.levels) for value in several(wanted)]
         return np.isin(column.codes, [place for place in places if place is not None])
     if isinstance(column, Categorical):
         numbers = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(float)[column.codes]
@@ -131,8 +132,8 @@ def _matches(column: Column, wanted: Any) -> Flags:
         )
     if _is_range(wanted):
         return np.asarray((wanted[0] <= numbers) & (numbers <= wanted[1]))
-    if not all(isinstance(value, Real) for value in _several(wanted)):
+    if not all(isinstance(value, Real) for value in several(wanted)):
         raise DataError(
             f"Column {column.name!r} holds numbers; got {wanted!r}. Give a number or a (low, high)."
         )
-    return np.isin(numbers, _several(wanted))
+    return np.isin(numbers, several(wanted))

@@ -11,8 +11,18 @@ import numpy as np
 from causalfair.causation import sentences
 from causalfair.causation.estimands import Estimands
 from causalfair.causation.uncertainty import ContradictionError, Ends, Finding
-from causalfair.data.columns import Floats, any_unknown, distinct_codes
+from causalfair.causation.worlds import Query
+from causalfair.data.columns import (
+    MISSING,
+    Categorical,
+    Column,
+    Continuous,
+    Floats,
+    any_unknown,
+    distinct_codes,
+)
 from causalfair.data.dataset import Dataset
+from causalfair.data.sample import Design
 from causalfair.prejudice.incomplete import reweighted_cases
 from causalfair.stats.arrays import divide
 
@@ -49,7 +59,7 @@ def _lacks_a_kind(sample: Dataset, dataset: Dataset) -> bool:
 
 
 def despite_blanks(
-    bound: Callable[[Dataset], Finding], dataset: Dataset, names: Sequence[str], estimands: Estimands
+    bound: Callable[[Dataset], Finding], dataset: Dataset, names: Sequence[str], estimands: Estimands | Query
 ) -> Finding | None:
     """Bounds that hold in both readings of the complete rows and assume nothing of the others, if any can."""
     samples, findings = readings(dataset, names), []
@@ -63,22 +73,73 @@ def despite_blanks(
 
 
 def joined(
-    findings: Sequence[Finding], dataset: Dataset, names: Sequence[str], estimands: Estimands
+    findings: Sequence[Finding], dataset: Dataset, names: Sequence[str], estimands: Estimands | Query
 ) -> Finding:
     """The same, from the findings of the readings."""
     if not (blank := [name for name in names if has_unknown(dataset, [name])]):
         return findings[0]
     known = divide(estimands.people(readings(dataset, names)[0]), estimands.people(dataset), np.nan)
     ends = _diluted(reduce(Ends.spanning, [finding.ends for finding in findings]), known)
-    return replace(findings[0], ends=ends, sharp=False).assuming(sentences.blanks(blank))
+    return replace(findings[0], ends=ends, sharp=False, attained=None).assuming(sentences.blanks(blank))
 
 
 def _diluted(ends: Ends, share: Floats) -> Ends:
     """Bounds for everyone, from those for this share of each estimand's people."""
     kept = share[:, None]
     return ends.mapped(
-        lambda found: np.where(kept > 0, found.clip(0, 1), 0) * kept + np.arange(2) * (1 - kept)
+        lambda found: np.where(kept > 0, found.clip(*ends.span), 0) * kept + np.array(ends.span) * (1 - kept)
     )
+
+
+def with_unrecorded(dataset: Dataset) -> Dataset:
+    """The data with the people who lack an outcome. Theirs is NaN, or a last level ``MISSING``."""
+    if (rest := dataset.unrecorded_rows) is None:
+        return dataset
+    if isinstance(dataset.sensitive, Categorical):
+        (theirs,) = rest.categorical([dataset.sensitive.name])
+        rest = rest.take(np.isin(theirs.levels, dataset.sensitive.levels)[theirs.codes])
+    if not len(rest.weights):
+        return dataset
+    outcome, people = dataset.outcome, len(rest.weights)
+    if isinstance(outcome, Categorical):
+        blank: Column = replace(outcome, codes=np.zeros(people, np.intp), levels=(MISSING,))
+        outcome = replace(outcome, sided=True, ordered=False)
+    else:
+        blank = replace(outcome, values=np.full(people, np.nan), markers=np.zeros(people, np.intp))
+    return replace(
+        dataset,
+        sensitive=_stacked(dataset.sensitive, rest.sensitive),
+        outcome=_stacked(outcome, blank),
+        features={name: _stacked(column, rest.features[name]) for name, column in dataset.features.items()},
+        weights=np.r_[dataset.weights, rest.weights],
+        design=dataset.design and _stacked_design(dataset.design, rest),
+        pooled={},
+        source_rows=None,
+        unrecorded={},
+        unrecorded_rows=None,
+    )
+
+
+def _stacked(first: Column, second: Column) -> Column:
+    if isinstance(first, Categorical) and isinstance(second, Categorical):
+        second = second.without_unused_levels()
+        place = {level: code for code, level in enumerate(dict.fromkeys(first.levels + second.levels))}
+        codes = np.array([place[level] for level in second.levels])[second.codes]
+        return replace(first, codes=np.r_[first.codes, codes], levels=tuple(place))
+    assert isinstance(first, Continuous) and isinstance(second, Continuous)
+    return replace(
+        first, values=np.r_[first.values, second.values], markers=np.r_[first.markers, second.markers]
+    )
+
+
+def _stacked_design(design: Design, rest: Dataset) -> Design:
+    ones = np.ones(len(rest.weights))
+    other, units = rest.design or Design(ones, ones, None, 0 * rest.weights, ones[:1]), design.units
+    if design.cluster is not None and other.cluster is None:  # The clusters were found among those recorded.
+        other = replace(other, cluster=int(units.sum()) + np.arange(len(ones)))
+        units = units + np.bincount(other.stratum, minlength=len(units))
+    names = ["weight", "square", "stratum", *["cluster"] * (design.cluster is not None)]
+    return replace(design, units=units, **{n: np.r_[getattr(design, n), getattr(other, n)] for n in names})
 
 
 def unrecorded_shares(dataset: Dataset) -> Floats:
@@ -120,11 +181,11 @@ def despite_unrecorded(
     In each group asked about, they make the method miscount at most the share ``own`` of that group plus the
     share ``pooled`` of everyone. An estimand about people with certain outcomes stays about those recorded.
     """
-    if not ((missing := unrecorded_shares(dataset)).any() or pooled):
+    if finding.covers_unrecorded or not ((missing := unrecorded_shares(dataset)).any() or pooled):
         return finding
     sizes = divide(dataset.table().counts[0].sum(axis=-1), 1 - missing)
     people, groups, ends = estimands.people(dataset), estimands.given.any(axis=-1), finding.ends
-    if finding.assumptions and not finding.covers_unrecorded:
+    if finding.assumptions:
         ends = ends.widened(divide(groups @ (own * sizes + pooled * sizes.sum()), people)[:, None])
     any_outcome = (groups == estimands.given.all(axis=-1)).all(axis=-1)
     ends = _diluted(ends, np.where(any_outcome, divide(people, groups @ sizes), 1.0))

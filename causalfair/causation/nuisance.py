@@ -166,13 +166,18 @@ class AdjustedMean(Linearized):
     """``loading`` is the weight that each row's outcome has in the mean.
 
     ``unmatched`` is the share of the target who have no like case, and whose outcome is extrapolated. Were it
-    the worst or the best outcome instead, the mean would move by the two ends of ``slack``.
+    the worst or the best outcome instead, the mean would move by the two ends of ``slack``. For each row,
+    ``expected`` is the fit, ``odds`` the other group's weight at its features, and ``matched`` how far it has
+    a like case.
     """
 
     loading: "Floats | float" = 0.0
     unmatched: float = 0.0
     slack: tuple[float, float] = (0.0, 0.0)
     by_regression: bool = False
+    expected: "Floats | float" = 0.0
+    odds: "Floats | float" = 0.0
+    matched: "Floats | float" = 1.0
 
 
 def adjusted_mean(dataset: Dataset, group: int, names: Sequence[str], options: Options) -> AdjustedMean:
@@ -214,6 +219,9 @@ def adjusted_mean(dataset: Dataset, group: int, names: Sequence[str], options: O
         unmatched=float(unmatched.sum()),
         slack=(float(unmatched @ (worst - expected)), float(unmatched @ (best - expected))),
         by_regression=not by_strata,
+        expected=expected[fits.place],
+        odds=odds[fits.place],
+        matched=matched[fits.place],
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -42,18 +42,22 @@ def ranges(title: str, rows: Sequence[str], kinds: Mapping[str, Sequence[Span]])
     return figure
 
 
-def parts(title: str, estimates: Mapping[str, Estimate]) -> "Figure":
-    figure, within = new_figure(7, 3.2), ("explainable", "unexplainable")
+def parts(title: str, estimates: Mapping[str, Estimate], bounds: Mapping[str, Any]) -> "Figure":
+    """A bar from zero for each part that is identified, and a hatched one between the ends of any other."""
+    figure, within = new_figure(7, 1.1 + 0.35 * len(estimates)), ("explainable", "unexplainable")
     axes = add_axes(figure, title=title)
+    axes.use_sticky_edges = False
     for row, (name, part) in enumerate(estimates.items()):
-        if math.isnan(part.value):
-            axes.text(0, row, " not identified", color=GREY, va="center")
-            continue
-        axes.barh(row, part.value, 0.6, color=GREY if name == "total" else SKY if name in within else BLUE)
-        axes.hlines(row, *part.interval(), color="black", lw=1)
+        colour, ends = GREY if name == "total" else SKY if name in within else BLUE, bounds[name]
+        if ends.width > 0:
+            axes.barh(row, ends.width, 0.6, ends.lower.value, fill=False, hatch="///", edgecolor=colour)
+        else:
+            axes.barh(row, part.value, 0.6, color=colour)
+        axes.hlines(row, *(ends if ends.width > 0 else part).interval(), color="black", lw=1)
     label_rows(axes, [f"of which {name}" if name in within else name for name in estimates])
     axes.axvline(0, color="black", lw=0.8)
-    axes.set_xlabel("unprotected minus protected, with 95% intervals")
+    hatched = any(bounds[name].width > 0 for name in estimates)
+    axes.set_xlabel("unprotected minus protected, with 95% intervals" + "; hatched: only bounded" * hatched)
     return figure
 
 

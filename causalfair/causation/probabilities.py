@@ -2,28 +2,33 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from causalfair.causation import sentences
-from causalfair.causation.cases import (
-    Case,
+from causalfair.causation.benefit import for_everyone, held_fixed, total_effect
+from causalfair.causation.closed_forms import adjusted, filled_table, usable_mediators
+from causalfair.causation.engine import Case, tightest, unsided
+from causalfair.causation.estimands import Estimands, Subgroup, level_flags
+from causalfair.causation.experiments import (
     beside_experiment,
+    beside_programme,
     experiment_alone,
-    held_fixed,
-    total_effect,
     with_experiment,
 )
-from causalfair.causation.closed_forms import adjusted, filled_table, usable_mediators
-from causalfair.causation.estimands import Estimands, Subgroup, level_flags
+from causalfair.causation.graph_check import refutation
+from causalfair.causation.knowledge import Knowledge, checked_knowledge
 from causalfair.causation.missing import Arms, despite_blanks, despite_unrecorded, unrecorded_shares
-from causalfair.causation.programme import by_programme
 from causalfair.causation.results import Causation, CounterfactualBounds, People
+from causalfair.causation.selection import as_selected, read
 from causalfair.causation.structure import Structure, explainable_mediators
 from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, ROUNDING, Cells, ContradictionError, Finding
+from causalfair.causation.worlds import Query
 from causalfair.data.columns import Categorical, Floats
 from causalfair.data.dataset import Dataset, encode
+from causalfair.data.selection import selection_notes
 from causalfair.display.privacy import MIN_CELL, any_too_few
 from causalfair.errors import CausalFairError, DataError, GraphError, LimitError
 from causalfair.graph.declaration import FairnessGraph
@@ -44,6 +49,7 @@ def probabilities_of_causation(
     experiment: Any = None,
     *,
     where: Mapping[str, Any] | None = None,
+    assume: Knowledge | Sequence[Knowledge] | None = None,
     counts: str | None = None,
     experiment_counts: str | None = None,
     learner: Any = None,
@@ -67,6 +73,8 @@ def probabilities_of_causation(
         observed data, they must be independent and of equal weight.
     where : dict, optional
         A subgroup or one person's profile: by feature, a value, a list or a ``(low, high)`` range.
+    assume : list of Monotone, Impossible and Share, optional
+        What is known besides the graph. It narrows the bounds from observed data.
     counts, experiment_counts : str, optional
         Columns of frequencies. The experiment uses ``counts`` too if it has that column.
     learner : scikit-learn estimator, optional
@@ -86,7 +94,7 @@ def probabilities_of_causation(
     Raises
     ------
     ContradictionError
-        The data rule out monotonicity, or cannot share a population with the experiment.
+        The data rule out monotonicity or ``assume``, or cannot share a population with the experiment.
 
     References
     ----------
@@ -108,7 +116,8 @@ def probabilities_of_causation(
         raise DataError("There are no data. Give the observed decisions, an experiment, or both.")
     if not isinstance(where, Mapping | None):
         raise DataError(f"where= maps features to values, as in {{'Dept': 'A'}}; got {where!r}.")
-    dataset = None if data is None else encode(data, graph, counts, seed=seed)
+    dataset = None if data is None else read(data, graph, counts, seed)
+    graph = graph if dataset is None else dataset.graph
     if experiment is not None:
         experiment = _read_experiment(experiment, graph, experiment_counts, counts, seed, alone=data is None)
     subgroup, source = Subgroup(where or {}), dataset or experiment
@@ -118,6 +127,8 @@ def probabilities_of_causation(
     earlier = [name for name in subgroup.where if graph.has_edges and name not in case.structure.affected]
     later = [name for name in subgroup.where if name not in earlier]
     if dataset is None:
+        if assume:
+            raise DataError("assume= needs observed data. Give them, or leave it out.")
         if later:
             raise DataError(
                 f"An experiment alone can be narrowed only by features that {graph.sensitive} does not "
@@ -129,9 +140,10 @@ def probabilities_of_causation(
         finding = finding.assuming(*sentences.taken_for_granted(source, ()))
         return Causation.of(finding, people, explainable_mediators(graph))
 
-    everyone = case.everyone or _with_third_group(encode(data, _unsided(graph), counts, seed=seed), dataset)
-    case = replace(case, everyone=everyone, experiment=experiment)
-    narrowed = case.narrowed(subgroup, earlier)
+    case = replace(case.with_everyone(data, counts), experiment=experiment)
+    case = replace(case, knowledge=checked_knowledge(assume, dataset))
+    refuted = refutation(dataset, case.structure, options)
+    case, narrowed = case.heeding(refuted), case.narrowed(subgroup, earlier).heeding(refuted)
     total = _if_monotone(_total_within(narrowed, subgroup, later), case, with_experiment)
     fixed = [name for name in later if name in explainable_mediators(graph)]
     held_case = replace(narrowed, dataset=narrowed.dataset.take(subgroup.rows(narrowed.dataset, fixed)))
@@ -143,15 +155,16 @@ def probabilities_of_causation(
 def causation_of(dataset: Dataset, options: Options) -> Causation:
     """The bounds that assume only what the graph declares."""
     dataset.binary(sentences.PURPOSE)
-    case = Case.of(dataset, options)
-    return _result(total_effect(case), held_fixed(case), case, dataset)
+    case = Case.of(as_selected(dataset), options)
+    case = case.heeding(refutation(case.dataset, case.structure, options))
+    return _result(total_effect(case), held_fixed(case), case, case.dataset)
 
 
 def exogenous_causation(dataset: Dataset, options: Options) -> Causation:
     """The bounds if S and Y have no common cause, whatever the graph declares."""
     dataset.binary(sentences.PURPOSE)
-    finding = Case.of(dataset, options).for_everyone(adjusted(dataset, (), options))
-    finding = finding.assuming(*sentences.taken_for_granted(dataset, ()))
+    finding = for_everyone(Case.of(dataset, options), adjusted(dataset, (), options))
+    finding = finding.assuming(*sentences.taken_for_granted(dataset, ())).noting(*selection_notes(dataset))
     return Causation.of(
         finding, People.of(dataset, (), options.min_cell), explainable_mediators(dataset.graph)
     )
@@ -170,6 +183,7 @@ def _result(
     )
     if includes and not held and dataset.graph.has_edges:
         total = total.noting(sentences.not_held_fixed(includes))
+    total = total.noting(*selection_notes(case.whole))
     causation = Causation.of(
         total.assuming(*sentences.taken_for_granted(dataset, covariates)), people, includes
     )
@@ -211,7 +225,7 @@ def _carried(finding: Finding, case: Case, subgroup: Subgroup, names: Sequence[s
             (ends.draws, cells.draws(len(ends.draws), case.options.rng())),
         )
     )
-    finding = replace(finding, ends=replace(ends, value=value, draws=draws))
+    finding = replace(finding, ends=replace(ends, value=value, draws=draws), attained=None)
     if not np.any(value[:, 1] > 0):
         return finding
     return finding.sharp_if(False).noting(sentences.described_by_effects(case.structure.sensitive, names))
@@ -255,11 +269,12 @@ def _read_experiment(
 ) -> Dataset:
     """S, Y and the graph's features that it holds. It may use the data's ``shared`` counts column."""
 
-    def read(features: Iterable[str]) -> Dataset:
+    def columns(features: Iterable[str]) -> Dataset:
         kept = {*graph.sensitive_columns, graph.outcome, *features}
         roles = graph.replace(
             edges=None,
             hidden=(),
+            selected=(),
             explainable=(),
             unexplainable=features,
             categorical=kept.intersection(graph.categorical),
@@ -269,33 +284,14 @@ def _read_experiment(
         return encode(experiment, roles, counts, seed=seed)
 
     try:
-        held = read(()).unused_columns
+        held = columns(()).unused_columns
         counts = counts or (shared if shared in held else None)
-        dataset = read(
+        dataset = columns(
             [name for name in graph.features if name in held and not isinstance(graph.bins.get(name), int)]
         )
         return dataset if alone else dataset.independent("Joining it to observed data")
     except CausalFairError as error:
         raise type(error)(f"In the experiment: {error}") from None
-
-
-def _unsided(graph: FairnessGraph) -> FairnessGraph:
-    """The graph with every value of S kept, and kept apart."""
-    by_value = [name for name in graph.sensitive_columns if name not in graph.bins]
-    return graph.replace(protected=None, unprotected=None, categorical=[*graph.categorical, *by_value])
-
-
-def _with_third_group(everyone: Dataset, dataset: Dataset) -> Dataset:
-    assert dataset.groups is not None
-    (values, outcome), (sensitive, _) = (
-        each.categorical([each.sensitive.name, each.outcome.name]) for each in (everyone, dataset)
-    )
-    codes = dataset.groups.codes(values)
-    return replace(
-        everyone,
-        sensitive=Categorical(sensitive.name, codes, (*sensitive.levels, "neither"), sided=True),
-        outcome=replace(outcome, codes=outcome.codes * (codes < 2)),
-    )
 
 
 def counterfactual_bounds(
@@ -304,6 +300,7 @@ def counterfactual_bounds(
     outcomes: Mapping[Any, Any],
     *,
     given: Mapping[str, Any] | None = None,
+    assume: Knowledge | Sequence[Knowledge] | None = None,
     experiment: Any = None,
     counts: str | None = None,
     experiment_counts: str | None = None,
@@ -323,7 +320,7 @@ def counterfactual_bounds(
         From values of S to a value of Y, or a list, as in ``{"a": "loan", "b": "refused"}``.
     given : dict, optional
         The values of S or Y that these people in fact had, by column. By default, everyone.
-    experiment, counts, experiment_counts, seed, draws, min_cell
+    assume, experiment, counts, experiment_counts, seed, draws, min_cell
         As for `probabilities_of_causation`.
 
     Returns
@@ -347,48 +344,56 @@ def counterfactual_bounds(
     options = Options(draws=draws, seed=seed, min_cell=min_cell)
     if not isinstance(graph, FairnessGraph):
         raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
-    graph = _unsided(graph).replace(favorable=None, unfavorable=None)
-    dataset = encode(data, graph, counts, seed=seed)
+    dataset = whole = read(data, unsided(graph).replace(favorable=None, unfavorable=None), counts, seed)
+    graph = dataset.graph
     sensitive, outcome = dataset.categorical([graph.sensitive, graph.outcome])
     refuse_past(
         MAX_PAIRS, len(sensitive.levels) * len(outcome.levels), "pairs of S and Y values", "Pool some."
     )
     dataset = replace(dataset, sensitive=replace(sensitive, sided=True), outcome=replace(outcome, sided=True))
-    estimand, declared, arms = (
-        Estimands.stated(sensitive, outcome, outcomes, given or {}),
-        Structure.of(graph),
-        None,
-    )
-    structure = declared.total
+    estimand, arms = Estimands.stated(sensitive, outcome, outcomes, given or {}), None
+    case = replace(Case.of(dataset, options), knowledge=checked_knowledge(assume, dataset))
+    case = case.heeding(refutation(whole, case.structure, options))
     if experiment is not None:
         arms = _arms(_read_experiment(experiment, graph, experiment_counts, counts, seed), sensitive, outcome)
-        if structure.covariates if structure.is_adjustable else structure.controls:
-            structure = Structure.unknown(graph.sensitive, graph.outcome)
-    try:
-        finding = by_programme(dataset, structure, estimand, options, arms)
-    except LimitError as obstacle:
-
-        def closed_form(rows: Dataset) -> Finding:
-            return _frechet_bounds(rows, structure, estimand, arms, options)
-
-        held = structure.covariates if structure.is_adjustable else ()
-        finding = despite_blanks(closed_form, dataset, held, estimand) or closed_form(dataset)
-        finding = finding.noting(sentences.not_solved(obstacle))
-
-    # Each value of S that the statement constrains brings one estimated rate, or count, into the bounds.
-    constrained, asked = ~estimand.wanted.all(axis=1), estimand.given[0].any(axis=1)
-    own, pooled = (
-        (0, arms.slack(dataset) * constrained.sum()) if arms else (unrecorded_shares(dataset).sum(), 0)
-    )
-    finding = despite_unrecorded(finding, dataset, estimand, own=own, pooled=pooled)
+    finding, structure = _statement(case, estimand, arms), case.structure.total
     finding = finding.assuming(*sentences.taken_for_granted(dataset, structure.covariates))
-    finding = finding.sharp_if(not declared.mediators and structure.covariates == declared.covariates)
+    finding = finding.noting(*selection_notes(dataset))
+    constrained, asked = ~estimand.wanted.all(axis=1), estimand.given[0].any(axis=1)
     sizes = np.array(
         [np.bincount(sensitive.codes, dataset.weights), *([arms.counts.sum(axis=-1)] if arms else [])]
     )
     withheld = any_too_few(sizes[:, constrained | (asked & ~asked.all())], min_cell)
     omissions = Omissions.of(dataset, _used(dataset, structure), min_cell)
     return CounterfactualBounds.of(finding, People(dataset, omissions, withheld))
+
+
+def _statement(case: Case, estimand: Estimands, arms: Arms | None) -> Finding:
+    dataset, options = case.dataset, case.options
+
+    def closed_form(case: Case, arms: Arms | None = None) -> Finding:
+        total = case.structure.total
+        bound = partial(_frechet_bounds, structure=total, estimand=estimand, arms=arms, options=options)
+        held = total.covariates * (total.is_adjustable and arms is None)
+        finding = despite_blanks(bound, dataset, held, estimand) or bound(dataset)
+        # Each value of S that the statement constrains brings one estimated rate, or count, into the bounds.
+        if arms is None:
+            return despite_unrecorded(finding, dataset, estimand, own=unrecorded_shares(dataset).sum())
+        pooled = arms.slack(dataset) * (~estimand.wanted.all(axis=1)).sum()
+        return despite_unrecorded(finding, dataset, estimand, pooled=pooled)
+
+    try:
+        query = Query.of(estimand)
+        if arms is None:
+            return tightest(case, query, closed_form, plain=True) or closed_form(case)
+        both = beside_programme(dataset, case.structure.total, query, options, arms)
+    except LimitError as obstacle:
+        finding = closed_form(case, arms).noting(sentences.not_solved(obstacle))
+        return replace(finding, contradiction=case.contradiction)
+    if case.structure.mediators or case.structure.covariates or case.knowledge or dataset.graph.selected:
+        both = replace(both, sharp=False, attained=None)
+        both = both.tightened(tightest(case, query, closed_form, plain=True) or both)
+    return replace(both, contradiction=case.contradiction)
 
 
 def _arms(experiment: Dataset, sensitive: Categorical, outcome: Categorical) -> Arms:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -26,10 +26,10 @@ from causalfair.stats.estimate import Estimate
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
-_WITHHELD = "The figures are withheld, as they would describe too few people."
+NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
+WITHHELD = "The figures are withheld, as they would describe too few people."
 _NO_CLAIM = "There are too few clusters to measure the sampling error, so nothing is claimed."
-_TIGHTNESS = {
+TIGHTNESS = {
     True: "The bounds are sharp: more data of this kind would not narrow them.",
     False: "The bounds are valid, but narrower ones may exist.",
 }
@@ -37,15 +37,6 @@ _ESTIMANDS = {
     "ps": "PS, the share of the protected group's unfavourable outcomes that its membership caused",
     "pn": "PN, the share of the other group's favourable outcomes that its membership caused",
     "pns": "PNS, the share of everyone whose outcome would be favourable only if unprotected",
-}
-_PARTS = {
-    "total": "Gap, unprotected minus protected",
-    "direct": "Direct",
-    "indirect": "Indirect",
-    "explainable": "Indirect, through explainable features",
-    "unexplainable": "Indirect, through other features only",
-    "spurious": "Spurious, through common causes",
-    "unmatched": "Not split, as some people's features are unknown",
 }
 _CURVE_POINTS = 16
 
@@ -70,7 +61,7 @@ class People:
     @property
     def head_counts(self) -> str:
         among, sizes = f"Among people with {self.where}, " if self.where else "", _sizes(self.dataset)
-        return f"{among}{sizes[0]:,.0f} have {self.group(0)} and {sizes[1]:,.0f} {self.group(1)}. {_WITHHELD}"
+        return f"{among}{sizes[0]:,.0f} have {self.group(0)} and {sizes[1]:,.0f} {self.group(1)}. {WITHHELD}"
 
     def group(self, side: int) -> str:
         (sensitive,) = self.dataset.categorical([self.dataset.sensitive.name])
@@ -88,7 +79,7 @@ def _sizes(dataset: Dataset) -> np.ndarray:
     return np.bincount(distinct_codes(dataset.sensitive)[0], dataset.weights, 2)
 
 
-def _assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:
+def assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:
     return [heading, *(f"- {text}" for text in assumptions if text)]
 
 
@@ -101,7 +92,7 @@ def _total_effect(includes: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _CausalResult(WithOmissions, Result):
+class CausalResult(WithOmissions, Result):
     people: People
     assumptions: tuple[str, ...]
     notes: tuple[str, ...]
@@ -119,7 +110,7 @@ class _CausalResult(WithOmissions, Result):
 
     def _shown(self, **estimates: Estimate) -> dict[str, Any]:
         """The estimates as plain values, which lack their figures if those would describe too few people."""
-        blank = {"value": None, "low": None, "high": None, "note": _WITHHELD} if self.withheld else {}
+        blank = {"value": None, "low": None, "high": None, "note": WITHHELD} if self.withheld else {}
         return {name: estimate.to_dict() | blank for name, estimate in estimates.items()}
 
     def _grounds(self) -> dict[str, Any]:
@@ -129,14 +120,15 @@ class _CausalResult(WithOmissions, Result):
         self, title: str, lines: Iterable[str], name: str, draw: Callable[[str], "Figure"]
     ) -> Section:
         """The lines, the notes, who was left out, and a chart that ``draw`` makes under the same title."""
-        chart = Chart(name, title, lambda: plots.notice(_WITHHELD) if self.withheld else draw(title))
+        chart = Chart(name, title, lambda: plots.notice(WITHHELD) if self.withheld else draw(title))
         return Section(title, [*filter(None, lines), *self.notes, *self.omissions.lines(), chart])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Range:
+class Range:
     lower: Estimate
     upper: Estimate
+    attained: tuple[float, float] | None = field(default=None, kw_only=True)
 
     @property
     def width(self) -> float:
@@ -163,14 +155,23 @@ class _Range:
         return self.lower.value, self.upper.value, *self.interval()
 
 
+def attained(finding: Finding, estimand: int = 0) -> tuple[float, float] | None:
+    if finding.attained is None or not np.isfinite(finding.attained[estimand]).all():
+        return None
+    return float(finding.attained[estimand, 0]), float(finding.attained[estimand, 1])
+
+
 @dataclass(frozen=True, eq=False)
-class Bounds(_Range):
+class Bounds(Range):
     """The range that unlimited data would leave.
 
     Attributes
     ----------
     lower, upper : Estimate
         The ends, each with its own interval for sampling error.
+    attained : pair of float or None
+        The most extreme values that a programme found in models of the graph. The sharp bounds lie between
+        these and the ends.
     """
 
     def to_dict(self) -> dict[str, Any]:
@@ -185,36 +186,62 @@ class Bounds(_Range):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CounterfactualBounds(_Range, _CausalResult):
+class CounterfactualBounds(Range, CausalResult):
     """Bounds on the share of people of whom a counterfactual statement is true.
 
     Attributes
     ----------
     lower, upper : Estimate
         The ends, each with its own interval for sampling error.
-    sharp, assumptions, notes
+    sharp, assumptions, notes, contradiction
         As for `Causation`.
+    attained : pair of float or None
+        As for `Bounds`.
+    formula : str
+        The law of the outcome in the one group asked about, if the graph identifies it.
     """
 
     sharp: bool
+    contradiction: str = ""
+    formula: str = ""
 
     @classmethod
     def of(cls, finding: Finding, people: People) -> Self:
         lower, upper = (finding.ends.estimate(0, end, "nobody has the given values") for end in range(2))
-        assumptions = finding.assumptions or (_NO_ASSUMPTION,)
-        return cls(lower, upper, finding.sharp, people=people, assumptions=assumptions, notes=finding.notes)
+        assumptions = finding.assumptions or (NO_ASSUMPTION,)
+        return cls(
+            lower,
+            upper,
+            finding.sharp,
+            finding.contradiction,
+            "".join(finding.formulas),
+            attained=attained(finding),
+            people=people,
+            assumptions=assumptions,
+            notes=finding.notes,
+        )
 
     def describe(self) -> Section:
-        share = _WITHHELD if self.withheld else f"The share is {Bounds(self.lower, self.upper)}."
+        share = WITHHELD if self.withheld else f"The share is {Bounds(self.lower, self.upper)}."
         return self._document(
             "Share of whom the statement is true",
-            [share, *_assumed(self.assumptions), _TIGHTNESS[self.sharp]],
+            [
+                self.contradiction,
+                share,
+                self.formula and f"Formula: {self.formula}",
+                *assumed(self.assumptions),
+                TIGHTNESS[self.sharp],
+            ],
             "bounds",
             lambda title: plots.ranges(title, ["share"], {"": [self._span]}),
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return self._shown(lower=self.lower, upper=self.upper) | self._grounds() | {"sharp": self.sharp}
+        return (
+            self._shown(lower=self.lower, upper=self.upper)
+            | self._grounds()
+            | {"sharp": self.sharp, "contradiction": self.contradiction, "formula": self.formula}
+        )
 
     def to_frame(self) -> pd.DataFrame:
         ends = Bounds(self.lower, self.upper).to_dict()
@@ -222,7 +249,7 @@ class CounterfactualBounds(_Range, _CausalResult):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Causation(_CausalResult):
+class Causation(CausalResult):
     """How often membership of a group decided the outcome.
 
     Attributes
@@ -260,9 +287,13 @@ class Causation(_CausalResult):
         if people.assigned:
             reasons = ["an experiment alone does not say who is in which group outside it"] * 3
         pn, ps, pns = (
-            Bounds(*(finding.ends.estimate(q, end, reasons[q]) for end in range(2))) for q in range(3)
+            Bounds(
+                *(finding.ends.estimate(q, end, reasons[q]) for end in range(2)),
+                attained=attained(finding, q),
+            )
+            for q in range(3)
         )
-        assumptions = finding.assumptions or (_NO_ASSUMPTION,)
+        assumptions = finding.assumptions or (NO_ASSUMPTION,)
         return cls(
             pn,
             ps,
@@ -315,10 +346,10 @@ class Causation(_CausalResult):
         lines += [
             f"{meaning}: {self.bounds[name]}." for name, meaning in _ESTIMANDS.items() if not self.withheld
         ]
-        lines += _assumed(self.assumptions)
+        lines += assumed(self.assumptions)
         if held := self.held_fixed:
             fixed = f"with {series(self.includes)} held fixed"
-            lines += _assumed([*held.assumptions, held.contradiction], f"Assumed {fixed}:")
+            lines += assumed([*held.assumptions, held.contradiction], f"Assumed {fixed}:")
             kinds[fixed], notes = held, tuple(dict.fromkeys(notes + held.notes))
 
         def draw(title: str) -> "Figure":
@@ -328,7 +359,7 @@ class Causation(_CausalResult):
             )
 
         title = "Share whose group decided the outcome"
-        return replace(self, notes=notes)._document(title, [*lines, _TIGHTNESS[self.sharp]], "bounds", draw)
+        return replace(self, notes=notes)._document(title, [*lines, TIGHTNESS[self.sharp]], "bounds", draw)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -368,73 +399,7 @@ def _shares(bounds: Bounds) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Decomposition(_CausalResult):
-    """The gap between the groups by path. Each part is unprotected minus protected, whichever the baseline.
-
-    Attributes
-    ----------
-    total, direct, indirect, spurious : Estimate
-        The last three add up to the first, draw by draw. With blank features or unequally missing outcomes
-        each interval is widened by itself, so the values add up but the draws do not.
-    explainable, unexplainable : Estimate
-        The parts of ``indirect``. They are undefined, with the reason in ``note``, if not identified.
-    unmatched : Estimate or None
-        What the other parts leave of the total, where some people's features are unknown.
-    baseline, baseline_group : str
-        The group whose people were moved: its side, and its value of S.
-    assumptions, notes : tuple of str
-        What the parts rest on, and what qualifies them.
-    """
-
-    total: Estimate
-    direct: Estimate
-    indirect: Estimate
-    spurious: Estimate
-    explainable: Estimate
-    unexplainable: Estimate
-    baseline: str
-    baseline_group: str
-    unmatched: Estimate | None = None
-
-    @property
-    def parts(self) -> dict[str, Estimate]:
-        """The total and its parts by name."""
-        return {name: getattr(self, name) for name in _PARTS if getattr(self, name)}
-
-    @property
-    def _shown_parts(self) -> dict[str, Estimate]:
-        """If few people's features are unknown, the total omits them, or it would give them away."""
-        if not (self.unmatched and self.omissions.few):
-            return self.parts
-        total, rest = self.total, self.unmatched.value
-        total = replace(
-            total, value=total.value - rest, draws=total.draws - rest, note="of the people compared"
-        )
-        return replace(self, total=total, unmatched=None).parts
-
-    def describe(self) -> Section:
-        parts = [f"{_PARTS[name]}: {part}" for name, part in self._shown_parts.items()]
-        lines = [
-            f"Baseline: the {self.baseline} group ({self.baseline_group}). The parts can differ widely from "
-            "the other baseline.",
-            *([_WITHHELD] if self.withheld else parts),
-            *_assumed(self.assumptions),
-        ]
-        title = f"The gap by path, from the {self.baseline} baseline ({self.baseline_group})"
-        return self._document(title, lines, "parts", lambda title: plots.parts(title, self._shown_parts))
-
-    def to_dict(self) -> dict[str, Any]:
-        baseline = {"baseline": self.baseline, "baseline_group": self.baseline_group}
-        return self._shown(**self._shown_parts) | self._grounds() | baseline
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each part."""
-        rows = [{"part": name, **part.to_dict()} for name, part in self.parts.items()]
-        return pd.DataFrame(rows).set_index("part").assign(baseline=self.baseline)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(_CausalResult):
+class Sensitivity(CausalResult):
     """The bounds as a hidden confounder's strength grows from 1 (exogeneity) to infinity (no assumption).
 
     Attributes
@@ -516,7 +481,7 @@ class Sensitivity(_CausalResult):
         lines = [
             self.sentence,
             *_total_effect(self.includes),
-            *_assumed(self.assumptions) * bool(self.assumptions),
+            *assumed(self.assumptions) * bool(self.assumptions),
         ]
         return self._document(
             "Refused protected people who would have been favoured (PS)", lines, "curve", draw

@@ -1,10 +1,12 @@
 """The assumptions, notes and contradictions that a method attaches to its figures."""
 
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any
 
 from causalfair.data.dataset import Dataset
 from causalfair.errors import listing
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.learners.cross_fitting import learner_name
 from causalfair.prejudice.evidence import Evidence
 from causalfair.prejudice.reasons import because
@@ -22,6 +24,10 @@ UNRECORDED = (
     "The bounds allow each missing outcome to be anything, and take those people to be spread over the "
     "features as the rest of their group is."
 )
+ANY_MISSING = "The bounds allow each missing outcome to be anything."
+UNSEEN = "The data show nobody in some of the circumstances that matter, and nothing is assumed of those."
+NO_SUCH_PATH = "The graph has no path of this kind."
+NOTHING_SOLVED = "No formula or programme is within the limits, so nothing is claimed."
 TRIMMED = "One group lacks more outcomes than the other, so the intervals allow for the worst case."
 ONE_GROUP = "Nobody in the other group is like these people. Describe them more broadly."
 FEW_CLUSTERS = "there are too few clusters for an interval"
@@ -61,8 +67,39 @@ def instrument(names: Sequence[str], outcome: str, through: Sequence[str], given
     return f"Instrument: {series(names)} is tied to {outcome} only through {series(through)}{alike}."
 
 
-def every_arrow(responses: Sequence[str]) -> str:
-    return f"The graph has every arrow into {series(responses)}."
+def of_structure(structure: Any, strata: Sequence[str], selected: bool) -> tuple[str, ...]:
+    """What a ``Structure`` assumes within these strata: nothing, if every arrow and hidden cause is there."""
+    sensitive, outcome, nodes, mediators = (
+        structure.sensitive,
+        structure.outcome,
+        structure.order,
+        structure.mediators,
+    )
+    found, districts = [], structure.districts()
+    if selected:
+        found.append(f"Before selection, {sensitive} has no cause in common with the rest{between(strata)}.")
+    elif structure.total.is_adjustable:
+        found.append(exogeneity(sensitive, outcome, sorted({*strata, *structure.covariates})))
+    elif structure.instruments:
+        given = sorted({*strata, *structure.controls})
+        found.append(instrument(structure.instruments, outcome, [sensitive, *mediators], given))
+    if mediators and not structure.has_direct_edge:
+        found.append(only_through(sensitive, outcome, mediators))
+    if len(nodes) > 2 and not all(structure.dag.has_edge(*pair) for pair in combinations(nodes, 2)):
+        found.append(f"The graph has every arrow among {series(nodes)}.")
+    if len(nodes) > 2 and len(districts) > 1 and not selected:
+        sets = "; ".join(map(", ".join, districts))
+        found.append(f"No hidden cause links one of these sets to another{between(strata)}: {sets}.")
+    return tuple(found)
+
+
+def within_range(outcome: str) -> str:
+    return f"In any circumstances, {outcome} would lie within the range that the data show."
+
+
+def inside_bins(graph: FairnessGraph, held: Sequence[str]) -> tuple[str, ...]:
+    binned = [name for name in held if name in graph.bins]
+    return (f"Differences inside a bin of {series(binned)} do not matter.",) * bool(binned)
 
 
 def unaffected(sensitive: str, covariates: Sequence[str]) -> tuple[str, ...]:
@@ -94,9 +131,7 @@ def taken_for_granted(dataset: Dataset, held: Sequence[str]) -> tuple[str, ...]:
     if dataset.outcomes and dataset.outcomes.neither:
         left_out = f"{graph.outcome} = {series(dataset.outcomes.neither)}"
         granted.append(f"{graph.sensitive} has no bearing on who has {left_out}, left out here.")
-    if binned := [name for name in held if name in graph.bins]:
-        granted.append(f"Differences inside a bin of {series(binned)} do not matter.")
-    return tuple(granted)
+    return (*granted, *inside_bins(graph, held))
 
 
 def pooling(dataset: Dataset) -> list[str]:
@@ -106,7 +141,48 @@ def pooling(dataset: Dataset) -> list[str]:
 
 
 def not_solved(obstacle: Exception) -> str:
-    return f"A linear programme might narrow the bounds, but was not solved: {obstacle}."
+    return f"These bounds use less than the whole graph, and may be wider for it: {obstacle}."
+
+
+def not_categories(names: Sequence[str]) -> str:
+    return f"The bounds may be wider for not using {series(names)}: formulas and programmes take categories."
+
+
+def not_used(knowledge: str) -> str:
+    return f"The bounds could not use this: {knowledge}"
+
+
+def no_population(p_value: float, claims: Sequence[str]) -> str:
+    return (
+        "The data contradict what is assumed: no population could give these counts "
+        f"(p at most {max(p_value, 1e-16):.2g}). {' '.join(claims)}"
+    )
+
+
+def does_not_depend(formula: str, names: Sequence[str]) -> str:
+    return f"{formula} does not depend on {series(names)}"
+
+
+def inequalities(district: Sequence[str], parent: str, excluded: Sequence[str]) -> str:
+    return (
+        f"{series(district)} keep the instrumental inequalities, as {parent} has no arrow to "
+        f"{series(excluded)} and no hidden cause in common with them"
+    )
+
+
+def broken_constraint(statement: str, p_value: float) -> str:
+    return (
+        f"The data contradict the graph (p = {max(p_value, 1e-16):.2g}), by which {statement}. An arrow or a "
+        f"common cause is missing. {SET_ASIDE}"
+    )
+
+
+def no_like_case(share: float, names: Sequence[str]) -> list[str]:
+    sentence = (
+        f"{share:.1%} of people have no like case in {series(names)} in the other group. The intervals allow "
+        "their outcome there to be anything."
+    )
+    return [sentence] * (share >= 0.0005)
 
 
 def open_back_door(hidden: Iterable[str]) -> str:
@@ -114,7 +190,7 @@ def open_back_door(hidden: Iterable[str]) -> str:
 
 
 def not_held_fixed(names: Sequence[str]) -> str:
-    return f"The graph licenses no figure with {series(names)} held fixed."
+    return f"No figure could be worked out with {series(names)} held fixed."
 
 
 def described_by_effects(sensitive: str, names: Iterable[str]) -> str:

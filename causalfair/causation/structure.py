@@ -1,13 +1,13 @@
 """What a graph says about the effect of S on Y, and which parts of a gap it identifies."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations, product
 
 import networkx as nx
 
 from causalfair.causation import sentences
-from causalfair.errors import GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG
 
@@ -17,9 +17,11 @@ class Structure:
     """The graph's latent projection: each hidden node is a root, joined to the observed nodes it reaches.
 
     The people in question were picked by their values of the ``fixed`` nodes, which S does not affect.
+    ``declared`` is the graph before projection, which tells paths apart.
     """
 
     dag: DAG
+    declared: DAG
     hidden: frozenset[str]
     sensitive: str
     outcome: str
@@ -27,16 +29,26 @@ class Structure:
 
     @classmethod
     def of(cls, graph: FairnessGraph) -> "Structure":
+        """The structure of the people in the data. Among them, selection acts as a hidden cause."""
         if not graph.has_edges:
             return cls.unknown(graph.sensitive, graph.outcome)
-        return cls(graph.to_networkx(), frozenset(), graph.sensitive, graph.outcome).hiding(graph.hidden)
+        before = cls.before_selection(graph)
+        if not graph.selected:
+            return before
+        after = before.given(graph.selected, constant=set(graph.selected) - before.affected)
+        return after.hiding(after.observed.intersection(graph.selected) - set(after.mediators))
+
+    @classmethod
+    def before_selection(cls, graph: FairnessGraph) -> "Structure":
+        dag = graph.to_networkx()
+        return cls(dag, dag, frozenset(), graph.sensitive, graph.outcome).hiding(graph.hidden)
 
     @classmethod
     def unknown(cls, sensitive: str, outcome: str) -> "Structure":
         """The structure that assumes nothing."""
         cause = f"cause of {sensitive} and {outcome}"
         dag: DAG = nx.DiGraph([(cause, sensitive), (cause, outcome), (sensitive, outcome)])
-        return cls(dag, frozenset([cause]), sensitive, outcome)
+        return cls(dag, dag, frozenset([cause]), sensitive, outcome)
 
     def fixing(self, names: Iterable[str]) -> "Structure":
         return replace(self, fixed=self.fixed.union(names))
@@ -54,6 +66,49 @@ class Structure:
         dag.add_edges_from((node, child) for node in sorted(reach) for child in sorted(reach[node]))
         return replace(self, dag=dag, hidden=hidden)
 
+    def given(self, names: Collection[str], constant: Collection[str] = ()) -> "Structure":
+        """The structure of people picked by these nodes, which ties together the noise of their causes.
+
+        The ``constant`` ones have one value in every world, and are taken out.
+        """
+        if not names:
+            return self
+        cut = nx.restricted_view(self.dag, [], list(self.dag.out_edges(constant)))
+        ties: nx.Graph[str] = nx.Graph()
+        for name in names:
+            nx.add_star(ties, [name, *nx.ancestors(cut, name)])
+        dag, hidden = self.dag.copy(), set(self.hidden)
+        for tied in nx.connected_components(ties):
+            hidden.add(cause := f"selection on {sentences.series(sorted(tied.intersection(names)))}")
+            for node in tied:
+                children = self.dag.successors(node) if node in self.hidden else [node]
+                dag.add_edges_from((cause, child) for child in children)
+        dag.remove_nodes_from(constant)
+        return replace(self, dag=dag, hidden=frozenset(hidden), fixed=self.fixed - set(constant))
+
+    def with_instruments(self) -> "Structure":
+        """A node whose only causes are hidden ones that it shares with S might as well cause S."""
+        dag = self.dag.copy()
+        for node in self.observed - {self.sensitive, self.outcome}:
+            causes = set(self.dag.predecessors(node))
+            reached = {child for cause in causes for child in self.dag.successors(cause)}
+            if causes <= self.hidden and reached == {node, self.sensitive}:
+                dag.remove_edges_from(product(causes, [self.sensitive]))
+                dag.add_edge(node, self.sensitive)
+        return self if dag.edges == self.dag.edges else replace(self, dag=dag)
+
+    def saturated(self) -> "Structure":
+        """With every arrow and hidden cause that is possible, except that an exogenous S stays so."""
+        earlier = [node for node in self.order if node in self.earlier]
+        nodes = [*earlier, self.sensitive, *self.responses]
+        exogenous = self.has_effect and self.total.is_adjustable
+        dag: DAG = nx.DiGraph(combinations(nodes, 2))
+        causes = {"cause of earlier nodes": earlier, f"cause of {self.outcome}": self.responses}
+        causes = causes if exogenous else {f"cause of {self.sensitive} and {self.outcome}": nodes}
+        for cause, children in causes.items():
+            nx.add_star(dag, [cause, *children])
+        return replace(self, dag=dag, declared=nx.compose(self.declared, dag), hidden=frozenset(causes))
+
     def holding(self, names: Iterable[str]) -> "Structure":
         """The structure in which these nodes no longer respond to S."""
         dag = self.dag.copy()
@@ -68,6 +123,45 @@ class Structure:
 
     def parents(self, node: str) -> set[str]:
         return set(self.dag.predecessors(node)) - self.hidden
+
+    @cached_property
+    def observed(self) -> frozenset[str]:
+        return frozenset(self.dag) - self.hidden
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The observed nodes, causes first, with Y as late as it can be."""
+        late = {self.outcome, *nx.descendants(self.dag, self.outcome)}
+        inside: DAG = nx.DiGraph(self.dag.subgraph(self.observed))
+        return list(nx.lexicographical_topological_sort(inside, lambda node: f"{node in late:d}{node}"))
+
+    def districts(self, nodes: Collection[str] | None = None) -> list[tuple[str, ...]]:
+        """The sets of these nodes, by default all, that hidden causes tie together. Each is in order."""
+        place = {node: index for index, node in enumerate(self.order) if nodes is None or node in nodes}
+        ties = nx.utils.UnionFind(place)
+        for cause in self.hidden:
+            ties.union(*(child for child in self.dag.successors(cause) if child in place))
+        return sorted(tuple(sorted(part, key=place.__getitem__)) for part in ties.to_sets())
+
+    def scope(self, nodes: Collection[str]) -> list[str]:
+        """These nodes and their parents, in order."""
+        inside = set(nodes).union(*map(self.parents, nodes))
+        return [node for node in self.order if node in inside]
+
+    def _with_ancestors(self, nodes: Collection[str]) -> frozenset[str]:
+        return self.observed & set(nodes).union(*(nx.ancestors(self.dag, node) for node in nodes))
+
+    @cached_property
+    def causes(self) -> frozenset[str]:
+        """S, Y and their observed ancestors."""
+        return self._with_ancestors([self.sensitive, self.outcome])
+
+    @cached_property
+    def related(self) -> frozenset[str]:
+        """The same, with the nodes that hidden causes tie to them, and their ancestors."""
+        return self._with_ancestors(
+            [n for nodes in self.districts() if self.causes & set(nodes) for n in nodes]
+        )
 
     @cached_property
     def affected(self) -> set[str]:
@@ -206,15 +300,15 @@ class PathAdjustment:
     """Nested sets of columns, each named for the paths that still carry a gap once it is held fixed.
 
     ``direct`` is None when only the graph says that no direct path does; ``causal`` likewise for any directed
-    path. ``unexplainable`` leaves open the directed paths that avoid X(E), unless ``entangled`` says why no
-    set can.
+    path. ``unexplainable`` leaves open the directed paths that avoid X(E). ``obstacles`` says, by name, why
+    no set can serve.
     """
 
     direct: tuple[str, ...] | None
     unexplainable: tuple[str, ...] | None
     causal: tuple[str, ...] | None
     assumptions: tuple[str, ...]
-    entangled: str = ""
+    obstacles: Mapping[str, str] = field(default_factory=dict)
 
 
 def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathAdjustment:
@@ -222,12 +316,14 @@ def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathA
     if not structure.total.is_adjustable:
         if not structure.has_effect:
             return PathAdjustment(None, None, None, (sentences.no_path(sensitive, outcome),))
-        raise GraphError(
-            f"The gap cannot be split by path. {sentences.open_back_door(structure.confounders)} "
-            "Measure it, or read the bounds and the sensitivity curve instead."
+        reason = (
+            f"a back door is open through the hidden {sentences.series(map(repr, structure.confounders))}"
+        )
+        return PathAdjustment(
+            None, None, None, (), dict.fromkeys(["direct", "unexplainable", "causal"], reason)
         )
     causal = structure.covariates
-    assumptions = [sentences.exogeneity(sensitive, outcome, causal)]
+    assumptions, obstacles = [sentences.exogeneity(sensitive, outcome, causal)], {}
     direct: tuple[str, ...] | None = (*causal, *mediators)
     if mediators and structure.mediators_are_unconfounded:
         assumptions.append(sentences.unconfounded(mediators, sensitive, outcome, causal))
@@ -236,9 +332,9 @@ def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathA
         assumptions.append(sentences.only_through(sensitive, outcome, mediators))
     elif mediators:
         hidden = sentences.series(map(repr, structure.hidden_causes(mediators, [sensitive, outcome])))
-        raise GraphError(
-            f"The direct and indirect parts cannot be told apart: the hidden {hidden} is a common cause of a "
-            f"mediator and {outcome}. Measure it, or read the bounds on the total effect instead."
+        direct, obstacles["direct"] = (
+            None,
+            f"the hidden {hidden} is a common cause of a mediator and {outcome}",
         )
 
     accepted = set(explainable) & set(mediators)
@@ -246,15 +342,17 @@ def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathA
     avoiding = nx.ancestors(nx.restricted_view(structure.dag, accepted, []), outcome)
     leading = accepted.union(*(nx.ancestors(structure.dag, node) for node in accepted))
     if not avoiding.intersection(entries):
-        return PathAdjustment(direct, direct, causal, tuple(assumptions))
-    first, entangled = _explainable_side(
-        structure, leading.intersection(entries), avoiding.intersection(entries)
-    )
-    return PathAdjustment(direct, (*causal, *first), causal, tuple(assumptions), entangled)
+        obstacles |= {"unexplainable": obstacles["direct"]} if obstacles else {}
+        return PathAdjustment(direct, direct, causal, tuple(assumptions), obstacles)
+    first, entangled = closing_set(structure, leading.intersection(entries), avoiding.intersection(entries))
+    obstacles |= {"unexplainable": entangled} if entangled else {}
+    return PathAdjustment(direct, (*causal, *first), causal, tuple(assumptions), obstacles)
 
 
-def _explainable_side(structure: Structure, entries: set[str], avoiding: set[str]) -> tuple[list[str], str]:
-    """The mediators that must be held fixed to close the explainable paths, or why that closes others too."""
+def closing_set(structure: Structure, entries: set[str], avoiding: set[str]) -> tuple[list[str], str]:
+    """The mediators to hold fixed so as to close the paths that leave S for the ``entries``, or else why that
+    would close those that leave it for the nodes in ``avoiding``.
+    """
     if both := sorted(entries & avoiding):
         return [], sentences.recanting_witness(both)
     held, mediators = set(entries), set(structure.mediators)

@@ -48,11 +48,12 @@ class Ends:
     draws: Floats
     method: str
     kind: Literal["sampling distribution", "posterior"] = "sampling distribution"
+    span: tuple[float, float] = (0.0, 1.0)
 
     def estimate(self, estimand: int, end: int, if_undefined: str = "") -> Estimate:
         # Rounding keeps an end that is exactly 0 or 1 so.
         value, draws = (
-            part[..., estimand, end].clip(0, 1).round(13) + 0.0 for part in (self.value, self.draws)
+            part[..., estimand, end].clip(*self.span).round(13) + 0.0 for part in (self.value, self.draws)
         )
         note = if_undefined if np.isnan(value) else sentences.FEW_CLUSTERS * bool(np.isnan(draws).all())
         return Estimate(float(value), draws + 0 * value, self.method, note, self.kind)
@@ -91,7 +92,8 @@ class Finding:
     """Bounds as a method gives them. With no ``assumptions`` they hold whatever the causes.
 
     ``exclusions`` names the instruments and mediators that a programme used, and ``covers_unrecorded`` says
-    that the method has itself allowed for what missing outcomes do to the rates that it rests on.
+    that the method has itself allowed for missing outcomes. Some model has the values in ``attained``.
+    ``formulas`` holds one for each term of a query that is identified.
     """
 
     ends: Ends
@@ -101,6 +103,8 @@ class Finding:
     contradiction: str = ""
     exclusions: frozenset[str] = frozenset()
     covers_unrecorded: bool = False
+    attained: Floats | None = None
+    formulas: tuple[str, ...] = ()
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
@@ -218,9 +222,9 @@ class Cells:
             return 0.0
         return np.tensordot(rng.standard_normal((draws, len(self.excess))), self.excess, 1)
 
-    def draws(self, draws: int, rng: np.random.Generator) -> Floats:
-        """Tables from the Dirichlet posterior under Jeffreys' prior, up to a factor that changes no bound."""
-        drawn = rng.standard_gamma(self.counts / self.unit + 0.5, (draws, *self.counts.shape))
+    def draws(self, draws: int, rng: np.random.Generator, prior: float = 0.5) -> Floats:
+        """Tables from the Dirichlet posterior, by default Jeffreys', up to a factor that changes no bound."""
+        drawn = rng.standard_gamma(self.counts / self.unit + prior, (draws, *self.counts.shape))
         if not self.independent:  # The cube of a normal is near a gamma (Wilson and Hilferty, 1931).
             drawn *= self.unit * np.maximum(1 + self._excess_errors(draws, rng) / 3, 0.01) ** 3
         return drawn if self.largest_effect < math.inf else np.nan * drawn
@@ -263,7 +267,7 @@ class Cells:
             )
             held_out = (at_chosen + onwards).mean(axis=0)
             error = drawn.std(axis=0) * divide(scatter.std(axis=0), drawn[some].std(axis=0) + 1e-6)
-            drawn = _with_normal_tail(stretched(drawn, [value, held_out]), held_out, error)
+            drawn = with_normal_tail(stretched(drawn, [value, held_out]), held_out, error)
             return Ends(value, drawn, method, "posterior" if self.independent else "sampling distribution")
 
         return reduce(Ends.tightened, map(ends, formulas))
@@ -293,7 +297,7 @@ def stretched(draws: Floats, centres: Sequence[Floats]) -> Floats:
     return np.asarray(draws + (1 - upwards) * offsets.min(axis=0) + upwards * offsets.max(axis=0))
 
 
-def _with_normal_tail(draws: Floats, centre: Floats, error: Floats) -> Floats:
+def with_normal_tail(draws: Floats, centre: Floats, error: Floats) -> Floats:
     """Draws of a maximum have a short outer tail, which the estimate from split samples does not."""
     deviates = ndtri(_ranks(draws))
     beyond = (draws - centre - error * deviates) * INWARDS

@@ -18,6 +18,7 @@ _READER_LEFT = 141  # What a shell reports for a program ended by SIGPIPE.
 _COMMANDS = {
     "demo": "audit the Berkeley admissions data that ship with the package",
     "audit": "test a file of decisions for prejudice",
+    "effect": "give or bound the effect of the group on the outcome, along any paths",
     "rules": "find the contexts in which the protected group is treated worse",
     "situation": "find the people who were refused where their likes were accepted",
     "fit": "fit a fair model, and judge it on held-out rows",

@@ -35,6 +35,7 @@ _LISTS = {
     "--explainable": "columns accepted as grounds for the decision, X(E)",
     "--unexplainable": "other columns that may bear on it, X(U)",
     "--hidden": "nodes of --edges that the file does not hold",
+    "--selected": "nodes of --edges on which the sample was chosen, such as a police stop",
     "--categorical": "columns to read as categories, whatever they look like",
     "--continuous": "columns to read as numbers",
 }

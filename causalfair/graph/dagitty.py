@@ -1,7 +1,8 @@
 """Graphs to and from DAGitty text.
 
-``exposure`` marks S, ``outcome`` Y, ``adjusted`` X(E) and ``latent`` a hidden node. DAGitty has no place for
-protected and favourable values, so those are given beside the text.
+``exposure`` marks S, ``outcome`` Y, ``adjusted`` X(E), ``latent`` a hidden node and ``selected`` one on which
+the sample was chosen. DAGitty has no place for protected and favourable values, so those are given beside the
+text.
 """
 
 import re
@@ -14,7 +15,13 @@ import networkx as nx
 from causalfair.errors import GraphError, listing
 from causalfair.graph.edges import DAG, INTERSECTION, common_cause
 
-_MARK_OF_ROLE = {"sensitive": "exposure", "outcome": "outcome", "explainable": "adjusted", "hidden": "latent"}
+_MARK_OF_ROLE = {
+    "sensitive": "exposure",
+    "outcome": "outcome",
+    "explainable": "adjusted",
+    "hidden": "latent",
+    "selected": "selected",
+}
 _ROLE_OF_MARK = {mark: role for role, mark in _MARK_OF_ROLE.items()} | {
     **{mark[0]: role for role, mark in _MARK_OF_ROLE.items()},
     "source": "sensitive",
@@ -23,8 +30,6 @@ _ROLE_OF_MARK = {mark: role for role, mark in _MARK_OF_ROLE.items()} | {
     "u": "hidden",
     "explainable": "explainable",
 }
-_SELECTED = {"selected", "s"}
-_NODE_MARKS = _SELECTED | _ROLE_OF_MARK.keys()
 _ARROWS = ("->", "<-", "<->")
 _PUNCTUATION = frozenset("{}[]=,;")
 _GRAPH_TYPES = ("dag", "digraph", "graph", "mag", "pdag", "pag")
@@ -128,7 +133,7 @@ class _Reader:
             is_setting = self._peek() in _SETTINGS
             left = self._operand()
             marks = self._marks()
-            if is_setting and self._peek() not in _ARROWS and not marks & _NODE_MARKS:
+            if is_setting and self._peek() not in _ARROWS and not marks & _ROLE_OF_MARK.keys():
                 continue
             self._declare(left, marks)
             named += left
@@ -163,8 +168,6 @@ class _Reader:
         return marks
 
     def _declare(self, nodes: list[str], marks: set[str]) -> None:
-        if marks & _SELECTED:
-            raise GraphError(f"{listing(nodes)} is marked as selected, which a FairnessGraph cannot hold.")
         self.dag.add_nodes_from(nodes)
         for mark in marks & _ROLE_OF_MARK.keys():
             self.roles[_ROLE_OF_MARK[mark]].update(dict.fromkeys(nodes))

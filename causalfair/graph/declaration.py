@@ -49,6 +49,8 @@ class FairnessGraph:
         X(U), the other features. An observed node without a role is one.
     hidden : str or list of str, optional
         Nodes that the data do not hold.
+    selected : str or list of str, optional
+        Nodes on which the sample was chosen, such as a police stop. The data need no column for one.
     categorical, continuous : str or list of str, optional
         Columns to read so, whatever they look like.
     bins : dict, optional
@@ -82,6 +84,7 @@ class FairnessGraph:
     categorical: tuple[str, ...]
     continuous: tuple[str, ...]
     _bins: tuple[tuple[str, Bins], ...]
+    selected: tuple[str, ...] = ()  # The default serves graphs that were pickled without it.
     lower_is_better: bool = False
     unit: str = ""
     _labels: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
@@ -99,6 +102,7 @@ class FairnessGraph:
         explainable: Names = (),
         unexplainable: Names = (),
         hidden: Names = (),
+        selected: Names = (),
         categorical: Names = (),
         continuous: Names = (),
         bins: Mapping[str, int | Sequence[Any]] | None = None,
@@ -118,6 +122,7 @@ class FairnessGraph:
             "explainable": _names(explainable),
             "unexplainable": _names(unexplainable),
             "hidden": _names([*_names(hidden), *marked_hidden]),
+            "selected": _names(selected),
         }
         _refuse_overlap({"sensitive": columns, **roles})
         with_role = [INTERSECTION.join(columns), *(name for names in roles.values() for name in names)]
@@ -178,7 +183,7 @@ class FairnessGraph:
 
     @property
     def nodes(self) -> tuple[str, ...]:
-        return (self.sensitive, self.outcome, *self.features, *self.hidden)
+        return (self.sensitive, self.outcome, *self.features, *self.hidden, *self.selected)
 
     @property
     def bins(self) -> dict[str, Bins]:
@@ -203,7 +208,7 @@ class FairnessGraph:
 
         Returns
         -------
-        {"sensitive", "outcome", "explainable", "unexplainable", "hidden"}
+        {"sensitive", "outcome", "explainable", "unexplainable", "hidden", "selected"}
 
         Examples
         --------
@@ -212,7 +217,7 @@ class FairnessGraph:
         >>> graph.role("E")
         'explainable'
         """
-        for role in ("sensitive", "outcome", "explainable", "unexplainable", "hidden"):
+        for role in ("sensitive", "outcome", "explainable", "unexplainable", "hidden", "selected"):
             if node in _names(getattr(self, role)):
                 return role
         raise GraphError(f"The graph has no node {node!r}.{suggestion(node, self.nodes)}")
@@ -271,7 +276,7 @@ class FairnessGraph:
         return Independence(self.sensitive, others, given)
 
     def implies(self, independence: Independence) -> bool:
-        """Say whether d-separation gives an independence.
+        """Say whether d-separation gives an independence, among the people selected.
 
         Parameters
         ----------
@@ -294,8 +299,9 @@ class FairnessGraph:
         >>> graph.implies(graph.independence("direct"))
         True
         """
+        given = {*independence.given, *self.selected}
         return self.has_edges and nx.is_d_separator(
-            self.to_networkx(), {independence.first}, set(independence.others), set(independence.given)
+            self.to_networkx(), {independence.first}, set(independence.others), given
         )
 
     def implied_absent(self) -> frozenset[str]:

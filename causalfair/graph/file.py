@@ -13,7 +13,7 @@ from causalfair.errors import GraphError, listing, suggestion
 FORMAT_VERSION = 1
 _KEYS = (
     *("outcome", "favorable", "unfavorable", "sensitive", "protected", "unprotected", "edges"),
-    *("explainable", "unexplainable", "hidden", "categorical", "continuous", "bins"),
+    *("explainable", "unexplainable", "hidden", "selected", "categorical", "continuous", "bins"),
     *("lower_is_better", "unit", "labels"),
 )
 

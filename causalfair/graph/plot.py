@@ -20,6 +20,7 @@ _ROLE_COLOURS = {
     "explainable": "#B5E3D2",
     "unexplainable": "#F8DFA5",
     "hidden": "#FFFFFF",
+    "selected": "#D9D9D9",
 }
 # Inches on the page, across and up, for a step to the next layer and for a step within a layer.
 _ACROSS = np.array([[1.7, 0], [0, 0.52]])
@@ -84,7 +85,7 @@ def _roles_only(roles: dict[str, str]) -> list[Edge]:
     """Undrawn edges that set the features, eight to a column, between S and Y."""
     sensitive, outcome, *others = roles
     features, hidden = (
-        [node for node in others if (roles[node] == "hidden") == side] for side in (False, True)
+        [node for node in others if (roles[node] in ("hidden", "selected")) == side] for side in (False, True)
     )
     columns = [features[start : start + 8] for start in range(0, len(features), 8)]
     layers = pairwise([[sensitive], *columns, [outcome, *hidden]])

@@ -52,25 +52,27 @@ def test_parallel_mediators_under_two_hash_seeds():
         ("s -> e -> y; s -> u -> y; s -> y; e <- h -> u", "a hidden cause ties"),
     ],
 )
-def test_entangled_paths_are_left_undefined_with_the_reason(edges, reason):
+def test_entangled_paths_are_bounded_with_the_reason(edges, reason):
     model = StructuralModel(edges, np.random.default_rng(0))
     found = cf.decompose(model.data(), model.graph, counts="n")
     assert np.isnan(found.explainable.value)
     assert reason in str(found.unexplainable)
     assert np.isfinite(found.indirect.value)
+    truth = model.effect([path for path in model.paths() if "e" not in path], among=model.world()["s"] == 0)
+    part = found.unexplainable
+    assert -1 < part.lower.value <= truth - found.direct.value <= part.upper.value < 1
+    assert found.to_dict()["unexplainable"]["upper"]["value"] == found.bounds["unexplainable"].upper.value
 
 
 @pytest.mark.parametrize(
     ("edges", "baseline", "message"),
     [
         (None, "protected", "needs the graph's edges"),
-        ("s -> y; s <- h -> y", "protected", "back-door path through the hidden 'h'"),
-        ("s -> e -> y; s -> y; e <- h -> y", "protected", "cannot be told apart"),
         ("s -> copy -> y; s -> y", "protected", "lack of overlap"),
         ("s -> y", "women", "Choose from 'protected', 'unprotected'"),
     ],
 )
-def test_what_is_not_identified_is_refused_with_the_reason(edges, baseline, message):
+def test_what_cannot_be_split_is_refused_with_the_reason(edges, baseline, message):
     data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(400, 3)), columns=list("sey"))
     with pytest.raises(cf.CausalFairError, match=message):
         cf.decompose(data.assign(copy=data["s"]), declared(edges), baseline)

@@ -138,7 +138,7 @@ def test_a_contradicted_graph_is_set_aside():
     assert "The experiment contradicts" in found.contradiction
     assert ends(found.pns) == ends(bound(survey, UNKNOWN, experiment=trial).pns)
     leaky = bound(cells([[[450, 50], [5, 5]], [[50, 450], [5, 5]]], "zsy"), declared(INSTRUMENT))
-    assert "Instrument" in leaky.contradiction
+    assert "instrumental inequalities" in leaky.contradiction
     assert ends(leaky.ps) == (0, 1)
 
 
@@ -153,7 +153,9 @@ def test_red_lining_is_exactly_zero_unless_the_data_reject_it():
 
 def test_a_mediator_is_never_adjusted_for_and_a_hidden_confounder_is_named():
     data = cells([[[640, 160], [40, 160]], [[160, 40], [160, 640]]], "esy")
-    assert bound(data, declared("s -> e -> y; s -> y; e <- h -> y")).held_fixed is None
+    confounded = bound(data, declared("s -> e -> y; s -> y; e <- h -> y")).held_fixed.ps
+    plain = bound(data, declared("s -> e -> y; s -> y")).held_fixed.ps
+    assert confounded.lower.value <= plain.lower.value < plain.upper.value < confounded.upper.value
     hidden = bound(data, declared("s -> e -> y; s -> y; s <- h -> y"))
     assert ends(hidden.ps) == (0, 1)
     assert "the hidden 'h'" in str(hidden)
@@ -169,10 +171,10 @@ def test_sparse_causes_of_the_outcome_alone_do_not_widen_the_bounds():
     assert plain.lower.value - 1e-9 <= found.lower.value <= found.upper.value <= plain.upper.value + 1e-9
 
 
-def test_too_large_a_programme_gives_its_size_and_the_closed_form():
+def test_too_large_a_programme_gives_the_limit_and_the_closed_form():
     data = cells(np.full((30, 2, 2), 50), "zsy")
     found = bound(data, declared(INSTRUMENT, categorical="z"))
-    assert f"{2**32:,} unknowns" in str(found)
+    assert "more than 20,000 unknowns" in str(found)
     assert (ends(found.pns), found.sharp) == ((0, 0.5), False)
 
 
@@ -190,7 +192,7 @@ def test_many_values_fall_back_on_frechets_bounds():
     data = cells(np.full((6, 6), 10) + 240 * np.eye(6, dtype=int))
     found = counterfactual_bounds(data, EXOGENOUS, {0: 0, 1: 1}, counts="n", draws=100)
     assert ends(found) == pytest.approx((2 / 3, 5 / 6))
-    assert f"{6**6:,} unknowns" in str(found)
+    assert "more than 20,000 unknowns" in str(found)
     with pytest.raises(cf.DataError, match="does not occur"):
         counterfactual_bounds(data, EXOGENOUS, {9: 0}, counts="n")
 

@@ -60,15 +60,23 @@ def test_any_names_survive_the_round_trip(names):
         ("dag { A -> B", "its end"),
         ("dag { A -> B } C", "after its closing brace"),
         ("dag { A -> B -> A }", "cycle"),
-        ("dag { A -> B -> C; C [selected] }", "selected"),
         ("dag " + "{" * 5000, "too deeply"),
         (None, "Expected DAGitty text"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_bad_text_is_refused(text, message):
     with pytest.raises(GraphError, match=message):
         FairnessGraph.from_dagitty(text, **ROLES)
+
+
+def test_a_selected_node_survives_both_formats(tmp_path):
+    graph = FairnessGraph.from_dagitty("dag { A -> C; B -> C; C [selected] }", **ROLES)
+    graph.save(tmp_path / "graph.toml")
+    assert (graph.selected, graph.columns, graph.implied_absent()) == (("C",), ("A", "B"), frozenset())
+    assert (
+        FairnessGraph.from_dagitty(graph.to_dagitty()) == FairnessGraph.load(tmp_path / "graph.toml") == graph
+    )
 
 
 def test_a_missing_role_is_asked_for():
