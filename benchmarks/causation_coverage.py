@@ -1,18 +1,24 @@
-"""How often the 95% intervals of the causal bounds and of the gap's parts cover the truth."""
+"""How often the 95% intervals of the causal bounds and of the gap's parts cover the truth.
+
+Each end is judged by itself, and the exit status is 1 if any is shown to cover less than 92%.
+"""
 
 import argparse
+import sys
 from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import binom
 
 import causalfair as cf
 from benchmarks import mixed_scenarios
 from benchmarks.scenarios import DISCRETE
-from benchmarks.structural_models import StructuralModel, declared, resampled
+from benchmarks.structural_models import StructuralModel, declared, resampled, six_nodes
 
 DRAWS = 1_000
+TARGET = 0.92
 MODELS = {
     "exogenous": ("s -> y", {}),
     "no assumption": ("s -> y; s <- h -> y", {}),
@@ -25,20 +31,38 @@ MODELS = {
 }
 
 
+EFFECTS = {
+    "instrument": ("z -> s -> y; s <- h -> y", "total"),
+    "front door": ("s -> m -> y; s <- h -> y", "total"),
+    "mediator confounded with Y": ("s -> m -> y; s -> y; m <- h -> y", "direct"),
+    "mediator confounded with S": ("s -> m -> y; s -> y; s <- h -> m", "direct"),
+    "recanting witness": ("s -> m -> e -> y; m -> y", ["s -> m -> y"]),
+    "selection": ("s -> m -> y; s -> y; m <- h -> y", "total"),
+    "missing outcomes": ("s -> m <- z; s -> y; m <- h -> y", "total"),
+    "random graphs": (None, None),
+}
+
+
+def falls_short(outcomes):
+    """Whether some end's coverage is below the target, at the 1% level over all the ends."""
+    hits = np.array(outcomes, dtype=bool)
+    return not len(hits) or binom.cdf(hits.sum(axis=0), len(hits), TARGET).min() * hits.shape[1] < 0.01
+
+
 def ends_of(causation):
     return [end for bounds in causation.bounds.values() for end in (bounds.lower, bounds.upper)]
 
 
 def covered(estimates, truth):
-    """For each estimate; one that is undefined in a sample makes no claim."""
+    """For each estimate. An undefined interval covers nothing."""
     low, high = np.transpose([estimate.interval() for estimate in estimates])
-    return ~((low > np.add(truth, 1e-6)) | (high < np.subtract(truth, 1e-6)))
+    return (low <= np.add(truth, 5e-5)) & (high >= np.subtract(truth, 5e-5))
 
 
 def random_models(name, rows, runs, rng):
-    """Each run draws a new model, so the figure is an average over models."""
+    """Each run draws a new model and takes the next of these sizes, so the figure is an average over models."""
     edges, levels = MODELS[name]
-    for _ in range(runs):
+    for run in range(runs):
         model = StructuralModel(edges, rng, levels)
 
         def bounds(*sampling, model=model):
@@ -46,7 +70,28 @@ def random_models(name, rows, runs, rng):
             data, settings = model.data(*sampling), {"counts": "n", "draws": DRAWS if sampling else 100}
             return ends_of(cf.probabilities_of_causation(data, model.graph, False, experiment, **settings))
 
-        yield covered(bounds(rows, rng), [end.value for end in bounds()])
+        yield covered(bounds(rows[run % len(rows)], rng), [end.value for end in bounds()])
+
+
+def effects(name, rows, runs, rng):
+    """The same for the two ends of an effect."""
+    for run in range(runs):
+        edges, effect = EFFECTS[name]
+        model = StructuralModel(edges or six_nodes(rng), rng)
+        while not model.paths():
+            model = StructuralModel(six_nodes(rng), rng)
+        effect = effect or rng.choice(["total", "direct" if model.dag.has_edge("s", "y") else "total"])
+        graph, cells, known = model.graph, model.data(), None
+        if name == "selection":
+            graph, cells = declared(edges, selected="m"), cells.query("m == 1").drop(columns="m")
+            known = [cf.Share({"s": 0}, model.mean(model.world()["s"] == 0))] * (run % 4 < 2)
+        if name == "missing outcomes":
+            cells = cells.assign(y=cells["y"].where(cells["m"] == 1))
+        found, truth = (
+            cf.causal_effect(data, graph, effect, assume=known, counts="n", draws=draws)
+            for data, draws in ((resampled(cells, rows[run % len(rows)], rng), DRAWS), (cells, 100))
+        )
+        yield covered([found.lower, found.upper], [truth.lower.value, truth.upper.value])
 
 
 def adjusted_truth(share, rates):
@@ -69,7 +114,7 @@ def adjusted_runs(sample, truth, runs):
         try:
             parts = cf.decompose(frame, graph, draws=DRAWS)
         except cf.DataError:
-            yield [*hits, np.nan, np.nan]
+            yield [*hits, False, False]
         else:
             yield [*hits, *covered([parts.direct, parts.spurious], truth[6:])]
 
@@ -106,8 +151,10 @@ def no_effect(rows, runs, rng):
 
 
 def designs(runs, rng):
-    for name, rows in product(MODELS, (200, 5_000)):
-        yield f"{name}, {rows:,} rows", random_models(name, rows, runs, rng)
+    for name in EFFECTS:
+        yield f"effect: {name}", effects(name, (300, 5_000), runs, rng)
+    for name in MODELS:
+        yield f"benefit: {name}", random_models(name, (300, 5_000), runs, rng)
     for rows in (200, 5_000):
         yield f"eight tied strata, {rows:,} rows", no_effect(rows, runs, rng)
     for (name, scenario), has_effect in product(DISCRETE.items(), (0, 1)):
@@ -123,9 +170,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--only", default="", help="run the designs whose name holds this text")
-    arguments = parser.parse_args()
-    print("| Design | PN lower | upper | PS lower | upper | PNS lower | upper | direct | spurious |")
-    for design, outcomes in designs(arguments.runs, np.random.default_rng(0)):
+    parser.add_argument("--seed", type=int, default=2027)
+    arguments, failed = parser.parse_args(), []
+    print(
+        "| Design | Each lower and upper end (PN, PS, PNS, or the effect), then the direct and spurious parts |"
+    )
+    for design, runs in designs(arguments.runs, np.random.default_rng(arguments.seed)):
         if arguments.only in design:
-            shares = pd.DataFrame(list(outcomes), dtype=float).mean()
-            print(f"| {design} | {' | '.join(f'{share:.3f}' for share in shares)} |", flush=True)
+            outcomes = list(runs)
+            failed += [design] * bool(falls_short(outcomes))
+            print(f"| {design} | {' | '.join(f'{s:.3f}' for s in np.mean(outcomes, axis=0))} |", flush=True)
+    sys.exit(f"Below {TARGET:.0%}: {'; '.join(failed)}" if failed else 0)

@@ -20,3 +20,6 @@ show("4. Which paths carry the gap", cf.decompose(applicants, graph, counts="Fre
 show("5. If the graph misses a common cause", cf.sensitivity(applicants, graph, counts="Freq"))
 one_woman = cf.probabilities_of_causation(applicants, graph, counts="Freq", where={"Dept": "F"})
 show("6. One woman whom department F rejected", one_woman.sentence)
+confounded = graph.replace(edges=[*graph.edges, "Dept <-> Admit"])
+direct = cf.causal_effect(applicants, confounded, "direct", counts="Freq")
+show("7. The direct effect, if ability sways both the choice of department and admission", direct)

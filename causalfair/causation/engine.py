@@ -223,6 +223,9 @@ class _Search:
         whole, total = self.whole, self.whole.total
         if not coarse:
             common = self._common_parents()
+            if self.adjustable and not self.plain:
+                yield self._plan(whole.related, common, quick=True)
+                return
             yield self._plan(whole.observed if self.lacking else whole.related, common)
             if self.lacking:  # A node that is independent of Y shows outcomes that others lack.
                 yield self._plan({*whole.causes, *(d[0] for d in whole.districts() if len(d) == 1)}, common)

@@ -37,8 +37,9 @@ from causalfair.prejudice.evidence import Options
 from causalfair.stats.arrays import divide
 from causalfair.stats.estimate import DRAWS
 
-_FEWEST_RESAMPLES, _MOST_RESAMPLES = 2, 16
+_FEWEST_RESAMPLES, _MOST_RESAMPLES = 1, 16
 _AFFORDABLE_COLUMNS = 15_000  # For all the resamples.
+_QUICK_COEFFICIENTS = 4_000
 _SPREAD = 2.0  # Twice the usual spread finds the pieces that take over in the tails.
 _MISFIT = 0.01  # A chi-squared distance that rounding does not explain.
 
@@ -48,7 +49,8 @@ class Plan:
     """A graph that assumes no more than the ``whole`` one: it has the ``nodes``, within ``strata``.
 
     ``by_formula`` asks for no programme where there is a formula, even if missing outcomes or knowledge would
-    let one do better. ``selected`` says that ``whole`` is the graph before selection.
+    let one do better. ``selected`` says that ``whole`` is the graph before selection. A ``quick``
+    plan is only to narrow a closed form, and has a lower limit.
     """
 
     whole: Structure
@@ -56,6 +58,7 @@ class Plan:
     strata: tuple[str, ...] = ()
     by_formula: bool = False
     selected: bool = False
+    quick: bool = False
 
     def structure(self) -> Structure:
         loose = self.whole.fixed - set(self.strata)
@@ -108,6 +111,8 @@ def by_programme(
         if plan.selected:
             bounded = set(axes) - {sensitive}
         polynomial = Polynomial(structure, table, query, known, bounded, together=plan.selected)
+        if plan.quick and polynomial.size * len(table.counts) > _QUICK_COEFFICIENTS:
+            raise LimitError(f"its polynomial has more than {_QUICK_COEFFICIENTS:,} coefficients")
         complete = (
             all(polynomial.parts)
             and np.isfinite(polynomial.products(table.counts, table.counts, np.nan)).all()

@@ -75,7 +75,8 @@ class JointTable:
         assigned = np.zeros((0, 0))
         if arms is not None:
             lost = arms.counts.sum(axis=1, keepdims=True) * arms.missing / (1 - arms.missing)
-            assigned = np.hstack([arms.counts, lost])
+            others = len(columns[dataset.graph.sensitive].levels) - len(lost)
+            assigned = np.pad(np.hstack([arms.counts, lost]), [(0, others), (0, 0)])
         return cls(dataset, columns, cells, assigned, amounts)
 
     @property

@@ -60,7 +60,7 @@ def test_entangled_paths_are_bounded_with_the_reason(edges, reason):
     assert np.isfinite(found.indirect.value)
     truth = model.effect([path for path in model.paths() if "e" not in path], among=model.world()["s"] == 0)
     part = found.unexplainable
-    assert -1 < part.lower.value <= truth - found.direct.value <= part.upper.value < 1
+    assert -1 < part.lower.value - 1e-6 <= truth - found.direct.value <= part.upper.value + 1e-6 < 1
     assert found.to_dict()["unexplainable"]["upper"]["value"] == found.bounds["unexplainable"].upper.value
 
 

@@ -155,7 +155,7 @@ def test_a_mediator_is_never_adjusted_for_and_a_hidden_confounder_is_named():
     data = cells([[[640, 160], [40, 160]], [[160, 40], [160, 640]]], "esy")
     confounded = bound(data, declared("s -> e -> y; s -> y; e <- h -> y")).held_fixed.ps
     plain = bound(data, declared("s -> e -> y; s -> y")).held_fixed.ps
-    assert confounded.lower.value <= plain.lower.value < plain.upper.value < confounded.upper.value
+    assert confounded.lower.value < plain.lower.value < plain.upper.value <= confounded.upper.value
     hidden = bound(data, declared("s -> e -> y; s -> y; s <- h -> y"))
     assert ends(hidden.ps) == (0, 1)
     assert "the hidden 'h'" in str(hidden)
