@@ -60,7 +60,7 @@ def covered(estimates, truth):
 
 
 def random_models(name, rows, runs, rng):
-    """Each run draws a new model and takes the next of these sizes, so the figure is an average over models."""
+    """Each run draws a new model and takes the next of these sizes, so the figure averages over models."""
     edges, levels = MODELS[name]
     for run in range(runs):
         model = StructuralModel(edges, rng, levels)
@@ -172,9 +172,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="run the designs whose name holds this text")
     parser.add_argument("--seed", type=int, default=2027)
     arguments, failed = parser.parse_args(), []
-    print(
-        "| Design | Each lower and upper end (PN, PS, PNS, or the effect), then the direct and spurious parts |"
-    )
+    print("| Design | Both ends of the effect, or of PN, PS and PNS; then any direct and spurious parts |")
     for design, runs in designs(arguments.runs, np.random.default_rng(arguments.seed)):
         if arguments.only in design:
             outcomes = list(runs)

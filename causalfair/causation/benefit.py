@@ -74,10 +74,11 @@ def _adjusted(
     return plainer if monotone else finding.tightened(plainer)
 
 
-def held_fixed(case: Case) -> Finding | None:
+def held_fixed(case: Case, *, picked: bool = False) -> Finding | None:
     """The bounds when the explainable features keep the values that they had, if any can be had.
 
-    Monotonicity of the total effect says nothing of this one, so it is never assumed here.
+    Monotonicity of the total effect says nothing of this one, so it is never assumed here. Only the closed
+    form serves people who were ``picked`` by their values of those features.
     """
     graph, structure = case.dataset.graph, case.structure
     if not (graph.has_edges and (fixed := explainable_mediators(graph))):
@@ -96,6 +97,8 @@ def held_fixed(case: Case) -> Finding | None:
         finding = finding.assuming(sentences.no_other_cause(fixed, structure.outcome))
         return finding.sharp_if(structure.mediators == fixed[:1] and _is_all_used(structure))
 
+    if picked:
+        return closed_form(case)
     closed = None if case.knowledge else closed_form(case)
     return closed or tightest(case, Query.of(CAUSATION, fixed), closed_form)
 

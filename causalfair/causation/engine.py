@@ -154,6 +154,8 @@ def tightest(
         for other in others:
             best = best.tightened(other)
         best = best.noting(*(note for other in others for note in other.notes), *obstacles[:1])
+    if closed and not closed.assumptions and not case.dataset.unrecorded_rows:
+        best = best.noting(*closed.notes)
     unused = [item for item in map(str, case.knowledge) if item not in best.assumptions]
     best = best.noting(*map(sentences.not_used, unused * (not _is_point(best))))
     return replace(best, contradiction=best.contradiction or case.contradiction)

@@ -147,7 +147,9 @@ def probabilities_of_causation(
     total = _if_monotone(_total_within(narrowed, subgroup, later), case, with_experiment)
     fixed = [name for name in later if name in explainable_mediators(graph)]
     held_case = replace(narrowed, dataset=narrowed.dataset.take(subgroup.rows(narrowed.dataset, fixed)))
-    if held := held_fixed(held_case):
+    if not fixed or (held := held_fixed(held_case, picked=True)) is None:
+        held, held_case, fixed = held_fixed(narrowed), narrowed, []
+    if held:
         held = _carried(held, held_case, subgroup, [name for name in later if name not in fixed])
     return _result(total, held, narrowed, dataset.take(subgroup.rows(dataset, subgroup.where)), str(subgroup))
 
