@@ -34,9 +34,12 @@ def bias_allowance(
     least, most = UNSEEN_PER_SEEN
     unseen = np.minimum(least + SLOW_DECAY * seen**2, most) * seen * (1 if fit.settled else UNSETTLED)
     first, second = fit.residuals[[left[0], right[0]]]
-    own, weights = first * second, _unrelated_rows(first, fit.weights, basis.clusters)
+    people = (
+        np.ones(len(first)) if np.any(fit.weights % 1) else fit.weights
+    )  # Sampling weights are no copies.
+    own, weights = first * second, people * _unrelated_rows(first, fit.weights, basis.clusters)
     # Residuals average zero only under the fit's weights, so each person's carries theirs.
-    first, second = (each * fit.weights / np.maximum(np.ceil(fit.weights), 1) for each in (first, second))
+    first, second = (each * fit.weights / np.maximum(people, 1) for each in (first, second))
     bias, rows = _between_neighbours(first, second, basis, fit.means[:2], weights), weights > 0
     if not basis.saturated and (own @ fit.weights) ** 2 > SUSPECT_SCORE**2 * own**2 @ fit.weights:
         columns = [column.take(rows) for column in given]
@@ -50,7 +53,7 @@ def widening(bias: float) -> float:
 
 
 def _unrelated_rows(residual: Floats, weights: Floats, clusters: Any) -> Floats:
-    """Whole people. If S goes with the clusters, their rows would pass for a pattern, so one each is kept."""
+    """1 for a row to use. If S goes with the clusters, their rows pass for a pattern, so one each is."""
     if clusters is not None:
         sizes, sums = clusters @ weights, clusters @ (weights * residual)
         if np.sum(sums**2 / np.maximum(sizes, 1e-300)) > residual**2 @ weights / 2:
@@ -58,8 +61,8 @@ def _unrelated_rows(residual: Floats, weights: Floats, clusters: Any) -> Floats:
                 clusters.indptr
             )
             chosen = clusters.indices[places[sizes > 0].astype(np.intp)]
-            return np.bincount(chosen, minlength=len(weights)).astype(float)
-    return np.ceil(weights)
+            return np.isin(np.arange(len(weights)), chosen).astype(float)
+    return np.ones(len(weights))
 
 
 def _shared_structure(fit: Adjustment, left: list[int], right: list[int]) -> Floats:
