@@ -1,8 +1,14 @@
 from . import models as models
 from .audits.audit import audit as audit
+from .audits.gate import Gate as Gate
+from .audits.gate import gate as gate
 from .audits.group_result import GroupAudits as GroupAudits
 from .audits.groups import audit_groups as audit_groups
+from .audits.prediction_result import PredictionAudit as PredictionAudit
+from .audits.predictions import audit_predictions as audit_predictions
 from .audits.result import Audit as Audit
+from .audits.slice_result import SliceAudits as SliceAudits
+from .audits.slices import audit_slices as audit_slices
 from .causation import ContradictionError as ContradictionError
 from .causation import Impossible as Impossible
 from .causation import Monotone as Monotone
@@ -19,6 +25,7 @@ from .discovery import discriminatory_rules as discriminatory_rules
 from .discovery import indirect_rules as indirect_rules
 from .discovery import repair_rules as repair_rules
 from .discovery import situation_test as situation_test
+from .display.report import Report as Report
 from .errors import CausalFairError as CausalFairError
 from .errors import DataError as DataError
 from .errors import GraphError as GraphError

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from causalfair.audits.decisions import decided
 from causalfair.audits.result import Audit
-from causalfair.data.dataset import Dataset, encode
+from causalfair.audits.source import Source
+from causalfair.data.content import source_paths
+from causalfair.data.dataset import Dataset, check_graph_given, encode
 from causalfair.discovery import discriminatory_rules, situation_test
 from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.graph.kinds import KINDS, Independence
+from causalfair.graph.kinds import DECISION_KINDS, KINDS, Independence
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
 from causalfair.prejudice.indices import Pooling, check_pooling, in_step, indices_of
 from causalfair.prejudice.priors import Priors, check_priors
@@ -74,7 +78,8 @@ def audit(
     pooling : {"none", "hierarchical"}, default "none"
         "hierarchical" takes the unexplained gap's draws from a model that pools the strata.
     model : callable or estimator, optional
-        What made the decisions. Direct prejudice is then settled by calling it with S changed.
+        What made the decisions. Direct prejudice is then settled by calling it with S changed. If the data
+        lack the outcome's column, the model's own decisions are audited.
     rules, situations : bool, default False
         Add ``discriminatory_rules`` and ``situation_test``, with their defaults.
     min_cell : int, default 5
@@ -110,20 +115,20 @@ def audit(
     [0.142, -0.036]
     """
     options = Options(significance, tolerance, draws, seed, min_cell, learner)
-    dataset = encode(data, graph, counts, seed=seed)
+    files = source_paths(data)
+    if model is not None:
+        check_graph_given(graph)
+        data = decided(data, graph, counts, model).data
+    dataset = replace(encode(data, graph, counts, seed=seed), files=files)
     require_sides(dataset)
     check_pooling(dataset, pooling)
-    settled = {}
-    if model is not None:
-        # Another kind can be the same independence, but the model may read columns that the graph leaves
-        # out, so only the data can clear that kind.
-        probed = {graph.independence("direct"): probe_model(model, data, graph, counts, options)}
-        settled = {kind: conclude_kind(dataset, kind, probed, {}, options) for kind in _DIRECT_KINDS}
+    settled = {} if model is None else settled_by_model(model, data, dataset, counts, options)
     evidence = gather_evidence(dataset, [kind for kind in KINDS if kind not in settled], options)
     joint = JointDraws(Sampling.of(dataset), draws, seed)
     indices = indices_of(dataset, options, check_priors(priors), pooling, joint)
     prejudice = conclude_together([(dataset, drawn_together(evidence, indices, joint))], options)[0] | settled
-    result = Audit(dataset, options, prejudice, indices)
+    source = Source.of(partial(encode, graph=graph, counts=counts, keep_rows=True, seed=seed), data)
+    result = Audit(dataset, options, prejudice, indices, joint=joint, source=source)
     if rules or situations:
         settings: dict[str, Any] = {"counts": counts, "seed": seed, "significance": significance}
         settings["min_cell"] = min_cell
@@ -133,6 +138,18 @@ def audit(
             situations=situation_test(data, graph, **settings) if situations else None,
         )
     return result
+
+
+def settled_by_model(
+    model: Any, data: Any, dataset: Dataset, counts: str | None, options: Options
+) -> dict[str, PrejudiceTest]:
+    """Another kind can be the same independence, but only the data can clear it.
+
+    The model may read columns that the graph leaves out.
+    """
+    graph = dataset.graph
+    probed = {graph.independence("direct"): probe_model(model, data, graph, counts, options)}
+    return {kind: conclude_kind(dataset, kind, probed, {}, options) for kind in _DIRECT_KINDS}
 
 
 def drawn_together(
@@ -148,18 +165,20 @@ def drawn_together(
 
 
 def conclude_together(
-    comparisons: Sequence[tuple[Dataset, Mapping[Independence, Evidence]]], options: Options
+    comparisons: Sequence[tuple[Dataset, Mapping[Independence, Evidence]]],
+    options: Options,
+    choices: float = 1.0,
 ) -> list[dict[str, PrejudiceTest]]:
-    """The verdicts of each comparison, corrected over them all."""
+    """The verdicts of each comparison, corrected over them all and over ``choices`` times as many."""
     graph, made = comparisons[0][0].graph, comparisons[0][1]
     claims = [claim for claim in dict.fromkeys(map(graph.independence, KINDS)) if claim in made]
     raw, information = (
         [[getattr(evidence[claim], name) for claim in claims] for _, evidence in comparisons]
         for name in ("p_value", "information")
     )
-    adjusted = [
-        dict(zip(claims, row, strict=True)) for row in corrected(graph, claims, raw, information).tolist()
-    ]
+    factors = [choices if claim in map(graph.independence, DECISION_KINDS) else 1 for claim in claims]
+    rows = (corrected(graph, claims, raw, information) * factors).clip(max=1).tolist()
+    adjusted = [dict(zip(claims, row, strict=True)) for row in rows]
     return [
         {kind: conclude_kind(dataset, kind, evidence, own, options) for kind in KINDS}
         for (dataset, evidence), own in zip(comparisons, adjusted, strict=True)

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from causalfair.arguments import check_number
 from causalfair.audits.audit import conclude_together, drawn_together
 from causalfair.audits.group_result import GroupAudits
+from causalfair.audits.highest import allowing_for_choice, best_group, pairs_per_comparison
 from causalfair.audits.result import Audit
+from causalfair.audits.source import Source
 from causalfair.data.columns import distinct_codes
-from causalfair.data.dataset import encode, with_sides
+from causalfair.data.dataset import check_graph_given, checked, encode, read_unsided, with_sides
+from causalfair.data.labels import find_label
 from causalfair.data.sides import split_sides
 from causalfair.display.privacy import MIN_CELL, too_few
 from causalfair.display.progress import progress
@@ -23,12 +28,14 @@ from causalfair.prejudice.hierarchical import pool_gaps
 from causalfair.prejudice.incomplete import complete_cases, outcome_values
 from causalfair.prejudice.indices import Pooling, check_pooling, following, indices_of, with_pooled_gap
 from causalfair.prejudice.priors import Priors, check_priors
+from causalfair.prejudice.results.heads import head_counts
 from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.verdicts import gather_evidence, require_sides
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import DRAWS, Z_95
 from causalfair.stats.variance import Sampling
 
+HIGHEST = "highest"
 _LIKELY_BETTER = 1.28  # The z at which another group's advantage withholds an all-clear.
 
 
@@ -46,6 +53,7 @@ def audit_groups(
     pooling: Pooling = "none",
     learner: Any = None,
     min_cell: int = MIN_CELL,
+    min_share: float = 0.0,
 ) -> GroupAudits:
     """Audit each value of S, or each intersection of its columns, against a reference group.
 
@@ -58,7 +66,8 @@ def audit_groups(
         Who is compared with whom, on what, and with which features accepted as grounds.
     reference : value, tuple or list, optional
         The group with which the others are compared. A tuple names an intersection, and a list pools. By
-        default, the graph's unprotected values, or else the largest group.
+        default, the graph's unprotected values, or else the largest group. "highest" takes the group with the
+        highest rate or mean, or the lowest where lower is better, and allows for that choice.
     counts : str, optional
         A column that says how many observed people each row stands for. It is not for sampling weights.
     seed : int, default 0
@@ -76,6 +85,8 @@ def audit_groups(
         "hierarchical" takes the unexplained gap's draws from a model that pools the strata and the groups.
     min_cell : int, default 5
         Text, pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
+    min_share : float, default 0
+        With ``reference="highest"``, a group with a smaller share of the people is not chosen.
     learner : scikit-learn estimator, optional
         Adjusts for the features in place of the default regression, and is cross-fitted. The result names
         it, and does not claim for it the calibration that was measured for the default.
@@ -99,16 +110,27 @@ def audit_groups(
     ['C', 'D', 'E', 'F']
     """
     options, priors = Options(significance, tolerance, draws, seed, min_cell, learner), check_priors(priors)
+    check_graph_given(graph)
+    check_number("min_share", min_share, 0, 1)
     listed = (
         graph.protected + graph.unprotected + graph.replace(protected=reference, unprotected=None).protected
     )
-    dataset = encode(data, graph.replace(protected=None, unprotected=None), counts, seed=seed, listed=listed)
+    unsided, keys = read_unsided(data, graph.replace(protected=None, unprotected=None), counts, False, seed)
+    dataset = checked(unsided, keys, listed).counted()
     (sensitive,) = dataset.categorical([graph.sensitive])
     refuse_past(
         MAX_GROUPS, len(sensitive.levels), f"groups in {graph.sensitive!r}", "Pool them, or give bins=."
     )
     chosen = reference is not None or bool(graph.unprotected)
-    if reference is None:
+    eligible = None
+    if isinstance(reference, str) and reference == HIGHEST and find_label(HIGHEST, sensitive.levels) is None:
+        best, eligible = best_group(dataset, min_cell, min_share)
+        reference = [best]
+    elif min_share:
+        raise DataError(
+            "min_share= limits the choice of the highest group. Give reference='highest' with it."
+        )
+    elif reference is None:
         largest = sensitive.levels[np.bincount(sensitive.codes, dataset.weights).argmax()]
         reference = list(graph.unprotected) or [largest]
     named = graph.replace(protected=reference, unprotected=None).protected
@@ -127,7 +149,9 @@ def audit_groups(
     found = [gather_evidence(pair, KINDS, options) for pair in progress(pairs, "Auditing groups")]
     if not chosen:
         # To name a tiny group as faring better would tell its people's outcomes.
-        tiny = np.array(sensitive.levels)[too_few(np.bincount(sensitive.codes, dataset.weights), min_cell)]
+        tiny = np.array(sensitive.levels)[
+            too_few(head_counts(dataset, sensitive.codes, len(sensitive.levels)), min_cell)
+        ]
         found = _with_rivals([None if group in tiny else group for group in sides.other], found)
     joints = [JointDraws(Sampling.of(pair), draws, seed) for pair in pairs]
     indices = [
@@ -143,9 +167,25 @@ def audit_groups(
         indices = [with_pooled_gap(own, fit, place, joints[place]) for place, own in enumerate(indices)]
     elif "cv_score" in indices[0]:
         indices = _sharing_the_reference(indices, joints)
-    comparisons = list(zip(pairs, map(drawn_together, found, indices, joints), strict=True))
-    audits = map(Audit, pairs, [options] * len(pairs), conclude_together(comparisons, options), indices)
-    return GroupAudits(dict(zip(sides.other, audits, strict=True)), sides.named, dataset, options)
+    comparisons, choices = list(zip(pairs, map(drawn_together, found, indices, joints), strict=True)), 1.0
+    if eligible is not None:
+        indices = allowing_for_choice(
+            indices, [bool(eligible[sensitive.levels.index(name)]) for name in sides.other]
+        )
+        choices = pairs_per_comparison(eligible)
+    audits = {}
+    for name, tests, own, joint in zip(
+        sides.other, conclude_together(comparisons, options, choices), indices, joints, strict=True
+    ):
+        source = Source.of(
+            partial(encode, graph=own.dataset.graph, counts=counts, keep_rows=True, seed=seed), data
+        )
+        audits[name] = Audit(own.dataset, options, tests, own, joint=joint, source=source)
+    known = np.isin(
+        unsided.categorical([graph.sensitive])[0].levels, [*sensitive.levels, *dataset.unseen_groups]
+    )
+    unknown = int(unsided.weights[~known[distinct_codes(unsided.sensitive)[0]]].sum())
+    return GroupAudits(audits, dataset, options, sides.named, eligible is not None, unknown, min_share)
 
 
 def _sharing_the_reference(indices: Sequence[Indices], joints: Sequence[JointDraws]) -> list[Indices]:

@@ -1,5 +1,6 @@
 """An audit's result, and its copy without the figures that would describe too few people."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,8 +8,14 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from causalfair.audits import sentences
-from causalfair.audits.sentences import PART_TITLES
+from causalfair.audits import opening, sentences
+from causalfair.audits.contribution_result import Contributions
+from causalfair.audits.contributions import contributions_of
+from causalfair.audits.conventional import Conventional, conventional_analyses
+from causalfair.audits.sentences import ASKED_FOR, PART_TITLES
+from causalfair.audits.shortfall_result import Shortfalls
+from causalfair.audits.shortfalls import shortfalls_of
+from causalfair.audits.source import Source
 from causalfair.causation import (
     Causation,
     Decomposition,
@@ -20,9 +27,9 @@ from causalfair.causation import (
     sensitivity_of,
 )
 from causalfair.data.dataset import Dataset, DatasetResult
-from causalfair.display.document import Chart, Section
+from causalfair.display.document import Block, Chart, Section
 from causalfair.display.privacy import why_withheld
-from causalfair.errors import CausalFairError, LimitError
+from causalfair.errors import CausalFairError, DataError, GraphError, LimitError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
 from causalfair.prejudice.graph_fit import implied_independences
@@ -34,13 +41,14 @@ from causalfair.prejudice.results.plots import plot_effects
 from causalfair.prejudice.results.proxies import Proxies
 from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.prejudice.results.verdict import PrejudiceTest, plotted
+from causalfair.stats.draws import JointDraws
 from causalfair.stats.nuts import Diagnostics
 
 T = TypeVar("T")
 _MOST_CONTINUOUS_GRAPH_TESTS = 15
 # Any other part may hold rates with features held fixed, which are more equations in the small cells.
 _NEEDS = {
-    **dict.fromkeys(["proxies", "graph_fit"], Detail.NOTHING),
+    **dict.fromkeys(["proxies", "graph_fit", "contributions", "remedy"], Detail.NOTHING),
     **dict.fromkeys(["rules", "situations"], Detail.OVERALL),
 }
 
@@ -58,6 +66,10 @@ class Audit(DatasetResult):
         The answer on each of ``KINDS``, corrected together.
     indices : Indices
         The sizes of the gaps.
+    contributions : Contributions or None
+        Each explainable feature's part of ``explained_gap``.
+    conventional : tuple of Conventional
+        Fisher's test, Mantel and Haenszel's, or a regression's coefficient, for another expert to check.
     decomposition, causation, causation_if_exogenous, sensitivity : result or None
         The paths that carry the gap, bounds on the probabilities of causation, and what a hidden confounder
         could change.
@@ -84,6 +96,9 @@ class Audit(DatasetResult):
     indices: Indices
     rules: Any = None
     situations: Any = None
+    remedy: Shortfalls | None = None
+    joint: JointDraws | None = None
+    source: Source | None = None
     _obstacles: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -109,6 +124,56 @@ class Audit(DatasetResult):
         except CausalFairError as obstacle:
             self._obstacles[part] = str(obstacle)
             return None
+
+    @cached_property
+    def contributions(self) -> Contributions | None:
+        """Each explainable feature's part of the explained gap."""
+        joint = self.joint
+        return self._attempt("contributions", lambda *_: joint and contributions_of(self.indices, joint))
+
+    @cached_property
+    def conventional(self) -> tuple[Conventional, ...]:
+        return conventional_analyses(self.dataset)
+
+    def shortfalls(self, data: Any = None) -> Shortfalls:
+        """Give each protected person's expected outcome if treated as the others are, and a plan of raises.
+
+        The expected outcome is the other group's mean at the person's explainable features.
+
+        Parameters
+        ----------
+        data : path, data frame or Sample, optional
+            The audited data again. Only an audit that was pickled needs them.
+
+        Returns
+        -------
+        Shortfalls
+            A table of ``actual``, ``expected``, ``shortfall`` and ``raise``, with the net ``cost``.
+
+        References
+        ----------
+        Belson, W. A. (1956). A technique for studying the effects of a television broadcast. Applied
+        Statistics, 5, 195-202.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import causalfair as cf
+        >>> staff = pd.DataFrame({"sex": ["F", "M"] * 20, "pay": [19.5, 21.5, 20.5, 22.5] * 10})
+        >>> result = cf.audit(staff, cf.FairnessGraph(outcome="pay", sensitive="sex", protected="F"))
+        >>> result.shortfalls()["shortfall"].round(2).tolist()[:2]
+        [2.5, 1.5]
+        """
+        if "cv_score" not in self.indices or self.source is None:
+            raise GraphError(
+                "Shortfalls need cf.audit with a protected group, and a favourable or numeric outcome."
+            )
+        if math.isnan(self.indices["unexplained_gap"].value):
+            raise DataError(
+                "Too few people have a like case in the other group to say what is expected of them."
+            )
+        withheld = self.indices.shown().detail < Detail.UNEXPLAINED
+        return shortfalls_of(*self.source.rows(self.dataset, data), self.options, withheld)
 
     @cached_property
     def causation(self) -> Causation | None:
@@ -164,39 +229,44 @@ class Audit(DatasetResult):
         withheld
         """
         tests = {kind: test.shown() for kind, test in self.prejudice.items()}
-        shown = ShownAudit(self.dataset, self.options, tests, self.indices.shown(), _whole=self)
-        vars(shown).update(rules=shown._part("rules"), situations=shown._part("situations"))
+        shown = ShownAudit(
+            self.dataset, self.options, tests, self.indices.shown(), joint=self.joint, _whole=self
+        )
+        vars(shown).update({name: shown._part(name) for name in ASKED_FOR})
         return shown
 
+    def _opening(self) -> Section:
+        shown, graph = self.shown(), self.graph
+        *summary, data = opening.summary(shown.prejudice, shown.indices, shown.conventional)
+        asked = [(name, part) for name in ASKED_FOR if (part := getattr(shown, name)) is not None]
+        parts = [sentences.nested(name, part.describe(), self.dataset) for name, part in asked]
+        blocks = [*summary, *parts, data, opening.CAVEAT, opening.MORE]
+        return Section(f"Audit of {graph.outcome} by {graph.sensitive}", blocks)
+
     def describe(self) -> Section:
-        shown, dataset = self.shown(), self.dataset
-        tests, indices = shown.prejudice, shown.indices
-        title = f"Audit of {self.graph.outcome} by {self.graph.sensitive}"
-        charts = [chart for chart in indices.charts() if chart.name != "gap" or self.graph.explainable]
-        summary, standings = sentences.in_short(tests, dataset), sentences.headline(tests, dataset)
-        return Section(
-            title,
-            [
-                Section("", [Section("", summary, "headline"), standings], printed=False),
-                Section(title, sentences.comparison(dataset), page_title=""),
-                Section("In short", [*summary, standings], on_page=False),
-                sentences.PAGE_CAVEAT,
-                Section(
-                    "", [*sentences.findings(tests, dataset), shown._findings_chart()], page_title="Findings"
-                ),
-                Section("How large", [*sentences.sizes(indices), *charts]),
-                Section(
-                    "Open paths in the graph",
-                    [sentences.graph_chart(self.graph), *sentences.paths(self.graph)],
-                    page_title="The graph",
-                ),
-                *(sentences.nested(name, part.describe(), dataset) for name, part in shown.parts.items()),
-                sentences.not_done(shown.not_done),
-                sentences.methods(tests, indices),
-                sentences.provenance(dataset, self.options, shown.fingerprint),
-                sentences.PRINTED_CAVEAT,
-            ],
-        )
+        shown, dataset, start = self.shown(), self.dataset, self._opening()
+        tests, indices, parts = shown.prejudice, shown.indices, shown.parts
+        said = [
+            name for name in parts if name not in ASKED_FOR and sentences.says_something(name, parts, tests)
+        ]
+        sections = {name: sentences.nested(name, parts[name].describe(), dataset) for name in said}
+        charts = [shown._findings_chart(), *(chart for chart in indices.charts() if chart.name == "rates")]
+        body: list[Block] = [Section("The findings in full", [*charts, *sentences.findings(tests, dataset)])]
+        if split := sections.pop("contributions", None):
+            why = sentences.why_unexplained_differs(tests["explainable_indirect"], indices)
+            body.append(replace(split, blocks=[split.blocks[0], *why, *split.blocks[1:]]))
+        appendix = [
+            sentences.graph_section(self.graph),
+            *sections.values(),
+            sentences.not_shown(shown.not_done, [name for name in parts if name not in (*said, *ASKED_FOR)]),
+            sentences.methods(indices, self.options),
+            sentences.provenance(dataset, self.options, shown.fingerprint),
+        ]
+        body += [
+            sentences.conventional(shown.conventional, tests, dataset),
+            Section("Appendix", appendix, "appendix"),
+        ]
+        return Section(start.title, [*start.blocks[:-1], *body])
 
     def to_dict(self) -> dict[str, Any]:
         return self.shown().to_dict()
@@ -260,6 +330,13 @@ class ShownAudit(Audit):
         found: T | None = self._part(part)
         return found
 
+    @cached_property
+    def conventional(self) -> tuple[Conventional, ...]:
+        """Each is one more equation in the small cells."""
+        detail = self.indices.detail
+        analyses = self._whole.conventional if detail >= Detail.OVERALL else ()
+        return tuple(each for each in analyses if detail >= Detail.UNEXPLAINED or not each.given)
+
     def _part(self, name: str) -> Any:
         part = getattr(self._whole, name)
         if name in self._whole._obstacles:
@@ -275,7 +352,7 @@ class ShownAudit(Audit):
         return self.dataset.fingerprint() if self.indices.detail > Detail.NOTHING else None
 
     def _findings_chart(self) -> Chart:
-        tests = [test for kind, test in self.prejudice.items() if test.scale and kind != "explainable_direct"]
+        tests = [test for test in opening.distinct(self.prejudice) if test.scale]
         effects = list(map(plotted, tests))
         return Chart(
             "findings", "Each test's effect and interval", lambda: plot_effects(self.dataset, effects)
@@ -286,6 +363,14 @@ class ShownAudit(Audit):
         return rates.astype(object).where(rates.notna(), None).to_dict("records")
 
     def to_dict(self) -> dict[str, Any]:
+        return self.core() | {
+            **dict.fromkeys(self._whole.parts),
+            **{name: part.to_dict() for name, part in self.parts.items()},
+            "not_done": self.not_done,
+        }
+
+    def core(self) -> dict[str, Any]:
+        """``to_dict`` without the parts."""
         dataset = self.dataset
         return {
             "graph": self.graph.to_dict(),
@@ -309,9 +394,7 @@ class ShownAudit(Audit):
             "gap_overlap": self.indices.overlap,
             "rates": self._rates() if dataset.is_binary else None,
             "diagnostics": self.diagnostics and self.diagnostics.to_dict(),
-            **dict.fromkeys(self._whole.parts),
-            **{name: part.to_dict() for name, part in self.parts.items()},
-            "not_done": self.not_done,
+            "conventional": [each.to_dict() for each in self.conventional],
             "withheld": self.indices.withheld,
         }
 

@@ -1,16 +1,18 @@
-"""The sentences and sections of an audit's document."""
+"""The body and the appendix of an audit's report, which follow its summary."""
 
 import json
 import math
-import textwrap
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from causalfair import __version__
+from causalfair.audits import opening
+from causalfair.audits.conventional import Conventional
+from causalfair.audits.opening import Tests
 from causalfair.data.dataset import Dataset
-from causalfair.display.document import Chart, Section, Table
-from causalfair.display.text import WIDTH
+from causalfair.display.document import Block, Chart, Section, Table
 from causalfair.errors import LimitError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.paths import OpenPath
@@ -19,185 +21,117 @@ from causalfair.prejudice.results import verdict, wording
 from causalfair.prejudice.results.indices import ShownIndices
 from causalfair.prejudice.results.verdict import PrejudiceTest
 from causalfair.prejudice.results.wording import names
-from causalfair.stats.estimate import Withheld
 
-Tests = Mapping[str, PrejudiceTest]
-
-_CAVEAT = (
-    "These are statistical findings about these data, not legal ones. Ranges are 95% intervals. "
-    "Inconclusive means that the data cannot tell; it is not an all-clear."
-)
-PAGE_CAVEAT = Section("", [_CAVEAT], "quiet", printed=False)
-PRINTED_CAVEAT = Section("", textwrap.wrap(_CAVEAT, WIDTH), on_page=False)
 PART_TITLES = {
+    "contributions": "What accounts for the gap",
+    "remedy": "What it costs to close the gap",
     "decomposition": "Which paths carry the gap",
     "causation": "Causes, assuming only what the graph declares",
     "causation_if_exogenous": "Causes, if the group were as good as randomly assigned",
     "sensitivity": "What a hidden confounder could change",
-    "proxies": "Proxies",
+    "proxies": "Features that could stand in for the group",
     "graph_fit": "Whether the data fit the graph",
     "rules": "Contexts with worse treatment",
     "situations": "People refused where their likes were accepted",
 }
-_FARES = {"against protected": "worse", "favours protected": "better"}
-_LIES = {"against protected": "lower", "favours protected": "higher"}
-_ORDER = ("indirect", "explainable_indirect", "direct", "explainable_direct", "latent", "explainable_latent")
-
-
-def headline(tests: Tests, dataset: Dataset) -> str:
-    detected = {
-        "against protected": "Prejudice detected against the protected group",
-        "favours protected": "Prejudice detected in the protected group's favour",
-    }
-    revealing = f"The features reveal {dataset.graph.sensitive}, which is no accusation"
-    standings = (*detected.values(), "Prejudice detected", "Inconclusive", "Negligible", revealing)
-    by_standing: dict[str, list[str]] = {standing: [] for standing in standings}
-    for kind, test in tests.items():
-        if test.verdict != "not_applicable":
-            found = (
-                revealing if test.about_features else detected.get(test.direction or "", "Prejudice detected")
-            )
-            standing = found if test.verdict == "detected" else test.verdict.capitalize()
-            by_standing[standing].append(kind.replace("_", " "))
-    return " ".join(f"{standing}: {names(kinds)}." for standing, kinds in by_standing.items() if kinds)
-
-
-def in_short(tests: Tests, dataset: Dataset) -> list[str]:
-    """The two answers that most readers come for, without the names of the kinds."""
-    overall, alike = tests["indirect"], tests["explainable_indirect"]
-    lines = [f"Overall, {_outcome_in_words(overall, dataset)}."]
-    if dataset.graph.explainable:
-        lines.append(
-            f"Among people alike in {names(dataset.graph.explainable, 5)}, "
-            f"{_outcome_in_words(alike, dataset)}."
-        )
-    return [
-        " ".join([line, *verdict.driven_by(test)])
-        for line, test in zip(lines, (overall, alike), strict=False)
-    ]
-
-
-def _outcome_in_words(test: PrejudiceTest, dataset: Dataset) -> str:
-    link = f"{dataset.graph.outcome} depends on {dataset.graph.sensitive}"
-    if test.verdict == "negligible":
-        return f"the data rule out that {link} to any sizeable degree"
-    if test.verdict != "detected":
-        return f"the data cannot tell whether {link}"
-    if test.direction not in _FARES or test.effect is None or dataset.groups is None:
-        return link + ", and which group fares better varies" * (test.direction == "mixed")
-    who = f"the protected group ({dataset.graph.sensitive} = {names(dataset.groups.named, 3)})"
-    fares = f"{who} fares {_FARES[test.direction]}"
-    if wording.in_amounts(dataset):
-        fares = f"{dataset.graph.outcome} is {_LIES[test.direction]} in {who}"
-    if isinstance(test.effect, Withheld):
-        return fares
-    if wording.spans_zero(test.effect) and (test.local_gaps or test.withheld):
-        places = [f"where {local.column} is {local.level}" for local in test.local_gaps]
-        return f"{fares} {[*places, 'in some places'][0]}, though not clearly on average"
-    return (
-        f"{fares}, by {wording.size(dataset, test.effect.value)}{wording.share(dataset, test.effect.value)}"
-    )
-
-
-def comparison(dataset: Dataset) -> list[str]:
-    """Who is compared with whom, on what, and who is left out."""
-    graph, groups, outcomes = dataset.graph, dataset.groups, dataset.outcomes
-    who = f"Compared: people with different values of {graph.sensitive}."
-    if groups:
-        who = f"Compared, by {graph.sensitive}: {names(groups.named)} (protected) with {names(groups.other)}."
-    what = f"Outcome: {graph.outcome}."
-    if outcomes:
-        others = names(outcomes.other) or "nothing else"
-        what = f"Outcome, by {graph.outcome}: {names(outcomes.named)} (favourable) against {others}."
-    lines = [who, what]
-    for role, features in (
-        ("Accepted as grounds (explainable)", graph.explainable),
-        ("Other features", graph.unexplainable),
-    ):
-        lines += [f"{role}: {names(features)}."] * bool(features)
-    rows = f"Rows: {dataset.rows_used:,} used, {dataset.rows_dropped:,} left out"
-    reasons = "; ".join(f"{count:,} because {reason}" for reason, count in dataset.dropped)
-    lines.append(f"{rows} ({reasons})." if reasons else f"{rows}.")
-    lines += wording.about_rows(dataset)
-    for sides, column in (groups, graph.sensitive), (outcomes, graph.outcome):
-        if sides and sides.neither:
-            lines.append(f"Values of {column} on neither side: {names(sides.neither)}.")
-    return [*lines, *dataset.notes]
+ASKED_FOR = ("remedy", "rules", "situations")
+_ASSUMPTIONS = {
+    "fisher": "Fisher's test is two-sided, and assumes that people are independent.",
+    "mantel_haenszel": "Mantel-Haenszel has no continuity correction, and assumes one odds ratio in every "
+    "stratum, so gaps of opposite sign cancel.",
+    "logistic": "Logistic regression assumes that each feature adds a straight line, or a constant for each "
+    "category, to the log odds, and that one odds ratio holds for everyone.",
+    "least_squares": "Least squares assumes that each feature adds a straight line, or a constant for each "
+    "category, with one gap and one spread for everyone. With nothing held fixed it is Student's t test.",
+    "log_least_squares": "On logarithms it assumes the same of percentages.",
+}
 
 
 def findings(tests: Tests, dataset: Dataset) -> list[Section]:
-    """One for each distinct test; kinds that come to the same test share one."""
-    same_test: dict[object, list[str]] = {}
-    for kind in _ORDER:
-        same_test.setdefault((tests[kind].independence, tests[kind].exact), []).append(kind)
-    return [_finding(tests[kinds[0]], kinds, dataset) for kinds in same_test.values()]
+    return [_finding(test, dataset) for test in opening.distinct(tests)]
 
 
-def _finding(test: PrejudiceTest, kinds: Sequence[str], dataset: Dataset) -> Section:
-    said = verdict.sentences(test, dataset, alone=False)
-    if "direct" in kinds and test.verdict == "detected" and not test.exact:
-        held, unused = names(test.independence.given, 40) or "nothing", names(dataset.unused_columns)
-        such_as = f", such as the unused columns {unused}" if unused else ""
-        said.append(
-            f"Held fixed: {held}. Anything else that the decision rests on might explain it{such_as}."
-        )
-    title = f"{' = '.join(kinds).capitalize()} prejudice: {test.verdict.upper()}".replace("_", " ")
-    blocks = Section("", [verdict.question(test)], "question"), " ".join(said)
-    return Section(title, blocks, f"finding {test.verdict}{' features' * test.about_features}")
+def _finding(test: PrejudiceTest, dataset: Dataset) -> Section:
+    said = [f"Verdict: {verdict.verdict_of(test)}.", *verdict.sentences(test, dataset)]
+    graph, term = dataset.graph, verdict.term(test)
+    if test.kind == "explainable_indirect" and not graph.unexplainable:
+        term += " and, as there are no other features, direct"
+    notes = [f"{verdict.TERM} {term}. Method: {test.method}."]
+    blocks = " ".join(said), Section("", notes, "quiet")
+    return Section(verdict.question(test), blocks, f"finding {verdict.style_of(test)}")
 
 
-def sizes(indices: ShownIndices) -> list[str]:
-    """The groups' rates, and how the gap between them splits."""
-    dataset, lines = indices.dataset, []
-    weighted = "weighted " if dataset.design and dataset.design.weight_column else ""
-    if dataset.is_binary:
-        for group, rate in indices.rates.iterrows():
-            figures = f"{wording.people(rate['rows'])}, rate withheld"
-            if not math.isnan(rate["rate"]):
-                figures = (
-                    f"{rate['favorable']:,} of {rate['rows']:,} favourable, "
-                    f"{weighted}{rate['rate']:.1%} ({rate['low']:.1%} to {rate['high']:.1%})"
-                )
-            lines.append(f"{dataset.graph.sensitive} = {group}: {figures}.")
-    meanings = {"cv_score": "Gap, unprotected minus protected (CV score)"}
-    if wording.in_amounts(dataset):
-        meanings = {
-            "cv_score": f"Gap in mean {dataset.graph.outcome}, unprotected minus protected",
-            "relative_gap": "  as a share of the unprotected mean",
-        }
-    if dataset.graph.explainable:
-        meanings |= {
-            "explained_gap": "  explained by the accepted grounds",
-            "unexplained_gap": "  left unexplained",
-            "relative_unexplained_gap": "  left unexplained, as a share of the unprotected mean",
-        }
-        if "unmatched_gap" in indices and indices["unmatched_gap"].value != 0:
-            meanings["unmatched_gap"] = "  among people with no like case in the other group"
-            meanings["unmatched_gap"] += ", or not compared" * bool(indices.not_compared)
-    meanings |= {
-        "impact_ratio": "Impact ratio, protected over unprotected",
-        "npi": "Normalised prejudice index",
-        "association": "Association (correlation or Cramér's V)",
-        "conditional_association": "  with the accepted grounds held fixed",
-    }
-    if wording.unprotected_mean(dataset) is None:
-        meanings = {name: meaning for name, meaning in meanings.items() if name not in wording.SHARES}
-    lines += [
-        f"{meaning}: {wording.index_text(dataset, name, indices[name])}"
-        for name, meaning in meanings.items()
-        if name in indices
+def why_unexplained_differs(test: PrejudiceTest, indices: ShownIndices) -> list[str]:
+    dataset, unexplained = indices.dataset, indices["unexplained_gap"].value
+    if test.effect is None or math.isnan(test.effect.value + unexplained):
+        return []
+    if len(set(wording.numbers(dataset, unexplained, test.effect.value))) == 1:
+        return []
+    return [
+        "The unexplained part is not quite the adjusted gap of the summary. It weights each kind of person "
+        "by their numbers, so that the parts add up. The summary's gives most weight where both groups are "
+        "common, which is more precise, and is the one that the verdict rests on. They differ by chance, "
+        "and where the gap varies."
     ]
-    lines += indices.remarks()
-    return lines + ([str(indices.diagnostics)] if indices.diagnostics else [])
+
+
+def conventional(analyses: Sequence[Conventional], tests: Tests, dataset: Dataset) -> Section:
+    """Each textbook analysis beside the test of the same question."""
+    rows, clash = [], []
+    for each in analyses:
+        ours = tests["explainable_indirect" if each.given else "indirect"]
+        cells = [opening.METHOD_NAMES[each.method], _figure(each, dataset), wording.p_text(each.p_value)]
+        rows.append([verdict.topic(ours), *cells, wording.p_text(ours.p_value)])
+        if (each.p_value <= 0.05) != (ours.verdict == "detected"):
+            clash.append("does" if ours.verdict == "detected" else "does not")
+    notes = [
+        "These are for another expert to check, and no verdict rests on them. The figure is for being in the "
+        "protected group. It differs from the gaps above because it rests on these assumptions.",
+        assumptions(analyses),
+    ]
+    if dataset.design is not None:
+        notes.append(
+            "The fits use any weights, and their standard errors allow for how the rows were sampled."
+        )
+    if "does" in clash:
+        notes.append(
+            "This audit can make a finding where they make none, as it also looks for gaps that vary."
+        )
+    if "does not" in clash:
+        notes.append(
+            "They can reject where this audit does not, as it allows for its other tests, for missing "
+            "values, and for features that do not act in straight lines."
+        )
+    table = Table(["Question", "Method", "Figure (95% interval)", "Its p", "This audit's p"], rows, (3, 4))
+    return Section("The conventional analysis", [table, Section("", notes, "quiet")] if rows else [])
+
+
+def assumptions(analyses: Sequence[Conventional]) -> str:
+    return " ".join(dict.fromkeys(_ASSUMPTIONS[each.method] for each in analyses))
+
+
+def _figure(analysis: Conventional, dataset: Dataset) -> str:
+    figures, name = [analysis.value, analysis.low, analysis.high], "coefficient"
+    if math.isnan(analysis.value):
+        return ""
+    if analysis.method == "least_squares":
+        texts = wording.numbers(dataset, *figures)
+    elif analysis.method == "log_least_squares":
+        texts = [f"{figure:z.4f}" for figure in figures]
+    else:
+        name, texts = "odds ratio", [f"{figure:,.3f}" for figure in figures]
+    return f"{name} {texts[0]}" + " ({1} to {2})".format(*texts) * (not math.isnan(analysis.low))
 
 
 def graph_chart(graph: FairnessGraph) -> Chart:
     return Chart("graph", "The declared graph, coloured by role", graph.plot)
 
 
-def paths(graph: FairnessGraph) -> list[str]:
-    if not graph.has_edges:
-        return ["No edges were declared, so nothing is assumed about what causes what."]
+def graph_section(graph: FairnessGraph) -> Section:
+    return Section("The declared graph", [graph_chart(graph), *_paths(graph)] if graph.has_edges else [])
+
+
+def _paths(graph: FairnessGraph) -> list[str]:
     try:
         listed = graph.paths()
     except LimitError as too_many:
@@ -213,34 +147,112 @@ def _origin(path: OpenPath) -> str:
     return "caused by the outcome" if path.source == path.nodes[-1] else "through a common cause"
 
 
+def says_something(name: str, parts: Mapping[str, Any], tests: Tests) -> bool:
+    """A part that rules nothing out, or that speaks of a finding which was not made, is left off the page."""
+    part = parts[name]
+    if name in ("causation", "causation_if_exogenous"):
+        ends = part.ps.lower.value, part.ps.upper.value
+        own = parts.get("causation")
+        repeated = (
+            name != "causation" and own and math.dist(ends, (own.ps.lower.value, own.ps.upper.value)) < 1e-9
+        )
+        return bool(getattr(part, "contradiction", "")) or (
+            (ends[0] > 0 or ends[1] < 1 - 1e-9) and not repeated
+        )
+    if name == "sensitivity":
+        against = any(
+            tests[kind].direction == "against protected" for kind in ("indirect", "explainable_indirect")
+        )
+        return against and bool(part.breaking_point.interval()[0] > 1)
+    if name == "proxies":
+        return any(proxy.carries for proxy in part.ranking)
+    return (
+        bool(part.tests or part.constraints)
+        if name == "graph_fit"
+        else len(part) > 0
+        if name == "contributions"
+        else True
+    )
+
+
+def preface(name: str, dataset: Dataset) -> list[str]:
+    """What a reader needs before a causal part, whose figures would seem to clash with the summary."""
+    scale = "Figures are shares, so 0.01 is one percentage point." if dataset.is_binary else ""
+    if name == "decomposition":
+        return [
+            "This rests on the declared graph. Its direct part differs from the summary's adjusted gap "
+            "because it "
+            f"holds fixed every feature on the paths, and averages over one group alone. {scale}".strip()
+        ]
+    total = (
+        "This counts what runs through accepted grounds too, so it can be large beside a small adjusted gap."
+    )
+    return [total] * (name in ("causation", "causation_if_exogenous") and bool(dataset.graph.explainable))
+
+
 def nested(name: str, part: Section, dataset: Dataset) -> Section:
-    """A part's document under the audit's title for it, without what the top of the page says."""
-    said = wording.about_rows(dataset)
+    """A part's document under the audit's title for it, with the user's labels and without repeats."""
+    said, relabel = wording.about_rows(dataset), _relabelling(dataset.graph)
 
-    def pruned(section: Section) -> Section:
-        kept = [block for block in section.blocks if block not in said]
-        return replace(section, blocks=[pruned(each) if isinstance(each, Section) else each for each in kept])
+    def tidied(block: Block) -> Block:
+        if isinstance(block, Section):
+            return replace(block, blocks=[tidied(each) for each in block.blocks if each not in said])
+        return relabel(block) if isinstance(block, str) else block
 
-    return Section(PART_TITLES[name], pruned(part).blocks)
+    blocks = part.blocks
+    if len(blocks) == 1 and isinstance(blocks[0], Section):
+        blocks = blocks[0].blocks
+    own = [tidied(block) for block in blocks if block not in said]
+    return Section(PART_TITLES[name], [*preface(name, dataset), *own])
 
 
-def not_done(reasons: Mapping[str, str]) -> Section:
+def _relabelling(graph: FairnessGraph) -> Callable[[str], str]:
+    """Other results write a value as "column = code"."""
+    pattern = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, graph.labels))}) = ([\w-]+(?:\.\d+)?)")
+
+    def relabel(text: str) -> str:
+        return pattern.sub(lambda at: f"{at[1]} = {wording.labelled(graph, at[1], at[2])}", text)
+
+    return relabel if graph.labels else str
+
+
+def not_shown(reasons: Mapping[str, str], silent: Sequence[str]) -> Section:
     by_reason: dict[str, list[str]] = {}
     for part, reason in reasons.items():
         by_reason.setdefault(reason, []).append(PART_TITLES[part])
-    lines = [f"{'; '.join(titles)}. {reason}" for reason, titles in by_reason.items()]
-    return Section("Not done", lines, page_title="What could not be done, and why")
+    if silent := [PART_TITLES[name] for name in silent if name != "contributions"]:
+        by_reason["Worked out, but with nothing to add here. The JSON has the figures."] = silent
+    return Section(
+        "What is not shown, and why", [f"{'; '.join(titles)}. {why}" for why, titles in by_reason.items()]
+    )
 
 
-def methods(tests: Tests, indices: ShownIndices) -> Section:
-    dataset, rows = indices.dataset, []
-    for kind, test in tests.items():
-        if effect := test.effect:
-            value = wording.gap_text(dataset, effect) if test.scale == "gap" else str(effect)
-            rows.append((kind.replace("_", " "), value, f"{test.method}; {effect.method}"))
-    for name, index in indices.items():
-        rows.append((name.replace("_", " "), wording.index_text(dataset, name, index), index.method))
-    return Section("Every index, and the methods", [Table(("Name", "Value", "Method"), rows)], printed=False)
+def verdict_rules(options: Options) -> str:
+    return (
+        f"Detected means that the adjusted p-value is at most {options.significance:g}. The tests of "
+        "decisions are corrected together, so wholly fair decisions give a finding in at most "
+        f"{100 * options.significance:g}% of such audits. Negligible means that there is no finding, and "
+        f"that the data rule out a gap past the tolerance: at most {100 * options.tolerance:g} percentage "
+        f"points, or {100 * options.tolerance:g}% of the unprotected mean for an amount. That the features "
+        "reveal a group is no accusation, and is tested apart."
+    )
+
+
+def methods(indices: ShownIndices, options: Options) -> Section:
+    dataset = indices.dataset
+    # With nothing held fixed, these repeat the others.
+    repeats = (
+        ()
+        if dataset.graph.explainable
+        else ("conditional_", "explained", "unexplained", "unmatched", "relative_un")
+    )
+    rows = [
+        (name, wording.index_text(dataset, name, index).replace("95% interval ", ""), index.method)
+        for name, index in indices.items()
+        if not name.startswith(repeats)
+    ]
+    table = Table(("Index", "Value (95% interval)", "Method"), rows, ())
+    return Section("Methods, and every index", [verdict_rules(options), *[table] * bool(rows)])
 
 
 def settings(options: Options) -> dict[str, Any]:
@@ -251,8 +263,8 @@ def settings(options: Options) -> dict[str, Any]:
     }
 
 
-def provenance(dataset: Dataset, options: Options, fingerprint: str | None) -> Section:
-    """How each column was read and, on the page, all that it takes to repeat the run."""
+def provenance(dataset: Dataset, options: Options, fingerprint: str | None, **arguments: Any) -> Section:
+    """How each column was read, and all that it takes to repeat the run."""
     by_reading: dict[str, list[str]] = {}
     for name, column in dataset.columns.items():
         by_reading.setdefault(column.reading, []).append(name)
@@ -266,22 +278,8 @@ def provenance(dataset: Dataset, options: Options, fingerprint: str | None) -> S
         if fingerprint
         else "withheld for privacy",
     }
-    for name, value in (settings(options) | {"graph": dataset.graph.to_dict()}).items():
-        rows[name] = json.dumps(value, ensure_ascii=False, default=str)
-    table = Table((), [row for row in rows.items() if row[1]])
-    return Section("Columns", [*lines, Section("", [table], printed=False)], page_title="To repeat this run")
-
-
-def group_introduction(dataset: Dataset, reference: Sequence[str], options: Options) -> list[str]:
-    return [
-        f"Each group in turn is taken as protected, and compared with {names(reference)}. "
-        "The tests of decisions are corrected together: wholly fair decisions would give a finding in "
-        f"at most {options.significance:.0%} of such audits. Latent prejudice is a property of the "
-        "features, and is corrected apart from them.",
-        *comparison(dataset)[1:],
-    ]
-
-
-def group(name: str, tests: Tests, indices: ShownIndices) -> Section:
-    summary = Section("", in_short(tests, indices.dataset), "headline")
-    return Section(name, [summary, headline(tests, indices.dataset), *sizes(indices)])
+    for name, value in (arguments | settings(options) | {"graph": dataset.graph.to_dict()}).items():
+        rows[name] = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+    return Section(
+        "To repeat this run", [*lines, Table((), [row for row in rows.items() if row[1]], ())], "record"
+    )

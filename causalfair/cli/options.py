@@ -28,7 +28,18 @@ from causalfair.errors import CausalFairError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 
 _DATA = ("file", "predict", "background")
-_OUTPUTS = ("report", "csv", "plot", "output", "relabel", "save", "decisions", "save_graph")
+_OUTPUTS = (
+    "report",
+    "csv",
+    "plot",
+    "output",
+    "relabel",
+    "save",
+    "decisions",
+    "save_graph",
+    "summary",
+    "shortfalls",
+)
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 _QUOTED_NAME = re.compile(r'"((?:[^"]|"")+)"(?:=(.*))?', re.DOTALL)
 _LISTS = {
@@ -83,6 +94,17 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, action="extend", nargs="+", metavar="COLUMN", help=summary)
     group.add_argument("--edges", metavar="ARROWS", help="the structure, as in 'Gender -> Dept -> Admit'")
     group.add_argument("--bins", action="append", metavar="COLUMN=CUTS", help="cut points, as in age=25,45")
+    group.add_argument(
+        "--lower-is-better", action="store_true", help="for an amount such as a price or a wait"
+    )
+    group.add_argument("--unit", help="the amount's unit on pages, such as $, EUR or days")
+    group.add_argument(
+        "--label",
+        action="append",
+        nargs=3,
+        metavar=("COLUMN", "CODE", "WORDS"),
+        help="what pages call a code",
+    )
 
 
 def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
@@ -143,6 +165,9 @@ def graph_from(args: argparse.Namespace) -> FairnessGraph:
         declared["edges"] = args.edges
     if args.bins:
         declared["bins"] = dict(map(_cut_points, args.bins))
+    declared |= {key: getattr(args, key) for key in ("lower_is_better", "unit") if getattr(args, key, None)}
+    for column, code, words in getattr(args, "label", None) or ():
+        declared.setdefault("labels", {}).setdefault(column, {})[code] = words
     return FairnessGraph(**declared)
 
 
@@ -214,7 +239,7 @@ def check_outputs(args: argparse.Namespace) -> None:
     """No output may replace an input, or another output."""
     paths = [path for name in _OUTPUTS if (path := getattr(args, name, None))]
     inputs = [
-        getattr(args, "graph", None),
+        *(getattr(args, name, None) for name in ("graph", "saved_model")),
         *(one for name in _DATA for one in getattr(args, name, None) or ()),
     ]
     for path in paths:
@@ -254,4 +279,10 @@ def show(result: Result, args: argparse.Namespace, table: pd.DataFrame | None = 
     if args.csv:
         shown = result.shown() if hasattr(result, "shown") else result
         write_csv(shown.to_frame() if table is None else table, args.csv)
-    say(result.to_json(**choices) if args.json else str(result))
+    say(
+        result.to_json(**choices)
+        if args.json
+        else result.details()
+        if getattr(args, "full", False)
+        else str(result)
+    )

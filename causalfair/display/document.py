@@ -10,10 +10,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells that are already text. The first column names the rows."""
+    """Cells that are already text. The first column names the rows.
+
+    ``figures`` are the columns to align to the right. When they are given, the others may be wrapped.
+    ``styles`` holds a class of the page's style sheet for each row.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    figures: Sequence[int] | None = None
+    styles: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,6 @@ class Section:
     """``style`` is a class of the page's style sheet.
 
     What is not ``printed`` is for the page alone, and what is not ``on_page`` for the text alone.
-    ``page_title`` replaces the title on the page.
     """
 
     title: str
@@ -38,7 +43,6 @@ class Section:
     style: str = ""
     printed: bool = True
     on_page: bool = True
-    page_title: str | None = None
 
     def charts(self) -> Iterator[Chart]:
         for block in self.blocks:

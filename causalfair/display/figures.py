@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from causalfair.display.text import printable, width_of
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -26,7 +28,7 @@ def add_axes(figure: "Figure", *position: Any, title: str = "", **options: Any) 
     axes: Axes = figure.add_subplot(*position, **options)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_prop_cycle(color=PALETTE)
-    axes.set_title(plain(title, 80), loc="left", fontsize=11)
+    axes.set_title(plain(title, 80), loc="left", fontsize=11, wrap=True)
     return axes
 
 
@@ -41,4 +43,6 @@ def label_rows(axes: "Axes", labels: Iterable[object], **font: Any) -> np.ndarra
 
 def plain(text: object, width: int = 40) -> str:
     """A label from the data, wrapped, with dollar signs kept from starting mathematics."""
-    return textwrap.fill(str(text), width, max_lines=3, placeholder="…").replace("$", r"\$")
+    label = printable(str(text))
+    width = max(width * len(label) // max(width_of(label), len(label), 1), 2)
+    return textwrap.fill(label, width, max_lines=3, placeholder="…").replace("$", r"\$")

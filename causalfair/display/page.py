@@ -2,11 +2,14 @@
 
 import base64
 import html
-import io
+import re
 from functools import cache
 from typing import Any
 
 from causalfair.display.document import Chart, Section
+
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
+_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}( {_RIGHT_TO_LEFT})*")
 
 
 def as_html(document: Section) -> str:
@@ -24,11 +27,18 @@ def _template() -> Any:
 
     loader = PackageLoader("causalfair.display")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["image"] = _image
+    environment.filters |= {"image": _image, "words": _words}
     return environment.get_template("page.html")
 
 
+def _words(text: str) -> Any:
+    """Escaped, with Arabic and Hebrew set apart, or they would reverse the figures beside them."""
+    from markupsafe import Markup, escape
+
+    return Markup(_RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text))))
+
+
 def _image(chart: Chart) -> str:
-    drawing = io.BytesIO()
-    chart.draw().savefig(drawing, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
+    from causalfair.display.notebook import portable_svg
+
+    return "data:image/svg+xml;base64," + base64.b64encode(portable_svg(chart.draw)).decode()

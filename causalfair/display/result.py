@@ -154,6 +154,28 @@ class Result(ABC):
         wanted, names = "" if which is None else f" {which!r}", [chart.name for chart in self._charts(None)]
         raise CausalFairError(f"This result has no chart{wanted}. It has {listing(names) or 'none'}.")
 
+    def details(self) -> str:
+        """Give all that the report says, as text. Printing an audit gives its summary alone.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+        ...                          protected="Female")
+        >>> result = cf.audit(cf.berkeley(), graph, counts="Freq")
+        >>> "To repeat this run" in str(result), "To repeat this run" in result.details()
+        (False, True)
+        """
+        return as_text(self.describe(), titled=True)
+
+    def _opening(self) -> Section | None:
+        """The summary with which a long document opens, and which is all that is printed of it."""
+        return None
+
     def _charts(self, wanted: str | None) -> Iterable[Chart]:
         """A result with costly parts may leave out the charts that are not wanted."""
         return self.describe().charts()
@@ -175,4 +197,5 @@ class Result(ABC):
         return notebook_frame(self.to_html())
 
     def __repr__(self) -> str:
-        return as_text(self.describe())
+        opening = self._opening()
+        return as_text(self.describe()) if opening is None else as_text(opening, titled=True)

@@ -23,10 +23,12 @@ _ROLE_COLOURS = {
     "selected": "#D9D9D9",
 }
 # Inches on the page, across and up, for a step to the next layer and for a step within a layer.
-_ACROSS = np.array([[1.7, 0], [0, 0.52]])
+_ACROSS = np.array([[1.7, 0], [0, 0.62]])
 _DOWN = np.array([[0, -0.95], [1.1, 0]])
 _PAGE_INCHES = 9
+_FEW_EDGES = 25
 _HALF_NODE = 0.3
+_ENTRY_SPAN = 0.62  # Of a step within a layer: the room on a node's side for the arrowheads that enter it.
 
 Edge = tuple[str, str]
 Stop = str | tuple[str, str, int]  # A node, or where a long edge crosses a layer.
@@ -42,7 +44,7 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
     extent = np.ptp(list(places.values()), axis=0) + 1
     # A page is narrow, so a deep graph runs downwards.
     across, down = (np.abs(extent @ inches)[0] for inches in (_ACROSS, _DOWN))
-    inches, entry = (_ACROSS, (0, 0.5)) if across <= max(down, _PAGE_INCHES) else (_DOWN, (0.5, 1))
+    inches = _ACROSS if across <= max(down, _PAGE_INCHES) else _DOWN
     points = np.array(list(places.values())) @ inches
     margin = np.abs(inches).sum(axis=0) * 0.55
     (left, bottom), (right, top) = points.min(axis=0) - margin, points.max(axis=0) + margin
@@ -58,20 +60,35 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
             "ls": "--" if role == "hidden" else "-",
         }
         x, y = places[node] @ inches
-        boxes[node] = axes.text(x, y, plain(node, 14), ha="center", va="center", size=9, bbox=box, zorder=3)
+        text = plain(node, 14)
+        if inches is _ACROSS and "\n" not in text and edges and dag.in_degree(node) > 2:
+            box["boxstyle"] = "round,pad=0.75"  # A taller side, for its arrowheads.
+        boxes[node] = axes.text(x, y, text, ha="center", va="center", size=9, bbox=box, zorder=3)
     explainable = tuple(node for node, role in roles.items() if role == "explainable")
     unfair = unfair_edges(dag, sensitive, outcome, explainable) if edges else ()
+    entries = _entries(routes, places, edges or ())
     for edge in edges or ():
         colour, width = (RED, 1.7) if edge in unfair else (GREY, 0.9)
-        vertices, codes = _curve([places[stop] for stop in routes[edge]])
+        *passed, (depth, height) = (places[stop] for stop in routes[edge])
+        offset = entries[edge]
+        vertices, codes = _curve([*passed, (depth, height + offset * _ENTRY_SPAN)])
         curve = vertices @ inches
         axes.add_patch(
             PathPatch(Path(curve, codes), fill=False, color=colour, lw=width, zorder=1 + (edge in unfair))
         )
-        arrow = {"arrowstyle": "-|>", "color": colour, "lw": width, "shrinkA": 0, "shrinkB": 4}
-        axes.annotate(
-            "", entry, tuple(curve[-1]), boxes[edge[1]], "data", arrow, zorder=2 + (edge in unfair) / 2
-        )
+        pad = 9 * boxes[edge[1]].get_bbox_patch().get_boxstyle().pad  # type: ignore[union-attr,attr-defined]
+        arrow = {
+            "arrowstyle": "-|>",
+            "color": colour,
+            "lw": width,
+            "shrinkA": 0,
+            "shrinkB": pad + 1,
+            "mutation_scale": 9,
+        }
+        # The box's side is known only when it is drawn, and the arrow must meet it square on.
+        point, box = curve[-1], boxes[edge[1]]
+        tip, system = ((0, point[1]), (box, "data")) if inches is _ACROSS else ((point[0], 1), ("data", box))
+        axes.annotate("", tip, tuple(point), system, "data", arrow, zorder=2 + (edge in unfair) / 2)
     key = [Patch(fc=_ROLE_COLOURS[role], ec=GREY, label=role) for role in dict.fromkeys(roles.values())]
     lines = [Line2D([], [], color=RED, lw=1.7, label="direct or red-lining path")] * bool(unfair)
     columns = 4 if len(key + lines) == 4 else 3
@@ -79,6 +96,20 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
         handles=[*key, *lines], loc="outside lower center", ncols=columns, frameon=False, fontsize=9
     )
     return figure
+
+
+def _entries(
+    routes: dict[Edge, list[Stop]], places: dict[Stop, tuple[float, float]], edges: tuple[Edge, ...]
+) -> dict[Edge, float]:
+    """Where each edge meets its node, from -0.5 to 0.5, in an order that keeps the arrows from crossing."""
+    arriving: dict[str, list[Edge]] = defaultdict(list)
+    for edge in sorted(edges, key=lambda edge: [places[stop][1] for stop in routes[edge][-2::-1]]):
+        arriving[edge[1]].append(edge)
+    return {
+        edge: (place - (len(own) - 1) / 2) * min(0.3, 1 / len(own))
+        for own in arriving.values()
+        for place, edge in enumerate(own)
+    }
 
 
 def _roles_only(roles: dict[str, str]) -> list[Edge]:
@@ -102,8 +133,9 @@ def _layout(dag: DAG) -> tuple[dict[Edge, list[Stop]], dict[Stop, tuple[float, f
     neighbours: nx.Graph[Stop] = nx.Graph()
     neighbours.add_nodes_from(dag)
     for cause, effect in dag.edges:
-        # Edges into one node share their slots, which keeps a dense graph narrow.
-        crossings: list[Stop] = [("to", effect, depth) for depth in range(layer[cause] + 1, layer[effect])]
+        # In a dense graph, edges into one node share their slots, which keeps it narrow.
+        owner = cause if dag.number_of_edges() <= _FEW_EDGES else ""
+        crossings: list[Stop] = [(owner, effect, depth) for depth in range(layer[cause] + 1, layer[effect])]
         for depth, crossing in enumerate(crossings, layer[cause] + 1):
             layers[depth] += [crossing] * (crossing not in layers[depth])
         routes[cause, effect] = [cause, *crossings, effect]

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ def test_berkeley(applicants, admissions):
     page = " ".join(str(result).split())
     for words in (
         "Female (protected) with Male",
-        "14.2 percentage points lower",
+        "14.2 points (11.3 to 17.0)",
         "Dept is A",
         "unused columns Year",
     ):
@@ -139,7 +140,7 @@ def test_a_model_that_reads_a_proxy_outside_the_graph_clears_direct_prejudice_on
     )
     found = [result.prejudice[kind].verdict for kind in ("direct", "indirect", "explainable_indirect")]
     assert found == ["negligible", "detected", "detected"]
-    assert "Direct = explainable direct prejudice: NEGLIGIBLE" in str(result)
+    assert "The model changes no decision when only s is changed." in str(result)
     assert "differ from the recorded" not in str(result)
 
 
@@ -155,8 +156,8 @@ def test_a_model_that_does_not_match_the_data_is_called_out():
 @pytest.mark.parametrize(("shift", "side"), [(1, "lower"), (-1, "higher")])
 def test_the_page_says_which_way_a_continuous_outcome_differs(shift, side):
     frame = fair(0).assign(y=lambda rows: shift * rows["s"] + np.random.default_rng(0).normal(size=600))
-    page = str(cf.audit(frame, GRAPH.replace(favorable=None)))
-    assert f"Overall, y is {side} in the protected group (s = 0), by " in page
+    page = " ".join(str(cf.audit(frame, GRAPH.replace(favorable=None))).split())
+    assert re.search(rf"Overall, the protected group \(s = 0\) fares \w+: its mean y is [\d.]+ {side}", page)
 
 
 def test_counts_too_large_to_add_exactly_are_refused():

@@ -2,7 +2,6 @@
 
 import json
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +19,10 @@ def cells(*groups):
     """Rows from (department, group, favoured, people)."""
     rows = [(dept, s, int(i < favoured)) for dept, s, favoured, people in groups for i in range(people)]
     return pd.DataFrame(rows, columns=["dept", "s", "y"])
+
+
+def flat(text):
+    return " ".join(text.split())
 
 
 def drawn(figure):
@@ -70,22 +73,21 @@ def test_no_output_changes_with_the_outcome_of_a_group_of_one():
             cf.check_graph(data, declared),
         ]
         return [
-            *(f"{each} {each.to_dict()}" for each in [result, *alone]),
+            *(f"{each.details()} {each.to_dict()}" for each in [result, *alone]),
             result.shown().to_frame().to_csv(),
             *(drawn(result.plot(which)) for which in ("findings", "gap", "rates", "proxies")),
         ]
 
     refused, favoured = outputs(0), outputs(1)
     assert refused == favoured
-    assert "s = F: 1 person, rate withheld" in refused[0]
-    assert "50 of 100 favourable" in refused[0]
+    assert "F (protected) 1 withheld withheld withheld M 100 50 50.0%" in flat(refused[0])
 
 
 def test_no_output_changes_with_one_persons_pay():
     def outputs(pay):
         data = pd.DataFrame({"s": ["M"] * 60 + ["F"] * 2, "y": [*np.linspace(3e4, 6e4, 60), 44_000, pay]})
         result = cf.audit(data, graph(favorable=None))
-        return str(result), result.to_json(), drawn(result.plot()), drawn(result.plot("gap"))
+        return result.details(), result.to_json(), drawn(result.plot()), drawn(result.plot("gap"))
 
     assert outputs(45_123.0) == outputs(46_789.0)
 
@@ -111,8 +113,8 @@ def test_a_small_group_among_many_on_the_command_line(tmp_path, capsys):
         return capsys.readouterr().out, (tmp_path / "out.csv").read_text()
 
     assert outputs(0) == outputs(1)
-    assert "10 of 100 favourable" in outputs(0)[0]
-    assert "0 of 1 favourable" in outputs(0, "--min-cell", "1")[0]
+    assert "F 100 10 10.0%" in flat(outputs(0)[0])
+    assert "X 1 0 0.0%" in flat(outputs(0, "--min-cell", "1")[0])
 
 
 def test_another_groups_adjusted_p_value_does_not_rank_a_group_of_three():
@@ -132,8 +134,7 @@ def test_a_tiny_group_is_not_named_as_faring_better():
 
 def test_the_report_does_not_change_with_a_hidden_outcome():
     def report(outcome):
-        with matplotlib.rc_context({"svg.hashsalt": "fixed"}):
-            return cf.audit(cells(*STAFF, ("a", "F", outcome, 1)), graph()).to_html()
+        return cf.audit(cells(*STAFF, ("a", "F", outcome, 1)), graph()).to_html()
 
     assert report(0) == report(1)
 
@@ -199,7 +200,7 @@ def test_the_large_groups_strata_show_beside_a_tiny_group():
 
 def test_large_cells_are_all_shown():
     result = cf.audit(cells(*DEPARTMENTS), BY_DEPARTMENT)
-    assert "withheld" not in str(result)
+    assert "withheld" not in result.details()
     assert len(plotted_rates(result)) == 12
     pd.testing.assert_frame_equal(result.shown().to_frame(), result.to_frame())
 
@@ -249,3 +250,25 @@ def test_a_few_heavy_people_without_a_like_case_are_still_few():
     indices = cf.fairness_indices(cf.Sample(data.assign(y=data.index // 2 % 2), weights="w"), graph)
     assert indices.to_dict()["unmatched_gap"]["value"] is None
     assert indices.to_dict()["cv_score"]["value"] is not None
+
+
+@pytest.mark.parametrize("clusters", [None, "id"])
+def test_two_people_on_ten_rows_are_two_people(clusters):
+    def outputs(outcome):
+        people = cells(*STAFF, ("a", "F", outcome, 2)).rename_axis("id").reset_index()
+        data = cf.Sample(people.loc[people.index.repeat(5)], clusters=clusters)
+        result = cf.audit(data, BY_DEPARTMENT)
+        assert result.dataset.design.cluster_columns == ("id",)
+        groups = cf.audit_groups(data, graph(protected=None))
+        return result.details(), result.to_json(), groups.details(), groups.summary().to_csv()
+
+    assert outputs(0) == outputs(1)
+
+
+def test_one_person_in_five_strata_is_one_person():
+    people = cells(*STAFF, ("a", "F", 20, 60), ("chief", "M", 1, 1)).rename_axis("id").reset_index()
+    rows = people.loc[people.index.repeat(5)].reset_index(drop=True)
+    rows["dept"] = rows["dept"].replace("b", "a") + (rows.index % 5).astype(str)
+    written = cf.fairness_indices(rows, BY_DEPARTMENT).to_dict()
+    assert written["unmatched_gap"]["value"] is None
+    assert written["cv_score"]["value"] is not None

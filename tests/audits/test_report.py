@@ -1,12 +1,15 @@
+import base64
 import io
 import json
 from html.parser import HTMLParser
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import causalfair as cf
 from causalfair.display.export import csv_text
+from causalfair.display.text import width_of
 
 
 class Page(HTMLParser):
@@ -41,7 +44,7 @@ def test_the_report_is_whole_and_labels_stay_text(applicants, tmp_path):
     assert "script" not in page.tags
     assert len(page.links) == len(list(result.describe().charts())) >= 6
     assert all(link.startswith("data:image/") for link in page.links)
-    for words in (script, "not legal", result.dataset.fingerprint(), cf.__version__, "Proxies"):
+    for words in (script, "not legal", result.dataset.fingerprint(), cf.__version__, "could stand in"):
         assert words in page.text
 
 
@@ -113,3 +116,41 @@ def test_every_result_says_that_its_clusters_were_found(applicants, admissions):
             text.count("200 clusters of person. The clusters were found") == text.count("clusters=False") == 1
         )
         assert json.loads(result.to_json())["sampling"]["clusters"] == 200
+
+
+def test_the_same_input_gives_the_same_file_in_any_script_and_style(recwarn):
+    import matplotlib
+
+    names = ["女性", "رجال"]
+    data = pd.DataFrame({"s": names * 2, "y": [1, 1, 0, 0], "n": [30, 50, 70, 50]})
+    graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected=names[0])
+    page = cf.fairness_indices(data, graph, counts="n").to_html()
+    with matplotlib.rc_context({"font.size": 30, "svg.hashsalt": None}):
+        assert cf.fairness_indices(data, graph, counts="n").to_html() == page
+        assert matplotlib.rcParams["font.size"] == 30
+    drawing = base64.b64decode(Page(page).links[0].partition(",")[2]).decode()
+    assert f"{names[1]} minus {names[0]}" in drawing
+    assert not recwarn.list
+    assert f"<p><bdi>{names[1]}</bdi> 12</p>" in cf.Report("", {"": f"{names[1]} 12"}).to_html()
+    table = str(cf.audit(data, graph, counts="n")).split("The groups\n")[1].splitlines()[1:3]
+    assert len({width_of(row[: row.index("100")]) for row in table}) == 1
+
+
+def test_each_edge_has_an_arrowhead_of_its_own():
+    graph = cf.FairnessGraph("S -> A -> Y; S -> B -> Y; S -> Y; C -> Y", outcome="Y", sensitive="S")
+    arrows = [text.xy for text in graph.plot().axes[0].texts if not text.get_text()]
+    into_y = [arrow for edge, arrow in zip(graph.edges, arrows, strict=True) if edge[1] == "Y"]
+    assert np.diff(sorted(height for _, height in into_y)).min() > 0.08
+
+
+def test_a_report_joins_results_and_keeps_off_their_input(applicants, admissions, tmp_path):
+    applicants.to_csv(tmp_path / "in.csv")
+    result = cf.audit(tmp_path / "in.csv", admissions)
+    report = cf.Report(
+        "All", {"One": result, "Two": result, "Table": pd.DataFrame({"a": [1.5]}), "Note": "<b>"}
+    )
+    text = Page(report.to_html()).text
+    assert (text.count("14.2 points"), text.count("not legal"), text.count("<b>")) == (2, 1, 1)
+    assert json.loads(report.to_json())["parts"]["One"]["rows_used"] == 4526
+    with pytest.raises(cf.CausalFairError, match="input"):
+        report.to_html(tmp_path / "in.csv")

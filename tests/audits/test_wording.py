@@ -1,13 +1,13 @@
 """Amounts are shown in their unit, and each qualification of a finding is put in words."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.audits import sentences
 from causalfair.prejudice.results import wording
 
 PAY = cf.FairnessGraph(outcome="pay", sensitive="s", protected="F", explainable=["dept"])
@@ -37,9 +37,8 @@ def test_pay_is_shown_as_money_and_as_a_share(staff, payroll):
     women, men = staff.groupby("s")["pay"].mean()
     gap, share = f"{men - women:,.0f}", f"{1 - women / men:.1%}"
     page = flat(payroll)
-    assert (
-        f"pay is lower in the protected group (s = F), by {gap}, or {share} of the unprotected mean" in page
-    )
+    assert f"fares worse: its mean pay is {gap} lower (95% interval" in page
+    assert f"or {share} of the unprotected mean" in page
     assert f"mean pay is {gap} lower" in str(cf.prejudice_test(staff, PAY, "indirect"))
     assert f"cv_score {gap} (95%" in flat(payroll.indices)
     assert f"relative_gap {share} (95%" in flat(payroll.indices)
@@ -60,19 +59,16 @@ def test_a_number_that_can_be_negative_has_no_share(staff):
 
 def test_money_and_associations_have_their_own_axes(payroll):
     money, association = payroll.plot().axes
-    assert money.get_xlabel() == "gap in pay, unprotected minus protected"
-    assert association.get_xlabel() == "Cramér's V"
+    assert money.get_xlabel() == "pay, M minus F"
+    assert association.get_xlabel() == "association, from 0 to 1 (Cramér's V)"
     bands = [marks.get_paths()[0].vertices[:, 0].max() for marks in money.collections if marks.get_alpha()]
-    assert bands == [
-        payroll.prejudice[kind].margin for kind in ("direct", "indirect", "explainable_indirect")
-    ]
+    assert bands == [payroll.prejudice[kind].margin for kind in ("indirect", "explainable_indirect")]
 
 
 def test_latent_prejudice_is_no_accusation(payroll):
-    headline = sentences.headline(payroll.prejudice, payroll.dataset)
-    assert headline.endswith("The features reveal s, which is no accusation: latent.")
-    assert headline.count("latent") == 1
-    assert "apart from the tests of decisions" in flat(payroll)
+    assert "Do the features reveal s? yes; no accusation" in flat(payroll)
+    assert payroll.details().count("latent") == 2
+    assert "latent prejudice" not in payroll.details().lower()
 
 
 def test_a_conditional_finding_says_what_would_erase_it(payroll):
@@ -122,7 +118,55 @@ def test_a_pooled_value_that_drives_a_finding_is_named():
     rows = [("F", "yes", 100), ("F", "no", 100), ("F", "withdrawn", 120), ("M", "yes", 100), ("M", "no", 100)]
     data = pd.DataFrame(rows, columns=["s", "hired", "n"])
     result = cf.audit(data, HIRED.replace(explainable=[]), counts="n")
+    assert "no finding without the people with hired = withdrawn" in flat(result).split("The groups")[0]
+
+
+def test_the_page_is_short_and_has_one_adjusted_gap(applicants, admissions):
+    result = cf.audit(applicants, admissions)
+    page = str(result)
+    assert len(page.splitlines()) <= 45
+    assert max(map(len, page.splitlines())) <= 100
+    assert "-1.8 points" in page
+    assert "3.6" not in page
+    assert "rests on a gap that varies" in flat(result)
+    assert not {"causation", "decomposition", "contributions"} & vars(result).keys()
+    whole = " ".join(result.details().split())
+    assert "Unexplained -3.6 points" in whole
+    assert "is not quite the adjusted gap of the summary" in whole
+
+
+def test_with_nothing_held_fixed_nothing_is_called_direct(staff):
+    graph = HIRED.replace(explainable=[])
+    for text in cf.audit(staff, graph).details(), str(cf.prejudice_test(staff, graph, "direct")):
+        assert not re.search(r"\bdirect\b", text, re.IGNORECASE)
+        assert "between 0 and" not in text.lower()
+
+
+def test_a_real_gap_within_the_tolerance_says_so():
+    cells = {"s": list("FFMM"), "hired": ["yes", "no"] * 2, "n": [495_000, 505_000, 500_000, 500_000]}
+    page = flat(cf.audit(pd.DataFrame(cells), HIRED.replace(explainable=[]), counts="n"))
+    assert "real, but within the tolerance of 5.0 points" in page
+    assert "detected, within tolerance 0.5 points" in page
+
+
+def test_no_part_denies_a_finding_that_the_summary_makes(applicants, admissions):
+    result = cf.audit(applicants, admissions.replace(protected="Male"))
+    assert result.prejudice["indirect"].verdict == "detected"
+    assert result.sensitivity.breaking_point.value == 1
+    assert "no finding to erase" not in " ".join(result.details().split())
+
+
+def test_units_labels_and_lower_is_better(staff, tmp_path):
+    coded = staff.assign(s=np.where(staff["s"] == "F", 2, 1))
+    graph = PAY.replace(protected=2, unit="$", labels={"s": {1: "Men", 2: "Women"}}, lower_is_better=True)
+    graph.save(tmp_path / "graph.toml")
+    assert cf.FairnessGraph.load(tmp_path / "graph.toml") == graph
+    result = cf.audit(coded, graph)
+    assert result.prejudice["indirect"].direction == "favours protected"
     assert (
-        "no finding without the people with hired = withdrawn"
-        in sentences.in_short(result.prejudice, result.dataset)[0]
+        f"(s = Women) fares better: its mean pay is ${result.indices['cv_score'].value:,.0f} lower"
+        in flat(result)
     )
+    assert "Men minus Women" in flat(result)
+    with pytest.raises(cf.GraphError, match="for an amount"):
+        HIRED.replace(lower_is_better=True)

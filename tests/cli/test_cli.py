@@ -25,7 +25,7 @@ def test_the_demo_is_quiet_and_loads_nothing_heavy():
         "print(sorted({'jax', 'pgmpy', 'arviz', 'sklearn', 'matplotlib'} & set(sys.modules)))"
     )
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert "0.1416" in run.stdout
+    assert "14.2 points (11.3 to 17.0)" in run.stdout
     assert (run.stdout.splitlines()[-1], run.stderr) == ("[]", "")
 
 
@@ -75,7 +75,7 @@ def test_values_pool(source, capsys):
             "B",
         ]
     )
-    page = capsys.readouterr().out
+    page = " ".join(capsys.readouterr().out.split())
     assert "E, F (protected) with A, B" in page
     assert "neither side: C, D" in page
 

@@ -4,18 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Floats, any_unknown, distinct_codes
+from causalfair.data.columns import Categorical, Floats, any_unknown, as_amount
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import any_too_few
 from causalfair.prejudice.evidence import LocalGap, NotCompared
 from causalfair.prejudice.results.exposure import Cells
+from causalfair.prejudice.results.heads import group_heads, heads
 
 
 def shown_local_gaps(
     local_gaps: tuple[LocalGap, ...], dataset: Dataset, min_cell: int
 ) -> tuple[LocalGap, ...]:
     """Even the place is left out, since its being listed tells how its people fared."""
-    kept = [local for local in local_gaps if not any_too_few(local.sizes, min_cell)]
+    kept = [
+        local for local in local_gaps if not any_too_few([local.sizes, _heads_at(local, dataset)], min_cell)
+    ]
     for column in dataset.select(dict.fromkeys(local.column for local in kept)):
         if not isinstance(column, Categorical):
             continue
@@ -29,19 +32,26 @@ def shown_local_gaps(
     return tuple(kept)
 
 
+def _heads_at(local: LocalGap, dataset: Dataset) -> Floats:
+    (column,) = dataset.select([local.column])
+    if isinstance(column, Categorical) and local.level in column.levels:
+        return group_heads(dataset, column.codes == column.levels.index(local.level))
+    numbers = as_amount(column)
+    return group_heads(dataset, numbers is not None and np.char.mod("%.0f", numbers.values) == local.level)
+
+
 def is_rare(column: str, value: str, dataset: Dataset, min_cell: int) -> bool:
     pooled = dataset.pooled[column]
-    return any_too_few(dataset.weights[pooled.codes == pooled.levels.index(value)].sum(), min_cell)
+    return any_too_few(heads(dataset, pooled.codes == pooled.levels.index(value)), min_cell)
 
 
 def count_blanks(dataset: Dataset, given: tuple[str, ...]) -> Floats:
     """Each group's people with an unknown value in these columns, and how many more than in X(E) alone."""
-    group = distinct_codes(dataset.sensitive)[0] if dataset.groups else np.zeros_like(dataset.weights)
     own, explainable = (
-        np.bincount(group, dataset.weights * any_unknown(dataset.select(names), len(group)), 2)
+        any_unknown(dataset.select(names), len(dataset.weights))
         for names in (given, dataset.graph.explainable)
     )
-    return np.array([own, abs(own - explainable)])
+    return np.array([group_heads(dataset, own), group_heads(dataset, own != explainable)])
 
 
 def shown_not_compared(
@@ -51,6 +61,6 @@ def shown_not_compared(
     if rows is None or rows.gap is None:
         return rows
     blanks, cells = count_blanks(dataset, given), Cells.of(dataset, dataset.select(given))
-    known = cells.people.sum(axis=0) - blanks[0]
-    unmatched = (known - cells.matched.sum(axis=0)) * dataset.is_discrete(given)
+    known = group_heads(dataset, ~any_unknown(dataset.select(given), len(dataset.weights)))
+    unmatched = (known - cells.count(cells.matched > 0)) * dataset.is_discrete(given)
     return replace(rows, gap=None) if any_too_few([*blanks, known, unmatched], min_cell) else rows

@@ -6,15 +6,16 @@ shown, so a reader knows the weights, and can combine the figures.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Column, Floats, any_unknown, distinct_codes, joint_codes
+from causalfair.data.columns import Codes, Column, Floats, any_unknown, distinct_codes, joint_codes
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import any_too_few, too_few, withheld
+from causalfair.prejudice.results.heads import count_people, heads, person_codes
 from causalfair.stats import gaps
 
 _ROUNDING = 1e-11
@@ -33,10 +34,14 @@ class Detail(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """``people[stratum, group]``, and the same with those who are compared with nobody left out."""
+    """``people[stratum, group]``, and the same with those who are compared with nobody left out.
+
+    Where people repeat, these count rows, and ``members`` holds each row's cell and person.
+    """
 
     people: Floats
     matched: Floats
+    members: tuple[Codes, Codes] | None = None
 
     @classmethod
     def of_table(cls, people: Floats) -> "Cells":
@@ -51,18 +56,35 @@ class Cells:
         cells = cls.of_table(
             np.bincount(cell, dataset.weights, 2 * len(example)).reshape(-1, 2).astype(float)
         )
-        return cls(cells.people, cells.matched * ~any_unknown(given, rows)[example, None])
+        person = person_codes(dataset)
+        matched = cells.matched * ~any_unknown(given, rows)[example, None]
+        return replace(cells, matched=matched, members=None if person is None else (cell, person))
+
+    @property
+    def heads(self) -> Floats:
+        """The different people in each cell."""
+        if self.members is None:
+            return self.people
+        cell, person = self.members
+        return count_people(cell, self.people.size, np.ones(len(cell)), person).reshape(-1, 2)
+
+    def count(self, cells: NDArray[np.bool_]) -> Floats:
+        """Each group's different people in these cells."""
+        if self.members is None:
+            return np.asarray((self.people * cells).sum(axis=0))
+        cell, person = self.members
+        return count_people(cell % 2, 2, cells.ravel()[cell], person)
 
     def detail(self, min_cell: int) -> Detail:
-        if any_too_few(self.people.sum(axis=0), min_cell):
+        if any_too_few(self.count(self.people > 0), min_cell):
             return Detail.NOTHING
-        if any_too_few(self.matched.sum(axis=0), min_cell):
+        if any_too_few(self.count(self.matched > 0), min_cell):
             return Detail.OVERALL
         figures = self.figures()
         for count, allowed in enumerate((Detail.DIRECTION, Detail.EFFECT), 3):
             if self.exposes(figures[:count], min_cell):
                 return allowed
-        unmatched = (self.people - self.matched).sum(axis=0)
+        unmatched = self.count(self.people > self.matched)
         exposed = any_too_few(unmatched, min_cell) or self.exposes(figures, min_cell)
         return Detail.UNEXPLAINED if exposed else Detail.EVERYTHING
 
@@ -85,15 +107,15 @@ class Cells:
 
     def exposes(self, figures: Sequence[Floats], min_cell: int) -> bool:
         """Whether some combination of the figures rests on the small cells, or the unmatched, alone."""
-        for cells in too_few(self.people, min_cell), self.people > self.matched:
-            few = cells & too_few((self.people * cells).sum(axis=0), min_cell)
+        for cells in too_few(self.heads, min_cell), self.people > self.matched:
+            few = cells & too_few(self.count(cells), min_cell)
             if few.any() and _rank(figures, ~few) < _rank(figures, True):
                 return True
         return False
 
     def rates_withheld(self, min_cell: int, unlisted: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The cells whose rates may not stand beside the groups' rates and the gaps."""
-        hidden = withheld(self.people, min_cell, unlisted[:, None])
+        hidden = withheld(self.heads, min_cell, unlisted[:, None])
         figures = self.shown_figures(min_cell)
         while figures and self.exposes([figure * hidden for figure in figures], min_cell):
             rest = np.where(hidden | (self.people == 0), np.inf, self.people)
@@ -110,12 +132,16 @@ def _rank(figures: Sequence[Floats], cells: NDArray[np.bool_] | bool) -> int:
 
 def singles_out(column: Column, dataset: Dataset, min_cell: int) -> bool:
     """Whether too few people differ from the commonest value: a dependence on it is then about them."""
-    commonest = np.bincount(distinct_codes(column)[0], dataset.weights).max()
-    return any_too_few(dataset.rows_used - commonest, min_cell)
+    codes = distinct_codes(column)[0]
+    commonest = codes == np.bincount(codes, dataset.weights).argmax()
+    return any_too_few([heads(dataset, ~commonest), heads(dataset, commonest) * (codes.max() == 1)], min_cell)
 
 
 def fewest_people(dataset: Dataset, share: float) -> int:
-    """The people behind a share of the data. With sampling weights, the fewest who could make it up."""
+    """The people behind a share of the data. With weights or repeats, the fewest who could make it up."""
+    if (person := person_codes(dataset)) is not None:
+        shares = np.cumsum(np.sort(np.bincount(person, dataset.mass))[::-1]) / dataset.mass.sum()
+        return int(np.searchsorted(np.append(0, shares), share - 1e-9))
     if dataset.design is None or dataset.design.weight_column is None:
         return round(share * dataset.rows_used)
     heaviest_first = np.argsort(-dataset.design.weight)
@@ -134,6 +160,8 @@ def detail_of(dataset: Dataset, given: Sequence[str], overlap: float | None, min
     detail = Detail.UNEXPLAINED if any_too_few(rest, min_cell) else Detail.EVERYTHING
     if dataset.groups and dataset.is_discrete(given):
         cells = Cells.of(dataset, dataset.select(given))
-        if compared <= cells.matched.sum():  # Otherwise a regression has compared people across strata.
+        if (
+            compared <= cells.count(cells.matched > 0).sum()
+        ):  # Otherwise a regression has compared people across strata.
             detail = min(detail, cells.detail(min_cell))
     return Detail.OVERALL if any_too_few(compared, min_cell) else detail

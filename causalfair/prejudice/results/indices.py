@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_STRATA = 20
+_ADDED = (*wording.ERROR_GAPS, "auc_gap")
 # An index that is not named here needs every detail, so a new one is safe until it is cleared.
 _NEEDS = {
     **dict.fromkeys([*RATE_INDICES, *INFORMATION_INDICES, "relative_gap", "association"], Detail.OVERALL),
@@ -68,7 +70,9 @@ class Indices(DatasetResult, Mapping[str, Estimate]):
     chains: Chains | None = field(default=None, repr=False)
     not_compared: NotCompared | None = None
     min_cell: int = field(default=MIN_CELL, repr=False)
-    compared: Floats | None = field(default=None, repr=False)
+    compared: Floats | None = field(default=None, repr=False)  # 1 for the rows behind the gap's parts.
+    cleared: tuple[str, ...] = ()  # Further estimates, which whoever added them has found fit to show.
+    partial: tuple[str, ...] = ()  # Those that rest on too small a part of the people to clear them all.
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.estimates:
@@ -184,6 +188,9 @@ class ShownIndices(Indices):
         dataset, min_cell, given = indices.dataset, indices.min_cell, indices.dataset.graph.explainable
         detail = detail_of(dataset, given, indices.overlap, min_cell)
         hidden = [name for name in indices if _NEEDS.get(name, Detail.EVERYTHING) > detail]
+        hidden = [
+            name for name in indices if name not in indices.cleared and (name in hidden or name in _ADDED)
+        ]
         if detail > Detail.NOTHING and indices.overlap == 1 and "unmatched_gap" in hidden:
             hidden.remove("unmatched_gap")  # It is zero, and describes nobody.
         changes: dict[str, Any] = {
@@ -203,7 +210,7 @@ class ShownIndices(Indices):
 
     def _gap_chart(self) -> Chart:
         parts = {
-            "whole gap" if wording.in_amounts(self.dataset) else "whole gap (CV score)": self["cv_score"],
+            "whole gap": self["cv_score"],
             "explained": self["explained_gap"],
             "unexplained": self["unexplained_gap"],
         }
@@ -223,15 +230,19 @@ class ShownIndices(Indices):
         if explainable and self.dataset.is_discrete(explainable):
             rates = self.stratum_rates
             strata = rates.droplevel(-1).index
-            blocks = {", ".join(np.atleast_1d(key)): rates[strata.isin([key])] for key in strata.unique()}
+            name = partial(wording.labelled, self.dataset.graph)
+            blocks = {
+                ", ".join(map(name, explainable, np.atleast_1d(key))): rates[strata.isin([key])]
+                for key in strata.unique()
+            }
             count = len(self.dataset.table(explainable).counts)
             title += f", by {', '.join(explainable)}"
             title += f" (the {MOST_STRATA} largest of {count:,})" * (count > MOST_STRATA)
-        return plot_rates(title, self.rates, blocks)
+        return plot_rates(title, wording.group_names(self.dataset), self.rates, blocks)
 
     @property
     def rates(self) -> pd.DataFrame:
-        return _masked(super().rates, too_few(Cells.of(self.dataset, []).people[0], self.min_cell))
+        return _masked(super().rates, too_few(Cells.of(self.dataset, []).heads[0], self.min_cell))
 
     @property
     def stratum_rates(self) -> pd.DataFrame:

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+from causalfair.data.columns import any_unknown
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import MIN_CELL, any_too_few
 from causalfair.prejudice.evidence import NotCompared
 from causalfair.prejudice.incomplete import complete_cases
+from causalfair.prejudice.results.heads import group_heads
 from causalfair.prejudice.results.sampling import SamplingSummary
 
 
@@ -25,13 +27,13 @@ class Omissions:
 
     @classmethod
     def of(cls, dataset: Dataset, held: Iterable[str], min_cell: int = MIN_CELL) -> Self:
-        complete, unknown = complete_cases(dataset, held)
+        _, unknown = complete_cases(dataset, held)
         sampling = SamplingSummary.of(dataset)
         if unknown is None or unknown.sizes is None:
             return cls(dataset.left_out, unknown, sampling=sampling)
-        (sensitive,) = complete.categorical([dataset.sensitive.name])
-        rest = [complete.weights[sensitive.codes == group].sum() for group in (0, 1)]
-        return cls(dataset.left_out, unknown, any_too_few([*unknown.sizes, *rest], min_cell), sampling)
+        blank = any_unknown(dataset.select(unknown.columns), len(dataset.weights))
+        few = any_too_few([group_heads(dataset, blank), group_heads(dataset, ~blank)], min_cell)
+        return cls(dataset.left_out, unknown, few, sampling)
 
     def to_dict(self) -> dict[str, Any]:
         unknown = self.not_compared

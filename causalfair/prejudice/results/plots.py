@@ -8,16 +8,22 @@ import pandas as pd
 
 from causalfair.data.dataset import Dataset
 from causalfair.display.figures import BLUE, GREEN, GREY, ORANGE, RED, add_axes, label_rows, new_figure, plain
-from causalfair.prejudice.results.wording import in_amounts, unprotected_mean
+from causalfair.prejudice.results.wording import group_names, in_amounts, unprotected_mean
 from causalfair.stats.estimate import Estimate, Withheld
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLOURS = {"detected": RED, "revealing": BLUE, "negligible": GREEN}
+_COLOURS = {"detected": RED, "revealing": BLUE, "negligible": GREEN, "small": ORANGE}
+_KEY = {
+    "detected": "detected",
+    "small": "detected, within tolerance",
+    "negligible": "negligible",
+    "inconclusive": "inconclusive",
+    "revealing": "revealing, no accusation",
+}
 _MOST_ROWS = 20
-_GAP_SIGN = "unprotected minus protected"
 
 
 class Effect(NamedTuple):
@@ -37,25 +43,57 @@ def _mark_withheld(axes: "Axes", row: float, colour: str = GREY) -> None:
     )
 
 
-def _intervals(axes: "Axes", estimates: Mapping[str, Estimate | None], colours: Sequence[str]) -> None:
-    for row, (estimate, colour) in enumerate(zip(estimates.values(), colours, strict=True)):
+def draw_intervals(axes: "Axes", rows: Sequence[tuple[str, Estimate | None]], colours: Sequence[str]) -> None:
+    for row, ((_, estimate), colour) in enumerate(zip(rows, colours, strict=True)):
         if isinstance(estimate, Withheld):
             _mark_withheld(axes, row)
         elif estimate is not None:
             axes.hlines(row, *estimate.interval(), color=colour, lw=2)
             axes.plot(estimate.value, row, "o", color=colour)
-    label_rows(axes, estimates)
+    label_rows(axes, [label for label, _ in rows], size=9)
     axes.axvline(0, color="black", lw=0.8)
 
 
-def _label_gaps(axes: "Axes", dataset: Dataset, gaps: Mapping[str, Estimate | None], sign: str) -> None:
+def _sign(dataset: Dataset) -> str:
+    return "{1} minus {0}".format(*group_names(dataset)) if dataset.groups else "gap"
+
+
+def add_key(figure: "Figure", effects: Sequence[Effect]) -> None:
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    shown = {effect.standing for effect in effects}
+    marks = [
+        Line2D([], [], color=_COLOURS.get(key, GREY), marker="o", label=_KEY[key])
+        for key in _KEY
+        if key in shown
+    ]
+    band = [Patch(color=GREEN, alpha=0.15, lw=0, label="tolerance")] * any(
+        effect.margin for effect in effects
+    )
+    figure.legend(handles=[*marks, *band], loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+
+
+def draw_effects(axes: "Axes", effects: Sequence[Effect]) -> None:
+    """A row for each, with its interval and its band of tolerance."""
+    rows = [(effect.label, effect.estimate) for effect in effects]
+    draw_intervals(axes, rows, [_COLOURS.get(effect.standing, GREY) for effect in effects])
+    for row, effect in enumerate(effects):
+        if margin := effect.margin:
+            axes.fill_betweenx([row - 0.5, row + 0.5], -margin, margin, color=GREEN, alpha=0.15, lw=0)
+
+
+def label_gaps(axes: "Axes", dataset: Dataset, gaps: Mapping[str, Estimate | None], sign: str = "") -> None:
     """An amount gets its name, and a second scale in shares of the unprotected mean."""
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+    sign, width = sign or _sign(dataset), 55
     if not in_amounts(dataset):
-        axes.set_xlabel(f"gap, {sign}")
+        axes.set_xlabel(plain(f"{sign}, in percentage points", width))
+        axes.xaxis.set_major_formatter(lambda gap, _: f"{100 * gap:z.6g}")
         return
-    axes.set_xlabel(plain(f"gap in {dataset.graph.outcome}, {sign}", 60))
+    unit = f" ({dataset.graph.unit})" * bool(dataset.graph.unit)
+    axes.set_xlabel(plain(f"{dataset.graph.outcome}{unit}, {sign}", width))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(lambda amount, _: f"{amount:z,.10g}")
     # The second scale gives that mean away, so it needs a gap that may be shown.
@@ -70,55 +108,63 @@ def _label_gaps(axes: "Axes", dataset: Dataset, gaps: Mapping[str, Estimate | No
         shares.set_xlabel("share of the unprotected mean", size=9)
 
 
-def _effects(axes: "Axes", dataset: Dataset, effects: Sequence[Effect], sign: str = _GAP_SIGN) -> None:
-    """Those on the first one's scale."""
-    scale = effects[0].scale
-    estimates = {effect.label: effect.estimate if effect.scale == scale else None for effect in effects}
-    _intervals(axes, estimates, [_COLOURS.get(effect.standing, GREY) for effect in effects])
-    axes.set_xlabel(scale)
-    if scale == "gap":
-        _label_gaps(axes, dataset, estimates, sign)
-
-
 def plot_effects(dataset: Dataset, effects: Sequence[Effect]) -> "Figure":
     """Each test's effect, beside the band within which an effect is negligible."""
     by_scale: dict[str, list[Effect]] = {}
     for effect in effects:
         by_scale.setdefault(effect.scale, []).append(effect)
-    figure = new_figure(7, 0.36 * len(effects) + 0.7 * len(by_scale) + 0.4 + 0.5 * in_amounts(dataset))
+    figure = new_figure(7, 0.4 * len(effects) + 0.7 * len(by_scale) + 0.7 + 0.5 * in_amounts(dataset))
     grid = figure.add_gridspec(len(by_scale), 1, height_ratios=[len(group) for group in by_scale.values()])
     for place, (scale, group) in enumerate(by_scale.items()):
-        title = "" if place else "Effects and 95% intervals; negligible is shaded"
-        axes = add_axes(figure, grid[place], title=title)
-        _effects(axes, dataset, group)
-        for row, effect in enumerate(group):
-            if margin := effect.margin:
-                axes.fill_betweenx([row - 0.5, row + 0.5], -margin, margin, color=GREEN, alpha=0.12, lw=0)
+        axes = add_axes(figure, grid[place], title="" if place else "The findings, with 95% intervals")
+        draw_effects(axes, group)
+        axes.set_xlabel(scale)
+        if scale == "gap":
+            label_gaps(axes, dataset, {effect.label: effect.estimate for effect in group})
         if scale == "Cramér's V":
-            axes.set_xlim(left=0)
+            axes.set(xlim=(0, None), xlabel="association, from 0 to 1 (Cramér's V)")
+    add_key(figure, effects)
     return figure
 
 
-def plot_groups(dataset: Dataset, reference: str, panels: Mapping[str, Sequence[Effect]]) -> "Figure":
-    """A panel for each kind of prejudice, with a row for each group."""
-    figure = new_figure(7.5, 1.5 + 0.34 * max(map(len, panels.values())) + 0.5 * in_amounts(dataset))
-    figure.suptitle(plain(f"Each group against {reference}; red is detected, green negligible", 90), size=11)
-    for place, (title, effects) in enumerate(panels.items(), 1):
-        axes = add_axes(figure, 1, len(panels), place, title=title)
-        _effects(axes, dataset, effects, "reference minus group")
+def plot_panels(dataset: Dataset, title: str, sign: str, panels: Mapping[str, Sequence[Effect]]) -> "Figure":
+    """A panel for each question, with a row for each group or slice. Gaps in amounts may be shares."""
+    figure = new_figure(7.5, 1.9 + 0.3 * max(map(len, panels.values())))
+    figure.suptitle(plain(title, 80), size=11)
+    for place, (heading, effects) in enumerate(panels.items(), 1):
+        axes, scale = add_axes(figure, 1, len(panels), place), effects[0].scale
+        axes.set_title(plain(heading, 60 // len(panels)), size=10)
+        draw_effects(
+            axes, [each if each.scale == scale else each._replace(estimate=None) for each in effects]
+        )
+        label, factor = scale, 1
+        if scale == "share":
+            label, factor = f"{sign}, in % of the former's mean", 100
+        elif scale == "gap" and in_amounts(dataset):
+            label = f"{sign}, in {dataset.graph.unit or dataset.graph.outcome}"
+        elif scale == "gap":
+            label, factor = f"{sign}, in percentage points", 100
+        axes.set_xlabel(plain(label, 70 // len(panels)), size=9)
+        axes.locator_params(axis="x", nbins=5)
+        axes.xaxis.set_major_formatter(lambda gap, _, factor=factor: f"{factor * gap:z,.8g}")
         axes.tick_params(labelleft=place == 1)
+    add_key(figure, [effect for effects in panels.values() for effect in effects])
     return figure
 
 
-def plot_gap(dataset: Dataset, parts: Mapping[str, Estimate]) -> "Figure":
-    figure = new_figure(7, 2.3 + 0.5 * in_amounts(dataset))
-    axes = add_axes(figure, title="The gap and its parts")
-    _label_gaps(axes, dataset, parts, _GAP_SIGN)
-    _intervals(axes, parts, [BLUE, GREEN, RED, GREY][: len(parts)])
+def plot_gap(
+    dataset: Dataset, parts: Mapping[str, Estimate], title: str = "The gap and its parts"
+) -> "Figure":
+    figure = new_figure(7, 1.2 + 0.34 * len(parts) + 0.5 * in_amounts(dataset))
+    axes = add_axes(figure, title=title)
+    label_gaps(axes, dataset, parts)
+    draw_intervals(axes, list(parts.items()), [BLUE] * len(parts))
     return figure
 
 
-def plot_rates(title: str, overall: pd.DataFrame, strata: Mapping[str, pd.DataFrame]) -> "Figure":
+def plot_rates(
+    title: str, groups: Sequence[str], overall: pd.DataFrame, strata: Mapping[str, pd.DataFrame]
+) -> "Figure":
     from matplotlib.ticker import PercentFormatter
 
     blocks = {"everyone": overall, **strata}
@@ -126,7 +172,7 @@ def plot_rates(title: str, overall: pd.DataFrame, strata: Mapping[str, pd.DataFr
     figure.suptitle(plain(title, 80), size=11)
     axes = add_axes(figure)
     for (side, colour, offset), group in zip(
-        (("protected", ORANGE, -0.15), ("unprotected", BLUE, 0.15)), overall.index, strict=True
+        (("protected", ORANGE, -0.15), ("unprotected", BLUE, 0.15)), groups, strict=True
     ):
         for row, block in enumerate(blocks.values()):
             own = block[block["side"] == side]
@@ -139,7 +185,7 @@ def plot_rates(title: str, overall: pd.DataFrame, strata: Mapping[str, pd.DataFr
                 "o",
                 ms=4,
                 color=colour,
-                label=None if row else plain(f"{side}: {group}"),
+                label=None if row else plain(group + " (protected)" * (side == "protected")),
             )
     label_rows(axes, blocks, size=9)
     axes.set_xlim(left=0)

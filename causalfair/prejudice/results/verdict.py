@@ -16,7 +16,7 @@ from causalfair.display.result import Result
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import LocalGap, NotCompared, Scale, Verdict
 from causalfair.prejudice.reasons import percent
-from causalfair.prejudice.results import disclosure, wording
+from causalfair.prejudice.results import disclosure, standing, wording
 from causalfair.prejudice.results.exposure import Detail, detail_of, fewest_people, singles_out
 from causalfair.prejudice.results.plots import Effect, plot_effects
 from causalfair.prejudice.results.sampling import SamplingSummary
@@ -28,6 +28,7 @@ _ALWAYS_SHOWN = (
     *("kind", "independence", "verdict", "scale", "overlap", "method", "exact"),
     *("rows_used", "rows_dropped", "left_out", "dataset"),
 )
+TERM = "The literature's name for this kind of prejudice:"
 _REASONS = {
     "detected": "The dependence is more than chance would give.",
     "negligible": "No dependence was found, and the data are enough to rule out a sizeable one.",
@@ -131,12 +132,20 @@ class PrejudiceTest(Result):
         return _shown(self)
 
     def describe(self) -> Section:
-        test, title = self.shown(), self.kind.replace("_", " ").capitalize() + " prejudice"
-        opening = [f"{title}: {test.verdict}.", question(test)]
+        test = self.shown()
+        title = "A test of the features" if test.about_features else "A test of the decisions"
+        opening = [*filter(None, [question(test)]), f"Verdict: {verdict_of(test)}."]
         if (dataset := test.dataset) is None:
             return Section(title, [" ".join([*opening, test.reason])])
         blocks: list[Block] = [
-            " ".join([*opening, *sentences(test, dataset, alone=True), *wording.about_rows(dataset)])
+            " ".join(
+                [
+                    *opening,
+                    *sentences(test, dataset),
+                    f"{TERM} {term(test)}.",
+                    *wording.about_rows(dataset),
+                ]
+            )
         ]
         if test.effect:
             blocks.append(
@@ -219,10 +228,75 @@ def _detail_of_test(test: PrejudiceTest, dataset: Dataset) -> Detail:
     return Detail.OVERALL if few else Detail.EVERYTHING
 
 
+def is_gap(test: PrejudiceTest) -> bool:
+    """Whether the effect is a gap between the groups' outcomes."""
+    dataset = test.dataset
+    sided = dataset is not None and (dataset.is_binary or wording.in_amounts(dataset))
+    return test.scale == "gap" and not test.about_features and sided
+
+
+def rests_on_more(test: PrejudiceTest) -> bool:
+    """Whether a finding owes more to the test's other statistics than to the average gap."""
+    if test.verdict != "detected" or test.exact or not is_gap(test) or test.effect is None:
+        return False
+    several = bool(test.independence.given) or not (test.dataset and test.dataset.is_binary)
+    return several and test.p_value is not None and standing.is_weak(test.effect, test.p_value)
+
+
+def varies(test: PrejudiceTest) -> bool:
+    """An amount is also tested in proportion and in spread, so a weak average alone does not tell."""
+    if test.verdict != "detected" or test.effect is None or not is_gap(test):
+        return False
+    hidden_by_average = standing.is_small(test.effect, test.margin) and not is_small(test)
+    placed = bool(test.local_gaps or (test.dataset and test.dataset.is_binary))
+    return test.direction == "mixed" or hidden_by_average or (placed and rests_on_more(test))
+
+
+def is_small(test: PrejudiceTest) -> bool:
+    """A finding that is real, but within the tolerance."""
+    if test.verdict != "detected" or test.exact or test.about_features or test.effect is None:
+        return False
+    even = test.direction != "mixed" and not rests_on_more(test) and not test.withheld
+    return even and standing.is_small(test.effect, test.margin, test.local_gaps)
+
+
+def verdict_of(test: PrejudiceTest) -> str:
+    if test.about_features and test.verdict == "detected":
+        return "yes; no accusation"
+    qualifier = ", varies" if varies(test) else ", within tolerance" * is_small(test)
+    return test.verdict.replace("_", " ") + qualifier
+
+
+def style_of(test: PrejudiceTest) -> str:
+    """The class of its row on a page, and the key of its colour."""
+    if test.about_features and test.verdict == "detected":
+        return "revealing"
+    return "small" if is_small(test) else test.verdict
+
+
+def term(test: PrejudiceTest) -> str:
+    """With nothing held fixed, a test of the decisions is the overall one, whatever was asked for."""
+    overall = not (test.about_features or test.exact or test.independence.given)
+    return "indirect" if overall else test.kind.replace("_", " ")
+
+
+def topic(test: PrejudiceTest) -> str:
+    """The question in a few words."""
+    claim = test.independence
+    if test.exact:
+        return f"The model, with {claim.first} changed"
+    if test.about_features:
+        features = "the features" if test.kind == "latent" else "the other features"
+        return f"Do {features} reveal {claim.first}?"
+    given = names(claim.given) if len(claim.given) <= 2 else f"all {len(claim.given)} features"
+    if test.dataset and len(claim.given) > 2 and claim.given == test.dataset.graph.explainable:
+        given = f"the {len(claim.given)} accepted grounds"
+    return f"Among people alike in {given}" if claim.given else "Overall"
+
+
 def plotted(test: PrejudiceTest, label: str | None = None) -> Effect:
-    standing = "revealing" if test.about_features and test.verdict == "detected" else test.verdict
-    label = f"{test.kind.replace('_', ' ')}: {test.verdict}" if label is None else label
-    return Effect(label, test.effect, str(test.scale), standing, None if test.exact else test.margin)
+    label = topic(test) if label is None else label
+    return Effect(label, test.effect, str(test.scale), style_of(test), None if test.exact else test.margin)
 
 
 def question(test: PrejudiceTest) -> str:
@@ -237,33 +311,28 @@ def question(test: PrejudiceTest) -> str:
     return f"Does {names(claim.others)} depend on {claim.first}{among}?"
 
 
-def sentences(test: PrejudiceTest, dataset: Dataset, alone: bool) -> list[str]:
+def sentences(test: PrejudiceTest, dataset: Dataset) -> list[str]:
     said = [test.reason]
     if test.about_features and test.verdict == "detected":
         said.append("This is a property of the features, and no accusation against the decisions.")
-    is_gap = (
-        test.scale == "gap" and not test.about_features and (dataset.is_binary or wording.in_amounts(dataset))
-    )
     if test.effect is not None and not math.isnan(test.effect.value):
-        said.append(wording.gap_sentence(test.effect, dataset) if is_gap else _association(test, test.effect))
+        said.append(
+            wording.gap_sentence(test.effect, dataset) if is_gap(test) else _association(test, test.effect)
+        )
         said += [f"Note: {test.effect.note}."] * bool(test.effect.note)
-    uneven = test.direction == "mixed" or (test.effect is not None and wording.spans_zero(test.effect))
-    if is_gap and test.local_gaps and uneven:
-        places = [
-            f"{local.column} is {local.level} "
-            f"({wording.size(dataset, local.gap, 'points')} {wording.side(local.gap)})"
-            for local in test.local_gaps[:3]
-        ]
-        said.append(f"It is clearest where {'; '.join(places)}.")
+    if test.local_gaps and varies(test):
+        said.append(f"It is clearest where {places(test, dataset)}.")
+    said += reconciling(test)
     if test.direction == "favours protected":
         said.append("The difference is in the protected group's favour.")
     if test.direction == "mixed":
         said.append("It runs against the protected group in some places, and in its favour in others.")
     said += driven_by(test)
-    if test.p_adjusted is not None and not test.exact:
-        p_value = "below 0.0001" if test.p_adjusted < 1e-4 else f"{test.p_adjusted:.2g}"
-        stated = f"Adjusted p-value {p_value}" + ", apart from the tests of decisions" * test.about_features
-        stated = f"P-value {p_value}" if alone and test.p_adjusted == test.p_value else stated
+    if test.p_value is not None and not test.exact:
+        stated = f"P-value {wording.p_text(test.p_value)}"
+        if test.p_adjusted is not None and not stated.endswith(wording.p_text(test.p_adjusted)):
+            others = "the other test of the features" if test.about_features else "the other tests"
+            stated += f", or {wording.p_text(test.p_adjusted)} allowing for {others}"
         said.append(f"{stated}; {percent(test.overlap)} of rows could be compared.")
     if test.robustness is not None:
         claim = test.independence
@@ -272,6 +341,34 @@ def sentences(test: PrejudiceTest, dataset: Dataset, alone: bool) -> list[str]:
             f"features leave unexplained, in both {claim.first} and {names(claim.others)}."
         )
     return [*said, *wording.not_compared(test.not_compared, dataset), *filter(None, [test.withheld])]
+
+
+def places(test: PrejudiceTest, dataset: Dataset, most: int = 3) -> str:
+    return "; ".join(
+        f"{local.column} is {wording.labelled(dataset.graph, local.column, local.level)} "
+        f"({wording.size(dataset, local.gap, 'points')} {wording.side(local.gap)})"
+        for local in test.local_gaps[:most]
+    )
+
+
+def reconciling(test: PrejudiceTest) -> list[str]:
+    """Why the verdict and the average gap's interval differ, where a reader would think that they clash."""
+    if test.effect is None or test.p_value is None or test.exact or not is_gap(test):
+        return []
+    low, high = test.effect.interval()
+    if rests_on_more(test):
+        basis = "a gap that varies from place to place, more than on the average"
+        if not varies(test):
+            basis = "more than the average: the test also weighs proportions, spread, and gaps that vary"
+        return [f"The finding rests on {basis}."]
+    if test.verdict == "detected" and low <= 0 <= high:
+        return ["The finding is borderline: the test just rejects, and the interval just includes zero."]
+    if test.verdict != "detected" and (low > 0 or high < 0):
+        return [
+            "The interval excludes zero, but the test allows for more ways to be misled, and makes no "
+            "finding."
+        ]
+    return []
 
 
 def _association(test: PrejudiceTest, effect: Estimate) -> str:

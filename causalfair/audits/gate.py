@@ -1,0 +1,283 @@
+"""Gating a pipeline on the size of a gap."""
+
+import math
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from causalfair.arguments import check_number
+from causalfair.audits.family import AuditFamily
+from causalfair.audits.prediction_result import PredictionAudit
+from causalfair.audits.result import Audit
+from causalfair.display.document import Section, Table
+from causalfair.display.result import Result
+from causalfair.errors import CausalFairError, listing, suggestion
+from causalfair.prejudice.evidence import LEAST_OVERLAP, Options
+from causalfair.prejudice.incomplete import excess_recorded, outcome_values, trimmed
+from causalfair.prejudice.indices import indices_of
+from causalfair.prejudice.results.indices import Indices
+from causalfair.stats.estimate import Estimate, Withheld
+
+EXIT_CODES = {"fail": 3, "inconclusive": 4, "pass": 0}
+_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(
+    r"(?:abs\((\w+)\)|\|(\w+)\||(\w+))([<>]=?)([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(%?)"
+)
+_ANSWERS = {
+    "fail": "The gate fails: the data show that a condition holds.",
+    "inconclusive": "The gate is inconclusive: no condition is shown to hold, and one is not ruled out.",
+    "pass": "The gate passes: the data rule out every condition.",
+}
+_REASONS = {
+    "not audited": "it could not be audited",
+    "no interval": "the figure has no interval",
+    "overlap": "too few people could be compared",
+    "missing outcomes": "the missing outcomes could change the answer",
+}
+_STYLES = {"fail": "detected", "inconclusive": "inconclusive", "pass": "negligible"}
+_MOST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    index: str
+    absolute: bool
+    sign: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: Any) -> "Condition":
+        if not (found := _CONDITION.fullmatch("".join(str(text).split()).lower())):
+            raise CausalFairError(
+                f"{text!r} is not a condition. Write an index, then <, <=, > or >=, then a number, as in "
+                "'impact_ratio < 0.8', 'relative_gap > 5%' or 'abs(tpr_gap) > 0.1'."
+            )
+        limit = float(found[5]) / (100 if found[6] else 1)
+        return cls(str(text).strip(), found[1] or found[2] or found[3], not found[3], found[4], limit)
+
+    def bounds(self, estimate: Estimate, tail: float) -> tuple[float, float]:
+        """One-sided, each with this chance of being wrong. A size can be overstated in either direction."""
+        low, high = estimate.interval(1 - 2 * tail)
+        if not self.absolute:
+            return low, high
+        least, most = estimate.interval(1 - tail)
+        return max(least, -most, 0), max(-low, high)
+
+    def judge(self, estimate: Estimate, significance: float, checks: int) -> tuple[str, float, float]:
+        """The outcome and its bounds. Any one check can fail the gate, so failing allows for them all."""
+        failing, passing = (self.bounds(estimate, significance / count) for count in (checks, 1))
+        low, high = (failing[0], passing[1]) if ">" in self.sign else (passing[0], failing[1])
+        holds = [_OPERATORS[self.sign](end, self.limit) for end in (low, high)]
+        return "fail" if all(holds) else "inconclusive" if any(holds) else "pass", low, high
+
+
+@dataclass(frozen=True)
+class Check:
+    """One condition in one group or slice. ``reason`` says why its bounds do not settle it."""
+
+    condition: str
+    where: str
+    outcome: str
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    reason: str = ""
+    withheld: bool = False
+
+    def shown(self) -> "Check":
+        return replace(self, value=math.nan, low=math.nan, high=math.nan) if self.withheld else self
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gate(Result):
+    """An audit with its gate. It prints, and is saved, as the audit with the gate's outcome on top.
+
+    Attributes
+    ----------
+    outcome : {"fail", "inconclusive", "pass"}
+        "fail" if the data show that any condition holds, and "pass" if they rule out every one.
+    exit_code : int
+        3, 4 or 0, in that order, as on the command line.
+    checks : tuple of Check
+        Each condition in each group or slice.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+    ...                          protected="Female")
+    >>> cf.gate(cf.audit(cf.berkeley(), graph, counts="Freq"), "impact_ratio < 0.5").exit_code
+    0
+    """
+
+    result: Audit | AuditFamily | PredictionAudit
+    checks: tuple[Check, ...]
+    significance: float
+
+    @property
+    def outcome(self) -> str:
+        return next(key for key in EXIT_CODES if any(check.outcome == key for check in self.checks))
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome]
+
+    def _section(self) -> Section:
+        checks = sorted(
+            (check.shown() for check in self.checks), key=lambda check: list(EXIT_CODES).index(check.outcome)
+        )
+        rows = []
+        for check in checks[:_MOST_ROWS]:
+            write = "{:z.1%}".format if "%" in check.condition else _number
+            figures = [
+                "" if math.isnan(check.value) else write(check.value),
+                "" if math.isnan(check.low) else f"{write(check.low)} to {write(check.high)}",
+            ]
+            outcome = check.outcome + (f": {_REASONS[check.reason]}" if check.reason else "")
+            rows.append(
+                [
+                    check.condition + f", for {check.where}" * bool(check.where),
+                    "withheld" if check.withheld else figures[0],
+                    figures[1],
+                    outcome,
+                ]
+            )
+        notes = [
+            f"Each bound is one-sided, at {100 - 100 * self.significance:g}%"
+            + ", and the one that can fail the gate allows for the number of checks" * (len(checks) > 1)
+            + ". The gate judges size alone, so it can pass a small gap that is detected below.",
+            *[f"And {len(checks) - _MOST_ROWS:,} more checks."] * (len(checks) > _MOST_ROWS),
+        ]
+        table = Table(
+            ["Fail if", "Figure", "Bounds", "Outcome"],
+            rows,
+            (1, 2),
+            [_STYLES[check.outcome] for check in checks],
+        )
+        return Section("The gate", [_ANSWERS[self.outcome], table, Section("", notes, "quiet")])
+
+    def _opening(self) -> Section:
+        own = self.result._opening() or self.result.describe()
+        return Section(own.title, [self._section(), *own.blocks])
+
+    def describe(self) -> Section:
+        own = self.result.describe()
+        return Section(own.title, [self._section(), *own.blocks])
+
+    def to_dict(self) -> dict[str, Any]:
+        checks = [vars(check.shown()) for check in self.checks]
+        return self.result.to_dict() | {
+            "gate": {"outcome": self.outcome, "exit_code": self.exit_code, "checks": checks}
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(map(vars, self.checks)).drop(columns="withheld")
+
+    def _check_target(self, path: str | PathLike[str]) -> None:
+        self.result._check_target(path)
+
+
+def _number(figure: float) -> str:
+    return f"{figure:z,.0f}" if abs(figure) >= 1_000 else f"{figure:z.3f}"
+
+
+def gate(result: Any, *conditions: str, significance: float | None = None) -> Gate:
+    """Judge an audit by the size of its gaps: fail, pass, or inconclusive.
+
+    Parameters
+    ----------
+    result : Audit, GroupAudits, SliceAudits or PredictionAudit
+        Each condition is checked in each of its groups or slices.
+    *conditions : str
+        What should fail it, such as "impact_ratio < 0.8", "relative_gap > 5%" or "abs(tpr_gap) > 0.1". Each
+        names one of the result's ``indices``.
+    significance : float, optional
+        The chance of failing when no condition holds, and that of passing when one does. By default, the
+        audit's.
+
+    Returns
+    -------
+    Gate
+        Its ``outcome`` and ``exit_code``, with the audit.
+
+    References
+    ----------
+    Berger, R. L. and Hsu, J. C. (1996). Bioequivalence trials, intersection-union tests and equivalence
+    confidence sets. Statistical Science, 11, 283-319.
+
+    Examples
+    --------
+    >>> import causalfair as cf
+    >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
+    ...                          protected="Female")
+    >>> cf.gate(cf.audit(cf.berkeley(), graph, counts="Freq"), "impact_ratio < 0.8").outcome
+    'fail'
+    """
+    if not isinstance(result, Audit | AuditFamily | PredictionAudit) or not conditions:
+        raise CausalFairError("gate takes an audit, and then conditions such as 'impact_ratio < 0.8'.")
+    options = result.decisions.options if isinstance(result, PredictionAudit) else result.options
+    significance = options.significance if significance is None else significance
+    check_number("significance", significance, 1e-12, 0.49)
+    members: Mapping[str, Indices]
+    if isinstance(result, AuditFamily):
+        members = {result._name(name): each.indices for name, each in result.items()}
+    else:
+        members = {"": result.indices}
+    checks = []
+    for condition in map(Condition.parse, conditions):
+        for where, indices in members.items():
+            check = _checked(condition, indices, options, significance, len(members) * len(conditions))
+            checks.append(replace(check, where=where))
+        checks += [
+            Check(condition.text, where, "inconclusive", reason="not audited") for where in unaudited(result)
+        ]
+    return Gate(result, tuple(checks), significance)
+
+
+def unaudited(result: Any) -> list[str]:
+    """The slices that lack a group, and the groups that lack outcomes. Neither can be cleared."""
+    if not isinstance(result, AuditFamily):
+        return []
+    return [*getattr(result, "not_done", ()), *result.dataset.unseen_groups]
+
+
+def _checked(
+    condition: Condition, indices: Indices, options: Options, significance: float, checks: int
+) -> Check:
+    if (name := condition.index) not in indices:
+        raise CausalFairError(
+            f"This audit has no index {name!r}.{suggestion(name, indices)} It has {listing(indices, 25)}."
+        )
+    estimate, dataset, reason = indices[name], indices.dataset, ""
+    outcome, low, high = condition.judge(estimate, significance, checks)
+    held_fixed = "explained" in name or name.startswith("conditional")
+    if math.isnan(estimate.interval()[0]):
+        reason, low, high = "no interval", math.nan, math.nan
+    elif outcome == "pass" and (
+        name in indices.partial
+        or (held_fixed and indices.overlap is not None and indices.overlap < LEAST_OVERLAP)
+    ):
+        reason = "overlap"
+    elif outcome != "inconclusive" and dataset.unrecorded and (excess := excess_recorded(dataset)).any():
+        # The better-recorded group could have lost its excess from either end (Lee, 2009).
+        values = outcome_values(dataset)
+        cases = (
+            []
+            if values is None
+            else [
+                indices_of(trimmed(dataset, excess, end * values), options, indices.priors) for end in (1, -1)
+            ]
+        )
+        agree = [
+            name in case and condition.judge(case[name], significance, checks)[0] == outcome for case in cases
+        ]
+        reason = "missing outcomes" * (not cases or not all(agree))
+    value = abs(estimate.value) if condition.absolute else estimate.value
+    hidden = isinstance(indices.shown()[name], Withheld)
+    return Check(condition.text, "", "inconclusive" if reason else outcome, value, low, high, reason, hidden)
