@@ -1,15 +1,33 @@
 """Simulation-based calibration of fitted models: the truth's rank among posterior draws should be uniform."""
 
+import argparse
+from collections import Counter
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
-from scipy.special import expit
+from scipy import stats
 
 import causalfair as cf
-from causalfair.generative import GenerativeModel, LinearGaussian, Table
-from causalfair.generative.posteriors import logistic_draws
+from causalfair.generative import GenerativeModel, LinearGaussian, Table, choices, laws
+from causalfair.generative.fitting.regression import Regression, Training
+from causalfair.generative.fitting.sampling import sample
+from causalfair.generative.fitting.selection import fit
 
 DRAWS = 400
+# Each law, the centres of its intercepts' priors, and its number of levels.
+LAWS = {
+    "lognormal": (laws.LogNormal(), [1, -0.5], 0),
+    "gamma": (laws.Gamma(), [1, 1], 0),
+    "normal above zero": (laws.TruncatedNormal(), [3, 0.5], 0),
+    "Poisson": (laws.Poisson(), [1], 0),
+    "negative binomial": (laws.NegativeBinomial(), [1, 0.5], 0),
+    "zero-inflated Poisson": (laws.Inflated(laws.Poisson()), [1.5, -1], 0),
+    "zero-inflated gamma": (laws.Inflated(laws.Gamma()), [1, 1, -1], 0),
+    "beta": (laws.Beta(), [0, 2], 0),
+    "ordinal": (choices.Ordinal(4), [1, 0, 0], 4),
+    "logistic": (choices.Multinomial(3), [0, 0], 3),
+}
 
 
 def table_ranks(fits, seed):
@@ -43,36 +61,46 @@ def linear_ranks(fits, seed):
     model = GenerativeModel(graph, {"S": LinearGaussian(), "Y": LinearGaussian({"S": 2}, intercept=5, sd=3)})
     ranks = []
     for number in range(seed, seed + fits):
-        posterior = GenerativeModel.fit(model.sample(15, number), graph, seed=number, draws=DRAWS).posteriors[
+        posterior = model.fit(model.sample(15, number), seed=number, draws=DRAWS).posteriors[
             "Y"
         ]
-        ranks.append((next(posterior.batches(DRAWS, DRAWS)) < [5, 2, 3]).mean(axis=0))
+        ranks.append((posterior.form.labelled(posterior.sampled.draws)["Y"][0] < [5, 2, 3]).mean(axis=0))
     return pd.DataFrame(ranks, columns=["intercept", "slope", "sd"])
 
 
-def logistic_ranks(fits, seed):
-    """Of a regression on 12 rows, far from normal. The fits share one run of NUTS, as independent blocks."""
-    rng, prior_sd = np.random.default_rng(seed), np.tile([5.0, 2.5], fits)
-    matrix = linalg.block_diag(*[[[1, -1.2], [1, 0], [1, 1.2]]] * fits)
-    truth = rng.normal(0, prior_sd)
-    successes = rng.binomial(4, expit(matrix @ truth))
-    counts = np.column_stack([4 - successes, successes]).astype(float)
-    draws, _, diagnostics = logistic_draws(matrix, counts, prior_sd, DRAWS, [seed])
-    assert diagnostics is not None, "so many fits at once are not left to NUTS"
-    return pd.DataFrame((draws[..., 0] < truth).mean(axis=0).reshape(fits, 2), columns=["intercept", "slope"])
+def law_ranks(name, fits, seed, rows=40):
+    """Of every parameter of a regression on one number, with the truth drawn from a fixed prior."""
+    (law, centres, size), rng, ranks, methods = LAWS[name], np.random.default_rng(seed), [], Counter()
+    x, levels = np.linspace(-1, 1, rows), {"x": (), "y": tuple(range(size))}
+    data = Training("y", ("x",), levels, {"x": x}, np.ones(rows), rows)
+    spread = np.full(len(centres), 0.4)
+    form = Regression(
+        "y", ("x",), levels["y"], law, (data.effect("x"),), np.array(centres), spread, spread / 2.5
+    )
+    for truth in form.prior(fits, rng):
+        found = fit(form, replace(data, values={"x": x, "y": form.kernel(truth).draw([x], rng.random(rows))}))
+        sampled = sample(found.target, found.mode, DRAWS, DRAWS, rng)
+        ranks.append((sampled.draws < truth).mean(axis=0))
+        methods[sampled.method] += 1
+    frame = pd.DataFrame(ranks, columns=[": ".join(key) for key in form.keys])
+    frame.attrs["methods"] = dict(methods)
+    return frame
 
 
 def main():
-    runs = {
-        "Table": table_ranks(1_000, 0),
-        "Linear": linear_ranks(1_000, 0),
-        "Logistic, NUTS": pd.concat(logistic_ranks(100, seed) for seed in range(10)),
-    }
-    print("| Mechanism | Quantity | Coverage of 90% intervals | p-value of uniform ranks |")
-    for mechanism, frame in runs.items():
-        for name, ranks in frame.items():
-            uniform = stats.kstest(ranks, "uniform").pvalue
-            print(f"| {mechanism} | {name} | {ranks.between(0.05, 0.95).mean():.3f} | {uniform:.2f} |")
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--fits", type=int, default=200)
+    fits = arguments.parse_args().fits
+    runs = {"table": table_ranks(fits, 0), "normal": linear_ranks(fits, 0)}
+    runs |= {name: law_ranks(name, fits, 0) for name in LAWS}
+    print("| Law | Quantities | Coverage of 90% intervals | Least p-value of uniform ranks |")
+    for name, frame in runs.items():
+        uniform = min(stats.kstest(ranks, "uniform").pvalue for _, ranks in frame.items())
+        covered = frame.apply(lambda ranks: ranks.between(0.05, 0.95).mean())
+        print(
+            f"| {name} | {frame.shape[1]} | {covered.min():.2f} to {covered.max():.2f} | {uniform:.3f} |",
+            frame.attrs,
+        )
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ from .errors import DataError as DataError
 from .errors import GraphError as GraphError
 from .errors import LimitError as LimitError
 from .generative import Distribution as Distribution
+from .generative import Family as Family
 from .generative import GenerativeModel as GenerativeModel
 from .generative import LinearGaussian as LinearGaussian
 from .generative import Logistic as Logistic

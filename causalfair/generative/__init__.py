@@ -2,7 +2,8 @@
 
 from causalfair.generative import scenarios
 from causalfair.generative.distribution import Distribution
+from causalfair.generative.fitting.families import Family
 from causalfair.generative.mechanisms import LinearGaussian, Logistic, Table
 from causalfair.generative.model import GenerativeModel
 
-__all__ = ["Distribution", "GenerativeModel", "LinearGaussian", "Logistic", "Table", "scenarios"]
+__all__ = ["Distribution", "Family", "GenerativeModel", "LinearGaussian", "Logistic", "Table", "scenarios"]

@@ -1,15 +1,15 @@
 """Any NumPyro distribution as a mechanism."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from causalfair.data.columns import Floats
-from causalfair.errors import CausalFairError, GraphError
+from causalfair.errors import CausalFairError, GraphError, listing
 from causalfair.generative.kernels import DiscreteKernel, Inputs, Kernel, Levels
 from causalfair.generative.mechanisms import (
     Mechanism,
@@ -33,7 +33,9 @@ class Distribution(Mechanism):
     Parameters
     ----------
     function : callable
-        It gets a parent with text levels as an object to compare, as in ``gender == "male"``.
+        It gets a parent with text levels as an object to compare, as in ``gender == "male"``, whose ``codes``
+        are positions among the levels. It may draw parameters with ``numpyro.sample``: ``fit`` takes those as
+        priors, and a model that is not fitted holds them at their medians.
     given : str or list of str, optional
         The parents, in the order of the function's arguments; by default, the arguments' names.
     levels : list, optional
@@ -52,14 +54,18 @@ class Distribution(Mechanism):
     levels: Sequence[Any] | None = None
 
     def bind(self, node: str, parents: ParentLevels) -> Kernel:
+        free = self.unbound(node, parents)
+        continuous = free.with_parameters({name: np.median(one, 0) for name, one in free.priors().items()})
+        levels = continuous.finite_support() if self.levels is None else checked_levels(node, self.levels)
+        return continuous.with_levels(levels)
+
+    def unbound(self, node: str, parents: ParentLevels) -> "FunctionKernel":
+        """The function as a kernel of numbers, whose parameters are still to be given."""
         if not callable(self.function):
             raise GraphError(f"The Distribution of {node!r} needs a function, as in lambda: Normal(0, 1).")
         given = _required_arguments(self.function) if self.given is None else as_names(self.given)
         check_parents(node, given, parents)
-        domains = tuple((parent, parents[parent]) for parent in given)
-        continuous = FunctionKernel(given, (), node, self.function, domains)
-        levels = continuous.finite_support() if self.levels is None else checked_levels(node, self.levels)
-        return ChoiceKernel(given, levels, node, self.function, domains) if levels else continuous
+        return FunctionKernel(given, (), node, self.function, tuple((name, parents[name]) for name in given))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +88,58 @@ class FunctionKernel(Kernel):
     node: str
     function: Callable[..., Any]
     domains: tuple[tuple[str, Levels], ...]
+    parameters: Mapping[str, Array] = field(default_factory=dict)
+
+    def with_parameters(self, parameters: Mapping[str, Array]) -> Self:
+        return replace(self, parameters=parameters)
+
+    def with_levels(self, levels: Levels) -> "FunctionKernel":
+        kind = ChoiceKernel if levels else FunctionKernel
+        return kind(self.parents, levels, self.node, self.function, self.domains, self.parameters)
+
+    def made_up_inputs(self) -> Inputs:
+        return [np.full(2, 0 if levels else 0.5) for _, levels in self.domains]
+
+    def sites(self, key: Any) -> dict[str, Any]:
+        """NumPyro's record of each parameter that the function draws."""
+        from numpyro import handlers
+
+        run = handlers.trace(handlers.seed(self.with_parameters({}).to_numpyro, key))
+        sites = {
+            name: one for name, one in run.get_trace(self.made_up_inputs()).items() if one["type"] == "sample"
+        }
+        if odd := [
+            name for name, one in sites.items() if one["is_observed"] or one["fn"].support.is_discrete
+        ]:
+            raise GraphError(
+                f"The function of {self.node!r} should draw only continuous parameters, and return the "
+                "node's "
+                f"distribution; {listing(odd)} is discrete or observed."
+            )
+        return sites
+
+    def priors(self, draws: int = 101, seed: int = 0) -> dict[str, Floats]:
+        """Draws of each parameter from its prior."""
+        import jax
+
+        def draw(key: Any) -> dict[str, Any]:
+            return {name: site["value"] for name, site in self.sites(key).items()}
+
+        with jax.enable_x64(True):
+            try:
+                drawn = self.sites(0)
+            except CausalFairError:
+                raise
+            except ValueError:  # The made-up inputs may lie outside the domain, which tracing does not check.
+                drawn = jax.eval_shape(draw, jax.random.key(0))
+            if not drawn:
+                return {}
+            keys = jax.random.split(jax.random.key(seed), draws)
+            return {name: np.asarray(one) for name, one in jax.jit(jax.vmap(draw))(keys).items()}
 
     def to_numpyro(self, inputs: Inputs) -> Any:
         import jax.numpy as jnp
-        from numpyro import distributions
+        from numpyro import distributions, handlers
 
         def argument(parent: str, levels: Levels, values: Array) -> Any:
             if not are_numbers(levels):
@@ -94,7 +148,12 @@ class FunctionKernel(Kernel):
 
         arguments = [argument(*domain, values) for domain, values in zip(self.domains, inputs, strict=True)]
         try:
-            distribution = self.function(*arguments)
+            fixed = (
+                handlers.block(handlers.substitute(self.function, self.parameters))
+                if self.parameters
+                else None
+            )
+            distribution = (fixed or self.function)(*arguments)
         except TypeError as error:
             texts = [one for one in arguments if isinstance(one, Labels)]
             hint = (
@@ -112,7 +171,7 @@ class FunctionKernel(Kernel):
         from numpyro import distributions as dist
 
         try:
-            example = self.to_numpyro([np.full(2, 0 if levels else 0.5) for _, levels in self.domains])
+            example = self.to_numpyro(self.made_up_inputs())
         except CausalFairError:
             raise
         except ValueError:  # The made-up parent values may lie outside the function's domain.
@@ -140,6 +199,31 @@ class FunctionKernel(Kernel):
 
     def log_density(self, inputs: Inputs, values: Array) -> Array:
         return self._evaluate(inputs, lambda law: _log_density(law, np.asarray(values)))
+
+    def supports(self, inputs: Inputs, values: Array) -> Array:
+        """Whether each value lies in the distribution's support. Traced, so that no parameter is checked."""
+        import jax
+
+        with jax.enable_x64(True):
+            return np.asarray(
+                jax.jit(lambda inputs, values: self.to_numpyro(inputs).support(values))(inputs, values)
+            )
+
+    def ranks(self, inputs: Inputs, values: Array) -> tuple[Array, Array]:
+        def ends(law: Any) -> Array:
+            upper = np.asarray(law.cdf(values))
+            return [upper - np.exp(_log_density(law, values)) if law.support.is_discrete else upper, upper]
+
+        try:
+            lower, upper = self._evaluate(inputs, ends)
+        except NotImplementedError:
+            if not self._evaluate(inputs, lambda law: law.support.is_discrete):
+                raise GraphError(
+                    f"NumPyro has no distribution function for {self.node!r}, so people's ranks in it are "
+                    "unknown."
+                ) from None
+            return super().ranks(inputs, values)
+        return lower, upper
 
 
 @dataclass(frozen=True, eq=False)

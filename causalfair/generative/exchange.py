@@ -1,17 +1,24 @@
 """Models to and from pgmpy, and to NumPyro."""
 
+import gzip
+import os
+import warnings
 from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from causalfair.errors import GraphError, listing
+from causalfair.errors import DataError, GraphError, listing
 from causalfair.generative import exact
 from causalfair.generative.kernels import GaussianKernel
 from causalfair.generative.mechanisms import LinearGaussian, Mechanism, Table, level_code
 from causalfair.generative.network import Network
 from causalfair.graph.declaration import FairnessGraph
 
+_READERS = {".bif": "BIFReader", ".xmlbif": "XMLBIFReader", ".xml": "XMLBIFReader", ".net": "NETReader"}
+_READERS |= {".xdsl": "XDSLReader", ".uai": "UAIReader"}
 _PGMPY_SUM_TOLERANCE = 0.01  # pgmpy accepts this much rounding, and published networks rely on it.
 
 
@@ -58,9 +65,45 @@ def _gaussian_cpd(network: Network, node: str) -> Any:
     return LinearGaussianCPD(node, beta, kernel.sd, [kernel.parents[term.places[0]] for term in kernel.terms])
 
 
+def is_network_file(path: str | PathLike[str]) -> bool:
+    return _suffix(path) in _READERS
+
+
+def _suffix(path: str | PathLike[str]) -> str:
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+def _read_network(path: str | PathLike[str]) -> Any:
+    if not is_network_file(path):
+        raise DataError(
+            f"A network's file name should end in one of {listing(_READERS)}; got {os.fspath(path)!r}."
+        )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pgmpy announces its deprecations.
+        from pgmpy import readwrite
+
+        try:
+            content = Path(path).expanduser().read_bytes()
+            text = (gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content).decode(
+                "utf-8-sig"
+            )
+            network = getattr(readwrite, _READERS[_suffix(path)])(string=text).get_model()
+        except OSError as error:
+            raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
+        except Exception as error:  # Its parsers fail in many ways.
+            raise DataError(
+                f"pgmpy cannot read {path} as a network: {type(error).__name__}: {error}"
+            ) from error
+    if not len(network):
+        raise DataError(f"{path} holds no node that pgmpy can read.")
+    return network
+
+
 def from_pgmpy(
     network: Any, graph: FairnessGraph | None, roles: Mapping[str, Any]
 ) -> tuple[FairnessGraph, dict[str, Mechanism]]:
+    if isinstance(network, str | PathLike):
+        network = _read_network(network)
     if not hasattr(network, "get_cpds"):
         raise GraphError(
             f"Expected a pgmpy Bayesian network with its CPDs; got a {type(network).__name__}. "

@@ -11,11 +11,14 @@ from scipy.special import log_softmax
 
 from causalfair.data.columns import Floats
 from causalfair.errors import CausalFairError
+from causalfair.generative.choices import Multinomial
 from causalfair.generative.exact import conditional_table
+from causalfair.generative.fitting.regression import Regression, Training
+from causalfair.generative.fitting.selection import best_kernel
 from causalfair.generative.kernels import DiscreteKernel, GaussianKernel, Kernel, LinearKernel, Term
+from causalfair.generative.law_kernels import LawKernel
+from causalfair.generative.laws import Normal
 from causalfair.generative.network import Network, Values
-from causalfair.generative.posteriors import Regression
-from causalfair.generative.roles import to_columns
 from causalfair.generative.simulated import Batch
 from causalfair.graph.kinds import Independence
 from causalfair.learners.glm import linear_mode, logistic_mode
@@ -101,14 +104,12 @@ def fair_regression(
         len(free) < len(proxies)
         and 0 < math.prod(network.shape([*cells, outcome])) <= 4 * _MOST_CROSSED_CELLS
     ):
-        regression = _regression(network, outcome, [cells, *_blocks(network, proxies)], cases)
+        regression, rows = _regression(network, outcome, [cells, *_blocks(network, proxies)], cases)
         cell = np.ravel_multi_index([cases[node] for node in cells], network.shape(cells))
         weights = _equal_rates(
-            regression.matrix, _targets(network, outcome, cases), cell, network.shape(cells)[-1]
+            regression.matrix(rows), _targets(network, outcome, cases), cell, network.shape(cells)[-1]
         )
-        return regression.kernel(
-            regression.formula.unstandardised(weights)
-        ), "logistic regression held to equal rates"
+        return regression.kernel(weights.T.ravel()), "logistic regression held to equal rates"
 
     upstream = network.ancestral([sensitive, *claim.given])
     observed = {sensitive, *features}
@@ -124,11 +125,16 @@ def fair_regression(
         node: cases[node] - kernel.predictor(network.inputs(node, cases))[..., 0]
         for node, kernel in residual.items()
     }
-    regression = _regression(network, outcome, _blocks(network, [*strata, *free, *residual]), cases | noise)
-    kernel = _best_kernel(regression, _targets(network, outcome, cases))
+    blocks = _blocks(network, [*strata, *free, *residual])
+    regression, rows = _regression(network, outcome, blocks, cases | noise)
+    if isinstance(original := network[outcome], LawKernel) and not original.levels:
+        # The outcome keeps its law, and with it its support.
+        kernel, family = best_kernel(rows, original.law, regression.blocks), original.law.name
+    else:
+        kernel = _best_kernel(regression, regression.matrix(rows), _targets(network, outcome, cases))
+        family = "logistic" if regression.levels else "linear"
     for node, source in residual.items():
         kernel = _on_noise(kernel, node, source)
-    family = "logistic" if regression.levels else "linear"
     return kernel, f"{family} regression on what is independent of S" if proxies else f"{family} regression"
 
 
@@ -142,10 +148,12 @@ def _blocks(network: Network, nodes: Sequence[str]) -> list[tuple[str, ...]]:
 
 def _regression(
     network: Network, outcome: str, blocks: Sequence[tuple[str, ...]], cases: Values
-) -> Regression:
-    columns = to_columns(network, cases)
-    chosen = [[columns[node] for node in block] for block in blocks]
-    return Regression(outcome, network[outcome].levels, chosen, np.ones(_ROWS))
+) -> tuple[Regression, Training]:
+    parents = tuple(dict.fromkeys(node for block in blocks for node in block))
+    levels = {node: network[node].levels for node in (*parents, outcome)}
+    rows = Training(outcome, parents, levels, cases, np.ones(_ROWS), _ROWS)
+    law = Multinomial(len(levels[outcome])) if levels[outcome] else Normal()
+    return Regression.of(rows, law, [rows.effect(*block) for block in blocks]), rows
 
 
 def _targets(network: Network, outcome: str, cases: Values) -> Floats:
@@ -162,12 +170,11 @@ def _mode(matrix: Floats, chances: Floats) -> tuple[Floats, Floats]:
     return logistic_mode(matrix, chances / len(matrix), np.full(matrix.shape[1], _RIDGE))
 
 
-def _best_kernel(regression: Regression, targets: Floats) -> Kernel:
-    matrix, natural = regression.matrix, regression.formula.unstandardised
+def _best_kernel(regression: Regression, matrix: Floats, targets: Floats) -> Kernel:
     if regression.levels:
-        return regression.kernel(natural(_mode(matrix, targets)[0]))
+        return regression.kernel(_mode(matrix, targets)[0].T.ravel())
     weights, _ = linear_mode(matrix, targets, np.ones(_ROWS), np.full(matrix.shape[1], _RIDGE))
-    return regression.kernel(natural(weights), float(np.std(targets - matrix @ weights)))
+    return regression.kernel(np.append(weights, np.log(np.std(targets - matrix @ weights) or 1e-300)))
 
 
 def _on_noise(kernel: Kernel, node: str, source: GaussianKernel) -> Kernel:

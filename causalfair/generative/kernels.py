@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ Levels: TypeAlias = tuple[Any, ...]
 Inputs: TypeAlias = Sequence[Array]
 
 MAX_MODEL_CELLS = 10_000_000
+_TAIL = 1e-9  # Ranks nearer than this to 0 or 1 are lost in rounding.
 
 
 def refuse_large_table(node: str, cells: int) -> None:
@@ -49,6 +50,28 @@ class Kernel(ABC):
     def to_numpyro(self, inputs: Inputs) -> Any:
         """The node's NumPyro distribution; the inputs may be traced."""
 
+    def ranks(self, inputs: Inputs, values: Array) -> tuple[Array, Array]:
+        """The ends of the range of noise that gives each value. Here they are found by bisection."""
+        ends = []
+        for passed in (np.less, np.less_equal):
+            noise = np.full(np.shape(values), 0.5)
+            for step in 2.0 ** -np.arange(2, 36):
+                noise += np.where(passed(self.draw(inputs, noise), values), step, -step)
+            ends.append(noise)
+        return ends[0], ends[1]
+
+    def transported(self, old: Inputs, values: Array, new: Inputs, jitter: Floats) -> Array:
+        """What the noise behind these values gives with other inputs. ``jitter`` places it in its range."""
+        lower, upper = self.ranks(old, values)
+        noise = lower + jitter * (upper - lower)
+        kept = noise.clip(_TAIL, 1 - _TAIL)
+        moved = self.draw(new, kept)
+        if not self.levels and (far := np.flatnonzero(kept != noise)).size:
+            # An outlier keeps its distance from the last quantile that can be resolved.
+            moved = np.array(moved, dtype=float)
+            moved[far] += values[far] - self.draw([one[far] for one in old], kept[far])
+        return moved
+
     def pruned(self) -> Self:
         """The same kernel without the parents that plainly have no effect."""
         return self
@@ -72,6 +95,11 @@ class DiscreteKernel(Kernel):
         rows = np.indices(chances.shape[:-1], sparse=True)
         with np.errstate(divide="ignore"):
             return np.log(chances[(*rows, values)])
+
+    def ranks(self, inputs: Inputs, values: Array) -> tuple[Array, Array]:
+        sums = _cumulative(self.probabilities(inputs))
+        rows = np.indices(sums.shape[:-1], sparse=True)
+        return sums[(*rows, values - 1)] * (values > 0), sums[(*rows, values)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,17 +154,30 @@ class TableKernel(DiscreteKernel):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A slope on one continuous parent, or a shift ``weights[codes...]`` for one or more discrete ones.
+    """A part of a predictor: ``weights[codes...]`` of some discrete parents, times any numeric ones.
 
-    ``places`` are positions among the parents. The last axis of ``weights`` runs over the outputs.
+    ``places`` are positions among the parents, the discrete ones first, and the numbers are counted from
+    their ``centres``. With ``knots`` it is a curve of one number, which passes through ``weights[knot]``.
+    The last axis of ``weights`` runs over the outputs.
     """
 
     places: tuple[int, ...]
     weights: Floats
+    centres: tuple[float, ...] = ()
+    knots: "Floats | None" = None
 
     @property
     def is_slope(self) -> bool:
-        return self.weights.ndim == 1
+        return self.weights.ndim == len(self.places) == 1
+
+    def value(self, inputs: Inputs, xp: Any = np) -> Array:
+        read, discrete = [xp.asarray(inputs[place]) for place in self.places], self.weights.ndim - 1
+        if self.knots is not None:
+            return xp.stack([xp.interp(read[0], self.knots, heights) for heights in self.weights.T], axis=-1)
+        value = xp.asarray(self.weights)[tuple(read[:discrete])]
+        for number, centre in zip_longest(read[discrete:], self.centres):
+            value = value * (number - centre if centre else number)[..., None]
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,12 +189,19 @@ class LinearKernel(Kernel):
         total = xp.asarray(self.intercept)
         # Small inputs first, so that few sums have the largest shape.
         for term in sorted(self.terms, key=lambda term: np.ndim(inputs[term.places[0]])):
-            read, weights = (
-                tuple(xp.asarray(inputs[place]) for place in term.places),
-                xp.asarray(term.weights),
-            )
-            total = total + (read[0][..., None] * weights if term.is_slope else weights[read])
+            total = total + term.value(inputs, xp)
         return total
+
+    @cached_property
+    def outputs(self) -> list[Self]:
+        """For each output, a kernel whose predictor holds it alone."""
+
+        def alone(output: int) -> Self:
+            terms = (replace(term, weights=term.weights[..., [output]]) for term in self.terms)
+            acting = tuple(term for term in terms if term.weights.any())
+            return replace(self, intercept=self.intercept[[output]], terms=acting)
+
+        return list(map(alone, range(len(self.intercept))))
 
     def pruned(self) -> Self:
         terms = [term for term in self.terms if term.weights.any()]
@@ -167,6 +215,8 @@ class LinearKernel(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class GaussianKernel(LinearKernel):
+    """Its terms are slopes and shifts alone, on which the exact methods rely."""
+
     sd: float
 
     def draw(self, inputs: Inputs, noise: Floats) -> Array:
@@ -177,6 +227,10 @@ class GaussianKernel(LinearKernel):
         if not self.sd:
             return np.where(np.isclose(residual, 0), 0.0, -np.inf)
         return -0.5 * (residual / self.sd) ** 2 - np.log(self.sd * np.sqrt(2 * np.pi))
+
+    def transported(self, old: Inputs, values: Array, new: Inputs, jitter: Array = None) -> Array:
+        changed = (term for term in self.terms if any(new[place] is not old[place] for place in term.places))
+        return values + sum((term.value(new) - term.value(old))[..., 0] for term in changed)
 
     def to_numpyro(self, inputs: Inputs) -> Any:
         import jax.numpy as jnp
@@ -200,22 +254,10 @@ class LogisticKernel(LinearKernel, DiscreteKernel):
 
     def draw(self, inputs: Inputs, noise: Floats) -> Array:
         # Level by level, since reductions along a short last axis are slow.
-        logits = [0.0, *(level.predictor(inputs)[..., 0] for level in self._later_levels)]
+        logits = [0.0, *(level.predictor(inputs)[..., 0] for level in self.outputs)]
         greatest = reduce(np.maximum, logits)
         *sums, total = accumulate(np.exp(logit - greatest) for logit in logits)
         return sum((part / total <= noise for part in sums), np.zeros(noise.shape, np.intp))
-
-    @cached_property
-    def _later_levels(self) -> list[Self]:
-        """For each level after the first, a kernel that holds its log-odds alone."""
-        return [
-            replace(
-                self,
-                intercept=self.intercept[[level]],
-                terms=tuple(replace(term, weights=term.weights[..., [level]]) for term in self.terms),
-            )
-            for level in range(len(self.levels) - 1)
-        ]
 
     def to_numpyro(self, inputs: Inputs) -> Any:
         import jax.numpy as jnp

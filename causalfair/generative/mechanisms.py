@@ -82,7 +82,7 @@ class Table(Mechanism):
                 f"{node!r} has the parent {listing(given)}, so its table needs a row of chances for each of "
                 "their levels, as in {parent level: {level: chance}}."
             )
-        levels = checked_levels(node, _named_levels(rows) if self.levels is None else self.levels)
+        levels = checked_levels(node, named_levels(rows) if self.levels is None else self.levels)
         shape = (*map(len, domains.values()), len(levels))
         refuse_large_table(node, math.prod(shape))
         if isinstance(rows, Mapping):
@@ -178,7 +178,7 @@ def bind_all(graph: FairnessGraph, mechanisms: Mechanisms) -> Network:
         raise GraphError(f"{listing(lacking)} has no mechanism. Give one for every node, hidden ones too.")
     kernels: dict[str, Kernel] = {}
     for node in nx.topological_sort(dag):
-        mechanism = mechanisms[node]
+        mechanism = getattr(mechanisms[node], "kernel", mechanisms[node])  # That of a fitted mechanism.
         parents = {parent: kernels[parent].levels for parent in dag.predecessors(node)}
         if isinstance(mechanism, Mapping):
             mechanism = Table(mechanism)
@@ -233,7 +233,7 @@ def are_numbers(levels: Levels) -> bool:
     return all(isinstance(level, int | float) for level in levels)
 
 
-def _named_levels(rows: Any) -> Iterable[Any]:
+def named_levels(rows: Any) -> Iterable[Any]:
     named = [row for row in rows.values() if isinstance(row, Mapping)] if isinstance(rows, Mapping) else []
     return dict.fromkeys(level for row in named for level in row)
 

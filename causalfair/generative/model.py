@@ -1,56 +1,74 @@
 """A fairness graph with a mechanism for each node: as declared, as fitted to data, and made fair."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import wraps
+from itertools import product
 from numbers import Real
+from os import PathLike
 from typing import Any
 
-import numpy as np
+import networkx as nx
 import pandas as pd
 
-from causalfair.arguments import check_count, check_seed
-from causalfair.data.columns import Floats
-from causalfair.data.dataset import Dataset, DatasetResult
+from causalfair.arguments import check_choice, check_count, check_seed
+from causalfair.data.archive import open_archive
+from causalfair.data.sources import read_table
 from causalfair.display.document import Section
 from causalfair.display.result import Result
-from causalfair.errors import CausalFairError, GraphError, listing, suggestion
+from causalfair.errors import CausalFairError, DataError, GraphError, listing
 from causalfair.generative import exact, exchange
+from causalfair.generative.effects import PathEffect
 from causalfair.generative.fairize import fairize
-from causalfair.generative.fitting import (
-    fit_nodes,
-    index_draws,
-    labelled_draws,
-    posterior_networks,
-    predictive_check,
-    read,
-    with_numbers,
-)
-from causalfair.generative.kernels import Kernel, Levels, constant
+from causalfair.generative.fitted import Fitted
+from causalfair.generative.fitting.declared import declarations
+from causalfair.generative.fitting.nodes import Fitter
+from causalfair.generative.fitting.posteriors import Dirichlet, Posterior
+from causalfair.generative.fitting.records import Records, read, readings, stated_orders
+from causalfair.generative.kernels import Levels, constant
 from causalfair.generative.mechanisms import Mechanisms, as_names, bind_all, level_code
 from causalfair.generative.network import Network
+from causalfair.generative.people import AboutPeople
 from causalfair.generative.results import (
-    PredictiveCheck,
     Quantity,
     TrueCausation,
     TruePrejudice,
     Truths,
-    describe_fit,
     describe_model,
     describe_repair,
+    identification_sentence,
 )
 from causalfair.generative.roles import graph_of, sides, to_frame
-from causalfair.generative.truth import true_causation, true_indices, true_prejudice
+from causalfair.generative.rows import Reading
+from causalfair.generative.truth import true_causation, true_effect, true_indices, true_prejudice
+from causalfair.generative.worlds import Route
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.graph.edges import INTERSECTION
+from causalfair.graph.edges import DAG, INTERSECTION
 from causalfair.graph.kinds import KINDS
 from causalfair.limits import refuse_past
-from causalfair.stats.estimate import DRAWS, Estimate, check_draws
+from causalfair.stats.estimate import DRAWS, check_draws
+from causalfair.stats.threads import one_thread
 
 MAX_SAMPLE_CELLS = 1_000_000_000
 
 
-class GenerativeModel(Result):
+class _OrOfThisModel:
+    """A static method whose ``graph`` is, when it is called on a model, that model by default."""
+
+    def __init__(self, function: Callable[..., "FittedModel"]) -> None:
+        self.__wrapped__, self.__doc__ = function, function.__doc__
+
+    def __get__(self, model: Any, owner: type) -> Callable[..., "FittedModel"]:
+        @wraps(self.__wrapped__)
+        def of_model(data: Any, graph: Any = model, *args: Any, **options: Any) -> "FittedModel":
+            return self.__wrapped__(data, graph, *args, **options)
+
+        return self.__wrapped__ if model is None else of_model
+
+
+class GenerativeModel(AboutPeople, Result):
     """How decisions arise: something to sample, intervene on, make fair, and know the truth about.
 
     Parameters
@@ -84,30 +102,44 @@ class GenerativeModel(Result):
             sides(graph, self.network, node)
         _check_intersections(graph, self.network[graph.sensitive].levels)
 
+    @_OrOfThisModel
     @staticmethod
     def fit(
-        data: Any, graph: FairnessGraph, counts: str | None = None, seed: int = 0, *, draws: int = DRAWS
+        data: Any,
+        graph: "FairnessGraph | GenerativeModel",
+        counts: str | None = None,
+        seed: int = 0,
+        *,
+        mechanisms: Mapping[str, Any] | None = None,
+        draws: int | None = None,
     ) -> "FittedModel":
         """Estimate each node's mechanism, with its posterior.
 
         Parameters
         ----------
         data : path, list of paths or data frame
-            Independent people. Weights, clusters and strata are refused, and of people who are found to
-            repeat one row each is kept.
-        graph : FairnessGraph
-            The roles and, if they are known, the edges.
+            Independent people. Weights, clusters and strata are refused unless ``draws=0``, and of people
+            who are found to repeat one row each is kept.
+        graph : FairnessGraph or GenerativeModel
+            The roles and, if they are known, the edges. A model's families are kept, as in
+            ``model.fit(data)``.
         counts : str, optional
             A column of how many people each row stands for.
         seed : int
             Fixes the random numbers.
-        draws : int
-            The number of posterior draws.
+        mechanisms : dict, optional
+            For some nodes a family's name, a ``Family``, a declared mechanism, or a function of the parents
+            that draws its parameters with ``numpyro.sample`` and returns a distribution. The rest are chosen
+            from their columns. A hidden node is fitted if it is named: ``"normal"``, or as in ``"3
+            classes"``.
+        draws : int, optional
+            The number of posterior draws: by default 4,000, or 1,000 if NUTS runs. With 0, only the mode
+            is found.
 
         Returns
         -------
         FittedModel
-            The model at the posterior mean.
+            The model at the posterior mean, or at the mode where latents are integrated out.
 
         Examples
         --------
@@ -116,8 +148,49 @@ class GenerativeModel(Result):
         >>> cf.GenerativeModel.fit(model.sample(500), model.graph).rows_used
         500
         """
-        draws, seed = check_draws(draws), check_seed(seed)
-        return FittedModel(graph, read(data, graph, counts, seed), draws, seed)
+        if isinstance(graph, GenerativeModel) and isinstance(mechanisms or {}, Mapping):
+            graph, mechanisms = graph.graph, {**graph.network, **(mechanisms or {})}
+        if not isinstance(graph, FairnessGraph):
+            raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+        return _fit(data, graph, {} if mechanisms is None else mechanisms, counts, draws, check_seed(seed))
+
+    @staticmethod
+    def load(
+        path: str | PathLike[str],
+        graph: FairnessGraph | None = None,
+        *,
+        allow_pickle: bool = True,
+        **roles: Any,
+    ) -> Any:
+        """Open a fitted model that ``save`` wrote, or a network in one of pgmpy's file formats.
+
+        Parameters
+        ----------
+        path : path-like
+            A network's name ends in ``.bif``, ``.xmlbif``, ``.xml``, ``.net``, ``.xdsl`` or ``.uai``.
+        graph : FairnessGraph, optional
+            The roles of a network's nodes.
+        allow_pickle : bool
+            A saved model that holds your own function runs code when it is opened. With False it is refused.
+        **roles
+            The keyword arguments of a ``FairnessGraph``, in place of ``graph``.
+
+        Returns
+        -------
+        GenerativeModel
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> cf.GenerativeModel.load("asia.bif", sensitive="smoke", outcome="dysp")  # doctest: +SKIP
+        """
+        if graph is not None or roles or exchange.is_network_file(path):
+            return GenerativeModel.from_pgmpy(path, graph, **roles)
+        if not isinstance(
+            model := open_archive(path, {"FittedModel": FittedModel}, allow_pickle), FittedModel
+        ):
+            raise DataError(f"{path} holds no generative model.")
+        return model
 
     @staticmethod
     def from_pgmpy(network: Any, graph: FairnessGraph | None = None, **roles: Any) -> "GenerativeModel":
@@ -125,8 +198,8 @@ class GenerativeModel(Result):
 
         Parameters
         ----------
-        network : pgmpy Bayesian network
-            With its CPDs.
+        network : pgmpy Bayesian network or path
+            With its CPDs, or a file as for ``load``.
         graph : FairnessGraph, optional
             The roles of its nodes.
         **roles
@@ -285,61 +358,158 @@ class GenerativeModel(Result):
         """
         self._require_causal("An intervention")
         settings = {**(values or {}), **more}
-        network = self.network.with_kernels({node: self._set(node, settings[node]) for node in settings})
+        network = self.network.with_kernels(
+            {node: constant(self.levels.get(node, ()), code) for node, code in self._coded(settings).items()}
+        )
         return self._derived(graph_of(network, self.graph), network)
 
-    def _set(self, node: str, value: Any) -> Kernel:
-        self.graph.role(node)
-        if levels := self.network[node].levels:
-            return constant(levels, level_code(node, levels, value))
-        if not (isinstance(value, Real) and math.isfinite(value)):
-            raise GraphError(f"{node!r} is continuous, so set it to a number; got {value!r}.")
-        return constant((), float(value))
+    def _coded(self, settings: Mapping[str, Any]) -> dict[str, float]:
+        """Each value as a number, or as its position among the node's levels."""
+
+        def code(node: str, value: Any) -> float:
+            if self.graph.role(node) and (levels := self.network[node].levels):
+                return level_code(node, levels, value)
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise GraphError(f"{node!r} is continuous, so set it to a number; got {value!r}.")
+            return float(value)
+
+        return {node: code(node, value) for node, value in settings.items()}
 
     def counterfactuals(
         self,
-        n: int,
-        worlds: Mapping[Any, Mapping[str, Any]] | None = None,
+        n: Any = None,
+        worlds: Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None = None,
         seed: int = 0,
         *,
+        rows: Any = None,
+        hold: str | Iterable[str] = (),
+        paths: Any = None,
+        draws: int | None = None,
+        keys: Any = None,
+        strict: bool = True,
         hidden: bool = False,
     ) -> dict[Any, pd.DataFrame]:
-        """Draw the same people as they are, and under some interventions.
+        """Give observed or simulated people as they would have been under some interventions.
 
-        A person keeps their quantile of each node in every world. For a discrete node that depends on the
-        order of its levels; a binary one responds monotonically to its chance.
+        A person keeps their quantile of each node in every world, so their own world is their record. For a
+        discrete node that depends on the order of its levels; a binary one responds monotonically to its
+        chance. What a record leaves open, such as a latent or the rank among ties, is drawn from its
+        posterior.
 
         Parameters
         ----------
-        n : int
-            How many people.
-        worlds : dict, optional
-            Named interventions, as in ``{"as men": {"Gender": "male"}}``. By default, each level of S.
+        n, rows : data frame, path or int
+            The people, under either name, or how many to simulate. Rows need not hold the outcome.
+        worlds : dict or list, optional
+            Named interventions, as in ``{"as men": {"Gender": "male"}}``, or values of S. By default, each.
         seed : int
             Fixes the random numbers.
+        hold : str or list of str
+            Nodes that keep their recorded values.
+        paths : str or list, optional
+            The paths along which the change in S passes, each as in ``"S -> X -> Y"`` or a tuple of nodes; or
+            ``"direct"``, ``"indirect"``, ``"explainable"`` or ``"unfair"``, which avoid X(E). By default,
+            all.
+        draws : int, optional
+            Repeat with so many draws of the parameters and the noise, under a first index level ``draw``.
+        keys : array of int, optional
+            What fixes each row's random numbers, in place of its position.
+        strict : bool
+            If false, an unseen level counts as a blank and a number outside its support is let through.
         hidden : bool
-            Whether the hidden nodes get columns too.
+            Whether simulated people's hidden nodes get columns too.
 
         Returns
         -------
         dict of pandas.DataFrame
-            ``"factual"``, then each world.
+            A frame for each world, with the rows' index and columns. Simulated people have ``"factual"`` too.
 
         Examples
         --------
         >>> import causalfair as cf
-        >>> list(cf.scenarios.admissions().counterfactuals(100))
-        ['factual', 'female', 'male']
+        >>> model = cf.scenarios.admissions()
+        >>> list(model.counterfactuals(100)), list(model.counterfactuals(model.sample(100)))
+        (['factual', 'female', 'male'], ['female', 'male'])
         """
-        if worlds is None:
-            sensitive = self.graph.sensitive
-            worlds = {level: {sensitive: level} for level in self.network[sensitive].levels}
-        if not worlds or "factual" in worlds or not all(isinstance(one, Mapping) for one in worlds.values()):
+        sensitive, seed, hold = self.graph.sensitive, check_seed(seed), as_names(hold)
+        rows, named = (
+            n if rows is None else rows,
+            self.network[sensitive].levels if worlds is None else worlds,
+        )
+        if not isinstance(named, Mapping):
+            named = {
+                value: {sensitive: value} for value in (named if isinstance(named, list | tuple) else [named])
+            }
+        if not named or "factual" in named or not all(isinstance(one, Mapping) for one in named.values()):
             raise CausalFairError(
                 "Give worlds as in {'as men': {'Gender': 'male'}}, under any names but 'factual'."
             )
-        models = {"factual": self} | {name: self.intervene(values) for name, values in worlds.items()}
-        return {name: model.sample(n, seed, hidden=hidden) for name, model in models.items()}
+        if (
+            (simulated := rows is None or isinstance(rows, Real))
+            and not hold
+            and paths is None
+            and draws is None
+        ):
+            models = {"factual": self} | {name: self.intervene(values) for name, values in named.items()}
+            return {name: model.sample(rows, seed, hidden=hidden) for name, model in models.items()}
+        people = self._people(self.sample(rows, seed) if simulated else rows, strict)
+        coded, size = (
+            {name: self._coded(one) for name, one in named.items()},
+            draws and check_count("draws", draws),
+        )
+        found = self._worlds_of(people, coded, hold, paths, size or None, keys, seed)
+        return {"factual": people.frame} | found if simulated else found
+
+    def _causes(self, sources: Collection[str]) -> DAG:
+        self._require_causal("A counterfactual")
+        return self.network.dag
+
+    def _effect(self, paths: Any, hold: str | Iterable[str], baseline: str) -> PathEffect:
+        check_choice("baseline", baseline, ("protected", "unprotected"))
+        sources = [self.graph.sensitive]
+        route = Route.of(self.graph, self._causes(sources), sources, as_names(hold), paths)
+        return PathEffect.of(self.graph, self.network, route, self._groups(), int(baseline == "unprotected"))
+
+    def true_effect(
+        self,
+        paths: Any = "total",
+        *,
+        hold: str | Iterable[str] = (),
+        baseline: str = "protected",
+        seed: int = 0,
+    ) -> Quantity:
+        """Give the change in Y's mean or favourable rate when one group moves to the other along some paths.
+
+        Parameters
+        ----------
+        paths, hold
+            As in ``counterfactuals``. As in ``decompose``, ``"indirect"`` is the total less the direct
+            effect.
+        baseline : {"protected", "unprotected"}
+            The group whose people are moved. The sign is unprotected less protected for both.
+        seed : int
+            Fixes the simulation, where one is needed.
+
+        Returns
+        -------
+        float
+            With ``exact`` and ``error``. Paths that need one node in two worlds rest on the quantile
+            coupling.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> print(cf.scenarios.admissions().true_effect("direct"))
+        0.1
+        """
+        if isinstance(paths, str) and paths == "indirect":
+            total, direct = (
+                self.true_effect(one, hold=hold, baseline=baseline, seed=seed) for one in ("total", "direct")
+            )
+            return Quantity(
+                total - direct, math.hypot(total.error, direct.error) if total.error or direct.error else None
+            )
+        return true_effect(self._effect(paths, hold, baseline), self.network, check_seed(seed))
 
     def distribution(self, nodes: str | Sequence[str]) -> "pd.Series[float]":
         """Give the exact joint probabilities of some nodes, by variable elimination.
@@ -494,152 +664,105 @@ class GenerativeModel(Result):
         }
 
 
-class FittedModel(GenerativeModel, DatasetResult):
-    """The model at the posterior mean of each node's parameters, which ``posteriors`` holds.
+class FittedModel(Fitted, GenerativeModel):
+    """The model at one value of each node's parameters, whose posterior ``posteriors`` holds.
 
-    ``assumed_edges`` stand in for hidden nodes or for an undeclared structure. They let the model match the
-    data but are not causes, so a model fitted that way refuses interventions.
+    ``assumed_edges`` stand in for an undeclared structure, or for hidden nodes without a mechanism. They let
+    the model match the data but are not causes, so a model fitted that way refuses interventions.
     """
 
-    def __init__(self, declared: FairnessGraph, dataset: Dataset, draws: int, seed: int) -> None:
-        self.dataset, self.draws, self._seed = dataset, draws, seed
-        self.posteriors = fit_nodes(dataset, declared, draws, seed)
-        network = Network({node: posterior.mean for node, posterior in self.posteriors.items()})
+    def __init__(
+        self,
+        declared: FairnessGraph,
+        posteriors: Mapping[str, Posterior],
+        identification: Mapping[str, str],
+        readings: Mapping[str, Reading],
+        summary: Mapping[str, Any],
+        draws: int,
+        seed: int,
+        records: Records | None = None,
+    ) -> None:
+        self.declared, self.posteriors, self.identification = declared, posteriors, identification
+        self.readings, self.summary, self.draws, self._seed, self.records = (
+            readings,
+            summary,
+            draws,
+            seed,
+            records,
+        )
+        network = Network({node: posterior.mean for node, posterior in posteriors.items()})
         categorical = [*declared.categorical, *declared.bins]
-        graph = declared.replace(edges=network.dag, hidden=(), bins=None, categorical=categorical)
-        super().__init__(graph, network)
-        self._causal = declared.has_edges and not declared.hidden
+        graph = declared.replace(
+            edges=network.dag, hidden=list(identification), bins=None, categorical=categorical
+        )
+        GenerativeModel.__init__(self, graph, network)
+        confounded = set(self.unidentified) & nx.ancestors(network.dag, graph.sensitive)
+        self._causal = declared.has_edges and set(declared.hidden) == set(identification) and not confounded
         self.assumed_edges = tuple(sorted(set(network.dag.edges) - set(declared.edges or ())))
 
-    @cached_property
-    def indices(self) -> dict[str, Estimate]:
-        """Each fairness index under the fitted model. Draw ``i`` of each is that of posterior model ``i``."""
-        values = self.true_indices(self._seed)
-        draws = index_draws(self.graph, self.network, self.posteriors, values, self.draws, self._seed)
-        return {name: _posterior(value, draws[name]) for name, value in values.items()}
+    _derived, _effect = GenerativeModel._derived, GenerativeModel._effect
 
-    def posterior(self, index: str | Callable[[GenerativeModel], float], draws: int = 200) -> Estimate:
-        """Give the posterior of an index, or of any function of a model.
 
-        Parameters
-        ----------
-        index : str or callable
-            A name in ``indices``, or a function from a ``GenerativeModel`` to a number.
-        draws : int
-            The posterior models to call a function on. They are the first of those behind ``indices``.
+def _fit(
+    data: Any,
+    graph: FairnessGraph,
+    mechanisms: Any,
+    counts: str | None,
+    draws: int | None,
+    seed: int,
+    ignored: Sequence[str] = (),
+) -> FittedModel:
+    declared = declarations(graph, mechanisms)
+    dataset = read(data, graph, declared, counts, seed, draws != 0)
+    if draws is not None and draws != 0:
+        check_draws(draws)
+    with one_thread():
+        fitter = Fitter(Records(dataset), graph, declared, stated_orders(data), draws, seed)
+    sizes = [
+        len(one.sampled.draws) for one in fitter.posteriors.values() if not isinstance(one.form, Dirichlet)
+    ]
+    summary = {name: getattr(dataset, name) for name in ("rows_used", "rows_dropped", "left_out", "notes")}
+    model = FittedModel(
+        graph,
+        fitter.posteriors,
+        fitter.identification,
+        readings(data, dataset, counts),
+        summary | {"ignored": tuple(ignored)},
+        min(sizes, default=DRAWS) if draws is None else draws,
+        seed,
+        fitter.records,
+    )
+    for node in model.unidentified if not ignored else ():
+        warnings.warn(identification_sentence(node, model.identification[node]), stacklevel=3)
+    return model
 
-        Returns
-        -------
-        Estimate
 
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> model = cf.scenarios.admissions()
-        >>> fitted = cf.GenerativeModel.fit(model.sample(500), model.graph)
-        >>> fitted.posterior("cv_score").kind
-        'posterior'
-        """
-        if callable(index):
-            return _posterior(index(self), np.array([index(model) for model in self.models(draws)]))
-        return self.indices[check_index(index, self.indices)]
+def fit_features(
+    data: Any, graph: FairnessGraph, counts: str | None = None, *, mechanisms: Mapping[str, Any] | None = None
+) -> FittedModel:
+    """The mode of a model of S and the features, for moving rows that have no outcome.
 
-    def models(self, draws: int = 200) -> Iterator[GenerativeModel]:
-        """Draw models from the posterior.
-
-        Parameters
-        ----------
-        draws : int
-            How many; no more are given than were drawn in fitting.
-
-        Returns
-        -------
-        iterator of GenerativeModel
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> model = cf.scenarios.admissions()
-        >>> fitted = cf.GenerativeModel.fit(model.sample(500), model.graph)
-        >>> len(list(fitted.models(3)))
-        3
-        """
-        networks = posterior_networks(self.posteriors, min(check_count("draws", draws), self.draws))
-        return (self._derived(self.graph, network) for network in networks)
-
-    def check(self, replicates: int = 400, seed: int = 0) -> PredictiveCheck:
-        """Compare the data with data sets simulated from the posterior, to see what the model gets wrong.
-
-        Parameters
-        ----------
-        replicates : int
-            The number of simulated data sets.
-        seed : int
-            Fixes the random numbers.
-
-        Returns
-        -------
-        PredictiveCheck
-            ``surprising`` names the statistics that are not reproduced.
-
-        References
-        ----------
-        Gelman, A., Meng, X.-L. and Stern, H. (1996). Posterior predictive assessment of model fitness via
-        realized discrepancies. Statistica Sinica 6, 733-807.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> model = cf.scenarios.admissions()
-        >>> fitted = cf.GenerativeModel.fit(model.sample(500), model.graph)
-        >>> fitted.check(100).surprising
-        ()
-        """
-        drawn = posterior_networks(
-            self.posteriors, min(check_count("replicates", replicates, 20), self.draws)
-        )
-        complete = with_numbers(self.dataset, self.network)
-        return predictive_check(self.graph, self.network, drawn, complete, check_seed(seed))
-
-    def to_arviz(self, *, indices: bool = False) -> Any:
-        """Give each node's parameters to ArviZ, under its name and with labelled axes.
-
-        Parameters
-        ----------
-        indices : bool
-            Whether to add the indices. Slow ones cut the number of draws, as large tables do.
-
-        Returns
-        -------
-        arviz.InferenceData or xarray.DataTree
-            Whichever the installed ArviZ uses.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> fitted.to_arviz().posterior["Admit"]  # doctest: +SKIP
-        """
-        return labelled_draws(self.posteriors, self.indices if indices else {}, self.draws)
-
-    def describe(self) -> Section:
-        return describe_fit(self.dataset, self.posteriors, self.causal)
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
-            name: getattr(self, name) for name in ("rows_used", "rows_dropped", "left_out")
-        }
-
-    def _nodes(self) -> dict[str, dict[str, Any]]:
-        """How each node was fitted. ``converged`` is false only where a sampler ran and fell short."""
-        return {
-            node: {
-                "parents": ", ".join(posterior.mean.parents),
-                "rows": posterior.rows,
-                "method": posterior.method,
-                "converged": posterior.diagnostics is None or posterior.diagnostics.converged,
-            }
-            for node, posterior in self.posteriors.items()
-        }
+    Y stays in the graph as a constant with no edge, and its causes pass to its children. The caller reports
+    any ``unidentified`` latent.
+    """
+    dag, outcome, table = graph.to_networkx(), graph.outcome, read_table(data, graph.sensitive_columns)
+    dag.add_edges_from(list(product(dag.predecessors(outcome), dag[outcome])))
+    dag.remove_edges_from([*dag.in_edges(outcome), *dag.out_edges(outcome)])
+    unused = [node for node in graph.hidden if not dag.out_degree(node)]
+    dag.remove_nodes_from(unused)
+    features = graph.replace(
+        edges=dag,
+        favorable=None,
+        unfavorable=None,
+        hidden=[node for node in graph.hidden if node not in unused],
+        bins={name: cuts for name, cuts in graph.bins.items() if name != outcome},
+        categorical=[*graph.categorical, outcome],
+        continuous=[name for name in graph.continuous if name != outcome],
+    )
+    kept = {node: one for node, one in (mechanisms or {}).items() if node not in (outcome, *unused)}
+    return _fit(
+        replace(table, frame=table.frame.assign(**{outcome: 0})), features, kept, counts, 0, 0, [outcome]
+    )
 
 
 class FairModel(GenerativeModel):
@@ -670,20 +793,6 @@ class FairModel(GenerativeModel):
 
     def describe(self) -> Section:
         return describe_repair(self.to_dict(), self.cost, super().describe())
-
-
-def check_index(name: str, known: Collection[str]) -> str:
-    if name not in known:
-        raise CausalFairError(
-            f"{name!r} is not an index of this model.{suggestion(str(name), known)} "
-            f"Choose from {listing(known, 20)}."
-        )
-    return name
-
-
-def _posterior(value: float, draws: Floats) -> Estimate:
-    method = "posterior of the fitted model; the value is that of its mean parameters"
-    return Estimate(value, draws, method, kind="posterior")
 
 
 def _check_intersections(graph: FairnessGraph, levels: Levels) -> None:

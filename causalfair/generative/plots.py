@@ -41,6 +41,22 @@ def plot_check(
     return figure
 
 
+def plot_differences(differences: Floats, gap: float, min_cell: int) -> Figure:
+    """A histogram, without the bars of too few people."""
+    figure = new_figure(6.5, 3.2)
+    axes = add_axes(figure, title="Each person's prediction if unprotected, less that if protected")
+    margin = 0.05 * (abs(differences).max() or 1)
+    people, edges = np.histogram(
+        differences, 41, (min(differences.min(), 0) - margin, max(differences.max(), 0) + margin)
+    )
+    axes.stairs(np.where(people < min_cell, 0, people), edges, fill=True, color=SKY)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.axvline(gap, color=BLUE, linewidth=2, label=f"mean {gap:z.3g}")
+    axes.set_ylabel("people")
+    axes.legend(frameon=False)
+    return figure
+
+
 def plot_study(
     frame: pd.DataFrame, dials: Sequence[str], significance: float, column: str, most_panels: int
 ) -> Figure:

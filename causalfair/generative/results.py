@@ -3,21 +3,23 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Floats
-from causalfair.data.dataset import Dataset
 from causalfair.display import document
 from causalfair.display.document import Chart, Section
 from causalfair.display.result import Result
 from causalfair.display.sentences import left_out_sentences
 from causalfair.errors import listing
+from causalfair.generative.fitting.declared import family_of
+from causalfair.generative.fitting.families import Family
+from causalfair.generative.fitting.posteriors import Posterior
 from causalfair.generative.kernels import Kernel
 from causalfair.generative.network import Network
-from causalfair.generative.posteriors import Posterior
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Scale
 
@@ -30,6 +32,14 @@ SURPRISING = 0.01  # The predictive p-value below which a statistic is not repro
 # Information below these amounts, in nats, is taken for rounding or for simulation error.
 _EXACT_FLOOR = 1e-13
 _SIMULATED_FLOOR = 1e-6
+
+_MOST_SUMMARISED_CELLS, _MOST_PRINTED = 10_000_000, 100
+_FIGURES = {
+    "effective_share": "{:.0%} of the weighted draws are effective",
+    "r_hat": "R-hat {:.3f}",
+    "effective_draws": "{:,.0f} effective draws",
+    "divergences": "{} divergences",
+}
 
 
 class Quantity(float):
@@ -234,16 +244,113 @@ def describe_model(graph: FairnessGraph, network: Network) -> Section:
     return Section("Generative model", [line(node, kernel) for node, kernel in network.items()])
 
 
-def describe_fit(dataset: Dataset, posteriors: Mapping[str, Posterior], causal: bool) -> Section:
-    lines = [f"Fitted to {dataset.rows_used:,} rows; {dataset.rows_dropped:,} were left out."]
-    lines += [*left_out_sentences(dataset.left_out), *dataset.notes]
-    for node, posterior in posteriors.items():
-        lacking = dataset.rows_used - posterior.rows
-        without = f", without {lacking:,} rows that lack a number" if lacking else ""
-        fitted = f"{node}{_given(posterior.mean.parents, ' ')}: {posterior.method}{without}."
-        lines.append(f"{fitted} {posterior.diagnostics or ''}".rstrip())
+class FittedMechanism(str):
+    """The name of a node's family, which is also a mechanism for another model or fit.
+
+    Attributes
+    ----------
+    family, law, method : str
+        Such as ``"count"``, ``"negative binomial"`` and ``"importance sampling"``.
+    parents : tuple of str
+    parameters : pandas.DataFrame
+        Each one's ``value``, ``sd`` and 95% interval. They are NaN where the data do not identify it.
+    """
+
+    posterior: Posterior
+    draws: int
+
+    def __new__(cls, posterior: Posterior, draws: int) -> Self:
+        made = super().__new__(cls, posterior.form.family)
+        made.posterior, made.draws = posterior, draws
+        return made
+
+    def __getnewargs__(self) -> Any:
+        return self.posterior, self.draws
+
+    family = property(lambda self: self.posterior.form.family)
+    law = property(lambda self: self.posterior.form.name)
+    method = property(lambda self: self.posterior.sampled.method)
+    parents = property(lambda self: self.posterior.form.parents)
+    kernel = property(lambda self: self.posterior.mean)
+    is_custom = property(lambda self: self.family == "custom")
+
+    @property
+    def declared(self) -> Family:
+        return family_of(self.kernel)
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        posterior, point = self.posterior, self.posterior.point
+        size = min(self.draws, max(_MOST_SUMMARISED_CELLS // max(point.size, 1), 100))
+        drawn = next(posterior.batches(size, size)) if size else np.full((1, *point.shape), np.nan)
+        frames = [pd.DataFrame(columns=["value", "sd", "low", "high"], dtype=float)]
+        # A nudge to the parameters that are left open shows which figures rest on them.
+        stacked = np.concatenate([[point, point + posterior.unidentified], drawn])
+        for name, (values, axes) in posterior.form.labelled(stacked).items():
+            value, nudged, each = np.split(values.reshape(len(values), -1), [1, 2])
+            own = [] if name == posterior.form.node else [name.removeprefix(f"{posterior.form.node}.")]
+            shown = [labels for labels in axes.values() if len(labels) > 1] or [*axes.values()][:1]
+            index = [", ".join([*own, *cell]) for cell in product(*shown)]
+            figures = np.column_stack(
+                [value[0], each.std(axis=0), *np.quantile(each, [0.025, 0.975], axis=0)]
+            )
+            frames.append(
+                pd.DataFrame(np.where((value == nudged).T, figures, np.nan), index, frames[0].columns)
+            )
+        return pd.concat(frames[1:] or frames).rename_axis("parameter")
+
+    def sentence(self, people: int) -> str:
+        sampled, lacking = self.posterior.sampled, people - self.posterior.rows
+        without = f", without {lacking:,} rows that lack a number" if lacking > 0 else ""
+        figures = ", ".join(_FIGURES[name].format(value) for name, value in sampled.figures.items())
+        how = "as declared, with no parameter to fit" if self.method == "no fit" else f"by {self.method}"
+        doubt = (
+            "" if sampled.converged else " That approximation FAILED its check, so the intervals are rough."
+        )
+        law = self.law if self.law == self.family else f"{self.family} ({self.law})"
+        where = f"{self.posterior.form.node}{_given(self.parents, ' ')}"
+        return f"{where}: {law}, {how}{f' ({figures})' * bool(figures)}{without}.{doubt}"
+
+    def __repr__(self) -> str:
+        if self.posterior.point.size > _MOST_PRINTED or not len(parameters := self.parameters):
+            return self.sentence(0)
+        return f"{self.sentence(0)}\n{parameters.to_string(float_format='{:.4g}'.format, na_rep='-')}"
+
+
+def identification_sentence(node: str, verdict: str) -> str:
+    return {
+        "identified": f"The data identify the latent {node!r}, up to its sign or the order of its classes.",
+        "weak": f"The data identify the latent {node!r} only weakly, so its priors matter.",
+        "absent": f"The data do not identify the latent {node!r}: its children fit as well without it.",
+        "unidentified": (
+            f"The latent {node!r} is not identified: other effects of it fit the data equally well. What is "
+            "said "
+            "of it is the prior's choice among them, and the intervals leave that out. It usually needs "
+            "three "
+            "children that do not cause each other."
+        ),
+    }[verdict]
+
+
+def describe_fit(
+    summary: Mapping[str, Any],
+    mechanisms: Mapping[str, FittedMechanism],
+    latents: Mapping[str, str],
+    causal: bool,
+) -> Section:
+    lines = [f"Fitted to {summary['rows_used']:,} rows; {summary['rows_dropped']:,} were left out."]
+    lines += [*left_out_sentences(summary["left_out"]), *summary["notes"]]
+    lines += [
+        one.sentence(summary["rows_used"])
+        for node, one in mechanisms.items()
+        if node not in summary["ignored"]
+    ]
+    lines += [identification_sentence(*pair) for pair in latents.items()]
     if not causal:
-        lines.append("The structure is undeclared or has hidden nodes, so these edges are not causes.")
+        lines.append(
+            "The structure is undeclared or has hidden nodes that are not fitted, so not all these edges "
+            "are causes."
+        )
     return Section("Fitted model", lines)
 
 

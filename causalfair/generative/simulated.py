@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -10,7 +11,7 @@ from scipy.special import logsumexp
 
 from causalfair.data.columns import Floats, joint_codes
 from causalfair.errors import GraphError
-from causalfair.generative.kernels import GaussianKernel
+from causalfair.generative.kernels import DiscreteKernel, GaussianKernel, Kernel
 from causalfair.generative.network import Network, Values
 from causalfair.generative.results import Quantity
 from causalfair.generative.roles import set_apart
@@ -104,6 +105,56 @@ class Batch:
             table = np.apply_along_axis(lambda cell: np.bincount(stratum, cell), 0, table)
             evidence = {node: values[example] for node, values in evidence.items()}
         return (set_apart(table, network, evidence) if apart else table) / self.rows
+
+
+class Reweighted:
+    """One simulation of a network, from which networks near it get their strata by importance weights.
+
+    Nothing may read the outcome. Arrays have the axes ``(level of S, particle, case)``.
+    """
+
+    def __init__(self, network: Network, pair: Sequence[str], given: Sequence[str], batch: Batch) -> None:
+        self.network, (sensitive, self.outcome), rng = network, pair, np.random.default_rng([3, *batch.seed])
+        cases, points = batch.cases(network), batch.noise(network, batch.particles, stream=1)
+        self.evidence = {node: cases[node] for node in given}
+        fixed = self.evidence | {sensitive: np.arange(len(network[sensitive].levels))[:, None, None]}
+        self.shape = (len(fixed[sensitive]), batch.particles, batch.rows)
+        noise = {node: _wrapped(points[node][:, None] + rng.random(batch.rows)) for node in network}
+        self.values, self.noise = dict(fixed), np.broadcast_to(noise[self.outcome], self.shape)
+        for node in (node for node in network if node not in fixed):
+            inputs = network.inputs(node, self.values)
+            shape = np.broadcast_shapes(self.shape[1:], *map(np.shape, inputs))
+            self.values[node] = network[node].draw(inputs, np.broadcast_to(noise[node], shape))
+        # Each case is weighted by its density under the network that it was drawn from.
+        self.offset = self._log_density(network, [node for node in network if node not in fixed])
+        self.offset = self.offset + logsumexp(self._log_density(network, network) - self.offset, axis=(0, 1))
+        self.stratum = None
+        if all(sizes := network.shape(given)):
+            self.stratum, example = joint_codes(
+                list(zip(self.evidence.values(), sizes, strict=True)), batch.rows
+            )
+            self.evidence = {node: values[example] for node, values in self.evidence.items()}
+
+    def _log_density(self, kernels: Mapping[str, Kernel], nodes: Iterable[str]) -> Floats:
+        parts = [
+            kernels[node].log_density(self.network.inputs(node, self.values), self.values[node])
+            for node in nodes
+            if node != self.outcome
+        ]
+        return np.broadcast_to(sum(sorted(parts, key=np.size), np.zeros(())), self.shape)
+
+    def strata(self, kernels: Mapping[str, Kernel]) -> Floats:
+        """As ``Batch.strata`` gives them, with the blanks apart."""
+        weights = np.exp(self._log_density(kernels, self.network) - self.offset)
+        kernel, inputs = kernels[self.outcome], self.network.inputs(self.outcome, self.values)
+        if isinstance(kernel, DiscreteKernel):
+            chances = np.broadcast_to(kernel.probabilities(inputs), (*self.shape, len(kernel.levels)))
+            table = (weights.transpose(2, 0, 1)[:, :, None] @ chances.transpose(2, 0, 1, 3))[:, :, 0]
+        else:
+            table = as_rates(weights.sum(axis=1).T, (weights * kernel.draw(inputs, self.noise)).sum(axis=1).T)
+        if self.stratum is not None:
+            table = np.apply_along_axis(partial(np.bincount, self.stratum), 0, table)
+        return set_apart(table, self.network, self.evidence) / weights.sum()
 
 
 def as_rates(mass: Floats, totals: Floats) -> Floats:

@@ -12,6 +12,7 @@ from scipy.special import rel_entr
 from causalfair.data.columns import Floats, joint_codes
 from causalfair.errors import GraphError, LimitError
 from causalfair.generative import exact
+from causalfair.generative.effects import OTHER, PathEffect
 from causalfair.generative.kernels import DiscreteKernel, Levels
 from causalfair.generative.network import Network, Values
 from causalfair.generative.results import Quantity, TrueCausation, TruePrejudice
@@ -108,29 +109,37 @@ def table_indices(graph: FairnessGraph, network: Network) -> Statistics:
     return indices
 
 
-def true_indices(graph: FairnessGraph, network: Network, seed: int) -> dict[str, Quantity]:
+def true_table_indices(graph: FairnessGraph, network: Network, seed: int) -> dict[str, Quantity]:
     pair, indices = (graph.sensitive, graph.outcome), table_indices(graph, network)
-    found = _of_strata(graph, network, pair, graph.explainable, indices, seed, apart=True) if indices else {}
+    return _of_strata(graph, network, pair, graph.explainable, indices, seed, apart=True) if indices else {}
+
+
+def true_indices(graph: FairnessGraph, network: Network, seed: int) -> dict[str, Quantity]:
+    found = true_table_indices(graph, network, seed)
     for name, kind in INFORMATION_KINDS.items():
         if name not in found:
             found[name] = true_information(graph, network, graph.independence(kind), seed)
     return found
 
 
-def indices_in_batch(graph: FairnessGraph, network: Network, batch: Batch) -> dict[str, Any]:
-    """The same indices from one batch of a simulation."""
-    pair, found = (graph.sensitive, graph.outcome), {}
-    if indices := table_indices(graph, network):
-        table = simulated_strata(graph, network, pair, network.boundary(pair, graph.explainable), batch, True)
-        found = {name: index(table) for name, index in indices.items()}
-    for name, kind in INFORMATION_KINDS.items():
-        if name not in found:
-            claim = graph.independence(kind)
-            known = _gaussian(network, claim)
-            found[name] = (
-                known["information"] if known else _information_in_batch(graph, network, claim, batch)
+def information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
+    known = _gaussian(network, claim)
+    return known["information"] if known else _information_in_batch(graph, network, claim, batch)
+
+
+def true_effect(effect: PathEffect, network: Network, seed: int) -> Quantity:
+    pair = (effect.graph.sensitive, effect.graph.outcome)
+    if (twin := effect.twin(network)) is not None:
+        with suppress(LimitError):
+            return Quantity(
+                float(effect.of_tables(exact.marginal(network, pair), exact.marginal(twin, pair)))
             )
-    return found
+    nodes = list(network.ancestral(pair))
+
+    def found(batch: Batch) -> dict[str, float]:
+        return {"effect": effect.simulated(network, nodes, batch.noise([*nodes, OTHER], batch.rows))}
+
+    return simulate(found, seed, 1 << 14, particles=0)["effect"]
 
 
 def true_information(graph: FairnessGraph, network: Network, claim: Independence, seed: int) -> Quantity:

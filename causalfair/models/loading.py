@@ -2,21 +2,22 @@
 
 import os
 import pickle
-import zipfile
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from causalfair.data.archive import open_archive
 from causalfair.data.columns import Categorical, Continuous
 from causalfair.data.dates import Calendar
 from causalfair.data.encoding import Encoding
 from causalfair.data.sides import Sides
-from causalfair.errors import CausalFairError, DataError
+from causalfair.errors import DataError
+from causalfair.generative.model import FittedModel
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.learners.design import Curve, Formula, Indicators
-from causalfair.models.archive import PICKLED, Saveable, read_archive
+from causalfair.models.archive import Saveable
 from causalfair.models.clustering.bottleneck import Assignment
 from causalfair.models.clustering.estimator import NonRedundantClustering
 from causalfair.models.clustering.families import LogRatio, Multinomial, Normal
@@ -53,7 +54,7 @@ _PARTS = {
         *(Calibration, Strata, Rule, Lottery, Steps, Layout, Parameters, Split, DecisionReport),
         *(BlindRefit, FairRegressor, GroupSteps, Prices, Membership, PredictionReport, GroupFigures),
         *(LinearClassifier, LinearRegressor),
-        *(Members, Adjustment, Normal, Multinomial, Assignment, LogRatio),
+        *(Members, Adjustment, Normal, Multinomial, Assignment, LogRatio, FittedModel),
     )
 }
 _PICKLED_PARTS = _PARTS | {
@@ -99,29 +100,10 @@ def load(path: str | os.PathLike[str], *, allow_pickle: bool = True) -> Any:
     >>> model.predict(cf.berkeley().head(1)).tolist()
     ['Admitted']
     """
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            if file.peek(1).startswith(pickle.PROTO):
-                _refuse_pickle(path, allow_pickle)
-                model = _migrated(_Unpickler(file).load())
-            else:
-                archive = zipfile.ZipFile(file)
-                _refuse_pickle(path, allow_pickle or PICKLED not in archive.namelist())
-                model = read_archive(archive, _PARTS)
-    except CausalFairError:
-        raise
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except Exception as error:  # A damaged zip or pickle can fail in any way.
-        raise DataError(f"Cannot open {path} as a saved model: {type(error).__name__}: {error}.") from error
-    if not isinstance(model, Saveable):
+    model = open_archive(path, _PARTS, allow_pickle, lambda file: _migrated(_Unpickler(file).load()))
+    if not isinstance(model, Saveable | FittedModel):
         raise DataError(f"{path} holds a {type(model).__name__}, and not a model of causalfair's.")
     return model
-
-
-def _refuse_pickle(path: str | os.PathLike[str], allowed: bool) -> None:
-    if not allowed:
-        raise DataError(f"{path} holds a pickle, which can run any code. If you trust it, allow_pickle=True.")
 
 
 class _Unpickler(pickle.Unpickler):

@@ -1,7 +1,7 @@
 """Running a NumPyro model with NUTS, and judging whether the chains can be trusted."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from causalfair.data.columns import Floats
 MOST_R_HAT = 1.02
 LEAST_EFFECTIVE_DRAWS = 200
 MOST_DIVERGENT_SHARE = 0.005
+_FIELDS = {"energy": "energy", "n_steps": "num_steps", "acceptance_rate": "accept_prob"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Chains:
     samples: Mapping[str, Floats]
     diverging: np.ndarray
     diagnostics: Diagnostics
+    statistics: Mapping[str, Floats] = field(default_factory=dict)  # Of each transition, by ArviZ's names.
 
     def flat(self, site: str) -> Floats:
         return self.samples[site].reshape(-1, *self.samples[site].shape[2:])
@@ -77,14 +79,13 @@ def run_nuts(
             chain_method="vectorized",  # Needs no change to JAX's device count.
             progress_bar=False,
         )
-        sampler.run(key, *args, **kwargs)
-        return sampler.get_samples(group_by_chain=True), sampler.get_extra_fields(group_by_chain=True)[
-            "diverging"
-        ]
+        sampler.run(key, *args, extra_fields=tuple(_FIELDS.values()), **kwargs)
+        return sampler.get_samples(group_by_chain=True), sampler.get_extra_fields(group_by_chain=True)
 
     with jax.enable_x64(True):
-        samples, diverging = jax.tree.map(np.asarray, sample(jax.random.key(seed)))
-    return Chains(samples, diverging, diagnose(samples, diverging))
+        samples, extra = jax.tree.map(np.asarray, sample(jax.random.key(seed)))
+    statistics = {name: extra[own] for name, own in _FIELDS.items()}
+    return Chains(samples, extra["diverging"], diagnose(samples, extra["diverging"]), statistics)
 
 
 def diagnose(samples: Mapping[str, Floats], diverging: np.ndarray) -> Diagnostics:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import causalfair as cf
-from benchmarks.fit_calibration import linear_ranks, logistic_ranks, table_ranks
+from benchmarks.fit_calibration import linear_ranks, table_ranks
 from causalfair.data.berkeley import berkeley, berkeley_graph
 from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
 
@@ -17,7 +17,7 @@ def fitted():
     return GenerativeModel.fit(berkeley(), berkeley_graph(), counts="Freq", draws=1_000)
 
 
-@pytest.mark.parametrize("ranks_of", [table_ranks, linear_ranks, logistic_ranks])
+@pytest.mark.parametrize("ranks_of", [table_ranks, linear_ranks])
 def test_the_truth_has_a_uniform_rank_among_posterior_draws(ranks_of):
     ranks = ranks_of(50, 0)
     for name in ranks:
@@ -87,9 +87,9 @@ def test_a_mixed_model_is_recovered_in_its_own_units():
     }
     fitted = GenerativeModel.fit(GenerativeModel(graph, mechanisms).sample(40_000), graph, draws=400)
     for node, truth in ("X", [3_500, -500, 1_000]), ("Y", [-2.5, -0.5, 0.001]):
-        draws = next(fitted.posteriors[node].batches(400, 400)).reshape(400, -1)
-        assert (np.abs(draws.mean(axis=0) - truth) < 4 * draws.std(axis=0)).all()
-        assert (draws.std(axis=0) < 0.06 * np.abs(truth)).all()
+        found = fitted.mechanisms[node].parameters
+        assert (abs(found["value"] - truth) < 4 * found["sd"]).all()
+        assert (found["sd"] < 0.06 * np.abs(truth)).all()
 
 
 def test_a_missing_number_costs_only_the_nodes_that_need_it():

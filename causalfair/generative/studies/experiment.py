@@ -14,7 +14,8 @@ from causalfair.arguments import check_count
 from causalfair.data.columns import Floats
 from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, GraphError, listing
-from causalfair.generative.model import GenerativeModel, check_index
+from causalfair.generative.fitted import check_index
+from causalfair.generative.model import GenerativeModel
 from causalfair.generative.results import Quantity, TruePrejudice, Truths
 from causalfair.generative.studies.findings import SCALES, Questions
 from causalfair.generative.studies.samplers import RowSampler, TableSampler, table_sampler

@@ -1,0 +1,1 @@
+"""From data to a posterior for each mechanism."""

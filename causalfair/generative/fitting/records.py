@@ -1,0 +1,177 @@
+"""The training data as each node's values, and how later rows must be read to match them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.data.bins import quantile_cuts
+from causalfair.data.codes import with_codes_as_categories
+from causalfair.data.columns import MISSING, Categorical, Column, Continuous, joint_codes
+from causalfair.data.dataset import Dataset, encode
+from causalfair.data.interpretation import interpret
+from causalfair.data.labels import find_label, label
+from causalfair.data.sources import read_rows, sample_of
+from causalfair.errors import DataError, GraphError, listing
+from causalfair.generative.fitting.declared import Declared
+from causalfair.generative.fitting.families import OF_LEVELS, Family
+from causalfair.generative.fitting.regression import Training
+from causalfair.generative.integration import is_blank
+from causalfair.generative.kernels import Levels
+from causalfair.generative.mechanisms import checked_levels
+from causalfair.generative.network import Values
+from causalfair.generative.roles import without_sides
+from causalfair.generative.rows import Reading
+from causalfair.graph.declaration import FairnessGraph
+
+_MOST_KEPT_ROWS = 200_000
+
+
+def read(
+    data: Any, graph: FairnessGraph, declared: Declared, counts: str | None, seed: int, draws: bool
+) -> Dataset:
+    """The rows with no levels of S or Y pooled, so that samples hold the data's own labels."""
+    by_value = [
+        *(graph.sensitive_columns if graph.protected else ()),
+        *[graph.outcome] * bool(graph.favorable),
+    ]
+    families = {
+        node: one for node, one in declared.items() if isinstance(one, Family) and node in graph.columns
+    }
+    numbers = [node for node, family in families.items() if family.name not in OF_LEVELS]
+    categorical = [*graph.categorical, *by_value, *(node for node in families if node not in numbers)]
+    if clash := [
+        n for n in families if n in ((*categorical, *graph.bins) if n in numbers else graph.continuous)
+    ]:
+        raise GraphError(
+            f"The family {families[clash[0]].name!r} does not suit {clash[0]!r}, which the graph reads as "
+            f"{'categories' if clash[0] in numbers else 'numbers'}. Change one of them."
+        )
+    unpooled = without_sides(graph).replace(
+        categorical=[name for name in categorical if name not in graph.bins],
+        continuous=[*graph.continuous, *numbers],
+    )
+    listed = (*graph.protected, *graph.unprotected, *graph.favorable, *graph.unfavorable)
+    frame = sample_of(data).data
+    in_order = isinstance(frame, pd.DataFrame) and len(frame) <= _MOST_KEPT_ROWS
+    dataset = encode(data, unpooled, counts, keep_rows=in_order, seed=seed, listed=listed)
+    # Weights give a point estimate, but no posterior.
+    return with_codes_as_categories(dataset.independent("GenerativeModel.fit") if draws else dataset)[0]
+
+
+def stated_orders(data: Any) -> dict[str, list[Any]]:
+    """The levels of a pandas frame's ordered categoricals, whose order the encoder does not keep."""
+    frame = sample_of(data).data
+    types = frame.dtypes.items() if isinstance(frame, pd.DataFrame) else ()
+    return {
+        str(name): [*one.categories]
+        for name, one in types
+        if isinstance(one, pd.CategoricalDtype) and one.ordered
+    }
+
+
+def readings(data: Any, dataset: Dataset, counts: str | None) -> dict[str, Reading]:
+    found = {name: Reading(column.calendar) for name, column in dataset.columns.items() if column.calendar}
+    if not (bins := dataset.graph.bins):
+        return found
+    rows = read_rows(data, list(bins), counts, keep_rows=False)
+    unbinned = dataset.graph.replace(bins={}, continuous=list(bins))
+    for name, wanted in bins.items():
+        column = interpret(name, rows.columns[name], rows.weights, unbinned)
+        assert isinstance(column, Continuous)
+        cuts = (
+            quantile_cuts(column.values, rows.weights, wanted)
+            if isinstance(wanted, int)
+            else np.array(wanted)
+        )
+        place = np.where(column.markers, -1, np.searchsorted(cuts, column.values))
+        inside = [np.where(place == one, column.values, np.nan) for one in range(len(cuts) + 1)]
+        medians = [next(iter(quantile_cuts(values, rows.weights, 2)), np.nan) for values in inside]
+        found[name] = Reading(column.calendar, cuts, np.array(medians))
+    return found
+
+
+def levels_of(column: Column) -> Levels:
+    """The column's labels, as numbers or truth values if that is what all of them spell."""
+    if not isinstance(column, Categorical):
+        return ()
+    for parse in (int, float, {"True": True, "False": False}.__getitem__):
+        with suppress(ValueError, KeyError):
+            values = tuple(map(parse, column.levels))
+            if tuple(map(label, values)) == column.levels and np.isfinite(np.array(values, float)).all():
+                return values
+    return column.levels
+
+
+class Records:
+    """Each observed node's ``values``, and every node's ``levels``. A blank number is NaN, and a
+    blank code -1.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.people = dataset, dataset.weights
+        self.mass = dataset.mass * (dataset.rows_used / dataset.mass.sum())
+        self.levels: dict[str, Levels] = {}
+        self.values: Values = {}
+        for column in dataset.columns.values():
+            self.hold(column)
+
+    def hold(self, column: Column) -> None:
+        self.levels[column.name] = levels_of(column)
+        self.values[column.name] = (
+            column.codes.astype(np.intp) if isinstance(column, Categorical) else column.values
+        )
+
+    def as_numbers(self, node: str) -> None:
+        if isinstance(column := self.dataset.columns[node], Categorical):
+            try:
+                self.hold(column.as_numbers())
+            except ValueError:
+                raise DataError(
+                    f"The mechanism of {node!r} is one of numbers, but it holds {listing(column.levels)}."
+                ) from None
+
+    def with_levels(self, node: str, levels: Sequence[Any], blanks: bool = True) -> None:
+        """Give a discrete node these levels, in this order. Missing is a last level only with ``blanks``."""
+        (column,), levels = self.dataset.categorical([node]), checked_levels(node, levels)
+        labels, unknown = list(map(label, levels)), (MISSING, *column.unknown_labels)
+        places = [find_label(level, labels) for level in column.levels]
+        unlisted = [level for level, place in zip(column.levels, places, strict=True) if place is None]
+        if strays := [level for level in unlisted if level not in unknown]:
+            raise DataError(
+                f"Column {node!r} holds {listing(strays)}, which its mechanism's levels lack: "
+                f"{listing(levels)}."
+            )
+        rest = {level: len(levels) + place if blanks else -1 for place, level in enumerate(unlisted)}
+        codes = [rest.get(level, place) for level, place in zip(column.levels, places, strict=True)]
+        self.levels[node] = (*labels, *unlisted) if blanks and unlisted else levels
+        self.values[node] = np.array(codes, dtype=np.intp)[column.codes]
+
+    def distinct(self, needed: Sequence[str], optional: Sequence[str] = ()) -> tuple[Values, Any, int]:
+        """The distinct rows that hold the needed nodes, sorted; their mass; and their people."""
+        whole = np.ones(len(self.mass), dtype=bool)
+        for node in needed:
+            whole &= ~is_blank(self.values[node])
+        if not whole.any():
+            raise DataError(
+                f"No row holds all of {listing(needed)}. Fill the gaps, or give those columns bins=."
+            )
+        values = {node: self.values[node][whole] for node in dict.fromkeys([*needed, *optional])}
+        key, example = distinct_rows(values, int(whole.sum()))
+        found = {node: column[example] for node, column in values.items()}
+        return found, np.bincount(key, self.mass[whole]), int(self.people[whole].sum())
+
+    def training(self, node: str, parents: Sequence[str]) -> Training:
+        return Training(node, tuple(parents), dict(self.levels), *self.distinct([*parents, node]))
+
+
+def distinct_rows(values: Mapping[str, Any], rows: int) -> tuple[Any, Any]:
+    """Each row's rank among the distinct ones, and one row of each."""
+
+    def codes(column: Any) -> tuple[Any, int]:
+        column = np.unique(column, return_inverse=True)[1] if column.dtype.kind == "f" else column + 1
+        return column, int(column.max()) + 1
+
+    return joint_codes([codes(column) for column in values.values()], rows)
