@@ -16,6 +16,7 @@ from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.display.document import Section
+from causalfair.display.result import Result
 from causalfair.errors import CausalFairError, GraphError, listing, suggestion
 from causalfair.generative.effects import PathEffect
 from causalfair.generative.export import export
@@ -33,7 +34,7 @@ from causalfair.graph.edges import DAG
 from causalfair.stats.estimate import Estimate
 
 
-class Fitted(AboutPeople):
+class Fitted(AboutPeople, Result):
     """``summary`` holds the counts and notes of the training data, which a saved model keeps in
     their place.
     """
