@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict
 
 from benchmarks import fair_peers as peers
 from benchmarks.harness import parser
-from causalfair import models
+from causalfair import FairnessGraph, models
 
 SPLITS = 3
 TARGETS = {"parity": "indirect", "odds": "equalized_odds"}
@@ -116,15 +117,33 @@ def reduction(graph, splits):
     )
 
 
+def law_school(folder):
+    """Held-out RMSE on every fifth row, and the mean prediction for White less that for Black students."""
+    frame = pd.read_csv(folder / "law_school.csv.gz")[["race", "sex", "UGPA", "LSAT", "ZFYA"]]
+    train, test = frame[frame.index % 5 > 0], frame[::5]
+    edges = [(cause, effect) for cause in ("race", "sex", "K") for effect in ("UGPA", "LSAT", "ZFYA")]
+    graph = FairnessGraph(edges, outcome="ZFYA", sensitive=["race", "sex"], hidden="K")
+    for using in "features", "latent":
+        model = models.CounterfactuallyFair(graph, LinearRegression(), using=using)
+        seconds = timed(lambda model=model: model.fit(train))[1]
+        means = pd.Series(model.predict(test)).groupby(test["race"].to_numpy()).mean()
+        gap = means["White"] - means["Black"]
+        print(f"| {using} | {model.evaluate(test).rmse:.4f} | {gap:.3f} | {seconds:.1f} s |", flush=True)
+
+
 PARTS = {part.__name__: part for part in (ours, post_processors, reduction)}
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--on", nargs="+", default=["Adult", "COMPAS", "HMDA"])
+    arguments.add_argument("--on", nargs="+", default=["Adult", "COMPAS", "HMDA", "law"])
     arguments.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments.add_argument("--splits", type=int, default=SPLITS, help="at most; the peers use the first")
     args = arguments.parse_args()
     warnings.simplefilter("ignore")
     for name in args.on:
         print(f"\n{name}")
-        for part in args.only:
-            PARTS[part](*problem(name, args.data))
+        if name == "law":
+            law_school(args.data)
+        for part in args.only * (name != "law"):
+            graph, splits = problem(name, args.data)
+            PARTS[part](graph, splits[: args.splits])

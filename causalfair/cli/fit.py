@@ -30,6 +30,7 @@ _MODELS = {
     "lipschitz": "LipschitzClassifier",
     "blind-refit": "BlindRefit",
     "regressor": "FairRegressor",
+    "counterfactual": "CounterfactuallyFair",
 }
 # Each one's module in scikit-learn, its classifier and its regressor.
 _ESTIMATORS = {
@@ -64,6 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--estimator", choices=_ESTIMATORS, help="scikit-learn's learner, for the models that wrap one"
     )
     group.add_argument("--match", choices=["distribution", "mean"], help="what regressor makes equal")
+    group.add_argument("--using", choices=["features", "latent"], help="what counterfactual learns from")
     group.add_argument("--rate", type=float, metavar="SHARE", help="the share to accept")
     group.add_argument("--eta", type=float, help="a fixed penalty for prejudice-remover; promises no target")
     group.add_argument(
@@ -120,7 +122,7 @@ def _check_combination(args: argparse.Namespace) -> None:
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("allowed_gap", "min_ratio", "rate", "eta", "blind", "randomize", "estimator", "match")
+    names = ("allowed_gap", "min_ratio", "rate", "eta", "blind", "randomize", "estimator", "match", "using")
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 

@@ -199,12 +199,14 @@ class Encoding:
         return {name: _interpreted(name, raw[name], self.graph, self._calendars.get(name)) for name in names}
 
 
-def typed_frame(data: Any, graph: FairnessGraph, dated: Collection[str] = ()) -> pd.DataFrame:
+def typed_frame(
+    data: Any, graph: FairnessGraph, dated: Collection[str] = (), wanted: Sequence[str] = ()
+) -> pd.DataFrame:
     """Any source as a frame. A file's continuous features become numbers, as in a frame they would be.
 
     Dates stay as written, and the columns known to be ``dated`` are not read.
     """
-    table = read_table(data, graph.columns)
+    table = read_table(data, wanted or graph.columns)
     if table.typed:
         return table.frame
     frame, rows = table.frame, read_rows(table, graph.features, None, keep_rows=True)

@@ -14,6 +14,8 @@ _MODULE_OF = {
     "GroupThresholds": "fair.scorers",
     "BlindRefit": "fair.refit",
     "FairRegressor": "fair.regression",
+    "FairAdapter": "fair.adapter",
+    "CounterfactuallyFair": "fair.counterfactual",
     "Massaging": "fair.repairs",
     "PreferentialSampling": "fair.repairs",
     "massage": "fair.repairs",

@@ -22,7 +22,9 @@ from causalfair.models.clustering.bottleneck import Assignment
 from causalfair.models.clustering.estimator import NonRedundantClustering
 from causalfair.models.clustering.families import LogRatio, Multinomial, Normal
 from causalfair.models.clustering.redundancy import Redundancy
+from causalfair.models.fair.adapter import FairAdapter
 from causalfair.models.fair.bayes_distribution import Conjugate, Layout, Parameters
+from causalfair.models.fair.counterfactual import CounterfactuallyFair
 from causalfair.models.fair.curves import GroupSteps
 from causalfair.models.fair.hidden_label import HiddenFairLabel
 from causalfair.models.fair.linear import LinearClassifier, LinearRegressor
@@ -53,7 +55,7 @@ _PARTS = {
         *(Encoding, Categorical, Continuous, Calendar, Sides, Formula, Indicators, Curve, Logistic),
         *(Calibration, Strata, Rule, Lottery, Steps, Layout, Parameters, Split, DecisionReport),
         *(BlindRefit, FairRegressor, GroupSteps, Prices, Membership, PredictionReport, GroupFigures),
-        *(LinearClassifier, LinearRegressor),
+        *(LinearClassifier, LinearRegressor, FairAdapter, CounterfactuallyFair),
         *(Members, Adjustment, Normal, Multinomial, Assignment, LogRatio, FittedModel),
     )
 }

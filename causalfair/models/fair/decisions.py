@@ -58,7 +58,8 @@ class Decider(ClassifierMixin, FairModel):
         """
         people = self._read(X)
         chance = self._values(people)
-        accepted = (_lots(people.frame.index, self._seed) if np.any(chance % 1) else 0) < chance
+        lots = (lot_keys(people.frame.index, self._seed) >> 11) / 2**53 if np.any(chance % 1) else 0
+        accepted = lots < chance
         return self.labels_[accepted.astype(np.intp)]
 
     def acceptance(self, X: Any) -> Floats:
@@ -117,9 +118,9 @@ class Decider(ClassifierMixin, FairModel):
         return np.where(accepted % 1, accepted, moved)
 
 
-def _lots(labels: "pd.Index[Any]", seed: int) -> Floats:
-    """A uniform number for each row's label, so that a lottery treats a row alike in any batch."""
+def lot_keys(labels: "pd.Index[Any]", seed: int) -> NDArray[np.uint64]:
+    """Random bits for each row's label, so that chance treats a row alike in any batch."""
     hashed = pd.util.hash_pandas_object(labels, index=False)
     repeat = hashed.groupby(hashed.to_numpy()).cumcount().to_numpy(dtype=np.uint64)
     key = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
-    return np.asarray((pd.util.hash_array((hashed.to_numpy() ^ key) + repeat) >> 11) / 2**53)
+    return np.asarray(pd.util.hash_array((hashed.to_numpy() ^ key) + repeat))

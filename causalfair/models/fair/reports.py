@@ -47,6 +47,7 @@ _NOTES = {
     "strata_pooled": "The estimator cannot close each stratum's gap apart, so it closes their average.",
     "within_noise": "The estimator cannot close all these gaps at once. What is left is within a standard "
     "error of the tolerance; a more flexible estimator may do better.",
+    "unidentified": "The data do not identify the hidden {nodes}, so its part in the features is assumed.",
     "unused": "The graph does not name {columns}, so they are unused and take no part.",
     "folds_moved": "The given folds parted rows with the same {columns}, so whole clusters were dealt to as "
     "many folds instead.",
@@ -55,6 +56,7 @@ _AIMS = {
     None: "with no target",
     "indirect": "removing indirect prejudice",
     "explainable_indirect": "removing explainable indirect prejudice",
+    "unfair_paths": "with the unfair paths removed",
     "equalized_odds": "with equalised odds",
     "equal_opportunity": "with equal opportunity",
 }

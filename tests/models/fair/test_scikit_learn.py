@@ -55,6 +55,16 @@ def test_the_regressor_passes_the_estimator_checks():
     assert failed_checks(models.FairRegressor(BY_PLACE.replace(favorable=None))) == {}
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["FairAdapter", "CounterfactuallyFair"])
+def test_the_models_of_paths_pass_the_estimator_checks(name):
+    graph = BY_PLACE.replace(edges="x0 -> x1 -> y", favorable=None, continuous=["x1", "y"])
+    # Ties are drawn by index label, which an array's rows lose when they are reordered.
+    by_label = {"check_methods_sample_order_invariance", "check_methods_subset_invariance"}
+    assert failed_checks(getattr(models, name)(graph)).keys() <= by_label
+
+
 def test_sample_weight_is_routed_and_means_what_a_sample_does(lending, loans):
     frame = loans(600)
     X, y, weights = frame.drop(columns="loan"), frame["loan"], 1 + 4 * (frame["income"] > 45).to_numpy()
