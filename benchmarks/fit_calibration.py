@@ -61,9 +61,7 @@ def linear_ranks(fits, seed):
     model = GenerativeModel(graph, {"S": LinearGaussian(), "Y": LinearGaussian({"S": 2}, intercept=5, sd=3)})
     ranks = []
     for number in range(seed, seed + fits):
-        posterior = model.fit(model.sample(15, number), seed=number, draws=DRAWS).posteriors[
-            "Y"
-        ]
+        posterior = model.fit(model.sample(15, number), seed=number, draws=DRAWS).posteriors["Y"]
         ranks.append((posterior.form.labelled(posterior.sampled.draws)["Y"][0] < [5, 2, 3]).mean(axis=0))
     return pd.DataFrame(ranks, columns=["intercept", "slope", "sd"])
 

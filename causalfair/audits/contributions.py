@@ -148,4 +148,4 @@ def _exposes(dataset: Dataset, loadings: Floats, min_cell: int) -> bool:
     cells = Cells.of(dataset, given)
     cell = 2 * strata_of(given, len(dataset.weights))[0] + distinct_codes(dataset.sensitive)[0]
     figures = [np.bincount(cell, own * dataset.mass, cells.people.size).reshape(-1, 2) for own in loadings]
-    return cells.exposes([*cells.figures(), *figures], min_cell)
+    return cells.exposes([*cells.figures(), *(figure.astype(float) for figure in figures)], min_cell)

@@ -123,7 +123,7 @@ def _with_interval(value: float, error: float, freedom: float) -> Floats:
 def _regression(method: str, rows: Dataset, given: tuple[str, ...], values: Floats) -> Conventional | None:
     """A line for each number and an indicator for each category. A design gets the sandwich variance."""
     columns = {column.name: as_amount(column) or column for column in rows.select(given)}
-    sampling, protected = Sampling.of(rows), 1.0 - distinct_codes(rows.sensitive)[0]
+    sampling, protected = Sampling.of(rows), 1 - distinct_codes(rows.sensitive)[0].astype(float)
     weights, formula = sampling.weights, Formula.of(columns, rows.mass, baseline=True)
     if len(formula.names) > MOST_COEFFICIENTS or not sampling.has_enough_clusters(protected):
         return None

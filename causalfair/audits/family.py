@@ -10,7 +10,7 @@ from causalfair.audits import opening, sentences
 from causalfair.audits.result import Audit, ShownAudit
 from causalfair.data.dataset import Dataset, DatasetResult
 from causalfair.data.labels import find_label
-from causalfair.display.document import Block, Chart, Section, Table
+from causalfair.display.document import Block, Chart, Section
 from causalfair.display.privacy import why_withheld
 from causalfair.errors import listing
 from causalfair.graph.edges import INTERSECTION
@@ -129,8 +129,7 @@ class AuditFamily(DatasetResult, Mapping[str, Audit]):
         styles = [(name, verdict.style_of(test)) for question in questions for name, test in question]
         if found := dict.fromkeys(name for name, style in styles if style == "detected"):
             steps.append(
-                f"Look into the findings for {wording.names(found, 5)}. The appendix of the report has each "
-                "in full."
+                f"Look into the findings for {wording.names(found, 5)}. Each has an audit of its own."
             )
             if not self.dataset.graph.explainable:
                 steps.append(
@@ -219,8 +218,10 @@ def _plotted(test: PrejudiceTest, label: str, shares: bool) -> Effect:
 
 
 def question_table(first: str, heading: str, question: Question) -> Section:
-    table: Table = opening.findings_table(first, heading, question)
-    return Section(verdict.topic(question[0][1]), [table])
+    topic = verdict.topic(question[0][1])
+    return Section(
+        f"The findings, {topic[0].lower()}{topic[1:]}", [opening.findings_table(first, heading, question)]
+    )
 
 
 def records(summary: pd.DataFrame) -> list[Any]:

@@ -142,7 +142,7 @@ class GroupAudits(AuditFamily):
             columns[name.capitalize()] = [text * shown for text, shown in zip(texts, listed, strict=True)]
         if "impact_ratio" in summary:
             ratios = [
-                wording.cell(each and _ratio(each.indices, pair.is_binary), wording.ratios)
+                wording.cell(None if each is None else _ratio(each.indices, pair.is_binary), wording.ratios)
                 for each in members
             ]
             columns["Ratio to the reference"] = ["1", *ratios[1:]]

@@ -177,7 +177,8 @@ def _measure(figures: Floats, evidence: Evidence, p_adjusted: float, options: Op
     verdict = str(verdicts(p_adjusted, not evidence.doubt, options.significance))
     adjusted = None if evidence.p_value is None else p_adjusted
     return Measure(
-        *figures.tolist(),
+        protected=float(figures[0]),
+        unprotected=float(figures[1]),
         gap=gap,
         verdict=verdict,
         p_value=evidence.p_value,
@@ -203,8 +204,8 @@ def _scored(dataset: Dataset, columns: list[Column], graph: FairnessGraph, named
         sign = -1 if means[1] < means[0] else 1
     uneven = bool(dataset.unrecorded and excess_recorded(dataset).any())
     for own in () if known.all() else (sensitive.codes == 0, sensitive.codes == 1):
-        difference = sampling.mean(known * 1.0, own * decision) - sampling.mean(
-            known * 1.0, own * (1 - decision)
+        difference = sampling.mean(known.astype(float), own * decision) - sampling.mean(
+            known.astype(float), own * (1 - decision)
         )
         uneven |= abs(difference.value) > max(_LEAST_UNEVEN, _PLAIN * sampling.error(difference))
     codes = np.where(known, np.isin(truth.levels, merited)[truth.codes], UNKNOWN)
@@ -239,7 +240,9 @@ def _merited(
     # A default stands unless the decisions run against it. Of two other words, they must plainly favour one.
     for merited in defaults or [(level,) for level in levels] * (len(levels) == 2):
         merits = np.isin(truth.levels, merited)[truth.codes]
-        lift = sampling.mean(decision, known * merits) - sampling.mean(decision, known * ~merits)
+        lift = sampling.mean(decision, (known & merits).astype(float)) - sampling.mean(
+            decision, (known & ~merits).astype(float)
+        )
         plain = _PLAIN * sampling.error(lift)
         if not lift.value < -plain if defaults else lift.value > plain:
             return merited
@@ -356,7 +359,7 @@ def _areas(scored: Scored, rows: np.ndarray, joint: JointDraws, options: Options
         fewest = min(fewest, *(sampling.head_counts @ each for each in (negatives, positives)))
     # A few people can all be ranked rightly by luck, which the placements would take for certainty.
     gap: Linearized = replace(
-        sampling.between(areas[1] - areas[0], scored.group * 1.0, loading), extra=0.5 / fewest
+        sampling.between(areas[1] - areas[0], scored.group.astype(float), loading), extra=0.5 / fewest
     )
     estimate, figures = joint.estimate(gap, method), np.array([area.value for area in areas])
     if not gap.freedom:

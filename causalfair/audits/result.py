@@ -128,8 +128,9 @@ class Audit(DatasetResult):
     @cached_property
     def contributions(self) -> Contributions | None:
         """Each explainable feature's part of the explained gap."""
-        joint = self.joint
-        return self._attempt("contributions", lambda *_: joint and contributions_of(self.indices, joint))
+        if (joint := self.joint) is None:
+            return None
+        return self._attempt("contributions", lambda *_: contributions_of(self.indices, joint))
 
     @cached_property
     def conventional(self) -> tuple[Conventional, ...]:

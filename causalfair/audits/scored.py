@@ -71,7 +71,8 @@ class Scored:
         assert self.score is not None
         favoured, refused = (self.score[(self.decision == side) & ~np.isnan(self.score)] for side in (1, 0))
         fixed = [favoured.min()] if len(favoured) and len(refused) and favoured.min() > refused.max() else []
-        rows, kept = (self.truth != UNKNOWN) & ~np.isnan(self.score), []
+        rows = (self.truth != UNKNOWN) & ~np.isnan(self.score)
+        kept: list[float] = []
         for cut in cuts:
             edges = np.sort([*kept, *fixed, cut])
             cell = 2 * np.searchsorted(edges, self.score, "right") + self.group
@@ -89,7 +90,8 @@ class Scored:
         band, group = np.divmod(rest, 2)
         occupied, rows = sampling.weights > 0, []
         for place in range(len(cuts)):
-            favoured, row = band > place, {}
+            favoured = band > place
+            row: dict[str, float] = {}
             measures = {
                 "rate": (occupied, favoured),
                 "tpr": (truth == 1, favoured),

@@ -93,11 +93,11 @@ def _has_like_case(dataset: Dataset) -> np.ndarray:
     for column in given:
         if isinstance(column, Categorical) and not column.ordered:
             covered &= np.isin(column.codes, column.codes[known & others])
-    return covered
+    return np.asarray(covered)
 
 
 def _mean_given(rows: Dataset, options: Options) -> Mean:
-    given, clusters = rows.select(rows.graph.explainable), rows.design and rows.design.cluster
+    given, clusters = rows.select(rows.graph.explainable), rows.design.cluster if rows.design else None
 
     def mean(target: Floats, members: Floats) -> Floats:
         weights = rows.mass * members

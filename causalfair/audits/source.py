@@ -39,8 +39,8 @@ class Source:
         if (data := self.data if data is None else data) is None:
             raise DataError("A saved audit does not hold its rows. Give the same data again, as data=.")
         rows = self.read(data)
-        totals = [np.asarray(outcome_values(each)) @ each.weights for each in (rows, audited)]
-        if rows.rows_used != audited.rows_used or not np.isclose(*totals, rtol=1e-9):
+        now, then = (np.asarray(outcome_values(each)) @ each.weights for each in (rows, audited))
+        if rows.rows_used != audited.rows_used or not np.isclose(now, then, rtol=1e-9):
             raise DataError(
                 "These rows are not those that were audited, or were only sampled. Audit them again."
             )

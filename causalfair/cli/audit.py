@@ -167,7 +167,7 @@ def present(result: Audit | AuditFamily | PredictionAudit, args: argparse.Namesp
     options.show(result if gated is None else gated, args, result.shown().to_frame() if args.csv else None)
     kinds = [kind for name in args.fail_on or () for kind in (DECISION_KINDS if name == "any" else [name])]
     audits = list(result.values()) if isinstance(result, AuditFamily) else [result]
-    verdicts = {each.prejudice[kind].verdict for each in audits for kind in kinds}
+    verdicts: set[str] = {each.prejudice[kind].verdict for each in audits for kind in kinds}
     if isinstance(result, PredictionAudit) and "any" in (args.fail_on or ()):
         verdicts |= {measure.verdict for measure in result.measures.values()}
     codes = {

@@ -28,7 +28,7 @@ def add_axes(figure: "Figure", *position: Any, title: str = "", **options: Any) 
     axes: Axes = figure.add_subplot(*position, **options)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_prop_cycle(color=PALETTE)
-    axes.set_title(plain(title, 80), loc="left", fontsize=11, wrap=True)
+    axes.set_title(plain(title, 240 if title.isascii() else 55), loc="left", fontsize=11, wrap=True)
     return axes
 
 

@@ -58,7 +58,7 @@ class Report(Result):
             return list(((None if self.full else part._opening()) or part.describe()).blocks)
         if isinstance(part, str):
             return [part]
-        cells = [[str(name), *map(_cell, row)] for name, *row in part.itertuples()]
+        cells = list(zip(map(str, part.index), *(_cells(column) for _, column in part.items()), strict=True))
         header = [str(part.index.name or ""), *map(str, part.columns)]
         return [Table(header, cells, range(1, len(header)))]
 
@@ -91,13 +91,9 @@ def _is_caveat(block: Block) -> bool:
     return isinstance(block, Section) and "caveat" in block.style.split()
 
 
-def _cell(value: Any) -> str:
-    if value is None or value is pd.NA or value != value:
-        return ""
-    return (
-        f"{value:,.6g}"
-        if isinstance(value, float) and abs(value) < 1e5
-        else f"{value:,.0f}"
-        if isinstance(value, float)
-        else str(value)
-    )
+def _cells(column: "pd.Series[Any]") -> list[str]:
+    """Numbers share the fewest decimals, up to four, that lose nothing."""
+    form, known = "", column.dropna()
+    if column.dtype.kind == "f":
+        form = f"z,.{next((places for places in range(4) if (known.round(places) == known).all()), 4)}f"
+    return ["" if blank else format(cell, form) for cell, blank in zip(column, column.isna(), strict=True)]

@@ -28,7 +28,7 @@ _DOWN = np.array([[0, -0.95], [1.1, 0]])
 _PAGE_INCHES = 9
 _FEW_EDGES = 25
 _HALF_NODE = 0.3
-_ENTRY_SPAN = 0.62  # Of a step within a layer: the room on a node's side for the arrowheads that enter it.
+_ENTRY_SPAN = 0.38  # Inches of room on a node's side for the arrowheads that enter it.
 
 Edge = tuple[str, str]
 Stop = str | tuple[str, str, int]  # A node, or where a long edge crosses a layer.
@@ -61,8 +61,8 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
         }
         x, y = places[node] @ inches
         text = plain(node, 14)
-        if inches is _ACROSS and "\n" not in text and edges and dag.in_degree(node) > 2:
-            box["boxstyle"] = "round,pad=0.75"  # A taller side, for its arrowheads.
+        if "\n" not in text and edges and dag.in_degree(node) > 2:
+            box["boxstyle"] = "round,pad=0.75"  # A longer side, for its arrowheads.
         boxes[node] = axes.text(x, y, text, ha="center", va="center", size=9, bbox=box, zorder=3)
     explainable = tuple(node for node, role in roles.items() if role == "explainable")
     unfair = unfair_edges(dag, sensitive, outcome, explainable) if edges else ()
@@ -71,12 +71,12 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
         colour, width = (RED, 1.7) if edge in unfair else (GREY, 0.9)
         *passed, (depth, height) = (places[stop] for stop in routes[edge])
         offset = entries[edge]
-        vertices, codes = _curve([*passed, (depth, height + offset * _ENTRY_SPAN)])
+        vertices, codes = _curve([*passed, (depth, height + offset * _ENTRY_SPAN / np.abs(inches[1]).sum())])
         curve = vertices @ inches
         axes.add_patch(
             PathPatch(Path(curve, codes), fill=False, color=colour, lw=width, zorder=1 + (edge in unfair))
         )
-        pad = 9 * boxes[edge[1]].get_bbox_patch().get_boxstyle().pad  # type: ignore[union-attr,attr-defined]
+        pad = 9 * boxes[edge[1]].get_bbox_patch().get_boxstyle().pad  # type: ignore[union-attr]
         arrow = {
             "arrowstyle": "-|>",
             "color": colour,
@@ -86,8 +86,10 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
             "mutation_scale": 9,
         }
         # The box's side is known only when it is drawn, and the arrow must meet it square on.
-        point, box = curve[-1], boxes[edge[1]]
-        tip, system = ((0, point[1]), (box, "data")) if inches is _ACROSS else ((point[0], 1), ("data", box))
+        point, label = curve[-1], boxes[edge[1]]
+        tip, system = (
+            ((0, point[1]), (label, "data")) if inches is _ACROSS else ((point[0], 1), ("data", label))
+        )
         axes.annotate("", tip, tuple(point), system, "data", arrow, zorder=2 + (edge in unfair) / 2)
     key = [Patch(fc=_ROLE_COLOURS[role], ec=GREY, label=role) for role in dict.fromkeys(roles.values())]
     lines = [Line2D([], [], color=RED, lw=1.7, label="direct or red-lining path")] * bool(unfair)

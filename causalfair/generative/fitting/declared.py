@@ -18,15 +18,20 @@ Declared: TypeAlias = Mapping[str, Family | Distribution]
 
 # NumPyro's distributions that stand for a built-in family, by the start of their names.
 _OF_NUMPYRO = {
-    "Normal": "normal", "LogNormal": "lognormal", "GammaPoisson": "negative-binomial", "Gamma": "gamma",
-
-        "Exponential": "gamma",
-        "Poisson": "poisson",
-        "NegativeBinomial": "negative-binomial",
-        "Beta": "bounded"
-    ,
-    "BetaBinomial": "count", "Geometric": "count", "ZeroInflated": "zero-inflated", "Ordered": "ordinal",
-    "Bernoulli": "logistic", "Categorical": "logistic",
+    "Normal": "normal",
+    "LogNormal": "lognormal",
+    "GammaPoisson": "negative-binomial",
+    "Gamma": "gamma",
+    "Exponential": "gamma",
+    "Poisson": "poisson",
+    "NegativeBinomial": "negative-binomial",
+    "Beta": "bounded",
+    "BetaBinomial": "count",
+    "Geometric": "count",
+    "ZeroInflated": "zero-inflated",
+    "Ordered": "ordinal",
+    "Bernoulli": "logistic",
+    "Categorical": "logistic",
 }
 
 

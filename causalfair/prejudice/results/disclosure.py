@@ -17,7 +17,7 @@ def shown_local_gaps(
 ) -> tuple[LocalGap, ...]:
     """Even the place is left out, since its being listed tells how its people fared."""
     kept = [
-        local for local in local_gaps if not any_too_few([local.sizes, _heads_at(local, dataset)], min_cell)
+        local for local in local_gaps if not any_too_few([*local.sizes, *_heads_at(local, dataset)], min_cell)
     ]
     for column in dataset.select(dict.fromkeys(local.column for local in kept)):
         if not isinstance(column, Categorical):

@@ -1,6 +1,6 @@
 """Charts of effects, of the gap's parts, of rates and of proxies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -146,10 +146,14 @@ def plot_panels(dataset: Dataset, title: str, sign: str, panels: Mapping[str, Se
             label, factor = f"{sign}, in percentage points", 100
         axes.set_xlabel(plain(label, 70 // len(panels)), size=9)
         axes.locator_params(axis="x", nbins=5)
-        axes.xaxis.set_major_formatter(lambda gap, _, factor=factor: f"{factor * gap:z,.8g}")
+        axes.xaxis.set_major_formatter(_ticks_times(factor))
         axes.tick_params(labelleft=place == 1)
     add_key(figure, [effect for effects in panels.values() for effect in effects])
     return figure
+
+
+def _ticks_times(factor: float) -> Callable[[float, int], str]:
+    return lambda gap, _: f"{factor * gap:z,.8g}"
 
 
 def plot_gap(
