@@ -138,13 +138,9 @@ def costs():
     print(f"Predictions: {seconds:.2f}; their sweep: {timed(lambda: result.sweep)[1]:.2f}")
     metrics = {"tpr_gap": true_positive_rate, "fpr_gap": false_positive_rate, "ppv_gap": precision_score}
     columns = {"y_true": batch["repaid"], "y_pred": batch["y"], "sensitive_features": batch["s"]}
-    frame, seconds = timed(
-        lambda: MetricFrame(
-            metrics=metrics, **columns, n_boot=100, ci_quantiles=[0.025, 0.975], random_state=0
-        )
-    )
+    frame, seconds = timed(lambda: MetricFrame(metrics=metrics, **columns))
     apart = max(abs(gap - result.indices[name].value) for name, gap in frame.by_group.diff().iloc[1].items())
-    print(f"fairlearn, three of the gaps with 100 resamples: {seconds:.2f}; they differ by {apart:.1g}")
+    print(f"fairlearn, three of the gaps without intervals: {seconds:.2f}; they differ by {apart:.1g}")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def whole_audits(frame):
     for name, graph in graphs.items():
         for times in (1, 10):
             rows = enlarged(frame, times) if times > 1 else frame
-            ours = seconds(lambda rows=rows, graph=graph: str(cf.audit(rows, graph)), 1, warm=times == 1)
+            ours = seconds(lambda rows=rows, graph=graph: cf.audit(rows, graph).details(), 1, warm=times == 1)
             report(f"`audit`, printed, {len(rows):,} Adult rows, {name}", ours)
 
 

@@ -18,8 +18,8 @@ GRAPH = cf.FairnessGraph(EDGES, **ROLES, explainable=["education", "age"])
 BY_RACE = GRAPH.replace(edges=None, sensitive="race", protected=None, unexplainable=["occupation"])
 
 CALLS = {
-    "audit": lambda file: str(cf.audit(file, GRAPH)),
-    "audit_groups": lambda file: str(cf.audit_groups(file, BY_RACE)),
+    "audit": lambda file: cf.audit(file, GRAPH).details(),
+    "audit_groups": lambda file: cf.audit_groups(file, BY_RACE).details(),
     "prejudice_test": lambda file: cf.prejudice_test(file, GRAPH, "direct"),
     **{
         name: lambda file, name=name: str(getattr(cf, name)(file, GRAPH))

@@ -32,7 +32,7 @@ def write(path, rows):
 
 
 def timed_audit(path):
-    return seconds(lambda: str(cf.audit(path, GRAPH)), 3), resource.getrusage(
+    return seconds(lambda: cf.audit(path, GRAPH).details(), 3), resource.getrusage(
         resource.RUSAGE_SELF
     ).ru_maxrss / 1e3
 

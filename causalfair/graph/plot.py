@@ -48,7 +48,9 @@ def plot_graph(roles: dict[str, str], edges: tuple[Edge, ...] | None) -> Figure:
     points = np.array(list(places.values())) @ inches
     margin = np.abs(inches).sum(axis=0) * 0.55
     (left, bottom), (right, top) = points.min(axis=0) - margin, points.max(axis=0) + margin
-    figure = new_figure(max(right - left, 6.5), top - bottom + 0.8)
+    spare = max(6.5 - (right - left), 0) / 2  # Room for the key, without stretching the graph.
+    left, right = left - spare, right + spare
+    figure = new_figure(right - left, top - bottom + 0.8)
     axes = add_axes(figure, xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
     boxes = {}
