@@ -4,6 +4,7 @@ Each end is judged by itself, and the exit status is 1 if any is shown to cover 
 """
 
 import argparse
+import re
 import sys
 from itertools import product
 
@@ -88,7 +89,7 @@ def effects(name, rows, runs, rng):
         if name == "missing outcomes":
             cells = cells.assign(y=cells["y"].where(cells["m"] == 1))
         found, truth = (
-            cf.causal_effect(data, graph, effect, assume=known, counts="n", draws=draws)
+            cf.causal_effect(data, graph, effect, assume=known, counts="n", draws=draws, seed=run)
             for data, draws in ((resampled(cells, rows[run % len(rows)], rng), DRAWS), (cells, 100))
         )
         yield covered([found.lower, found.upper], [truth.lower.value, truth.upper.value])
@@ -169,12 +170,17 @@ def designs(runs, rng):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50)
-    parser.add_argument("--only", default="", help="run the designs whose name holds this text")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--only", default="", help="run the designs whose name matches this pattern")
+    parser.add_argument("--seed", type=int, default=2028)
     arguments, failed = parser.parse_args(), []
     print("| Design | Both ends of the effect, or of PN, PS and PNS; then any direct and spurious parts |")
-    for design, runs in designs(arguments.runs, np.random.default_rng(arguments.seed)):
-        if arguments.only in design:
+    rng = np.random.default_rng(arguments.seed)
+    for design, runs in designs(arguments.runs, rng):
+        if re.search(arguments.only, design):
+            # Each design has its own stream, so that running it alone gives the same figures.
+            rng.bit_generator.state = np.random.default_rng(
+                [arguments.seed, *design.encode()]
+            ).bit_generator.state
             outcomes = list(runs)
             failed += [design] * bool(falls_short(outcomes))
             print(f"| {design} | {' | '.join(f'{s:.3f}' for s in np.mean(outcomes, axis=0))} |", flush=True)

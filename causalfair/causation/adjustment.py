@@ -76,7 +76,7 @@ def by_adjustment(case: Case, query: Query) -> Finding | None:
         fitted, unmatched = any(each.by_regression for each in means), max(each.unmatched for each in means)
         point = complete and unmatched <= _MOST_EXTRAPOLATED * fitted
         method = f"{'doubly robust regression' if fitted else 'means by stratum'}; normal interval"
-        sampling, group = Sampling.of(rows), 1.0 * distinct_codes(rows.sensitive)[0]
+        sampling, group = Sampling.of(rows), distinct_codes(rows.sensitive)[0].astype(float)
         joint = JointDraws(sampling, options.draws, options.seed)
         value = np.array([each.value for each in contrasts])
         draws = [each.value + joint.errors(sampling.between(each, group)) for each in contrasts]
@@ -138,7 +138,7 @@ def _mean(
 
     if len(groups) == 1 or not covariates:
         return among(groups[0] if covariates else 1 - value)
-    both, share = [among(0), among(1)], sampling.mean(1.0 * group, np.ones(len(group)))
+    both, share = [among(0), among(1)], sampling.mean(group.astype(float), np.ones(len(group)))
 
     def pooled(name: str) -> Floats:
         return np.asarray([1 - share.value, share.value] @ np.array([getattr(each, name) for each in both]))
@@ -164,7 +164,7 @@ def _nested_mean(
     predicted = replace(rows, outcome=_amount(rows.outcome.name, expected))
     outer, mass = adjusted_mean(predicted, 1 - nesting.value, covariates, options), rows.mass
     unmatched, loading = mass * outer.loading * (1 - inner.matched), inner.loading * outer.odds
-    loading = loading * (mass @ (outer.loading * inner.matched)) / max(mass @ loading, 1e-300)
+    loading = loading * (mass @ (outer.loading * inner.matched)) / (mass @ loading + 1e-300)
     residuals = loading * (outcome_numbers(rows.outcome) - expected)
     correction = float(mass @ residuals)
     return AdjustedMean(

@@ -105,7 +105,7 @@ class Types:
             if parent in flags:
                 if isinstance(item, Monotone):
                     without = has.compress(~flags[parent], axis).any(axis)
-                    has = without & lacks.compress(flags[parent], axis).any(axis)
+                    has = np.asarray(without & lacks.compress(flags[parent], axis).any(axis))
                 else:
                     has = has.compress(flags[parent], axis)
         return np.asarray(has.any(axis=tuple(range(1, has.ndim))))
@@ -261,10 +261,10 @@ class District:
             types.settle(events)
 
         def holds(events: Events) -> Floats:
-            return 1.0 * types.holds(events, len(events[0][1]))
+            return types.holds(events, len(events[0][1])).astype(float)
 
         if forbidden:
-            types.keep(~holds(forbidden).any(axis=0))
+            types.keep(holds(forbidden).sum(axis=0) == 0)
         self.incidence = [holds(events) for events in asked]
         lacking = [table.lacks_outcomes and outcome in nodes, True]
         blocks = [
@@ -273,7 +273,9 @@ class District:
         ]
         slack = [np.zeros((len(rows), 0)) if each is None else each for rows, each in blocks]
         matrix = np.hstack([np.vstack([rows for rows, _ in blocks]), sparse.block_diag(slack).toarray()])
-        self.polytope = Polytope(matrix, types.count, 1.0 * (np.arange(matrix.shape[1]) < types.count))
+        self.polytope = Polytope(
+            matrix, types.count, (np.arange(matrix.shape[1]) < types.count).astype(float)
+        )
 
     def laws(self, tables: Floats) -> tuple[Floats, Floats]:
         """For ``tables[table, cell]``, each constraint's share and the people behind it."""
@@ -298,4 +300,4 @@ def _coarsened(incidence: Floats, outcomes: int) -> tuple[Floats, Floats]:
         raise LimitError(f"the missing outcomes take more than {MAX_COEFFICIENTS:,} coefficients")
     rows = np.pad(incidence.reshape(contexts, outcomes, -1), [(0, 0), (0, 1), (0, 0)])
     moves = np.vstack([-np.eye(outcomes), np.ones(outcomes)])
-    return rows.reshape(contexts * (outcomes + 1), -1), np.kron(np.eye(contexts), moves)
+    return rows.reshape(contexts * (outcomes + 1), -1), np.kron(np.eye(contexts), moves).astype(float)

@@ -102,8 +102,9 @@ def _claims(dataset: Dataset, structure: Structure) -> list[Independence]:
     claims, usable = [], {node for node in causes if dataset.is_discrete([node])} - set(dataset.graph.bins)
     for node in filter(usable.__contains__, others) if dataset.is_discrete([outcome]) else ():
         held = {sensitive} - {node} if dataset.groups and dataset.groups.neither else set()
-        given = structure.parents(outcome) | held
-        if not (given <= usable and nx.is_d_separator(structure.dag, {node}, {outcome}, given)):
+        parents = structure.parents(outcome) | held
+        given: set[str] | None = parents
+        if not (parents <= usable and nx.is_d_separator(structure.dag, {node}, {outcome}, parents)):
             given = nx.find_minimal_d_separator(
                 structure.dag, node, outcome, included=held, restricted=(usable | held) - {node}
             )

@@ -218,11 +218,12 @@ class Polynomial:
 
     def _attained(self, costs: Floats, joint: Floats, fits: Sequence[Sequence[Fit]], outer: Floats) -> Floats:
         axes, value = list(range(2, costs.ndim)), outer
-        mixes = {axis: np.einsum(joint, [0, 1, *axes], [0, 1, axis]) for axis in axes}
+        rest = {axis: tuple(other for other in axes if other != axis) for axis in axes}
+        mixes = {axis: joint.sum(axis=rest[axis]) for axis in axes}
         for _ in range(_ROUNDS):
             for axis in reversed(axes):
-                others = [part for other in axes if other != axis for part in (mixes[other], [0, 1, other])]
-                cost = np.einsum(costs, [0, 1, *axes], *others, [0, 1, axis])
+                others = math.prod(np.expand_dims(mixes[other], rest[other]) for other in rest[axis])
+                cost = (costs * others).sum(axis=rest[axis])
                 value, mixes[axis], _, _ = self.districts[axis - 2].polytope.minimise(fits[axis - 2], cost)
                 if (value - outer).max() < MEET / 2:
                     return value

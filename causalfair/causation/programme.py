@@ -227,10 +227,10 @@ def _nearby(programme: Polynomial | Selection, work: int, rng: np.random.Generat
     for batch in [tables] if resamples * work <= _AFFORDABLE_COLUMNS else tables[:, None]:
         seen = np.tile(table.counts, (len(batch), 1))
         solved = programme.solve(batch.reshape(seen.shape), seen, thorough=False)
-        found += [
-            Solution(*(part[start : start + strata] for part in solved[:4]))
-            for start in range(0, len(seen), strata)
-        ]
+        for rows in np.arange(len(seen)).reshape(-1, strata):
+            found.append(
+                Solution(solved.value[rows], solved.gradient[rows], solved.at[rows], solved.attained[rows])
+            )
     return found
 
 
@@ -243,7 +243,9 @@ def _surrogate(
     """
     sample = programme.table.counts[stratum : stratum + 1]
     usable = [each for each in solutions if np.isfinite(each.value[stratum]).all()]
-    value, gradient, at = (np.array([each[part][stratum] for each in usable]) for part in range(3))
+    value, gradient, at = (
+        np.array([getattr(each, part)[stratum] for each in usable]) for part in ("value", "gradient", "at")
+    )
     offset = value - np.einsum("kef,kf->ke", gradient, at)
 
     def pieces(features: Floats) -> Floats:

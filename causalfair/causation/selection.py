@@ -96,7 +96,9 @@ class Selection:
 
     def features(self, tables: Floats, seen: Floats) -> Floats:
         """The law of the selected, and then a constant."""
-        return np.c_[tables[:, self._seen] / tables.sum(axis=1, keepdims=True), np.ones(len(tables))]
+        return np.column_stack(
+            [tables[:, self._seen] / tables.sum(axis=1, keepdims=True), np.ones(len(tables))]
+        )
 
     def solve(self, tables: Floats, seen: Floats, *, thorough: bool) -> Solution:
         laws, people = self.features(tables, seen), tables.sum(axis=1)

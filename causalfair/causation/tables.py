@@ -112,8 +112,9 @@ class JointTable:
         if spread != 1:
             cells = replace(cells, unit=cells.unit * spread**2, independent=False)
         observed = cells.draws(draws, rng, 0.5 * min(largest / self.selected.size, 1)) * self.selected
-        prior = 0.5 * (self.arms.any(axis=1, keepdims=True) & self.arms.any(axis=0, keepdims=True))
-        prior[:, :-1] = 0.5 * self.arms.any(axis=1, keepdims=True)
+        # An arm that was run could show any outcome, but a missing one only if some were missing.
+        shown = (self.arms.sum(axis=0) > 0) | (np.arange(self.arms.shape[1]) < self.arms.shape[1] - 1)
+        prior = 0.5 * np.outer(self.arms.sum(axis=1) > 0, shown)
         return self._flat(
             observed, rng.gamma(self.arms / spread**2 + prior, spread**2, (draws, *prior.shape))
         )

@@ -148,7 +148,7 @@ class Query:
         weights, harmed = np.stack([1.0 * counted] * 2, axis=1), None
         if monotone:  # Those who benefit are then the net effect, which is never more than they.
             harmed = outcomes[0] > outcomes[1]
-            weights[:, 1] -= given.any(axis=-1)[..., None, None] * harmed
+            weights[:, 1] -= given.sum(axis=-1).clip(0, 1)[..., None, None] * harmed
         worlds = tuple(World(value, ACTUAL, frozenset(held)) for value in values)
         return cls((Term(worlds, weights),), given, forbidden=harmed)
 
