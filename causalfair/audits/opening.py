@@ -10,6 +10,7 @@ import numpy as np
 from causalfair.audits.conventional import Conventional
 from causalfair.data.columns import Floats, distinct_codes
 from causalfair.data.dataset import Dataset
+from causalfair.data.selection import selection_notes
 from causalfair.display.document import Block, Section, Table
 from causalfair.display.privacy import any_too_few
 from causalfair.prejudice.incomplete import outcome_values
@@ -101,7 +102,7 @@ def answer(tests: Tests, dataset: Dataset) -> list[str]:
             lines.append(_finding(test, dataset))
         elif test.verdict == "detected" and tests["explainable_indirect"].verdict != "detected":
             lines.append(_finding(test, dataset, ", and not only in accepted grounds"))
-    return lines
+    return [*lines, *selection_notes(dataset)]
 
 
 def _finding(test: PrejudiceTest, dataset: Dataset, aside: str = "") -> str:

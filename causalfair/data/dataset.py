@@ -35,7 +35,6 @@ from causalfair.data.interpretation import (
 from causalfair.data.labels import find_label
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS, Design
-from causalfair.data.selection import selection_notes
 from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
 from causalfair.data.sources import Rows, read_rows, sample_of
 from causalfair.data.table import StrataTable, cross_tabulate, strata_of
@@ -269,8 +268,7 @@ def encode(
     graph whose sides were taken off, ``listed`` are the values on them, kept even if they say "unknown".
     """
     dataset = checked(*read_unsided(data, graph, counts, keep_rows, seed), listed)
-    dataset = dataset if keep_rows else dataset.counted()
-    return replace(dataset, notes=dataset.notes + selection_notes(dataset))
+    return dataset if keep_rows else dataset.counted()
 
 
 def check_graph_given(graph: Any) -> None:

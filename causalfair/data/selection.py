@@ -6,14 +6,15 @@ from typing import Any
 import networkx as nx
 
 from causalfair.data.columns import Categorical
+from causalfair.data.dataset import Dataset
 
 
-def constant_features(dataset: Any, names: Iterable[str]) -> list[str]:
-    """Those of these features of a ``Dataset`` that have one value wherever they are known."""
+def constant_features(dataset: Dataset, names: Iterable[str]) -> list[str]:
+    """Those of these features that have one value wherever they are known."""
     return [name for name in names if len(_some_values(dataset, name)) == 1]
 
 
-def _some_values(dataset: Any, name: str) -> set[Any]:
+def _some_values(dataset: Dataset, name: str) -> set[Any]:
     """Two of a feature's values, if it has two."""
     column = dataset.features[name]
     values = (column.codes if isinstance(column, Categorical) else column.values)[~column.unknown()]
@@ -21,7 +22,7 @@ def _some_values(dataset: Any, name: str) -> set[Any]:
     return {column.levels[code] for code in ends} if isinstance(column, Categorical) else ends
 
 
-def selected_nodes(dataset: Any) -> tuple[str, ...]:
+def selected_nodes(dataset: Dataset) -> tuple[str, ...]:
     """The graph's selected nodes, and each constant one that descends from S and from a cause of Y."""
     graph, rest = dataset.graph, dataset.unrecorded_rows
     effects = {effect for _, effect in graph.edges or ()}
@@ -43,7 +44,7 @@ def selected_nodes(dataset: Any) -> tuple[str, ...]:
     return (*graph.selected, *filter(is_collider, constant))
 
 
-def selection_notes(dataset: Any) -> tuple[str, ...]:
+def selection_notes(dataset: Dataset) -> tuple[str, ...]:
     names = " and ".join(selected_nodes(dataset))
     note = (
         f"The data hold only people who were selected on {names}, so every figure is about them. Selection "

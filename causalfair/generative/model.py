@@ -152,6 +152,10 @@ class GenerativeModel(AboutPeople, Result):
             graph, mechanisms = graph.graph, {**graph.network, **(mechanisms or {})}
         if not isinstance(graph, FairnessGraph):
             raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+        if graph.selected:
+            raise GraphError(
+                "A model cannot be fitted to a selected sample. Bound effects with causal_effect."
+            )
         return _fit(data, graph, {} if mechanisms is None else mechanisms, counts, draws, check_seed(seed))
 
     @staticmethod

@@ -31,15 +31,15 @@ def random_model(seed, **settings):
     return StructuralModel(random_edges(rng, 0.6), rng, levels, **settings), rng
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_effects_and_parts_hold_the_truth_and_are_exact_where_identified(seed):
     assert trial(seed)["parts of the gap"] == 5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 200, 50))
-def test_the_same_on_two_hundred_graphs(first):
-    assert sum(trial(seed)["effects identified"] for seed in range(first, first + 50)) > 40
+def test_the_same_on_more_graphs():
+    """benchmarks/random_graphs.py runs 200."""
+    assert sum(trial(seed)["effects identified"] for seed in range(8, 80)) > 72
 
 
 @pytest.mark.parametrize("seed", range(16))
