@@ -128,6 +128,7 @@ def test_one_changed_decision_is_enough_and_a_random_model_is_refused(tmp_path):
         tmp_path / "decisions.csv", GRAPH, model=lambda rows: (rows["amount"] == 7) & (rows["s"] == 1)
     )
     assert "1 of 600 decisions change" in test.prejudice["direct"].reason
+    assert "Verdict: detected." in str(test.prejudice["direct"])
     rng = np.random.default_rng(0)
     with pytest.raises(cf.CausalFairError, match="decides differently"):
         cf.audit(frame, GRAPH, model=lambda rows: rng.integers(2, size=len(rows)))

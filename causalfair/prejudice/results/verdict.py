@@ -245,9 +245,10 @@ def rests_on_more(test: PrejudiceTest) -> bool:
 
 def varies(test: PrejudiceTest) -> bool:
     """An amount is also tested in proportion and in spread, so a weak average alone does not tell."""
-    if test.verdict != "detected" or test.effect is None or not is_gap(test):
+    if test.verdict != "detected" or test.exact or test.effect is None or not is_gap(test):
         return False
-    hidden_by_average = standing.is_small(test.effect, test.margin) and not is_small(test)
+    small = [standing.is_small(test.effect, test.margin, places) for places in ((), test.local_gaps)]
+    hidden_by_average = small == [True, False]
     placed = bool(test.local_gaps or (test.dataset and test.dataset.is_binary))
     return test.direction == "mixed" or hidden_by_average or (placed and rests_on_more(test))
 
