@@ -152,7 +152,7 @@ def plot_panels(dataset: Dataset, title: str, sign: str, panels: Mapping[str, Se
     return figure
 
 
-def _ticks_times(factor: float) -> Callable[[float, int], str]:
+def _ticks_times(factor: float) -> Callable[[float, float], str]:
     return lambda gap, _: f"{factor * gap:z,.8g}"
 
 
