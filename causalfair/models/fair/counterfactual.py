@@ -150,11 +150,12 @@ class CounterfactuallyFair(FairModel):
             frame = adapter._adapted(rows)[list(adapter.get_feature_names_out())]
             features = dict(self.encoding_.read(frame, with_group=False).features)
         else:
-            latents = adapter.model_.latent(rows, strict=False).select_dtypes("number")
+            means = adapter.model_.latent(rows, strict=False).select_dtypes("number")
+            latents = {str(name): own.to_numpy(float) for name, own in means.items()}
             features = {name: own for name, own in people.features.items() if name not in adapter.adapted_}
-            frame = rows[list(features)].assign(**{name: own.to_numpy() for name, own in latents.items()})
+            frame = rows[list(features)].assign(**latents)
             known = np.zeros(len(rows), dtype=np.intp)
-            features |= {name: Continuous(name, own.to_numpy(float), known) for name, own in latents.items()}
+            features |= {name: Continuous(name, own, known) for name, own in latents.items()}
         return replace(people, features=features, frame=frame, source_rows=np.arange(len(rows)))
 
     def _input(self, world: FramedDataset) -> Any:

@@ -27,7 +27,7 @@ class GraphEstimator(Saveable, BaseEstimator):
     columns: Any = None
     random_state: Any = 0
 
-    _callers_labels = ()
+    _callers_labels = tuple[Any, ...]()
 
     @property
     def _inputs(self) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ class GraphEstimator(Saveable, BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
         if labels := self._callers_labels or callers_labels():
-            vars(twin)["_callers_labels"] = labels
+            twin._callers_labels = labels
         return twin
 
     def __sklearn_tags__(self) -> Any:

@@ -157,10 +157,8 @@ def _groups(people: FramedDataset, values: Floats, min_cell: int) -> tuple[Group
             people.members[member],
             int(heads[member].sum()),
             float(means[member]),
-            *(
-                float(errors[member, label]) if decisions and heads[member, label] else None
-                for label in (1, 0)
-            ),
+            float(errors[member, 1]) if decisions and heads[member, 1] else None,
+            float(errors[member, 0]) if decisions and heads[member, 0] else None,
             ("mean",) * int(hidden[member, 0]) + ("tpr", "fpr") * int(decisions and hidden[member].any()),
         )
         for member in np.flatnonzero(heads.any(axis=1))

@@ -153,11 +153,11 @@ class FairModel(GraphEstimator):
         some = people.take(rows)
         some = replace(some, frame=some.frame.iloc[some.rows], source_rows=np.arange(len(some)))
         worlds = (self._values(self.encoding_.as_member(some, member)) for member in range(count))
-        return mass * np.array([*(np.average(values, weights=some.mass) for values in worlds), 1])
+        return np.array([*(mass * np.average(values, weights=some.mass) for values in worlds), mass])
 
     def _measure(self, people: FramedDataset, values: Floats, worlds: Floats, *notes: str) -> Report:
         effect = direct_effect(people, worlds)
-        report = measure(people, self.explainable_cuts_, values, self.target_, self.min_cell, effect)
+        report: Report = measure(people, self.explainable_cuts_, values, self.target_, self.min_cell, effect)
         report = replace(report, unused_columns=getattr(self, "unused_columns_", ()))
         return report._noted(*notes, *self._remarks(report))
 

@@ -104,7 +104,7 @@ class BlindRefit(FairClassifier):
 
     def _scored(self, people: FramedDataset, stratum: Codes, scores: "Floats | None" = None) -> Scored:
         nothing = np.zeros(len(people), dtype=np.intp)
-        return Scored(self._margin(people, stratum), nothing * 0.0, nothing, nothing)
+        return Scored(self._margin(people, stratum), np.zeros(len(people)), nothing, nothing)
 
     def _train_rule(self, people: FramedDataset, stratum: Codes) -> Floats:
         self.formula_ = None if self.raw and self.estimator is not None else learner.formula_for(people)
@@ -128,9 +128,9 @@ class BlindRefit(FairClassifier):
         programme = self._programme(people, stratum)
         if not self._corrects:
             programme = replace(programme, bounds=programme.bounds + 2)
-        accepted = (honest if crossed else own) > 0
+        accepted = ((honest if crossed else own) > 0).astype(float)
         if self.rate is None and programme.excess(accepted).max() <= 0:
-            return accepted.astype(float)
+            return accepted
         scores, nothing = honest if kind == "crossed" else own, np.zeros(len(people), dtype=np.intp)
         margin = expit(Calibration.learn(honest, nothing, people).log_odds(scores, nothing)) - 0.5
         if len(np.unique(margin)) <= 2:  # Decisions alone rank nobody.
@@ -157,7 +157,7 @@ class BlindRefit(FairClassifier):
         scored = replace(people, features={**people.features, score.name: score})
         membership, blind = programme.membership, programme.membership.blinded(scored)
         expected = blind.cells(margin, stratum, blind.chances(scored, left_out=True))
-        own_margin = people.label - 0.5
+        own_margin = people.truth - 0.5
         # Weights move only a learner that takes them and cannot fit every row. Others learn expected worths.
         lessons = [(own_margin, membership.cells(own_margin, stratum, membership.chances(people)))]
         lessons = lessons * (not memorises and bool(learner.weight_name(self._learner))) + [

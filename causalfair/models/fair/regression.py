@@ -117,7 +117,8 @@ class FairRegressor(RegressorMixin, FairModel):
         self.scorer_ = self._fitted_scorer(people)
         conditional = self.target_ == "explainable_indirect"
         self.strata_, stratum = Strata.learn(people, self.explainable_cuts_ if conditional else {})
-        scores, self.moves_ = self._scores(self.scorer_, people), ()
+        scores = self._scores(self.scorer_, people)
+        self.moves_: tuple[tuple[Floats, Floats], ...] = ()
         if self.target_ is None:
             return scores
         self.strata_.loadings(people, stratum)  # Refuses data in which nobody can be compared.

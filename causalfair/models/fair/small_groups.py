@@ -1,5 +1,7 @@
 """Small groups borrow strength from the others, so that their corrections are not fitted to their noise."""
 
+from typing import Any
+
 import numpy as np
 
 from causalfair.data.columns import Floats
@@ -11,16 +13,16 @@ ENOUGH_PEOPLE = 100  # From here a rate's standard error is 0.05 or less, and a 
 _ROUNDS = 20
 
 
-def own_share(people: Floats) -> Floats:
+def own_share(people: Any) -> Floats:
     """The weight that a group's own data get."""
-    return np.minimum(people / ENOUGH_PEOPLE, 1)
+    return np.asarray(np.minimum(people / ENOUGH_PEOPLE, 1))
 
 
 def quantiles(values: Floats, mass: Floats, count: int) -> Floats:
     """The values in the middle of ``count`` equal slices of the mass."""
     order = np.argsort(values)
     running = np.cumsum(mass[order])
-    return values[order][np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]
+    return np.asarray(values[order][np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])])
 
 
 def shrunk_means(values: Floats, people: FramedDataset) -> tuple[Floats, Floats]:
