@@ -87,7 +87,7 @@ def law_ranks(name, fits, seed, rows=40):
 
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--fits", type=int, default=200)
+    arguments.add_argument("--fits", type=int, default=60)
     fits = arguments.parse_args().fits
     runs = {"table": table_ranks(fits, 0), "normal": linear_ranks(fits, 0)}
     runs |= {name: law_ranks(name, fits, 0) for name in LAWS}

@@ -39,6 +39,7 @@ from .generative import Table as Table
 from .generative import scenarios as scenarios
 from .generative.studies import records_needed as records_needed
 from .generative.studies import study as study
+from .generative.suggestion import suggest_graph as suggest_graph
 from .graph.declaration import FairnessGraph as FairnessGraph
 from .graph.kinds import KINDS as KINDS
 from .prejudice.indices import fairness_indices as fairness_indices

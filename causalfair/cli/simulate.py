@@ -7,6 +7,7 @@ from causalfair.cli import options
 from causalfair.display.export import csv_text
 from causalfair.errors import CausalFairError
 from causalfair.generative import GenerativeModel
+from causalfair.generative.exchange import is_network_file
 from causalfair.generative.scenarios import SCENARIOS, dialled, scenario_named
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import KINDS
@@ -19,10 +20,13 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action=options.Files,
         metavar="SOURCE",
-        help=f"one of {', '.join(SCENARIOS)}; or, with --graph, files of records",
+        help=f"one of {', '.join(SCENARIOS)}; or, with --graph, files of records or a pgmpy network",
     )
     parser.add_argument("--dial", action="append", metavar="NAME=VALUE", help="set a dial of the scenario")
     parser.add_argument("--graph", metavar="TOML", help="fit a model with this graph to the file")
+    parser.add_argument(
+        "--mechanism", action="append", metavar="NODE=FAMILY", help="fit a node so, as in priors=count"
+    )
     options.add_sampling_arguments(parser)
     parser.add_argument(
         "--fairize", choices=KINDS, metavar="KIND", help=f"first remove one of {', '.join(KINDS)}"
@@ -58,15 +62,19 @@ def model_from(args: argparse.Namespace) -> Callable[..., GenerativeModel]:
         raise CausalFairError(
             "A scenario has no weights, clusters or strata. Give files of records and --graph."
         )
+    if args.mechanism and not (args.graph and all("=" in text for text in args.mechanism)):
+        raise CausalFairError("Give --mechanism as in priors=count, with --graph and a file to fit.")
     if not args.graph and len(args.file) > 1:
         raise CausalFairError("Name one scenario, or give --graph to fit a model to files.")
 
     def build(**dials: float) -> GenerativeModel:
         model: GenerativeModel
-        if args.graph:
-            model = GenerativeModel.fit(
-                options.data_from(args), FairnessGraph.load(args.graph), args.counts, args.seed
-            )
+        if args.graph and is_network_file(args.file[0]):
+            model = GenerativeModel.load(args.file[0], FairnessGraph.load(args.graph))
+        elif args.graph:
+            named = dict(text.rpartition("=")[::2] for text in args.mechanism or ())
+            data, graph = options.data_from(args), FairnessGraph.load(args.graph)
+            model = GenerativeModel.fit(data, graph, args.counts, args.seed, mechanisms=named)
         else:
             model = dialled(scenario_named(args.file[0].replace("-", "_")), dials)
         return model.fairize(args.fairize, args.seed) if args.fairize else model

@@ -19,6 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="the tests (default: all)"
     )
+    parser.add_argument(
+        "--effects",
+        nargs="+",
+        choices=("total", "direct", "indirect"),
+        default=(),
+        help="also estimate these",
+    )
     parser.add_argument("--as-audit", action="store_true", help="correct for all of an audit's tests")
     parser.add_argument("--significance", type=float, default=0.05, help="the level of the tests")
     parser.add_argument(
@@ -35,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
         "sizes",
         "replicates",
         "kinds",
+        "effects",
         "seed",
         "as_audit",
         "significance",

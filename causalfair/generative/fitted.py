@@ -53,7 +53,7 @@ class Fitted(AboutPeople, Result):
     def _derived(self, graph: FairnessGraph, mechanisms: Any) -> Any: ...
 
     @abstractmethod
-    def _effect(self, paths: Any, hold: str | Iterable[str], baseline: str) -> PathEffect: ...
+    def _effect(self, paths: Any, hold: str | Iterable[str], baseline: str, among: str) -> PathEffect: ...
 
     @property
     def dataset(self) -> Dataset:
@@ -138,13 +138,18 @@ class Fitted(AboutPeople, Result):
         }
 
     def effect(
-        self, paths: Any = "total", *, hold: str | Iterable[str] = (), baseline: str = "protected"
+        self,
+        paths: Any = "total",
+        *,
+        hold: str | Iterable[str] = (),
+        baseline: str = "protected",
+        among: str = "everyone",
     ) -> Estimate:
         """Give the posterior of the effect of S on Y along some paths, from the draws behind ``indices``.
 
         Parameters
         ----------
-        paths, hold, baseline
+        paths, hold, baseline, among
             As in ``true_effect``.
 
         Returns
@@ -160,9 +165,11 @@ class Fitted(AboutPeople, Result):
         0.14
         """
         if isinstance(paths, str) and paths == "indirect":
-            total, direct = (self.effect(one, hold=hold, baseline=baseline) for one in ("total", "direct"))
+            total, direct = (
+                self.effect(one, hold=hold, baseline=baseline, among=among) for one in ("total", "direct")
+            )
             return _estimate(total.value - direct.value, total.draws - direct.draws[: len(total.draws)])
-        return _estimate(*self._draws.of_effect(self._effect(paths, hold, baseline)))
+        return _estimate(*self._draws.of_effect(self._effect(paths, hold, baseline, among)))
 
     def posterior(self, index: str | Callable[[Any], float], draws: int = 200) -> Estimate:
         """Give the posterior of an index, a path effect, or any function of a model.

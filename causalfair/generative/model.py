@@ -51,6 +51,7 @@ from causalfair.limits import refuse_past
 from causalfair.stats.estimate import DRAWS, check_draws
 from causalfair.stats.threads import one_thread
 
+SIDES = ("protected", "unprotected")
 MAX_SAMPLE_CELLS = 1_000_000_000
 
 
@@ -468,11 +469,17 @@ class GenerativeModel(AboutPeople, Result):
         self._require_causal("A counterfactual")
         return self.network.dag
 
-    def _effect(self, paths: Any, hold: str | Iterable[str], baseline: str) -> PathEffect:
-        check_choice("baseline", baseline, ("protected", "unprotected"))
-        sources = [self.graph.sensitive]
-        route = Route.of(self.graph, self._causes(sources), sources, as_names(hold), paths)
-        return PathEffect.of(self.graph, self.network, route, self._groups(), int(baseline == "unprotected"))
+    def _effect(self, paths: Any, hold: str | Iterable[str], baseline: str, among: str) -> PathEffect:
+        check_choice("baseline", baseline, SIDES)
+        check_choice("among", among, ("everyone", *SIDES))
+        sensitive, (side, shares) = self.graph.sensitive, self._groups()
+        dag = self._causes([sensitive])
+        route = Route.of(self.graph, dag, [sensitive], as_names(hold), paths)
+        members = side >= 0 if among == "everyone" else side == SIDES.index(among)
+        changed = frozenset(nx.descendants(dag, sensitive))
+        return PathEffect.of(
+            self.graph, self.network, route, (side, shares), SIDES.index(baseline), members, changed
+        )
 
     def true_effect(
         self,
@@ -480,6 +487,7 @@ class GenerativeModel(AboutPeople, Result):
         *,
         hold: str | Iterable[str] = (),
         baseline: str = "protected",
+        among: str = "everyone",
         seed: int = 0,
     ) -> Quantity:
         """Give the change in Y's mean or favourable rate when one group moves to the other along some paths.
@@ -490,7 +498,9 @@ class GenerativeModel(AboutPeople, Result):
             As in ``counterfactuals``. As in ``decompose``, ``"indirect"`` is the total less the direct
             effect.
         baseline : {"protected", "unprotected"}
-            The group whose people are moved. The sign is unprotected less protected for both.
+            The group that people are moved from. The sign is unprotected less protected for both.
+        among : {"everyone", "protected", "unprotected"}
+            Whose mean it is. ``causal_effect`` takes everyone's by default, and ``decompose`` the baseline's.
         seed : int
             Fixes the simulation, where one is needed.
 
@@ -508,12 +518,13 @@ class GenerativeModel(AboutPeople, Result):
         """
         if isinstance(paths, str) and paths == "indirect":
             total, direct = (
-                self.true_effect(one, hold=hold, baseline=baseline, seed=seed) for one in ("total", "direct")
+                self.true_effect(one, hold=hold, baseline=baseline, among=among, seed=seed)
+                for one in ("total", "direct")
             )
             return Quantity(
                 total - direct, math.hypot(total.error, direct.error) if total.error or direct.error else None
             )
-        return true_effect(self._effect(paths, hold, baseline), self.network, check_seed(seed))
+        return true_effect(self._effect(paths, hold, baseline, among), self.network, check_seed(seed))
 
     def distribution(self, nodes: str | Sequence[str]) -> "pd.Series[float]":
         """Give the exact joint probabilities of some nodes, by variable elimination.

@@ -204,7 +204,7 @@ class AboutPeople(ABC):
         6.0
         """
         graph, sensitive, hold, seed = self.graph, self.graph.sensitive, as_names(hold), check_seed(seed)
-        (side, shares), people, scores = self._groups(), self._people(rows), _scorer(predict, graph)
+        (side, shares), people, scores = self._groups(), self._people(rows), scorer(predict, graph)
         route = Route.of(graph, self._causes([sensitive]), [sensitive], hold, paths)
         abduction = self._abduced(people, route, [sensitive], None)
         if not len(people):
@@ -281,7 +281,7 @@ def _threshold(predictions: Floats) -> float | None:
     )
 
 
-def _scorer(predict: Any, graph: FairnessGraph) -> Callable[[pd.DataFrame], Floats]:
+def scorer(predict: Any, graph: FairnessGraph) -> Callable[[pd.DataFrame], Floats]:
     if not (callable(predict) or hasattr(predict, "predict")):
         raise CausalFairError(f"Give a function of the rows, or a fitted estimator; got {predict!r:.80}.")
     ours = hasattr(predict, "graph") or callable(predict)

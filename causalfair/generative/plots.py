@@ -16,7 +16,7 @@ from causalfair.limits import refuse_past
 from causalfair.stats.estimate import Z_95
 
 _MOST_STATISTICS = 12
-_MARKERS = "os^Dv<"
+_MARKERS = "os^Dv<PX*h>"
 
 
 def plot_check(
@@ -60,13 +60,13 @@ def plot_differences(differences: Floats, gap: float, min_cell: int) -> Figure:
 def plot_study(
     frame: pd.DataFrame, dials: Sequence[str], significance: float, column: str, most_panels: int
 ) -> Figure:
-    """One column of a study's tests against the size of the data set, or against a dial."""
+    """One column of a study's tests against a dial, or else against the size of the data set."""
     choices = [name for name in frame.columns if f"{name}_error" in frame]
     if column not in choices or frame.empty:
         raise CausalFairError(
             f"A study of some kinds of prejudice can plot {listing(choices)}; got {column!r}."
         )
-    varied = [name for name in ("size", *dials) if frame[name].astype(str).nunique() > 1]
+    varied = [name for name in (*dials, "size") if frame[name].astype(str).nunique() > 1]
     across = next((name for name in varied if frame[name].dtype.kind in "iuf"), "size")
     titles = frame["model"].astype(str)
     for name in varied:
@@ -99,9 +99,10 @@ def plot_study(
 
 
 def _draw(axes: Axes, panel: pd.DataFrame, across: str, column: str) -> None:
+    kinds = list(dict.fromkeys([*KINDS, *sorted(panel["kind"])]))
     for kind, line in panel.groupby("kind", sort=False):
-        place = KINDS.index(str(kind))
-        color, marker = PALETTE[place], _MARKERS[place]
+        place = kinds.index(str(kind))
+        color, marker = PALETTE[place % len(PALETTE)], _MARKERS[place % len(_MARKERS)]
         x, y, absent = line[across], line[column], ~line["present"].fillna(True).astype(bool)
         axes.errorbar(x, y, Z_95 * line[f"{column}_error"], fmt="none", ecolor=color, elinewidth=1)
         # An explainable kind often coincides with its plain one, which must show from under it.

@@ -110,10 +110,13 @@ class Batch:
 class Reweighted:
     """One simulation of a network, from which networks near it get their strata by importance weights.
 
-    Nothing may read the outcome. Arrays have the axes ``(level of S, particle, case)``.
+    Nothing may read the outcome, and only the ``compared`` levels of S are followed.
+    Arrays have the axes ``(level of S, particle, case)``.
     """
 
-    def __init__(self, network: Network, pair: Sequence[str], given: Sequence[str], batch: Batch) -> None:
+    def __init__(
+        self, network: Network, pair: Sequence[str], given: Sequence[str], batch: Batch, compared: Array
+    ) -> None:
         self.network, (sensitive, self.outcome), rng = network, pair, np.random.default_rng([3, *batch.seed])
         cases, points = batch.cases(network), batch.noise(network, batch.particles, stream=1)
         self.evidence = {node: cases[node] for node in given}
@@ -128,7 +131,9 @@ class Reweighted:
         # Each case is weighted by its density under the network that it was drawn from.
         self.offset = self._log_density(network, [node for node in network if node not in fixed])
         self.offset = self.offset + logsumexp(self._log_density(network, network) - self.offset, axis=(0, 1))
-        self.stratum = None
+        self.compared, self.shape = compared, (int(compared.sum()), *self.shape[1:])
+        self.values = {node: one[compared] if np.ndim(one) == 3 else one for node, one in self.values.items()}
+        self.offset, self.noise, self.stratum = self.offset[compared], self.noise[compared], None
         if all(sizes := network.shape(given)):
             self.stratum, example = joint_codes(
                 list(zip(self.evidence.values(), sizes, strict=True)), batch.rows
@@ -152,6 +157,7 @@ class Reweighted:
             table = (weights.transpose(2, 0, 1)[:, :, None] @ chances.transpose(2, 0, 1, 3))[:, :, 0]
         else:
             table = as_rates(weights.sum(axis=1).T, (weights * kernel.draw(inputs, self.noise)).sum(axis=1).T)
+        table = np.eye(len(self.compared))[:, self.compared] @ table
         if self.stratum is not None:
             table = np.apply_along_axis(partial(np.bincount, self.stratum), 0, table)
         return set_apart(table, self.network, self.evidence) / weights.sum()

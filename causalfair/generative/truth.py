@@ -12,7 +12,7 @@ from scipy.special import rel_entr
 from causalfair.data.columns import Floats, joint_codes
 from causalfair.errors import GraphError, LimitError
 from causalfair.generative import exact
-from causalfair.generative.effects import OTHER, PathEffect
+from causalfair.generative.effects import COPIES, PathEffect
 from causalfair.generative.kernels import DiscreteKernel, Levels
 from causalfair.generative.network import Network, Values
 from causalfair.generative.results import Quantity, TrueCausation, TruePrejudice
@@ -129,15 +129,13 @@ def information_in_batch(graph: FairnessGraph, network: Network, claim: Independ
 
 def true_effect(effect: PathEffect, network: Network, seed: int) -> Quantity:
     pair = (effect.graph.sensitive, effect.graph.outcome)
-    if (twin := effect.twin(network)) is not None:
+    if (twins := effect.twins(network)) is not None:
         with suppress(LimitError):
-            return Quantity(
-                float(effect.of_tables(exact.marginal(network, pair), exact.marginal(twin, pair)))
-            )
+            return Quantity(float(effect.of_tables(*(exact.marginal(one, pair) for one in twins))))
     nodes = list(network.ancestral(pair))
 
     def found(batch: Batch) -> dict[str, float]:
-        return {"effect": effect.simulated(network, nodes, batch.noise([*nodes, OTHER], batch.rows))}
+        return {"effect": effect.simulated(network, nodes, batch.noise([*nodes, *COPIES], batch.rows))}
 
     return simulate(found, seed, 1 << 14, particles=0)["effect"]
 

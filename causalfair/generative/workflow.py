@@ -15,13 +15,13 @@ from causalfair.data.table import cross_tabulate
 from causalfair.display.progress import progress
 from causalfair.errors import LimitError
 from causalfair.generative import exact
-from causalfair.generative.effects import OTHER, PathEffect
+from causalfair.generative.effects import COPIES, PathEffect
 from causalfair.generative.fitting.posteriors import Dirichlet, Posterior
 from causalfair.generative.integration import Kernels
 from causalfair.generative.kernels import DiscreteKernel
 from causalfair.generative.network import Network, Values
 from causalfair.generative.results import PredictiveCheck
-from causalfair.generative.roles import is_binary, pooled_sides, set_apart, to_columns
+from causalfair.generative.roles import is_binary, pooled_sides, set_apart, sides, to_columns
 from causalfair.generative.simulated import Batch, Reweighted
 from causalfair.generative.truth import (
     INFORMATION_KINDS,
@@ -83,7 +83,7 @@ class Draws:
         size = max(_CELLS_IN_A_BATCH // plan.cells, 1)
 
         def tables(node: str) -> Iterator[Floats]:
-            if node == OTHER:
+            if node in COPIES:
                 yield from (network.table(node) for _ in range(0, draws, size))
                 return
             form, shape = self.posteriors[node].form, network.shape(network[node].parents)
@@ -130,16 +130,19 @@ class Draws:
         if self._exact_draws or self.people > _PEOPLE_FOR_A_SHORT_SIMULATION:
             values = np.array([*true_table_indices(graph, network, self.seed).values()])
         else:
-            values = simulated(network, Batch((self.seed,), rows=2048, particles=32))
+            values = simulated(network, Batch((self.seed,), rows=2048, particles=16))
         if self._exact_draws:
             joints, cells = self._joints(network, [*given, *pair], self._exact_draws), network.cells(given)
             strata = (set_apart(one.reshape(len(one), -1, *one.shape[-2:]), network, cells) for one in joints)
             found = np.hstack([measure(pooled_sides(graph, network, one, pair)) for one in strata])
             return dict(zip(indices, zip(values, found, strict=True), strict=True))
-        needed, short = network.ancestral([*given, *pair]), Batch((self.seed,), rows=512, particles=8)
+        needed, short = network.ancestral([*given, *pair]), Batch((self.seed,), rows=256, particles=8)
         parameters = sum(self.posteriors[node].point.size for node in needed)
-        if self.people >= _PEOPLE_A_PARAMETER * parameters and not needed.dag.out_degree(graph.outcome):
-            shared = Reweighted(needed, pair, given, short)
+        near = self.people >= _PEOPLE_A_PARAMETER * parameters
+        if near and not needed.dag.out_degree(graph.outcome):
+            side = sides(graph, network, pair[0])
+            compared = np.ones(network.shape(pair)[0], dtype=bool) if side is None else side >= 0
+            shared = Reweighted(needed, pair, given, short, compared)
             tables = np.stack([shared.strata(one) for one in (needed, *self._slow())])
             found = measure(pooled_sides(graph, network, tables, pair))
         else:
@@ -164,18 +167,16 @@ class Draws:
         return found
 
     def of_effect(self, effect: PathEffect) -> Found:
-        value, twin = float(true_effect(effect, self.network, self.seed)), effect.twin(self.network)
-        if twin is not None:
+        value, twins = float(true_effect(effect, self.network, self.seed)), effect.twins(self.network)
+        if twins is not None:
             with suppress(LimitError):
                 draws = self._exact_draws or min(self.draws, _SLOW_DRAWS)
-                actual, moved = (
-                    np.concatenate([*self._joints(one, self._pair, draws)]) for one in (self.network, twin)
-                )
+                actual, moved = (np.concatenate([*self._joints(one, self._pair, draws)]) for one in twins)
                 return value, effect.of_tables(actual, moved)
         nodes = list(self.network.ancestral(self._pair))
         # Discrete nodes flip one person at a time, so a narrow posterior needs more of them.
         noise = Batch((self.seed,)).noise(
-            [*nodes, OTHER], 2 ** min(max(round(math.log2(self.people) / 2) + 6, 11), 16)
+            [*nodes, *COPIES], 2 ** min(max(round(math.log2(self.people) / 2) + 6, 11), 16)
         )
         rough, *each = (effect.simulated(one, nodes, noise) for one in (self.network, *self._slow()))
         return value, np.array(each) - rough + value

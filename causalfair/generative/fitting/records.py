@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,28 @@ def read(
     in_order = isinstance(frame, pd.DataFrame) and len(frame) <= _MOST_KEPT_ROWS
     dataset = encode(data, unpooled, counts, keep_rows=in_order, seed=seed, listed=listed)
     # Weights give a point estimate, but no posterior.
-    return with_codes_as_categories(dataset.independent("GenerativeModel.fit") if draws else dataset)[0]
+    dataset = dataset.independent("GenerativeModel.fit") if draws else dataset
+    coded, names = with_codes_as_categories(dataset)
+    # A steep effect of a count also jumps from one number to the next.
+    codes = [
+        name for name in names if name not in declared and not _trails_off(dataset.features[name], dataset)
+    ]
+    return replace(dataset, features={**dataset.features, **{name: coded.features[name] for name in codes}})
+
+
+def _trails_off(column: Any, dataset: Dataset) -> bool:
+    """Whether the numbers' frequencies have one peak, but for chance, and a thin tail. Those of
+    codes do not.
+    """
+    known = ~column.missing()
+    steps = (column.values[known] - column.values[known].min()).astype(np.intp)
+    if steps.max() > 10_000:
+        return False
+    people = np.pad(np.bincount(steps, dataset.weights[known]), 1)
+    swings = np.maximum(abs(np.diff(people)) - 2 * np.sqrt(people[1:] + people[:-1]), 0).sum()
+    return bool(
+        swings <= 2.5 * people.max() and people[int(0.9 * len(people)) :].sum() <= 0.02 * people.sum()
+    )
 
 
 def stated_orders(data: Any) -> dict[str, list[Any]]:

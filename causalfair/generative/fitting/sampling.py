@@ -65,7 +65,8 @@ def sample(
     if target.cells > _CHEAP and (pilot.effective_share >= _CLOSE_SHARE or target.cells > _MOST_WEIGHTED):
         return normal(pilot)
     centre, root = mode.theta, mode.root
-    for _ in range(3 if target.cells < _MOST_WEIGHTED / 10 else 2):
+    hopeless = pilot.effective_share < 0.03 and len(centre) > 40
+    for _ in range(0 if hopeless else 3 if target.cells < _MOST_WEIGHTED / 10 else 2):
         found = weighted(centre, root, max(wanted, _LEAST_POOL))
         if found.is_reliable:
             figures = {"effective_share": found.effective_share}

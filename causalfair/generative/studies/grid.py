@@ -21,6 +21,7 @@ from causalfair.generative.studies.experiment import (
     share,
     with_error,
 )
+from causalfair.generative.studies.methods import Methods
 from causalfair.generative.studies.result import COLUMNS, RecordsNeeded, Study
 from causalfair.graph.kinds import KINDS
 from causalfair.limits import refuse_past
@@ -45,6 +46,10 @@ def study(
     *,
     dials: Mapping[str, Any] | None = None,
     indices: str | Iterable[str] = (),
+    tests: Mapping[str, Any] | None = None,
+    estimators: Mapping[str, Any] | None = None,
+    effects: str | Iterable[Any] = (),
+    predictors: Mapping[str, Any] | None = None,
     power: float | None = None,
     significance: float = 0.05,
     tolerance: float = GAP_TOLERANCE,
@@ -69,6 +74,18 @@ def study(
         Values for the functions' arguments, as in ``{"direct": [0, 0.1]}``. All combinations are run.
     indices : str or list of str
         Indices whose bias and coverage are wanted too. Each data set is then handled by itself.
+    tests : dict, optional
+        Your own, each a function ``(data, graph)`` that gives a p-value. Its name is its rows' ``kind``. Pair
+        it with the kind that it tests, as in ``(function, "direct")``, unless ``kinds`` names only that one.
+    estimators : dict, optional
+        Functions ``(data, graph)`` that give a number, an ``Estimate`` or ``(value, low, high)``. Each is
+        named after, or paired with, its truth: an index, an effect such as ``"direct"``, or a function of the
+        model.
+    effects : str or list
+        Estimands of ``causal_effect``, whose bias and coverage are wanted.
+    predictors : dict, optional
+        Estimators, such as fair models, or functions ``(data, graph)`` that give a fitted predictor. Each is
+        fitted to every data set, and its error, gap and effects are measured on new people.
     power : float, optional
         Also find the records needed to detect each kind this often.
     significance, tolerance : float
@@ -99,24 +116,35 @@ def study(
     if power is not None:
         _check_power(power, significance, replicates)
     sizes = [check_count("A size", size, least=2) for size in _distinct("sizes", sizes)]
-    kinds, indices = _distinct("kinds", kinds), _distinct("indices", indices, may_be_empty=True)
+    kinds, indices = (
+        _distinct("kinds", kinds, may_be_empty=True),
+        _distinct("indices", indices, may_be_empty=True),
+    )
+    methods = Methods.of(
+        tests, estimators, _distinct("effects", effects, may_be_empty=True), predictors, kinds
+    )
+    if not (kinds or methods):
+        raise CausalFairError("kinds is empty. Give at least one.")
     settings = _settings(_named(models), dials or {}, len(sizes))
     experiments = [
         (labels, Experiment(model, kinds, indices, options, as_audit)) for labels, model in settings
     ]
-    if not any(experiment.kinds or indices for _, experiment in experiments):
+    if not any(experiment.kinds or indices or methods for _, experiment in experiments):
         raise CausalFairError(f"No model has the features that {listing(kinds)} tests. Choose other kinds.")
 
     points = [(labels, one, size) for labels, one in experiments if len(one.questions) for size in sizes]
     totals = run([(experiment, size) for _, experiment, size in points], replicates, workers)
-    tests, estimates = [], []
+    frames: dict[str, list[dict[str, Any]]] = {"tests": [], "indices": [], "predictors": []}
     for (labels, experiment, size), tallies in zip(points, totals, strict=True):
         where = labels | {"size": size}
-        tests += [where | _test_row(experiment, kind, tallies) for kind in experiment.kinds]
-        estimates += [
+        frames["tests"] += [where | _test_row(experiment, kind, tallies) for kind in experiment.kinds]
+        frames["indices"] += [
             where | {"index": name, "truth": experiment.true_indices[name]} | tally.estimate_figures()
             for name, tally in zip(indices, tallies[len(experiment.questions.claims) :], strict=True)
         ]
+    for labels, model in settings if methods else ():
+        for frame, row in methods.rows(model, sizes, replicates, significance, seed, workers):
+            frames[frame].append(labels | row)
     needed = [
         labels
         | _search(
@@ -126,7 +154,7 @@ def study(
         for kind in one.kinds
         if power is not None
     ]
-    return Study.of_rows(tests, estimates, needed, tuple(dials or ()), replicates, options, as_audit)
+    return Study.of_rows(frames, needed, tuple(dials or ()), replicates, options, as_audit)
 
 
 def _test_row(experiment: Experiment, kind: str, tallies: Sequence[Tally]) -> dict[str, Any]:

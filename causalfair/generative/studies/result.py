@@ -9,6 +9,7 @@ import pandas as pd
 from causalfair.display.document import Block, Chart, Section
 from causalfair.display.result import Result
 from causalfair.generative.results import as_table
+from causalfair.generative.studies.methods import PREDICTOR_FIGURES
 from causalfair.prejudice.evidence import Options
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _ESTIMATES = [*_with_errors("bias", "coverage"), "estimated"]
 _OF_TESTS = ["size", "kind", "present", "replicates", *_RATES, "truth", "scale", *_ESTIMATES]
 _OF_INDICES = ["size", "index", "truth", *_ESTIMATES]
 _OF_SIZES = ["kind", "power", "records", "low", "high", "note"]
+_OF_PREDICTORS = ["size", "predictor", "fitted", *_with_errors(*PREDICTOR_FIGURES)]
 COLUMNS = frozenset(["model", *_OF_TESTS, *_OF_INDICES, *_OF_SIZES])
 
 
@@ -37,11 +39,13 @@ COLUMNS = frozenset(["model", *_OF_TESTS, *_OF_INDICES, *_OF_SIZES])
 class Study(Result):
     """``tests`` has a row for each model, setting of the dials, size and kind.
 
-    ``indices`` and ``records_needed`` are empty unless the study was given ``indices=`` or ``power=``.
+    ``indices`` has those of the indices, effects and estimators. It, ``predictors`` and ``records_needed``
+    are empty unless they were asked for.
     """
 
     tests: pd.DataFrame
     indices: pd.DataFrame
+    predictors: pd.DataFrame
     records_needed: pd.DataFrame
     dials: tuple[str, ...]
     replicates: int
@@ -49,13 +53,14 @@ class Study(Result):
     as_audit: bool
 
     @classmethod
-    def of_rows(cls, tests: Rows, indices: Rows, needed: Rows, dials: tuple[str, ...], *how: Any) -> Self:
+    def of_rows(cls, rows: Mapping[str, Rows], needed: Rows, dials: tuple[str, ...], *how: Any) -> Self:
         def frame(rows: Rows, columns: list[str]) -> pd.DataFrame:
             return pd.DataFrame(rows, columns=["model", *dials, *columns])
 
         return cls(
-            frame(tests, _OF_TESTS).astype({"present": "boolean"}),
-            frame(indices, _OF_INDICES),
+            frame(rows["tests"], _OF_TESTS).astype({"present": "boolean"}),
+            frame(rows["indices"], _OF_INDICES),
+            frame(rows["predictors"], _OF_PREDICTORS),
             frame(needed, _OF_SIZES).astype(dict.fromkeys(("records", "low", "high"), "Int64")),
             dials,
             *how,
@@ -65,7 +70,7 @@ class Study(Result):
         return self.tests.copy()
 
     def to_dict(self) -> dict[str, Any]:
-        frames = {"tests": self.tests, "indices": self.indices, "records_needed": self.records_needed}
+        frames = {name: getattr(self, name) for name in ("tests", "indices", "predictors", "records_needed")}
         return {
             "replicates": self.replicates,
             "as_audit": self.as_audit,
@@ -111,6 +116,7 @@ class Study(Result):
         for title, frame in (
             ("Tests", tests.rename(columns=short)),
             ("Indices", self.indices[[*labels, "size", "index", "truth", "bias", "coverage"]]),
+            ("Predictors", self.predictors[[*labels, "size", "predictor", "fitted", *PREDICTOR_FIGURES]]),
             ("Records needed", self.records_needed),
         ):
             if len(frame):
