@@ -43,6 +43,7 @@ def law_school(folder):
         lambda: cf.GenerativeModel.fit(data, graph, mechanisms=dict.fromkeys(["K", *scores], "normal"))
     )
     effective = fitted.draws * fitted.posteriors["LSAT"].sampled.figures["effective_share"]
+    print(f"Effective draws: {effective:.0f} in {ours:.1f} s", flush=True)
     design = pd.get_dummies(data[["race", "sex"]].astype(str)).to_numpy(float)[:, :-1]
     observed = ((data[scores] - data[scores].mean()) / data[scores].std()).to_numpy()
 
@@ -56,10 +57,7 @@ def law_school(folder):
 
     chains, theirs = timed(lambda: run_nuts(plain, draws=60, chains=1, warmup=60, target_accept=0.8))
     plain_effective = numpyro.diagnostics.effective_sample_size(chains.samples["loadings"]).min()
-    print(
-        f"Effective draws: {effective:.0f} in {ours:.1f} s; plain NUTS {plain_effective:.1f} in "
-        f"{theirs:.1f} s"
-    )
+    print(f"Plain NUTS: {plain_effective:.1f} in {theirs:.1f} s")
 
 
 def dowhy(folder):
