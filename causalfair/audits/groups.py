@@ -152,7 +152,9 @@ def audit_groups(
         tiny = np.array(sensitive.levels)[
             too_few(head_counts(dataset, sensitive.codes, len(sensitive.levels)), min_cell)
         ]
-        found = _with_rivals([None if group in tiny else group for group in sides.other], found)
+        found = _with_rivals(
+            [None if group in tiny else group for group in sides.other], found, graph.lower_is_better
+        )
     joints = [JointDraws(Sampling.of(pair), draws, seed) for pair in pairs]
     indices = [
         indices_of(pair, options, priors, joint=joint) for pair, joint in zip(pairs, joints, strict=True)
@@ -206,7 +208,7 @@ def _sharing_the_reference(indices: Sequence[Indices], joints: Sequence[JointDra
 
 
 def _with_rivals(
-    groups: Sequence[str | None], found: Sequence[Mapping[Independence, Evidence]]
+    groups: Sequence[str | None], found: Sequence[Mapping[Independence, Evidence]], lower_is_better: bool
 ) -> list[dict[Independence, Evidence]]:
     """To be level with the largest group is no all-clear while another group fares materially better."""
     revised = [dict(evidence) for evidence in found]
@@ -217,7 +219,7 @@ def _with_rivals(
             2 * Z_95
         )
         for own, gap, error in zip(revised, gaps, errors, strict=True):
-            behind = gap - gaps
+            behind = gaps - gap if lower_is_better else gap - gaps
             ahead = (behind > own[claim].margin) & (behind > _LIKELY_BETTER * np.hypot(error, errors))
             if ahead.any() and not own[claim].doubt:
                 best = groups[int(np.where(ahead, behind, 0).argmax())]

@@ -102,6 +102,11 @@ def answer(tests: Tests, dataset: Dataset) -> list[str]:
             lines.append(_finding(test, dataset))
         elif test.verdict == "detected" and tests["explainable_indirect"].verdict != "detected":
             lines.append(_finding(test, dataset, ", and not only in accepted grounds"))
+    # Pay and a risk score look alike, so the premise stands beside the finding that rests on it.
+    judged = any(test.direction in _FARES for test in of_decisions(tests))
+    if judged and wording.in_amounts(dataset) and not dataset.graph.lower_is_better:
+        outcome = dataset.graph.outcome
+        lines.append(f"This takes a higher {outcome} to be better. If it is worse, declare lower_is_better.")
     return [*lines, *selection_notes(dataset)]
 
 

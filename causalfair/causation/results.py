@@ -20,6 +20,7 @@ from causalfair.data.overwriting import refuse_overwriting
 from causalfair.display.document import Chart, Section
 from causalfair.display.privacy import any_too_few
 from causalfair.display.result import Result
+from causalfair.prejudice.results.heads import group_heads
 from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.estimate import Estimate
 
@@ -56,7 +57,7 @@ class People:
         """``held`` names the features that the result uses."""
         omissions, sizes = Omissions.of(dataset, held, min_cell), _sizes(dataset)
         blank = (omissions.not_compared and omissions.not_compared.sizes) or (0, 0)
-        return cls(dataset, omissions, any_too_few([*sizes, *(sizes - blank)], min_cell))
+        return cls(dataset, omissions, any_too_few([*group_heads(dataset), *(sizes - blank)], min_cell))
 
     @property
     def head_counts(self) -> str:

@@ -270,3 +270,13 @@ def test_one_stray_sum_changes_neither_the_scale_nor_the_tolerance(rng, stray):
     )
     assert np.log(odd.p_value) == pytest.approx(np.log(plain.p_value), rel=0.15)
     assert odd.margin == pytest.approx(plain.margin, rel=0.01)
+
+
+@pytest.mark.parametrize(("lower_is_better", "verdict"), [(False, "negligible"), (True, "inconclusive")])
+def test_who_fares_better_follows_the_declared_direction(rng, lower_is_better, verdict):
+    group = np.repeat([*"ABC"], [3_000, 2_500, 500])
+    frame = pd.DataFrame({"s": group, "y": np.resize(rng.normal(100, 10, 500), 6_000) - 8 * (group == "C")})
+    graph = roles(frame, protected=None, lower_is_better=lower_is_better)
+    groups = cf.audit_groups(cf.Sample(frame, clusters=False), graph)
+    assert groups["B"].prejudice["indirect"].verdict == verdict
+    assert ("declare lower_is_better" in " ".join(str(groups["C"]).split())) != lower_is_better

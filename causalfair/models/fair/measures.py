@@ -12,6 +12,7 @@ from causalfair.models.fair.contrasts import FEWEST_APART, Contrasts
 from causalfair.models.fair.reports import DecisionReport, GroupFigures, PredictionReport, note
 from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table, like_people, unknown_in
 from causalfair.prejudice.results.exposure import Cells, Detail
+from causalfair.prejudice.results.heads import head_counts
 from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.stats import gaps
 from causalfair.stats.arrays import divide
@@ -48,7 +49,7 @@ def measure(
 ) -> Any:
     """A ``DecisionReport`` of chances of acceptance, or a ``PredictionReport`` of amounts."""
     stratum, plain = like_people(people, explainable), Contrasts.reported(people, {})
-    heads = tally([stratum, people.group], (int(stratum.max()) + 1, 2), people.weights)
+    heads = head_counts(people, 2 * stratum + people.group, 2 * int(stratum.max()) + 2).reshape(-1, 2)
     detail = Cells.of_table(heads).detail(min_cell)
     if any_too_few(plain.people, min_cell):
         detail = Detail.NOTHING
