@@ -58,7 +58,7 @@ def export(
     few = draws if asked else min(draws, _PREDICTIVE_DRAWS)
     priors = {name: one.form.prior(few, rng) for name, one in posteriors.items()}
     groups: dict[str, dict[str, Floats]] = {"posterior": {}, "prior": {}}
-    dims, coords = {}, {}
+    dims, coords = {}, dict[str, list[str]]()
     for name, one in posteriors.items():
         for group, drawn in ("posterior", next(one.batches(draws, draws))), ("prior", priors[name]):
             for variable, (values, axes) in one.form.labelled(drawn).items():
@@ -82,7 +82,7 @@ def export(
         )
         with np.errstate(all="ignore"):
             groups["prior_predictive"] = _predictions(drawn_priors, observed, rng)
-    chains = {
+    chains: dict[str, Any] = {
         name: {key: as_chains(values) for key, values in group.items()} for name, group in groups.items()
     }
     observed = {
@@ -97,7 +97,12 @@ def export(
 def _statistics(posteriors: Iterable[Posterior], draws: int) -> dict[str, Any]:
     """The nodes are sampled apart, so their energies and steps add up."""
     runs = [one.sampled.statistics for one in posteriors if one.sampled.statistics]
-    joined = {"diverging": np.any, "energy": np.sum, "n_steps": np.sum, "acceptance_rate": np.mean}
+    joined: dict[str, Any] = {
+        "diverging": np.any,
+        "energy": np.sum,
+        "n_steps": np.sum,
+        "acceptance_rate": np.mean,
+    }
     found = {name: join([run[name][:draws] for run in runs], axis=0) for name, join in joined.items() if runs}
     return found or {"diverging": np.zeros(draws, dtype=bool)}
 
@@ -141,7 +146,7 @@ def _predictions(drawn: Iterable[Kernels], observed: Values, rng: np.random.Gene
         math.prod(next(iter(observed.values())).shape),
     )
     for kernels in drawn:
-        values = {}
+        values: Values = {}
         for name, kernel in kernels.items():
             values[name] = new = kernel.draw([values[parent] for parent in kernel.parents], rng.random(rows))
             if name in observed:

@@ -109,7 +109,7 @@ class Grid:
         for node in self.terms:
             own = self.points[node] if node in self.points else self.values[node]
             total = total + known_log_density(kernels[node], self._inputs(kernels[node]), own)
-        return np.maximum(total, _IMPOSSIBLE)
+        return np.asarray(np.maximum(total, _IMPOSSIBLE))
 
     def adapt(self, kernels: Kernels) -> None:
         for _ in range(_ADAPTATIONS):

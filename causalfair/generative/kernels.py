@@ -196,7 +196,7 @@ class LinearKernel(Kernel):
     def outputs(self) -> list[Self]:
         """For each output, a kernel whose predictor holds it alone."""
 
-        def alone(output: int) -> Self:
+        def alone(output: int) -> Any:
             terms = (replace(term, weights=term.weights[..., [output]]) for term in self.terms)
             acting = tuple(term for term in terms if term.weights.any())
             return replace(self, intercept=self.intercept[[output]], terms=acting)

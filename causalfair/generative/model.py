@@ -150,7 +150,7 @@ class GenerativeModel(AboutPeople, Result):
         500
         """
         if isinstance(graph, GenerativeModel) and isinstance(mechanisms or {}, Mapping):
-            graph, mechanisms = graph.graph, {**graph.network, **(mechanisms or {})}
+            mechanisms, graph = {**graph.network, **(mechanisms or {})}, graph.graph
         if not isinstance(graph, FairnessGraph):
             raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
         if graph.selected:
@@ -441,6 +441,7 @@ class GenerativeModel(AboutPeople, Result):
             n if rows is None else rows,
             self.network[sensitive].levels if worlds is None else worlds,
         )
+        simulated = rows is None or isinstance(rows, Real)
         if not isinstance(named, Mapping):
             named = {
                 value: {sensitive: value} for value in (named if isinstance(named, list | tuple) else [named])
@@ -449,12 +450,7 @@ class GenerativeModel(AboutPeople, Result):
             raise CausalFairError(
                 "Give worlds as in {'as men': {'Gender': 'male'}}, under any names but 'factual'."
             )
-        if (
-            (simulated := rows is None or isinstance(rows, Real))
-            and not hold
-            and paths is None
-            and draws is None
-        ):
+        if simulated and not hold and paths is None and draws is None:
             models = {"factual": self} | {name: self.intervene(values) for name, values in named.items()}
             return {name: model.sample(rows, seed, hidden=hidden) for name, model in models.items()}
         people = self._people(self.sample(rows, seed) if simulated else rows, strict)

@@ -238,7 +238,7 @@ class AboutPeople(ABC):
                 )
             totals += first, second, changed
             figures.append([np.mean(second - first), changed.mean(), *rates])
-        means, (gaps, changes, *rates) = totals / len(figures), np.transpose(figures)
+        means, (gaps, changes, *rates) = totals / len(figures), np.array(figures).T
         low, high, method = (
             *np.sort(np.mean(rates, axis=1)),
             "posterior mean over the parameters and people's noise",
@@ -250,7 +250,8 @@ class AboutPeople(ABC):
             "changed": means[2],
         }
         return PredictorAudit(
-            *(Estimate(one.mean(), one, method, kind="posterior") for one in (gaps, changes)),
+            Estimate(gaps.mean(), gaps, method, kind="posterior"),
+            Estimate(changes.mean(), changes, method, kind="posterior"),
             (0.0, 1.0) if threshold is None else (float(high - low), float(min(low + high, 2 - low - high))),
             pd.DataFrame(columns, people.frame.index),
             threshold,
@@ -288,7 +289,7 @@ def scorer(predict: Any, graph: FairnessGraph) -> Callable[[pd.DataFrame], Float
     columns = slice(None) if ours else getattr(predict, "feature_names_in_", slice(None))
 
     def scores(frame: pd.DataFrame) -> Floats:
-        found = np.asarray(predict(frame) if callable(predict) else predict.predict(frame[columns]))
+        found: Any = np.asarray(predict(frame) if callable(predict) else predict.predict(frame[columns]))
         if found.shape not in ((len(frame),), (len(frame), 1)):
             raise DataError(
                 f"The predictor should give one value for each of {len(frame):,} rows, but gave the shape "
@@ -307,6 +308,6 @@ def scorer(predict: Any, graph: FairnessGraph) -> Callable[[pd.DataFrame], Float
             raise DataError(
                 f"The predictor gave the labels {listing(labels)}. Name one as favorable=, or give numbers."
             )
-        return np.array(favourable, dtype=float)[codes]
+        return np.asarray(np.array(favourable, dtype=float)[codes])
 
     return scores

@@ -184,7 +184,8 @@ class People:
                 )
                 frame.isetitem(place, self._labelled(node, part, own, values))
             return
-        dtype, cells = self._cells(node).dtype, pd.Series(values)
+        dtype: Any = self._cells(node).dtype
+        cells: Any = pd.Series(values)
         if (calendar := self.readings.get(node, Reading()).calendar) is not None:
             cells = pd.Series(calendar.typed(np.nan_to_num(values))).mask(cells.isna())
             cells = (
@@ -203,7 +204,7 @@ class People:
         codes, distinct = self._distinct[f"{node} {part}"]
         spelt, pool = [MISSING if pd.isna(one) else label(one) for one in distinct], distinct.tolist()
         as_text, places = any(isinstance(one, str) for one in pool), np.zeros(len(levels), dtype=np.intp)
-        for code in np.flatnonzero(np.bincount(values + 1)[1:]):
+        for code in np.flatnonzero(np.bincount(values + 1)[1:]).tolist():
             if (place := find_label(level := levels[code], spelt)) is None:
                 place = len(pool)
                 pool.append(None if level == MISSING else label(level) if as_text else level)

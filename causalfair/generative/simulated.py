@@ -160,7 +160,7 @@ class Reweighted:
         table = np.eye(len(self.compared))[:, self.compared] @ table
         if self.stratum is not None:
             table = np.apply_along_axis(partial(np.bincount, self.stratum), 0, table)
-        return set_apart(table, self.network, self.evidence) / weights.sum()
+        return np.asarray(set_apart(table, self.network, self.evidence) / weights.sum())
 
 
 def as_rates(mass: Floats, totals: Floats) -> Floats:

@@ -54,7 +54,7 @@ class Route:
                 *hold,
                 *{"direct": set(dag) - {sensitive, outcome}, "unfair": graph.explainable}.get(paths, ()),
             ]
-        rest = nx.restricted_view(dag, hold, [])
+        rest: Any = nx.restricted_view(dag, hold, [])
         reach = frozenset({*sources}.union(*(nx.descendants(rest, node) for node in sources)))
         if not (named and paths == "total") and [*sources] != [sensitive]:
             raise GraphError(f"Paths start at {sensitive!r}, so a world with paths= must change it alone.")

@@ -77,7 +77,9 @@ class LatentFit:
             scores[node] = ~blank * (score - score.mean()) / (score.std() or 1)
         for node in reversed(self.hidden):
             children = [child for child in scores if node in self.parents[child]]
-            matrix = np.column_stack([*map(scores.get, children), 1e-3 * rng.standard_normal(len(chosen))])
+            matrix = np.column_stack(
+                [*(scores[child] for child in children), 1e-3 * rng.standard_normal(len(chosen))]
+            )
             direction = np.linalg.eigh(matrix.T @ matrix)[1][:, -1]
             leading = matrix @ direction * np.copysign(1, direction.sum())
             scores[node] = leading = leading / leading.std()

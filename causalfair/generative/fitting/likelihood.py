@@ -48,6 +48,8 @@ class RegressionFactor(Factor):
     def __init__(self, form: Regression, values: Values, rows: int) -> None:
         self.form: Regression = form
         self.scale, self._rows = form.prior_sd, rows
+        self._y: Array
+        self._known: Array
         self._y, self._known = without_blanks(values[form.node]) if form.node in values else (None, None)
         inputs = [values.get(parent) for parent in form.parents]
         self._latent = [

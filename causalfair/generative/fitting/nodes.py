@@ -93,9 +93,11 @@ class Fitter:
     def _node(self, node: str, parents: tuple[str, ...], latent: bool) -> Regression | Function | None:
         """Fit a node that stands alone. Of one that is tied to latents, give the form to fit with them."""
         if isinstance(given := self.declared.get(node), Distribution):
-            if isinstance(given := self._function(node, parents, given), Function):
-                return given if latent else self._fit_function(given)
-            self.declared[node] = given
+            if isinstance(own := self._function(node, parents, given), Function):
+                if not latent:
+                    self._fit_function(own)
+                return own if latent else None
+            self.declared[node] = given = own
         if node in self.latents:
             assert given is not None
             self.records.levels[node] = () if given.levels is None else checked_levels(node, given.levels)

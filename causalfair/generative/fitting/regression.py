@@ -132,7 +132,7 @@ class Training:
         rows = (
             Term(place, basis, knots=grid).value(self.inputs) * np.sqrt(self.mass / self.mass.sum())[:, None]
         )
-        upper = np.linalg.qr(rows, mode="r")
+        upper = np.asarray(np.linalg.qr(rows, mode="r"))
         rank = int(np.argmin([*(abs(np.diag(upper)) > 1e-7), False]))
         heights = (basis[:, :rank] @ np.linalg.inv(upper[:rank, :rank]))[:, 2:]
         names = tuple(f"{parent}, curve {piece + 1}" for piece in range(heights.shape[1]))

@@ -24,7 +24,7 @@ from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import DECISION_KINDS, KINDS, check_kind
 from causalfair.limits import MAX_DISTINCT_ROWS, refuse_past
 
-PREDICTOR_FIGURES = ("error", "gap", "total_effect", "direct_effect", "unfair_effect")
+PREDICTOR_FIGURES: tuple[str, ...] = ("error", "gap", "total_effect", "direct_effect", "unfair_effect")
 _POPULATION = 10_000  # The new people on whom a predictor is judged.
 _BATCH = 10
 
@@ -112,7 +112,7 @@ class Methods:
         """
         runs = []
         for seed in seeds:
-            data, run = model.sample(size, seed), {}
+            data, run = model.sample(size, seed), dict[Any, Any]()
             for group, width, use in ("tests", 1, _p_value), ("estimators", 3, _estimate):
                 for name, (function, _) in getattr(self, group).items():
                     try:
@@ -217,7 +217,7 @@ def _fitted(predictor: Any, data: pd.DataFrame, graph: FairnessGraph) -> Any:
     return clone(predictor).fit(data.drop(columns=graph.outcome), data[graph.outcome])
 
 
-def _judged(model: GenerativeModel, predictor: Any, seed: int) -> list[float]:
+def _judged(model: GenerativeModel, predictor: Any, seed: int) -> list[Any]:
     """On new people. The error is the mean squared one, which for decisions is the share that are wrong."""
     graph, people = model.graph, model.sample(_POPULATION, seed + 1)
     rows, scores = people.drop(columns=graph.outcome), scorer(predictor, graph)
