@@ -16,6 +16,7 @@ LEAST_EXPECTED_MIXED = 5
 CORRELATION_SCORE = 2.0
 _LEAST_ROWS = 50
 _LARGEST_GROUPS = 50  # Smaller ones add next to nothing to the chance of a value with one group.
+_PLAINLY_MIXED_ROWS = 12
 _SMALL_COUNT = 20
 _MOST_PAIRED = 0.2  # In a table, most rows have a fellow that differs in the outcome alone.
 
@@ -27,6 +28,14 @@ def codes_of(cells: "pd.Series[Any]") -> Codes | None:
     except TypeError:
         return None
     return np.where(np.append(values == "", True)[codes], -1, codes) if values.dtype.kind in "OU" else codes
+
+
+def plainly_mixed(values: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether a glance at a few rows shows a column's values to be shared between groups."""
+    first: dict[str, str] = {}
+    known = ~pd.isna(values) & ~pd.isna(groups)
+    pairs = [pair for pair in zip(map(str, values[known]), map(str, groups[known]), strict=True) if all(pair)]
+    return sum(first.setdefault(value, group) != group for value, group in pairs) >= _PLAINLY_MIXED_ROWS
 
 
 def mixed_share(key: Codes, group: Codes, weights: "Codes | Floats") -> float:

@@ -16,6 +16,7 @@ from causalfair.data.dependence import (
     codes_of,
     may_name_people,
     mixed_share,
+    plainly_mixed,
     refuse_weights_as_counts,
 )
 from causalfair.data.engines import (
@@ -42,6 +43,7 @@ from causalfair.errors import DataError, LimitError, listing, suggestion
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_DISTINCT_ROWS
 
+_ROWS_GLANCED = 100
 _ROWS_SCREENED = 2_000
 
 
@@ -193,7 +195,18 @@ def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: in
         return np.where(np.min(codes, axis=0) < 0, -1, joint)
 
     whole = source.frame if isinstance(source, Table) else None
-    few = peek(source, _ROWS_SCREENED) if whole is None else whole.iloc[:: len(whole) // _ROWS_SCREENED + 1]
+    few = peek(source, _ROWS_SCREENED) if whole is None else whole
+    glance = few.iloc[:: len(few) // _ROWS_GLANCED + 1].to_numpy(object).T
+    unused = {
+        place: name
+        for place, name in unused.items()
+        if not plainly_mixed(glance[place], glance[sensitive[0]])
+    }
+    if not unused:
+        return {}
+    # A frame of moderate size is as quickly judged whole.
+    screened = whole is None or len(whole) > _ROWS_JUDGED
+    few = few.iloc[:: len(few) // _ROWS_SCREENED + 1] if screened else few
     group, ones = groups(few, sensitive), np.ones(len(few))
     rows, everyone, found = (
         cache(lambda: source_length(source)),
@@ -203,6 +216,9 @@ def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: in
     for place, name in unused.items():
         key = codes_of(few.iloc[:, place])
         if key is None or (mixed := mixed_share(key, group, ones)) > 2 * MOST_MIXED:
+            continue
+        if not screened:
+            found |= {place: name} if may_name_people(key, group, ones) else {}
             continue
         # Without a sign of repeats, a pass over very many rows for each column would cost too much.
         measured = few.dtypes.iloc[place].kind == "f" and (few.iloc[:, place] % 1 > 0).any()

@@ -22,7 +22,7 @@ METHODS = [
 @pytest.mark.parametrize("design", [schools, five_years, oversampled])
 def test_fair_dependent_rows_are_not_accused_and_unfair_ones_are(design):
     rng = np.random.default_rng(0)
-    assert np.sum([accusations(*design(rng)) for _ in range(32)], axis=0).max() <= 4
+    assert np.sum([accusations(*design(rng)) for _ in range(64)], axis=0).max() <= 8
     assert all(accusations(*design(rng, 2.5)))
 
 

@@ -101,7 +101,7 @@ HEADER = "Décision,Sex,Region,Postcode,Score\n".encode()
         ("a.csv", HEADER + b"oui,F,a,1,2\noui,M,a,b,1,2\n", "line 3"),
         ("a.csv", HEADER + b"oui,F,a,1,2\noui,M,1,2\n", "line 3"),
         ("a.csv", bytes(range(256)), "not text"),
-        ("a.csv.gz", gzip.compress(HEADER * 50)[:-12], "Cannot read"),
+        ("a.csv.gz", gzip.compress(HEADER * 50, mtime=0)[:-12], "Cannot read"),
         ("a.xlsx", HEADER, "Cannot read"),
         ("a.parquet", HEADER, "Cannot read"),
     ],

@@ -202,7 +202,7 @@ WHOLE = b"sex,loan,region,income\n" + RECORD * 50
 BROKEN = {
     **dict.fromkeys(["a.zip", "a.gz", "a.bz2", "a.xz", "a.zst", "a.tar", "a.tar.gz"], (WHOLE, "Cannot read")),
     **dict.fromkeys(["a.dta", "a.sav", "a.sas7bdat", "a.xpt", "a.ods", "a.xls"], (WHOLE, "Cannot read")),
-    "garbled.csv.gz": (gzip.compress(WHOLE)[:10] + b"\xff" * 40, "damaged"),
+    "garbled.csv.gz": (gzip.compress(WHOLE, mtime=0)[:10] + b"\xff" * 40, "damaged"),
     "garbled.zip": (zipped(a=WHOLE)[:31] + b"\xff" * 9 + zipped(a=WHOLE)[40:], "damaged"),
     "two.zip": (zipped(a=WHOLE, b=WHOLE), "holds 'a', 'b'"),
     "none.zip": (zipped(), "no file"),
