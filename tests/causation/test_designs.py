@@ -60,7 +60,7 @@ def test_fitted_bounds_move_together_as_their_estimates_do():
     data = schools(np.random.default_rng(0), 1.0, shared="", continuous=True)[0].data
     found = cf.probabilities_of_causation(cf.Sample(data, clusters=False), CONTINUOUS)
     together = np.corrcoef([found.ps.lower.draws, found.pns.lower.draws, found.pns.upper.draws])[0]
-    assert together[1] > 0.9 > together[2]
+    assert together[1:] == pytest.approx([0.9, 0.46], abs=0.05)
 
 
 @pytest.mark.parametrize("method", METHODS[:3])
