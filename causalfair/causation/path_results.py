@@ -10,7 +10,6 @@ from causalfair.causation import plots
 from causalfair.causation.results import (
     NO_ASSUMPTION,
     TIGHTNESS,
-    WITHHELD,
     Bounds,
     CausalResult,
     People,
@@ -223,7 +222,7 @@ class Decomposition(CausalResult):
         lines = [
             f"Baseline: the {self.baseline} group ({self.baseline_group}). The parts can differ widely from "
             "the other baseline.",
-            *([WITHHELD] if self.withheld else parts),
+            *([self.people.why_withheld] if self.withheld else parts),
             *assumed(self.assumptions),
         ]
         title = f"The gap by path, from the {self.baseline} baseline ({self.baseline_group})"

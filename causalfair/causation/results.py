@@ -23,6 +23,7 @@ from causalfair.display.result import Result
 from causalfair.prejudice.results.heads import group_heads
 from causalfair.prejudice.results.omissions import Omissions, WithOmissions
 from causalfair.stats.estimate import Estimate
+from causalfair.stats.variance import Sampling
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +63,14 @@ class People:
     @property
     def head_counts(self) -> str:
         among, sizes = f"Among people with {self.where}, " if self.where else "", _sizes(self.dataset)
-        return f"{among}{sizes[0]:,.0f} have {self.group(0)} and {sizes[1]:,.0f} {self.group(1)}. {WITHHELD}"
+        counts = f"{among}{sizes[0]:,.0f} have {self.group(0)} and {sizes[1]:,.0f} {self.group(1)}."
+        return f"{counts} {self.why_withheld}"
+
+    @property
+    def why_withheld(self) -> str:
+        """With the lack of clusters too, lest a lower ``min_cell`` seem to be all that is needed."""
+        group = distinct_codes(self.dataset.sensitive)[0]
+        return WITHHELD if Sampling.of(self.dataset).has_enough_clusters(group) else f"{WITHHELD} {_NO_CLAIM}"
 
     def group(self, side: int) -> str:
         (sensitive,) = self.dataset.categorical([self.dataset.sensitive.name])

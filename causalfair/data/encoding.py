@@ -150,7 +150,7 @@ class Encoding:
         if isinstance(outcome, Continuous):
             people, side = replace(people, amount=outcome.values), UNKNOWN * outcome.missing()
         else:
-            side = _side_codes(_joined([outcome]), self.outcomes, self.graph.favorable)
+            side = _side_codes(_joined([outcome]), self.outcomes, self.graph.favorable).astype(int)
         rows = read_rows(sample, [name], counts, keep_rows=True)
         known = (side != UNKNOWN) & (people.group != UNKNOWN) & (rows.weights > 0)
         if not known.any():

@@ -208,11 +208,11 @@ def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: in
     screened = whole is None or len(whole) > _ROWS_JUDGED
     few = few.iloc[:: len(few) // _ROWS_SCREENED + 1] if screened else few
     group, ones = groups(few, sensitive), np.ones(len(few))
-    rows, everyone, found = (
+    rows, everyone = (
         cache(lambda: source_length(source)),
         cache(lambda: groups(source.frame, sensitive)),
-        {},
     )
+    found: dict[int, str] = {}
     for place, name in unused.items():
         key = codes_of(few.iloc[:, place])
         if key is None or (mixed := mixed_share(key, group, ones)) > 2 * MOST_MIXED:

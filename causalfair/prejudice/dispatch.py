@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from causalfair.data.columns import Categorical, Column, as_amount, distinct_codes, is_sided
 from causalfair.data.dataset import Dataset
@@ -22,6 +23,7 @@ from causalfair.prejudice.exact.evidence import ExactTest
 from causalfair.prejudice.residual.evidence import residual_evidence
 
 DECISIVE = 1e-4  # Exact strata assume nothing, so a finding this plain needs no regression.
+LEAST_FOR_EXPANSION = 10  # In a smaller group, only draws give the overall gap's posterior interval.
 MOST_WASTED = 0.06  # The share of rows that strata may spend on interactions before a regression is tried.
 
 
@@ -48,7 +50,7 @@ def needs_regression(test: ExactTest, options: Options) -> np.ndarray:
     if (claim.first, *claim.others) != (dataset.graph.sensitive, dataset.graph.outcome):
         return np.zeros(len(test.counts), dtype=bool)
     amounts = is_sided(dataset.sensitive) and as_amount(dataset.outcome) is not None
-    wasteful = strata_are_wasteful(dataset.select(claim.given), test.strata, test.counts.sum(axis=1))
+    wasteful = strata_are_wasteful(dataset.select(claim.given), test.strata, test.counts)
     settled = (found.p_value <= DECISIVE) | found.shown_small
     return np.asarray((wasteful & ~settled) | amounts | bool(options.learner is not None and claim.given))
 
@@ -59,16 +61,33 @@ def needs_full_test(test: ExactTest, options: Options) -> np.ndarray:
     special = needs_regression(test, options) | test.sparse
     for column in dataset.categorical([claim.first, *claim.others]):
         if not test.on_gap and column.name not in dataset.features:
-            sizes = test.counts @ (column.codes[:, None] == np.arange(len(column.levels)))
+            sizes = _people_by_level(column, test.counts)
             special |= found.shown_small & (sizes.min(axis=1) < SMALL_GROUP * sizes.sum(axis=1))
+    if test.on_gap and not claim.given:
+        special |= _people_by_level(test.group, test.counts).min(axis=1) < LEAST_FOR_EXPANSION
     return np.asarray(special | any(column.unknown().any() for column in dataset.select(claim.given)))
 
 
-def strata_are_wasteful(given: Sequence[Column], strata: Any, rows: Any) -> Any:
-    """Whether exact strata compare markedly fewer people than a regression on their columns would."""
-    levels = [(len(column.levels) - 1, column.ordered) for column in given if isinstance(column, Categorical)]
-    terms = 1 + sum(min(count, 3) if ordered else count for count, ordered in levels)
-    return strata - terms > MOST_WASTED * rows
+def strata_are_wasteful(given: Sequence[Column], strata: Any, counts: np.ndarray) -> Any:
+    """Whether exact strata compare markedly fewer people than a regression on their columns would.
+
+    counts[..., row] are the people in one table, or in each of a batch.
+    """
+    terms: Any = 1
+    for column in given:
+        if isinstance(column, Categorical):
+            contrasts = np.count_nonzero(_people_by_level(column, counts), axis=-1) - 1
+            terms += np.minimum(contrasts, 3) if column.ordered else contrasts
+    return strata - terms > MOST_WASTED * counts.sum(axis=-1)
+
+
+def _people_by_level(column: Categorical, counts: np.ndarray) -> np.ndarray:
+    rows, levels = len(column.codes), len(column.levels)
+    if counts.size == rows:
+        return np.bincount(column.codes, counts.ravel(), levels).reshape(*counts.shape[:-1], levels)
+    return np.asarray(
+        counts @ sparse.csr_array((np.ones(rows), (np.arange(rows), column.codes)), (rows, levels))
+    )
 
 
 def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Evidence) -> Doubts:

@@ -261,7 +261,7 @@ def _split(dataset: Dataset, values: Floats, options: Options, pools: bool) -> G
     known = ~any_unknown(given, len(values))
     (table, people), _ = tabulate(np.array([dataset.mass, dataset.weights]) * known, given, sides)
     exact = _split_by_strata(dataset, values, table, people, known) if gaps.matched(table).any() else None
-    wasteful = strata_are_wasteful(given, len(table), people.sum())
+    wasteful = strata_are_wasteful(given, len(table), dataset.weights * known)
     if pools or not wasteful or gaps.matched(table).sum() >= LEAST_IN_STRATA * table.sum():
         return exact
     fitted = split_by_regression(dataset, values, options)

@@ -235,8 +235,8 @@ class Sampling:
         gap = self.between(second - first, group)
         pooled = np.average((values - np.where(group, second.value, first.value)) ** 2, weights=self.weights)
         expected = pooled * sum(
-            self.squares @ each / max(self.weights @ each, 1e-150) ** 2 for each in (1 - group, group)
+            self.squares @ each / max(float(self.weights @ each), 1e-150) ** 2 for each in (1 - group, group)
         )
         return replace(
-            gap, extra=float(np.sqrt(variance_shortfall(self.error(gap) ** 2, expected, gap.freedom)))
+            gap, extra=float(np.sqrt(variance_shortfall(self.error(gap) ** 2, float(expected), gap.freedom)))
         )

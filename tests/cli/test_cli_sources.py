@@ -103,7 +103,9 @@ def test_simulate_takes_several_files_and_writes_utf8_on_any_console(monkeypatch
     pd.read_csv("part2.csv").replace("F", "数学").to_csv("part2.csv", index=False)
     # A real fit takes seconds. This model's records are the ones that it was given.
     monkeypatch.setattr(
-        GenerativeModel, "fit", lambda data, *_: SimpleNamespace(sample=lambda *_, **__: read_frame(data))
+        GenerativeModel,
+        "fit",
+        lambda data, *_, **__: SimpleNamespace(sample=lambda *_, **__: read_frame(data)),
     )
     console = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
     monkeypatch.setattr("sys.stdout", console)
