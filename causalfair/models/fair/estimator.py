@@ -103,7 +103,7 @@ class GraphEstimator(Saveable, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
-        if labels := self._callers_labels or callers_labels():
+        if labels := self._callers_labels or callers_labels(self.graph):
             twin._callers_labels = labels
         return twin
 

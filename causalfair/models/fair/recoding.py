@@ -48,14 +48,21 @@ def _sides(labels: Any, graph: FairnessGraph) -> list[list[int | None]]:
     return [[find_label(value, texts) for value in side] for side in (graph.favorable, graph.unfavorable)]
 
 
-def callers_labels() -> tuple[Any, ...]:
+def callers_labels(graph: Any) -> tuple[Any, ...]:
     """The classes of the outermost encoder or ensemble that a calling function of scikit-learn holds.
 
     A parallel run makes its first clones in the calling thread, so one of its fits is sure to be refused.
+    One-against-rest does not, and its workers hold only the lower label. The graph supplies the other.
     """
     frame, labels = inspect.currentframe(), ()
     while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith("sklearn."):
+        module = frame.f_globals.get("__name__", "")
+        if (module, frame.f_code.co_name) == ("sklearn.multiclass", "_fit_binary"):
+            if names := frame.f_locals.get("classes"):
+                named = (*getattr(graph, "favorable", ()), *getattr(graph, "unfavorable", ()))
+                others = [value for value in named if find_label(value, [label(names[-1])]) is None]
+                labels = (np.asarray(names[-1]).item(), *others, "another")[:2]
+        elif module.startswith("sklearn."):
             for held in frame.f_locals.values():
                 if type(held).__module__.startswith("sklearn."):
                     classes = getattr(held, "__dict__", {}).get("classes_")

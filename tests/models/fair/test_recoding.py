@@ -35,6 +35,17 @@ def test_the_favourable_class_stays(problem, good, bad, named):
             assert np.array_equal(chances[:, int(good > bad)] > 0.5, expected)
 
 
+@pytest.mark.parametrize(
+    ("good", "bad", "named"),
+    [(1, 0, False), (0, 1, False), (1, -1, False), (False, True, False), (1, 2, True)],
+)
+def test_one_against_rest_in_parallel(problem, good, bad, named):
+    model, X, y = problem(good, bad, named)
+    with parallel_config("threading"):
+        chances = OneVsRestClassifier(model, n_jobs=2).fit(X, y).predict_proba(X)
+    assert chances == pytest.approx(model.fit(X, y).predict_proba(X))
+
+
 def test_ensembles(problem):
     model, X, y = problem(1, 2, True)
     decisions, chances = model.fit(X, y).predict(X), model.predict_proba(X)
@@ -55,6 +66,7 @@ def test_labels_that_recoding_would_hide_are_refused(problem, labels, jobs):
             lambda: cross_val_predict(model, X, y, method="predict_proba", n_jobs=jobs),
             lambda: VotingClassifier([("fair", model)], n_jobs=jobs).fit(X, y),
             lambda: StackingClassifier([("fair", model)], n_jobs=jobs).fit(X, y),
+            lambda: OneVsRestClassifier(model, n_jobs=jobs).fit(X, y),
         ):
             with pytest.raises(cf.DataError, match="name the other as the graph's unfavorable="):
                 call()
