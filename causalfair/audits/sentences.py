@@ -177,12 +177,11 @@ def says_something(name: str, parts: Mapping[str, Any], tests: Tests) -> bool:
 
 def preface(name: str, dataset: Dataset) -> list[str]:
     """What a reader needs before a causal part, whose figures would seem to clash with the summary."""
-    scale = "Figures are shares, so 0.01 is one percentage point." if dataset.is_binary else ""
     if name == "decomposition":
         return [
             "This rests on the declared graph. Its direct part differs from the summary's adjusted gap "
             "because it "
-            f"holds fixed every feature on the paths, and averages over one group alone. {scale}".strip()
+            "holds fixed every feature on the paths, and averages over one group alone."
         ]
     total = (
         "This counts what runs through accepted grounds too, so it can be large beside a small adjusted gap."
@@ -197,13 +196,27 @@ def nested(name: str, part: Section, dataset: Dataset) -> Section:
     def tidied(block: Block) -> Block:
         if isinstance(block, Section):
             return replace(block, blocks=[tidied(each) for each in block.blocks if each not in said])
-        return relabel(block) if isinstance(block, str) else block
+        return relabel(_in_units(name, block, dataset)) if isinstance(block, str) else block
 
     blocks = part.blocks
     if len(blocks) == 1 and isinstance(blocks[0], Section):
         blocks = blocks[0].blocks
     own = [tidied(block) for block in blocks if block not in said]
     return Section(PART_TITLES[name], [*preface(name, dataset), *own])
+
+
+def _in_units(name: str, text: str, dataset: Dataset) -> str:
+    """The causal results write shares as fractions. A report has gaps in points, and shares in per cent."""
+    if not dataset.is_binary or name not in ("decomposition", "causation", "causation_if_exogenous"):
+        return text
+
+    def rescaled(found: re.Match[str]) -> str:
+        value, low, high = (f"{100 * float(figure):z.1f}" for figure in found.groups())
+        if name == "decomposition":
+            return f"{value} points (95% interval {low} to {high})"
+        return f"{value}% (95% interval {low}% to {high}%)"
+
+    return re.sub(r"({0}) \(95% interval ({0}) to ({0})\)".format(r"-?\b\d\.\d{4}"), rescaled, text)
 
 
 def _relabelling(graph: FairnessGraph) -> Callable[[str], str]:

@@ -170,3 +170,18 @@ def test_units_labels_and_lower_is_better(staff, tmp_path):
     assert "Men minus Women" in flat(result)
     with pytest.raises(cf.GraphError, match="for an amount"):
         HIRED.replace(lower_is_better=True)
+
+
+def test_the_causal_parts_are_in_points_and_per_cent():
+    edges = "Gender -> Dept -> Admit; Gender -> Admit"
+    graph = cf.FairnessGraph(
+        outcome="Admit",
+        favorable="Admitted",
+        sensitive="Gender",
+        protected="Female",
+        explainable="Dept",
+        edges=edges,
+    )
+    text = " ".join(cf.audit(cf.berkeley(), graph, counts="Freq", draws=200).details().split())
+    assert "Direct: -0.1 points (95% interval -" in text
+    assert "at most 63.9% (95% interval" in text
