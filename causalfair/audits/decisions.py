@@ -24,6 +24,7 @@ class Decided:
     """Data with a column of decisions. ``origin`` is "recorded", "model" or "threshold".
 
     ``probed`` are the same without the truth, where there is a model whose output is the decision.
+    ``replaced`` names a copy of the recorded decisions, where a threshold has taken their place.
     """
 
     data: Any
@@ -32,6 +33,7 @@ class Decided:
     origin: str
     threshold: float | None = None
     probed: Any = None
+    replaced: str | None = None
 
 
 def decided(
@@ -80,11 +82,14 @@ def decided(
         scores = _chances(model, inputs, graph) if scores is None else scores
         if scores is not None:
             frame[score := _unused("score", taken)] = scores
+    replaced = None
     if threshold is not None or not (recorded or origin == "model"):
+        if recorded and graph.outcome not in graph.bins:
+            frame[replaced := _unused("recorded decision", taken)] = frame[outcome]
         frame[outcome], graph, threshold = _cut(frame, table.typed, graph, score, threshold)
         origin = "threshold"
     data = replace(sample, data=replace(table, frame=frame, sample=None))
-    return Decided(data, graph, score, origin, threshold, probed)
+    return Decided(data, graph, score, origin, threshold, probed, replaced)
 
 
 def _unused(name: str, taken: set[str]) -> str:

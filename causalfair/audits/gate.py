@@ -3,17 +3,21 @@
 import math
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from causalfair.arguments import check_number
 from causalfair.audits.family import AuditFamily
+from causalfair.audits.group_result import GroupAudits
 from causalfair.audits.prediction_result import PredictionAudit
 from causalfair.audits.result import Audit
+from causalfair.audits.slice_result import SliceAudits
+from causalfair.data.dataset import Dataset
 from causalfair.display.document import Section, Table
 from causalfair.display.result import Result
 from causalfair.errors import CausalFairError, listing, suggestion
@@ -38,7 +42,10 @@ _REASONS = {
     "no interval": "the figure has no interval",
     "overlap": "too few people could be compared",
     "missing outcomes": "the missing outcomes could change the answer",
+    "reference": "no reference was named, and another could fail it",
 }
+_RATIOS = ("impact_ratio", "elift", "slift", "odds_ratio")
+_LARGEST_RATIO = 10  # A limit past this is a percentage that lacks its sign.
 _STYLES = {"fail": "detected", "inconclusive": "inconclusive", "pass": "negligible"}
 _MOST_ROWS = 20
 
@@ -229,11 +236,21 @@ def gate(result: Any, *conditions: str, significance: float | None = None) -> Ga
         members = {result._name(name): each.indices for name, each in result.items()}
     else:
         members = {"": result.indices}
-    checks = []
-    for condition in map(Condition.parse, conditions):
-        for where, indices in members.items():
-            check = _checked(condition, indices, options, significance, len(members) * len(conditions))
-            checks.append(replace(check, where=where))
+    checks, parsed = [], list(map(Condition.parse, conditions))
+    for condition in parsed:
+        own = [
+            replace(
+                _checked(condition, indices, options, significance, len(members) * len(parsed)), where=where
+            )
+            for where, indices in members.items()
+        ]
+        _refuse_misreading(condition, parsed, result.dataset)
+        unnamed = isinstance(result, GroupAudits) and result.largest
+        if unnamed and all(check.outcome == "pass" for check in own):
+            estimates = [indices[condition.index] for indices in members.values()]
+            if not _ruled_out_between_any(condition, estimates, significance):
+                own.append(Check(condition.text, "any two groups", "inconclusive", reason="reference"))
+        checks += own
         checks += [
             Check(condition.text, where, "inconclusive", reason="not audited") for where in unaudited(result)
         ]
@@ -241,10 +258,62 @@ def gate(result: Any, *conditions: str, significance: float | None = None) -> Ga
 
 
 def unaudited(result: Any) -> list[str]:
-    """The slices that lack a group, and the groups that lack outcomes. Neither can be cleared."""
+    """What cannot be cleared: slices that lack a group, groups that lack outcomes, and many in no slice."""
     if not isinstance(result, AuditFamily):
         return []
-    return [*getattr(result, "not_done", ()), *result.dataset.unseen_groups]
+    names = [*getattr(result, "not_done", ()), *result.dataset.unseen_groups]
+    if isinstance(result, SliceAudits) and result.unknown > (1 - LEAST_OVERLAP) * result.dataset.rows_used:
+        names.append(f"the people whose {result.by} is unknown")
+    return names
+
+
+def _refuse_misreading(condition: Condition, conditions: Sequence[Condition], dataset: Dataset) -> None:
+    """A limit in other units than its index, or on its harmless side, would settle the gate by itself."""
+    name, text, size = condition.index, condition.text, abs(condition.limit)
+    is_gap = name == "cv_score" or name.endswith("_gap")
+    is_amount = is_gap and not dataset.is_binary and not name.startswith("relative")
+    if is_amount and "%" in text:
+        raise CausalFairError(
+            f"In {text!r}, {name} is an amount, and not a share. Give an amount, or use relative_gap or "
+            "relative_unexplained_gap."
+        )
+    if "%" not in text and (
+        size >= 1 if is_gap and not is_amount else name in _RATIOS[:3] and size >= _LARGEST_RATIO
+    ):
+        raise CausalFairError(
+            f"In {text!r}, {name} is a fraction. For per cent or points, write {condition.limit:g}%."
+        )
+    catches_harm = any(each.index == name and (each.absolute or "<" in each.sign) for each in conditions)
+    if is_gap and dataset.graph.lower_is_better and not catches_harm:
+        raise CausalFairError(
+            f"Lower is better, so a gap against the protected group is negative, and {text!r} would pass it "
+            f"however large. Write abs({name}), or use < and a negative limit."
+        )
+
+
+def _ruled_out_between_any(condition: Condition, estimates: Sequence[Estimate], significance: float) -> bool:
+    """Whether each group, the reference too, also passes against the groups at either extreme.
+
+    The largest group is the reference only by default, and may itself be the one that fares worst.
+    """
+    name = condition.index
+    relative = name.startswith("relative")
+    if not (name in _RATIOS or name == "cv_score" or name.endswith("_gap")):
+        return True
+    figures = np.array([[each.value, *each.draws] for each in estimates])
+    figures = 1 - figures if relative else figures
+    divides = relative or name in _RATIOS
+    figures = np.vstack([figures, np.full(figures.shape[1], float(divides))])
+    for rival in {int(figures[:, 0].argmin()), int(figures[:, 0].argmax())}:
+        others = np.delete(figures, rival, axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pairs = others / figures[rival] if divides else others - figures[rival]
+        for pair in 1 - pairs if relative else pairs:
+            between = Estimate(pair[0], pair[1:], "")
+            outcome, low, high = condition.judge(between, significance, 1)
+            if outcome != "pass" or math.isnan(low) or math.isnan(high):
+                return False
+    return True
 
 
 def _checked(

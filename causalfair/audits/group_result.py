@@ -32,6 +32,8 @@ class GroupAudits(AuditFamily):
     highest : bool
         Whether the reference was chosen for faring best. The ratios' intervals and the adjusted p-values then
         allow for that choice.
+    largest : bool
+        Whether no reference was named, so that the largest group stands in.
     unknown : int
         The people whose group is not known.
 
@@ -48,6 +50,7 @@ class GroupAudits(AuditFamily):
     highest: bool = False
     unknown: int = 0
     min_share: float = 0.0
+    largest: bool = False
 
     def summary(self) -> pd.DataFrame:
         """Give the table that opens the report. Like the report, it withholds the figures of few people.

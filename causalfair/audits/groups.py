@@ -187,7 +187,9 @@ def audit_groups(
         unsided.categorical([graph.sensitive])[0].levels, [*sensitive.levels, *dataset.unseen_groups]
     )
     unknown = int(unsided.weights[~known[distinct_codes(unsided.sensitive)[0]]].sum())
-    return GroupAudits(audits, dataset, options, sides.named, eligible is not None, unknown, min_share)
+    return GroupAudits(
+        audits, dataset, options, sides.named, eligible is not None, unknown, min_share, not chosen
+    )
 
 
 def _sharing_the_reference(indices: Sequence[Indices], joints: Sequence[JointDraws]) -> list[Indices]:

@@ -140,11 +140,16 @@ def audit_predictions(
     refuse_past(MAX_THRESHOLDS, 0 if thresholds is None else len(thresholds), "thresholds", "Give fewer.")
     made = decided(data, without(graph, [truth, score or truth]), counts, model, truth, score, threshold)
     readings = {truth: "categorical"} | ({made.score: "continuous"} if made.score else {})
+    readings |= {made.replaced: "categorical"} if made.replaced else {}
     unsided, keys, columns = read_beside(made.data, made.graph, readings, counts, seed)
     dataset = replace(checked(unsided, keys), files=source_paths(data))
-    scored = _scored(
-        dataset, [column.take(dataset.source_rows) for column in columns], graph, favorable_truth
-    )
+    columns = [column.take(dataset.source_rows) for column in columns]
+    if made.replaced:
+        _refuse_low_end(dataset, columns.pop(), graph.favorable, made.score, "the recorded decisions favour")
+    if made.origin == "threshold" and favorable_truth is not None:
+        named = favorable_truth if isinstance(favorable_truth, list | tuple | set) else [favorable_truth]
+        _refuse_low_end(dataset, columns[0], named, made.score, "favorable_truth= goes with")
+    scored = _scored(dataset, columns, graph, favorable_truth)
 
     settled = settled_by_model(model, made.probed, dataset, counts, options) if made.probed else {}
     joint = JointDraws(Sampling.of(dataset), draws, seed)
@@ -186,6 +191,24 @@ def _measure(figures: Floats, evidence: Evidence, p_adjusted: float, options: Op
         margin=evidence.margin,
         doubt=evidence.doubt,
     )
+
+
+def _refuse_low_end(dataset: Dataset, witness: Column, good: Any, score: str | None, says: str) -> None:
+    """A threshold favours high scores. On a score of risk, that would turn every gap round."""
+    assert isinstance(witness, Categorical)
+    places = [place for value in good if (place := find_label(value, witness.levels)) is not None]
+    known, merits = ~witness.unknown(), np.isin(witness.codes, places)
+    sampling, decision = (
+        Sampling.of(dataset),
+        dataset.binary("An audit of predictions")[1].codes.astype(float),
+    )
+    high, low = (sampling.mean(decision, (known & side).astype(float)) for side in (merits, ~merits))
+    lift = high - low
+    if lift.value < -_PLAIN * sampling.error(lift):
+        raise DataError(
+            f"A threshold favours high values of {score!r}, but {says} low ones. Give the score and the "
+            "threshold with their signs changed, or audit recorded decisions without threshold=."
+        )
 
 
 def _scored(dataset: Dataset, columns: list[Column], graph: FairnessGraph, named: Any) -> Scored:

@@ -1,0 +1,70 @@
+"""A gate must not pass because of how its question was put."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import causalfair as cf
+
+GRAPH = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s")
+
+
+def table(**groups):
+    rows = [(s, y, n) for s, (yes, no) in groups.items() for y, n in ((1, yes), (0, no))]
+    return pd.DataFrame(rows, columns=["s", "y", "n"])
+
+
+@pytest.mark.parametrize(
+    ("groups", "outcome"),
+    [
+        ({"A": (3000, 7000), "B": (3000, 2000)}, "inconclusive"),
+        ({"A": (5000, 5000), "B": (2200, 2800), "C": (2900, 2100)}, "inconclusive"),
+        ({"A": (5000, 5000), "B": (2450, 2550), "C": (2550, 2450)}, "pass"),
+    ],
+)
+def test_the_largest_group_is_no_safe_reference(groups, outcome):
+    unnamed, named = (cf.audit_groups(table(**groups), GRAPH, each, counts="n") for each in (None, "A"))
+    for condition in "impact_ratio < 0.8", "cv_score > 0.1":
+        assert cf.gate(unnamed, condition).outcome == outcome
+        assert cf.gate(named, condition).outcome == "pass"
+    assert cf.gate(unnamed, "impact_ratio < 0.8").checks[-1].reason == "reference" * (outcome != "pass")
+
+
+@pytest.mark.parametrize(("blank", "outcome"), [(10, "pass"), (1000, "inconclusive")])
+def test_many_people_in_no_slice_are_not_cleared(blank, outcome):
+    known, unknown = table(F=(500, 500), M=(500, 500)), table(F=(0, blank), M=(blank, 0))
+    data = pd.concat([known.assign(branch="north"), unknown.assign(branch=None)])
+    result = cf.audit_slices(data, GRAPH.replace(protected="F"), by="branch", counts="n")
+    assert cf.gate(result, "impact_ratio < 0.8").outcome == outcome
+
+
+def test_a_limit_in_other_units_or_on_the_harmless_side_is_refused():
+    rates = cf.audit(table(F=(300, 700), M=(600, 400)), GRAPH.replace(protected="F"), counts="n")
+    fees = pd.DataFrame({"s": ["F", "M"] * 50, "y": np.random.default_rng(0).normal([120, 100] * 50, 5)})
+    fees = cf.audit(fees, cf.FairnessGraph(outcome="y", sensitive="s", protected="F", lower_is_better=True))
+    for result, condition, message in (
+        (rates, "cv_score > 5", "write 5%"),
+        (rates, "impact_ratio < 80", "write 80%"),
+        (fees, "abs(cv_score) > 5%", "is an amount"),
+        (fees, "relative_gap > 5%", "Lower is better"),
+    ):
+        with pytest.raises(cf.CausalFairError, match=message):
+            cf.gate(result, condition)
+    assert cf.gate(rates, "cv_score > 5%").outcome == "fail"
+    assert cf.gate(fees, "relative_gap > 5%", "relative_gap < -5%").outcome == "fail"
+    assert cf.gate(fees, "abs(cv_score) > 5").outcome == "fail"
+
+
+def test_a_threshold_does_not_favour_the_high_end_of_a_risk():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"s": ["F", "M"] * 200, "risk": rng.random(400)})
+    data = data.assign(y=(data["risk"] < 0.5) * 1, defaulted=(rng.random(400) < data["risk"]) * 1)
+    graph, settings = GRAPH.replace(protected="F"), {"truth": "defaulted", "score": "risk", "threshold": 0.5}
+    with pytest.raises(cf.DataError, match="recorded decisions favour low ones"):
+        cf.audit_predictions(data, graph, **settings)
+    with pytest.raises(cf.DataError, match="favorable_truth= goes with low ones"):
+        cf.audit_predictions(data.drop(columns="y"), graph, favorable_truth=0, **settings)
+    settings["threshold"] = -0.5
+    turned = cf.audit_predictions(data.assign(risk=-data["risk"]), graph, favorable_truth=0, **settings)
+    assert turned.measures["tpr_gap"].protected > 0.5
+    assert "recorded decision" not in turned.details()
