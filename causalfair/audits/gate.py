@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -17,10 +18,11 @@ from causalfair.audits.group_result import GroupAudits
 from causalfair.audits.prediction_result import PredictionAudit
 from causalfair.audits.result import Audit
 from causalfair.audits.slice_result import SliceAudits
+from causalfair.data.columns import distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.display.document import Section, Table
 from causalfair.display.result import Result
-from causalfair.errors import CausalFairError, listing, suggestion
+from causalfair.errors import CausalFairError, DataError, listing, suggestion
 from causalfair.prejudice.evidence import LEAST_OVERLAP, Options
 from causalfair.prejudice.incomplete import excess_recorded, outcome_values, trimmed
 from causalfair.prejudice.indices import indices_of
@@ -42,6 +44,7 @@ _REASONS = {
     "no interval": "the figure has no interval",
     "overlap": "too few people could be compared",
     "missing outcomes": "the missing outcomes could change the answer",
+    "pooled": "this group would fail alone, and pooling hides it",
     "reference": "no reference was named, and another could fail it",
 }
 _RATIOS = ("impact_ratio", "elift", "slift", "odds_ratio")
@@ -250,6 +253,8 @@ def gate(result: Any, *conditions: str, significance: float | None = None) -> Ga
             estimates = [indices[condition.index] for indices in members.values()]
             if not _ruled_out_between_any(condition, estimates, significance):
                 own.append(Check(condition.text, "any two groups", "inconclusive", reason="reference"))
+        if isinstance(result, Audit) and own[0].outcome == "pass":
+            own += _hidden_by_pooling(condition, result.indices, options, significance)
         checks += own
         checks += [
             Check(condition.text, where, "inconclusive", reason="not audited") for where in unaudited(result)
@@ -314,6 +319,26 @@ def _ruled_out_between_any(condition: Condition, estimates: Sequence[Estimate], 
             if outcome != "pass" or math.isnan(low) or math.isnan(high):
                 return False
     return True
+
+
+def _hidden_by_pooling(
+    condition: Condition, indices: Indices, options: Options, significance: float
+) -> list[Check]:
+    """The members of a pooled protected side that would fail alone, although the side passes."""
+    dataset, name = indices.dataset, indices.dataset.sensitive.name
+    if (column := dataset.pooled.get(name)) is None:
+        return []
+    protected = distinct_codes(dataset.sensitive)[0] == 0
+    levels, hidden = np.unique(column.codes[protected]), []
+    for level in levels if len(levels) > 1 else ():
+        with suppress(DataError):  # A member with too few people shows nothing.
+            alone = indices_of(dataset.take(~protected | (column.codes == level)), options, indices.priors)
+            if condition.index in alone:
+                check = _checked(condition, alone, options, significance, len(levels))
+                if check.outcome == "fail" and not check.withheld:
+                    where = f"{name} = {column.levels[level]}"
+                    hidden.append(replace(check, where=where, outcome="inconclusive", reason="pooled"))
+    return hidden
 
 
 def _checked(

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from causalfair.causation.estimands import Flags
 from causalfair.causation.knowledge import Impossible, Monotone, flags_of
@@ -272,7 +273,7 @@ class District:
             for events, lacks in zip(sources, lacking, strict=False)
         ]
         slack = [np.zeros((len(rows), 0)) if each is None else each for rows, each in blocks]
-        matrix = np.hstack([np.vstack([rows for rows, _ in blocks]), sparse.block_diag(slack).toarray()])
+        matrix = np.hstack([np.vstack([rows for rows, _ in blocks]), block_diag(*slack)])
         self.polytope = Polytope(
             matrix, types.count, (np.arange(matrix.shape[1]) < types.count).astype(float)
         )

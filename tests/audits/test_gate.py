@@ -68,3 +68,11 @@ def test_a_threshold_does_not_favour_the_high_end_of_a_risk():
     turned = cf.audit_predictions(data.assign(risk=-data["risk"]), graph, favorable_truth=0, **settings)
     assert turned.measures["tpr_gap"].protected > 0.5
     assert "recorded decision" not in turned.details()
+
+
+@pytest.mark.parametrize(("small", "outcome"), [((40, 360), "inconclusive"), ((240, 160), "pass")])
+def test_a_pooled_side_does_not_pass_over_a_group_that_fails(small, outcome):
+    data = table(a=(3_600, 2_400), b=(2_160, 1_440), c=small)
+    found = cf.gate(cf.audit(data, GRAPH.replace(protected=["b", "c"]), counts="n"), "impact_ratio < 0.8")
+    assert (found.checks[0].outcome, found.outcome) == ("pass", outcome)
+    assert [check.where for check in found.checks[1:]] == ["s = c"] * (outcome == "inconclusive")
