@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -87,7 +88,10 @@ def _read_network(path: str | PathLike[str]) -> Any:
             text = (gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content).decode(
                 "utf-8-sig"
             )
-            network = getattr(readwrite, _READERS[_suffix(path)])(string=text).get_model()
+            if _suffix(path) == ".uai":
+                network = _read_uai(text)
+            else:
+                network = getattr(readwrite, _READERS[_suffix(path)])(string=text).get_model()
         except OSError as error:
             raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
         except Exception as error:  # Its parsers fail in many ways.
@@ -96,6 +100,38 @@ def _read_network(path: str | PathLike[str]) -> Any:
             ) from error
     if not len(network):
         raise DataError(f"{path} holds no node that pgmpy can read.")
+    return network
+
+
+def _read_uai(text: str) -> Any:
+    """pgmpy's own reader takes a node's parents in an arbitrary order, which scrambles its table.
+
+    The format's tables run fastest over the node, last in its scope. Those that pgmpy writes are transposed.
+    """
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    words = iter(re.sub("#.*", "", text).split())
+
+    def counted(kind: type) -> list[Any]:
+        return [kind(next(words)) for _ in range(int(next(words)))]
+
+    if next(words) != "BAYES":
+        raise ValueError("only a BAYES file has directed edges")
+    sizes = counted(int)
+    scopes = [counted(int) for _ in range(int(next(words)))]
+    cells = [(np.array(counted(float)), [sizes[node] for node in scope]) for scope in scopes]
+    tables = [values.reshape(shape) for values, shape in cells]
+    if any(abs(table.sum(axis=-1) - 1).max() > _PGMPY_SUM_TOLERANCE for table in tables):
+        tables = [values.reshape(shape, order="F") for values, shape in cells]
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from([f"var_{node}" for node in range(len(sizes))])
+    for scope, table in zip(scopes, tables, strict=True):
+        (*parents, node), (*shape, levels) = [f"var_{one}" for one in scope], table.shape
+        network.add_edges_from([(parent, node) for parent in parents])
+        network.add_cpds(
+            TabularCPD(node, levels, table.reshape(-1, levels).T, parents or None, shape or None)
+        )
     return network
 
 

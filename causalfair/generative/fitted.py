@@ -1,7 +1,9 @@
 """What a fitted model adds to a declared one: its posterior, the checks of it, and its file."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -133,9 +135,17 @@ class Fitted(AboutPeople, Result):
     def indices(self) -> dict[str, Estimate]:
         """Each fairness index under the fitted model. Draw ``i`` of each is that of posterior model ``i``."""
         return {
-            name: _estimate(*found)
+            name: _estimate(*found, self._caveat(self.graph.explainable))
             for name, found in (self._draws.of_table | self._draws.of_information).items()
         }
+
+    def _caveat(self, nodes: Collection[str]) -> str:
+        """What a figure that rests on these nodes and on Y leaves out."""
+        blank = [node for node in self.summary.get("blank", ()) if node in nodes]
+        blank += [self.graph.outcome] * any(self.left_out.values())
+        return f"does not allow for the blanks in {listing(blank)}, which can make or hide a gap" * bool(
+            blank
+        )
 
     def effect(
         self,
@@ -155,6 +165,7 @@ class Fitted(AboutPeople, Result):
         Returns
         -------
         Estimate
+            It warns, with a ``note``, if Y or a cause of it has blanks, for which ``causal_effect`` allows.
 
         Examples
         --------
@@ -164,12 +175,22 @@ class Fitted(AboutPeople, Result):
         >>> round(fitted.effect("indirect").value, 2)
         0.14
         """
+        found = self._posterior_effect(paths, hold, baseline, among)
+        if caveat := self._caveat(self.network.ancestral([self.graph.outcome])):
+            warnings.warn(f"This effect {caveat}. Use causal_effect on the data for bounds.", stacklevel=2)
+        return replace(found, note="; ".join(filter(None, [found.note, caveat])))
+
+    def _posterior_effect(self, paths: Any, hold: str | Iterable[str], baseline: str, among: str) -> Estimate:
         if isinstance(paths, str) and paths == "indirect":
             total, direct = (
-                self.effect(one, hold=hold, baseline=baseline, among=among) for one in ("total", "direct")
+                self._posterior_effect(one, hold, baseline, among) for one in ("total", "direct")
             )
-            return _estimate(total.value - direct.value, total.draws - direct.draws[: len(total.draws)])
-        return _estimate(*self._draws.of_effect(self._effect(paths, hold, baseline, among)))
+            size = min(len(total.draws), len(direct.draws))
+            return _estimate(total.value - direct.value, total.draws[:size] - direct.draws[:size])
+        effect, outcome = self._effect(paths, hold, baseline, among), self.graph.outcome
+        passes = outcome in effect.route.reach and effect.route.shown.get(outcome) != frozenset()
+        note = "" if passes else "zero because the graph has no such path, which was not tested"
+        return _estimate(*self._draws.of_effect(effect), note)
 
     def posterior(self, index: str | Callable[[Any], float], draws: int = 200) -> Estimate:
         """Give the posterior of an index, a path effect, or any function of a model.
@@ -198,7 +219,7 @@ class Fitted(AboutPeople, Result):
         if (paths := str(index).removesuffix("_effect")) in NAMED_PATHS:
             return self.effect(paths)
         if index in self._draws.of_table:
-            return _estimate(*self._draws.of_table[index])
+            return _estimate(*self._draws.of_table[index], self._caveat(self.graph.explainable))
         return self.indices[check_index(index, self.indices)]
 
     def models(self, draws: int = 200) -> Iterator[Any]:
@@ -283,7 +304,7 @@ class Fitted(AboutPeople, Result):
         >>> arviz.compare({"one": fitted.to_arviz(), "other": rival.to_arviz()})  # doctest: +SKIP
         """
         estimates = dict(self.indices) if indices else {}
-        if indices and self._causal and "cv_score" in estimates:
+        if indices and self._causal and "cv_score" in estimates and not self.summary.get("selected"):
             estimates |= {f"{paths}_effect": self.effect(paths) for paths in NAMED_PATHS[:3]}
         if log_likelihood is not None:
             check_choice(
@@ -371,6 +392,6 @@ def check_index(name: str, known: Collection[str]) -> str:
     return name
 
 
-def _estimate(value: float, draws: Floats) -> Estimate:
+def _estimate(value: float, draws: Floats, note: str = "") -> Estimate:
     method = "posterior of the fitted model; the value is that of its mean parameters"
-    return Estimate(value, draws, method, kind="posterior")
+    return Estimate(value, draws, method, note, kind="posterior")

@@ -15,6 +15,7 @@ import pandas as pd
 
 from causalfair.arguments import check_choice, check_count, check_seed
 from causalfair.data.archive import open_archive
+from causalfair.data.selection import selected_nodes
 from causalfair.data.sources import read_table
 from causalfair.display.document import Section
 from causalfair.display.result import Result
@@ -43,7 +44,7 @@ from causalfair.generative.results import (
 from causalfair.generative.roles import graph_of, sides, to_frame
 from causalfair.generative.rows import Reading
 from causalfair.generative.truth import true_causation, true_effect, true_indices, true_prejudice
-from causalfair.generative.worlds import Route
+from causalfair.generative.worlds import Route, paths_to_outcome
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG, INTERSECTION
 from causalfair.graph.kinds import KINDS
@@ -469,8 +470,11 @@ class GenerativeModel(AboutPeople, Result):
         check_choice("baseline", baseline, SIDES)
         check_choice("among", among, ("everyone", *SIDES))
         sensitive, (side, shares) = self.graph.sensitive, self._groups()
+        self._require_everyone("An effect")
         dag = self._causes([sensitive])
-        route = Route.of(self.graph, dag, [sensitive], as_names(hold), paths)
+        route = Route.of(
+            self.graph, dag, [sensitive], as_names(hold), paths_to_outcome(self.graph, dag, paths)
+        )
         members = side >= 0 if among == "everyone" else side == SIDES.index(among)
         changed = frozenset(nx.descendants(dag, sensitive))
         return PathEffect.of(
@@ -623,6 +627,7 @@ class GenerativeModel(AboutPeople, Result):
         [0.22, 0.41]
         """
         self._require_causal("A probability of causation")
+        self._require_everyone("A probability of causation")
         return true_causation(self.graph, self.network, check_seed(seed))
 
     def fairize(self, kind: str, seed: int = 0) -> "FairModel":
@@ -653,6 +658,16 @@ class GenerativeModel(AboutPeople, Result):
             raise GraphError(
                 f"{what} needs causal edges, but this model was fitted without edges or without its hidden "
                 "nodes, so it only describes the data. Use probabilities_of_causation on the data for bounds."
+            )
+
+    def _selected(self) -> Sequence[str]:
+        return self.graph.selected
+
+    def _require_everyone(self, what: str) -> None:
+        if selected := self._selected():
+            raise GraphError(
+                f"{what} in a model is that of the whole population, but people are selected on "
+                f"{listing(selected)}. Use causal_effect or probabilities_of_causation on the data."
             )
 
     def describe(self) -> Section:
@@ -713,6 +728,9 @@ class FittedModel(Fitted, GenerativeModel):
 
     _derived, _effect = GenerativeModel._derived, GenerativeModel._effect
 
+    def _selected(self) -> Sequence[str]:
+        return (*self.graph.selected, *self.summary.get("selected", ()))
+
 
 def _fit(
     data: Any,
@@ -733,6 +751,10 @@ def _fit(
         len(one.sampled.draws) for one in fitter.posteriors.values() if not isinstance(one.form, Dirichlet)
     ]
     summary = {name: getattr(dataset, name) for name in ("rows_used", "rows_dropped", "left_out", "notes")}
+    summary |= {
+        "selected": tuple(node for node in selected_nodes(dataset) if node not in graph.selected),
+        "blank": tuple(name for name, column in dataset.features.items() if column.unknown().any()),
+    }
     model = FittedModel(
         graph,
         fitter.posteriors,

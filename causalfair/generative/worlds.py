@@ -46,13 +46,12 @@ class Route:
         for node in hold:
             if graph.role(node) and node in sources:
                 raise GraphError(f"{node!r} cannot be both held and changed.")
-        if not isinstance(paths, Iterable) or (isinstance(paths, str) and "->" in paths):
-            paths = "total" if paths is None else [paths]
+        paths, unseen = _listed(paths), {sensitive, outcome, *graph.hidden}
         if named := isinstance(paths, str):
             check_choice("paths", paths, NAMED_PATHS)
             hold = [
                 *hold,
-                *{"direct": set(dag) - {sensitive, outcome}, "unfair": graph.explainable}.get(paths, ()),
+                *{"direct": set(dag) - unseen, "unfair": graph.explainable}.get(paths, ()),
             ]
         rest: Any = nx.restricted_view(dag, hold, [])
         reach = frozenset({*sources}.union(*(nx.descendants(rest, node) for node in sources)))
@@ -64,9 +63,8 @@ class Route:
             every = list(islice(_paths_from(rest, (sensitive,)), MAX_PATHS + 1))
             refuse_past(MAX_PATHS, len(every), "paths", "Use hold= instead.")
             explained = {path for path in every if set(path) & set(graph.explainable)}
-            shown = read = (
-                explained if paths == "explainable" else set(every) - {(sensitive,), (sensitive, outcome)}
-            )
+            direct = {path for path in every if path[-1] in (sensitive, outcome) and set(path) <= unseen}
+            shown = read = explained if paths == "explainable" else set(every) - direct
         else:
             listed = {_checked(graph, dag, path) for path in paths}
             shown = {path[: length + 1] for path in listed for length in range(len(path))}
@@ -77,6 +75,30 @@ class Route:
         )
         route = cls(reach, *ending)
         return cls(reach, {**route.shown, sensitive: None}, route.read)
+
+
+def _listed(paths: Any) -> Any:
+    """One of the named sets of paths, or else a list."""
+    if isinstance(paths, str):
+        return [path for path in paths.split(";") if path.strip()] if "->" in paths else paths
+    return "total" if paths is None else list(paths) if isinstance(paths, Iterable) else [paths]
+
+
+def paths_to_outcome(graph: FairnessGraph, dag: DAG, paths: Any) -> Any:
+    """The paths of an effect. One that does not reach Y by the edges would pass for an effect of zero."""
+    if isinstance(paths := _listed(paths), str):
+        return paths
+    if not paths:
+        raise GraphError("The list of paths is empty. Give each as in 'S -> X -> Y'.")
+    for path in (_checked(graph, dag, one) for one in paths):
+        text = " -> ".join(path)
+        if path[-1] != graph.outcome:
+            raise GraphError(
+                f"A path runs from {graph.sensitive!r} to {graph.outcome!r}, and {text!r} does not."
+            )
+        if not nx.is_path(dag, path):
+            raise GraphError(f"The path {text!r} needs an edge into {path[-1]!r} that the graph lacks.")
+    return paths
 
 
 def _paths_from(dag: DAG, path: Path) -> Iterable[Path]:

@@ -65,3 +65,16 @@ def test_a_mixed_model_goes_to_numpyro_but_not_to_pgmpy():
         )
     with pytest.raises(cf.GraphError, match="mixes 'X'"):
         model.to_pgmpy()
+
+
+@pytest.mark.parametrize("order", ["C", "F"], ids=["as the format has it", "as pgmpy writes it"])
+def test_a_uai_file_keeps_each_parent_in_its_place(tmp_path, order):
+    table = np.random.default_rng(0).dirichlet([1, 1], (2, 2, 3))
+    roots = "2 0.5 0.5\n2 0.5 0.5\n3 0.2 0.3 0.5"
+    cells = " ".join(map(str, table.ravel(order)))
+    (file := tmp_path / "net.uai").write_text(
+        f"BAYES\n4\n2 2 3 2\n4\n1 0\n1 1\n1 2\n4 1 0 2 3\n{roots}\n24 {cells}"
+    )
+    model = GenerativeModel.load(file, sensitive="var_0", outcome="var_3")
+    joint = model.distribution(["var_1", "var_0", "var_2", "var_3"]).to_numpy().reshape(table.shape)
+    assert joint / joint.sum(axis=-1, keepdims=True) == pytest.approx(table)

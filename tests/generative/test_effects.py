@@ -1,0 +1,109 @@
+"""A model's effects mean what those of ``causal_effect`` do, or say why not."""
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import causalfair as cf
+from causalfair.cli import main
+from causalfair.errors import GraphError
+from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
+
+ROLES = {"sensitive": "S", "protected": 0, "outcome": "Y"}
+COIN = {0: 0.5, 1: 0.5}
+
+
+def mediated(edges="S -> M -> Y; S -> Y", direct=0.0, **roles):
+    graph = cf.FairnessGraph(edges, favorable=1, **ROLES, **roles)
+    outcome = Logistic({"M": 2} | ({"S": direct} if ("S", "Y") in graph.edges else {}), intercept=-1)
+    return GenerativeModel(graph, {"S": COIN, "M": Logistic({"S": 2}, intercept=-1), "Y": outcome})
+
+
+def test_a_path_through_hidden_nodes_alone_is_direct():
+    model = mediated("S -> M -> Y", hidden="M")
+    rows = model.sample(5_000)
+    low, high = cf.causal_effect(rows, model.graph, "direct").interval()
+    assert 0.1 < low < model.true_effect("direct") < high
+    assert model.true_effect("indirect") == pytest.approx(0)
+    assert model.counterfactuals(rows, paths="indirect")[1]["Y"].equals(rows["Y"])
+
+
+@pytest.mark.parametrize("paths", [[], ["S -> M"], "S -> Y"])
+def test_what_is_no_path_to_the_outcome_is_not_an_effect_of_zero(paths):
+    with pytest.raises(GraphError, match="path"):
+        mediated("S -> M -> Y").true_effect(paths)
+
+
+def test_paths_in_one_text():
+    model = mediated(direct=1)
+    assert model.true_effect("S -> M -> Y; S -> Y") == pytest.approx(model.true_effect())
+
+
+def test_a_zero_that_the_graph_assumes_says_so():
+    fitted = GenerativeModel.fit(mediated(direct=1).sample(500), mediated("S -> M -> Y").graph, draws=200)
+    assert "not tested" in fitted.effect("direct").note
+    assert not fitted.effect("total").note
+
+
+def test_selection_is_refused():
+    declared = mediated(selected="M")
+    constant = GenerativeModel.fit(
+        mediated().sample(500).query("M == 1").assign(Z=lambda rows: np.arange(len(rows)) % 2),
+        cf.FairnessGraph("S -> M -> Y; S -> Y; M <- Z -> Y", favorable=1, **ROLES),
+        draws=200,
+    )
+    for ask in declared.true_effect, declared.true_causation, constant.effect, constant.true_causation:
+        with pytest.raises(GraphError, match="selected on"):
+            ask()
+
+
+@pytest.mark.parametrize("node", ["M", "Y"])
+def test_blanks_are_not_passed_over(node):
+    model = mediated()
+    rows = model.sample(500)
+    rows[node] = rows[node].where(rows.index % 4 > 0)
+    with pytest.warns(UserWarning, match=f"blanks in '?{node}"):
+        assert "blanks" in str(GenerativeModel.fit(rows, model.graph, draws=200).effect("direct"))
+
+
+def test_lower_is_better_leaves_the_sign():
+    graph = cf.FairnessGraph("S -> Y", lower_is_better=True, **ROLES)
+    model = GenerativeModel(graph, {"S": COIN, "Y": LinearGaussian({"S": 2})})
+    rows = model.sample(1_000)
+    found = (
+        model.true_effect(),
+        model.fit(rows, draws=200).effect().value,
+        cf.causal_effect(rows, graph).lower.value,
+    )
+    assert found == pytest.approx((2, 2, 2), abs=0.2)
+
+
+def test_a_fair_count_stays_a_count():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"S": np.arange(1_000) % 2}).assign(Y=lambda rows: rng.poisson(3 + 3 * rows["S"]))
+    fitted = GenerativeModel.fit(rows, cf.FairnessGraph("S -> Y", **ROLES), draws=0)
+    fair = fitted.fairize("direct").sample(4_000)
+    assert fair["Y"].min() >= 0 and not (fair["Y"] % 1).any()
+    assert fair.groupby("S")["Y"].mean().tolist() == pytest.approx([4.5, 4.5], abs=0.3)
+
+
+def test_the_command_line_takes_mechanisms_and_effects(tmp_path, capsys):
+    graph, file = tmp_path / "graph.toml", tmp_path / "rows.csv"
+    cf.FairnessGraph("S -> Y", **ROLES).save(graph)
+    pd.DataFrame({"S": [0, 1] * 100, "Y": np.random.default_rng(0).poisson(2, 200)}).to_csv(file, index=False)
+    assert main(["simulate", str(file), "--graph", str(graph), "--mechanism", "Y=normal", "-n", "200"]) == 0
+    assert ",-" in capsys.readouterr().out
+    flags = ["--sizes", "300", "--replicates", "2", "--kinds", "direct", "--effects", "direct"]
+    assert main(["study", "admissions", *flags]) == 0
+    assert "direct_effect" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_lambda_is_saved(tmp_path):
+    rows = pd.DataFrame({"S": [0, 1] * 50}).assign(Y=lambda rows: rows["S"] + np.linspace(-1, 1, 100))
+    own = {"Y": lambda S: dist.Normal(numpyro.sample("shift", dist.Normal(0, 3)) * S, 1.0)}
+    fitted = GenerativeModel.fit(rows, cf.FairnessGraph("S -> Y", **ROLES), mechanisms=own, draws=0)
+    fitted.save(tmp_path / "own.model")
+    assert GenerativeModel.load(tmp_path / "own.model").sample(100).equals(fitted.sample(100))
