@@ -1,5 +1,6 @@
 """Whether the data fit a graph: its independences, and what its hidden causes imply besides."""
 
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -88,8 +89,39 @@ def refutation(dataset: Dataset, structure: Structure, options: Options) -> str:
         for test in constraint_tests(dataset, structure.hiding(bystanders), options):
             if test.p_value is not None:
                 found[sentences.broken_constraint(test.statement, test.p_value)] = test.p_value
+    found |= _pooling_tests(dataset, structure, options)
     worst = min(found, key=found.__getitem__, default="")
     return worst if worst and found[worst] * len(found) <= CONTRADICTION_LEVEL else ""
+
+
+def _pooling_tests(dataset: Dataset, structure: Structure, options: Options) -> dict[str, float]:
+    """That the values of S pooled into a group act alike on each mediator, where S has a hidden cause.
+
+    If they do not, holding the group fixed leaves that cause tied to the mediator, and a front door fails.
+    """
+    sensitive, found = structure.sensitive, {}
+    if structure.total.is_adjustable or sensitive not in dataset.pooled or not sentences.pooling(dataset):
+        return {}
+    group = replace(dataset.sensitive, name=f"(group of {sensitive})")
+    apart = replace(
+        dataset,
+        sensitive=dataset.pooled[sensitive],
+        groups=None,
+        features={**dataset.features, group.name: group},
+    )
+    for node in structure.mediators:
+        given = structure.parents(node) - {sensitive}
+        rest: Any = nx.restricted_view(structure.dag, [], [(sensitive, node)])
+        if (
+            structure.dag.has_edge(sensitive, node)
+            and {node, *given} <= set(dataset.features)
+            and dataset.is_discrete([node, *given])
+            and nx.is_d_separator(rest, {sensitive}, {node}, given)
+        ):
+            claim = Independence(sensitive, (node,), (group.name, *sorted(given)))
+            if (p_value := weigh(apart, claim, options).p_value) is not None:
+                found[sentences.unlike_values(sensitive, node, p_value)] = p_value
+    return found
 
 
 def _claims(dataset: Dataset, structure: Structure) -> list[Independence]:

@@ -140,6 +140,14 @@ def pooling(dataset: Dataset) -> list[str]:
     return [f"It makes no difference which of {listing(s)} a person has." for s in sides if len(s) > 1]
 
 
+def unlike_values(sensitive: str, mediator: str, p_value: float) -> str:
+    return (
+        f"The values of {sensitive} that are pooled into one group differ in {mediator} "
+        f"(p = {max(p_value, 1e-16):.2g}), so the graph does not hold of the groups. {SET_ASIDE} "
+        "Compare two single values, with protected= and unprotected=."
+    )
+
+
 def not_solved(obstacle: Exception) -> str:
     return f"These bounds use less than the whole graph, and may be wider for it: {obstacle}."
 

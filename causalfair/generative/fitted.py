@@ -176,9 +176,15 @@ class Fitted(AboutPeople, Result):
         0.14
         """
         found = self._posterior_effect(paths, hold, baseline, among)
-        if caveat := self._caveat(self.network.ancestral([self.graph.outcome])):
+        if caveat := self._caveat(causes := self.network.ancestral([self.graph.outcome])):
             warnings.warn(f"This effect {caveat}. Use causal_effect on the data for bounds.", stacklevel=2)
-        return replace(found, note="; ".join(filter(None, [found.note, caveat])))
+        binned = [
+            node
+            for node in self.declared.bins
+            if node in causes and node not in (self.graph.sensitive, self.graph.outcome)
+        ]
+        inside = f"assumes that differences inside a bin of {listing(binned)} do not matter" * bool(binned)
+        return replace(found, note="; ".join(filter(None, [found.note, caveat, inside])))
 
     def _posterior_effect(self, paths: Any, hold: str | Iterable[str], baseline: str, among: str) -> Estimate:
         if isinstance(paths, str) and paths == "indirect":

@@ -219,3 +219,20 @@ def test_the_command_line_reaches_effects_and_selection(tmp_path, capsys):
     assert main(["effect", str(path), *roles, "--edges", "S -> M -> Y; S -> Y; M <-> Y", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["lower"]["value"] < 0 < found["upper"]["value"]
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_a_front_door_needs_pooled_values_to_act_alike(alike):
+    rng = np.random.default_rng(0)
+    hidden = rng.random(4_000) < 0.5
+    group = np.where(rng.random(4_000) < 0.4, "a", np.where(hidden, "b", "c"))
+    moved = group != "a" if alike else group == "b"
+    rows = pd.DataFrame({"S": group, "M": rng.random(4_000) < 0.2 + 0.6 * moved})
+    rows["Y"] = rng.random(4_000) < 0.1 + 0.7 * hidden
+    graph = cf.FairnessGraph(
+        "S -> M -> Y; S <-> Y", outcome="Y", favorable=True, sensitive="S", protected="a"
+    )
+    effect = cf.causal_effect(rows, graph, draws=200)
+    low, high = effect.interval()
+    assert low <= 0 <= high
+    assert (effect.identified, "pooled" in effect.contradiction) == (alike, not alike)

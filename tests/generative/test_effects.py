@@ -107,3 +107,9 @@ def test_a_lambda_is_saved(tmp_path):
     fitted = GenerativeModel.fit(rows, cf.FairnessGraph("S -> Y", **ROLES), mechanisms=own, draws=0)
     fitted.save(tmp_path / "own.model")
     assert GenerativeModel.load(tmp_path / "own.model").sample(100).equals(fitted.sample(100))
+
+
+def test_an_effect_says_what_its_bins_assume():
+    rows = mediated().sample(500).assign(M=lambda rows: rows["M"] + np.linspace(0, 1, 500))
+    fitted = GenerativeModel.fit(rows, mediated().graph.replace(bins={"M": 3}), draws=200)
+    assert "inside a bin" in fitted.effect("direct").note
