@@ -54,7 +54,8 @@ def callers_labels(graph: Any) -> tuple[Any, ...]:
     A parallel run makes its first clones in the calling thread, so one of its fits is sure to be refused.
     One-against-rest does not, and its workers hold only the lower label. The graph supplies the other.
     """
-    frame, labels = inspect.currentframe(), ()
+    frame = inspect.currentframe()
+    labels: tuple[Any, ...] = ()
     while frame := frame and frame.f_back:
         module = frame.f_globals.get("__name__", "")
         if (module, frame.f_code.co_name) == ("sklearn.multiclass", "_fit_binary"):
