@@ -1,6 +1,5 @@
 """What a fitted model adds to a declared one: its posterior, the checks of it, and its file."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -19,7 +18,7 @@ from causalfair.data.dataset import Dataset
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.display.document import Section
 from causalfair.display.result import Result
-from causalfair.errors import CausalFairError, GraphError, listing, suggestion
+from causalfair.errors import CausalFairError, DataError, GraphError, listing, suggestion
 from causalfair.generative.effects import PathEffect
 from causalfair.generative.export import export
 from causalfair.generative.fitting.posteriors import Dirichlet, Posterior
@@ -34,6 +33,8 @@ from causalfair.generative.worlds import NAMED_PATHS
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG
 from causalfair.stats.estimate import Estimate
+
+_MOST_BLANK = 0.01  # A share of people. Blanks can move an effect by about as much.
 
 
 class Fitted(AboutPeople, Result):
@@ -139,13 +140,22 @@ class Fitted(AboutPeople, Result):
             for name, found in (self._draws.of_table | self._draws.of_information).items()
         }
 
+    def _blanks(self, nodes: Collection[str]) -> dict[str, int]:
+        """The people who lack each of these nodes, or Y."""
+        people = {node: count for node, count in self.summary["blank"].items() if node in nodes}
+        return people | ({self.graph.outcome: lost} if (lost := sum(self.left_out.values())) else {})
+
     def _caveat(self, nodes: Collection[str]) -> str:
         """What a figure that rests on these nodes and on Y leaves out."""
-        blank = [node for node in self.summary.get("blank", ()) if node in nodes]
-        blank += [self.graph.outcome] * any(self.left_out.values())
+        blank = list(self._blanks(nodes))
         return f"does not allow for the blanks in {listing(blank)}, which can make or hide a gap" * bool(
             blank
         )
+
+    @property
+    def _blanks_could_mislead(self) -> bool:
+        blanks = self._blanks(self.network.ancestral([self.graph.outcome]))
+        return sum(blanks.values()) > _MOST_BLANK * self.rows_used
 
     def effect(
         self,
@@ -165,7 +175,7 @@ class Fitted(AboutPeople, Result):
         Returns
         -------
         Estimate
-            It warns, with a ``note``, if Y or a cause of it has blanks, for which ``causal_effect`` allows.
+            It is refused if Y or a cause of it is blank for over 1% of people. Fewer blanks give a ``note``.
 
         Examples
         --------
@@ -176,8 +186,11 @@ class Fitted(AboutPeople, Result):
         0.14
         """
         found = self._posterior_effect(paths, hold, baseline, among)
-        if caveat := self._caveat(causes := self.network.ancestral([self.graph.outcome])):
-            warnings.warn(f"This effect {caveat}. Use causal_effect on the data for bounds.", stacklevel=2)
+        caveat = self._caveat(causes := self.network.ancestral([self.graph.outcome]))
+        if self._blanks_could_mislead:
+            raise DataError(
+                f"A fitted effect {caveat}. Use causal_effect on the data for bounds, or fill the blanks in."
+            )
         binned = [
             node
             for node in self.declared.bins
@@ -310,7 +323,8 @@ class Fitted(AboutPeople, Result):
         >>> arviz.compare({"one": fitted.to_arviz(), "other": rival.to_arviz()})  # doctest: +SKIP
         """
         estimates = dict(self.indices) if indices else {}
-        if indices and self._causal and "cv_score" in estimates and not self.summary.get("selected"):
+        sound = self._causal and not (self.summary.get("selected") or self._blanks_could_mislead)
+        if sound and "cv_score" in estimates:
             estimates |= {f"{paths}_effect": self.effect(paths) for paths in NAMED_PATHS[:3]}
         if log_likelihood is not None:
             check_choice(

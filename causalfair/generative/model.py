@@ -753,7 +753,11 @@ def _fit(
     summary = {name: getattr(dataset, name) for name in ("rows_used", "rows_dropped", "left_out", "notes")}
     summary |= {
         "selected": tuple(node for node in selected_nodes(dataset) if node not in graph.selected),
-        "blank": tuple(name for name, column in dataset.features.items() if column.unknown().any()),
+        "blank": {
+            name: int(dataset.weights[unknown].sum())
+            for name, column in dataset.features.items()
+            if (unknown := column.unknown()).any()
+        },
     }
     model = FittedModel(
         graph,

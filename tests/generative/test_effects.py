@@ -63,9 +63,10 @@ def test_selection_is_refused():
 def test_blanks_are_not_passed_over(node):
     model = mediated()
     rows = model.sample(500)
-    rows[node] = rows[node].where(rows.index % 4 > 0)
-    with pytest.warns(UserWarning, match=f"blanks in '?{node}"):
-        assert "blanks" in str(GenerativeModel.fit(rows, model.graph, draws=200).effect("direct"))
+    few, many = (rows.assign(**{node: rows[node].where(rows.index % step > 0)}) for step in (250, 4))
+    assert "blanks" in str(GenerativeModel.fit(few, model.graph, draws=200).effect("direct"))
+    with pytest.raises(cf.DataError, match=f"blanks in '?{node}"):
+        GenerativeModel.fit(many, model.graph, draws=200).effect("direct")
 
 
 def test_lower_is_better_leaves_the_sign():
