@@ -67,7 +67,7 @@ def whole_audits(frame):
         for times in (1, 10):
             rows = enlarged(frame, times) if times > 1 else frame
             ours = seconds(lambda rows=rows, graph=graph: cf.audit(rows, graph).details(), 1, warm=times == 1)
-            report(f"`audit`, printed, {len(rows):,} Adult rows, {name}", ours)
+            report(f"`audit` with `details()`, {len(rows):,} Adult rows, {name}", ours)
 
 
 if __name__ == "__main__":

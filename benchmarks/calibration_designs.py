@@ -84,7 +84,7 @@ def million_rows():
     graph = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected=0)
     for name, work in ("fairness_indices", cf.fairness_indices), ("audit", cf.audit):
         harness.report(
-            f"`{name}`, a million rows in 2,000 clusters",
+            f"`{name}`, a million weighted rows in 2,000 clusters",
             harness.seconds(lambda work=work: work(sample, graph)),
         )
 

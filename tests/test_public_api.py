@@ -27,7 +27,9 @@ def public_methods():
     )
     named = set(re.findall(r"[.`](\w+)[(`]", docs))
     for owner in filter(inspect.isclass, public_callables()):
-        for name, method in inspect.getmembers(owner, inspect.isroutine):
+        for name, method in inspect.getmembers(
+            owner, lambda each: inspect.isroutine(each) and callable(each)
+        ):
             if name in named and not name.startswith("_") and method.__module__.startswith("causalfair"):
                 yield getattr(Result, name, method) if issubclass(owner, Result) else method
 

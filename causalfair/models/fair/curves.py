@@ -190,7 +190,7 @@ def _own_curve(
 def _best_points(curves: list[_Curve], mass: Floats, goal: Goal, rate: float | None, size: int) -> Floats:
     """With axes (group, rate). The unknowns are each group's mixture of thresholds, and each rate's range."""
     pairs, count = [(curve, curve.grid(size)) for curve in curves], len(curves[0].rates)
-    rates = sparse.block_diag([curve.rates[:, grid] for curve, grid in pairs], format="csr")
+    rates = sparse.block_diag([sparse.coo_array(curve.rates[:, grid]) for curve, grid in pairs], format="csr")
     gains, shares = (
         np.concatenate(
             [own * getattr(curve, name)[grid] for own, (curve, grid) in zip(mass, pairs, strict=True)]
@@ -202,7 +202,7 @@ def _best_points(curves: list[_Curve], mass: Floats, goal: Goal, rate: float | N
         [[-rates, each, None], [rates, None, -each], [None, -one, one], [None, -one, goal.ratio * one]]
     )
     room = goal.room(max(curve.step for curve in curves))
-    totals: Any = sparse.block_diag([np.ones((1, len(grid))) for _, grid in pairs])
+    totals: Any = sparse.block_diag([sparse.coo_array(np.ones((1, len(grid)))) for _, grid in pairs])
     totals = totals if rate is None else sparse.vstack([totals, shares[None]])
     solution = linprog(
         np.append(-gains, np.zeros(2 * count)),
