@@ -19,6 +19,7 @@ _CLOSE_SHARE = (
 )
 # The cells of one evaluation up to which weighting needs no pilot, weighting is tried, and NUTS is tried.
 _CHEAP, _MOST_WEIGHTED, _MOST_FOR_NUTS = 1_000, 150_000, 100_000
+_MOST_PARAMETERS_FOR_NUTS = 100  # With more it takes minutes, so normal draws are kept, and marked.
 _ATTEMPTS = ((200, 1, 0.8), (600, 3, 0.95))  # NUTS's warm-up, multiple of the draws, and target acceptance.
 
 
@@ -72,7 +73,7 @@ def sample(
             figures = {"effective_share": found.effective_share}
             return Sampled(found.mean, found.resampled(wanted, rng), "importance sampling", True, figures)
         centre, root = found.mean, found.matched_root(root)
-    if target.cells > _MOST_FOR_NUTS:
+    if target.cells > _MOST_FOR_NUTS or len(centre) > _MOST_PARAMETERS_FOR_NUTS:
         return normal(pilot)
     return _by_nuts(target, mode, draws or NUTS_DRAWS, rng, nodes)
 
