@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from causalfair.data.columns import Categorical, Column, as_amount, distinct_codes, is_sided
 from causalfair.data.dataset import Dataset
 from causalfair.graph.kinds import Independence
+from causalfair.learners.basis import one_hot
 from causalfair.prejudice.evidence import (
     SMALL_GROUP,
     Doubts,
@@ -85,9 +85,7 @@ def _people_by_level(column: Categorical, counts: np.ndarray) -> np.ndarray:
     rows, levels = len(column.codes), len(column.levels)
     if counts.size == rows:
         return np.bincount(column.codes, counts.ravel(), levels).reshape(*counts.shape[:-1], levels)
-    return np.asarray(
-        counts @ sparse.csr_array((np.ones(rows), (np.arange(rows), column.codes)), (rows, levels))
-    )
+    return np.asarray(counts @ one_hot(column.codes, levels).T)
 
 
 def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Evidence) -> Doubts:
