@@ -10,7 +10,18 @@ import causalfair
 
 PACKAGE = Path(causalfair.__file__).parent
 LAYERS = [
-    *("errors", "limits", "arguments", "display", "graph", "data", "stats", "learners", "prejudice"),
+    *(
+        "errors",
+        "limits",
+        "threads",
+        "arguments",
+        "display",
+        "graph",
+        "data",
+        "stats",
+        "learners",
+        "prejudice",
+    ),
     *("causation", "discovery", "generative", "models", "audits", "cli", "__main__"),
 ]
 

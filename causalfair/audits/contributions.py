@@ -24,8 +24,8 @@ from causalfair.prejudice.incomplete import outcome_values
 from causalfair.prejudice.results.exposure import Cells, singles_out
 from causalfair.prejudice.results.indices import Indices
 from causalfair.stats.draws import JointDraws
-from causalfair.stats.threads import one_thread
 from causalfair.stats.variance import Linearized, Sampling
+from causalfair.threads import one_thread
 
 METHOD = "Oaxaca-Blinder with the mean of both groups' coefficients, made to add up to the explained gap"
 _KNOTS = 6

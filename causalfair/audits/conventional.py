@@ -16,8 +16,8 @@ from causalfair.prejudice.incomplete import complete_cases, outcome_values
 from causalfair.prejudice.indices import LEAST_IN_STRATA
 from causalfair.stats import gaps
 from causalfair.stats.tails import two_sided
-from causalfair.stats.threads import one_thread
 from causalfair.stats.variance import Linearized, Sampling
+from causalfair.threads import one_thread
 
 MOST_COEFFICIENTS = 1_000
 _RIDGE = 1e-9  # For each row: enough to settle collinear columns, and too little to move a coefficient.

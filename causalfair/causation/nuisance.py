@@ -24,8 +24,8 @@ from causalfair.learners.regression import conditional_mean
 from causalfair.prejudice.evidence import Options
 from causalfair.stats.arrays import divide
 from causalfair.stats.draws import JEFFREYS, JointDraws
-from causalfair.stats.threads import one_thread
 from causalfair.stats.variance import Linearized, Sampling
+from causalfair.threads import one_thread
 
 _LEAST_ODDS_CAP = 20.0  # In multiples of the overall odds.
 _LOG_ADVANTAGE = 0.02  # Twice the gain in log-likelihood a person at which logarithms are taken.

@@ -50,7 +50,7 @@ from causalfair.graph.edges import DAG, INTERSECTION
 from causalfair.graph.kinds import KINDS
 from causalfair.limits import refuse_past
 from causalfair.stats.estimate import DRAWS, check_draws
-from causalfair.stats.threads import one_thread
+from causalfair.threads import one_thread
 
 SIDES = ("protected", "unprotected")
 MAX_SAMPLE_CELLS = 1_000_000_000

@@ -13,8 +13,8 @@ from causalfair.learners.basis import Basis
 from causalfair.learners.canonical import canonical_rows
 from causalfair.learners.cross_fitting import cross_fitter
 from causalfair.learners.pretests import with_level_effects
-from causalfair.stats.threads import one_thread
 from causalfair.stats.variance import Sampling
+from causalfair.threads import one_thread
 
 
 @one_thread()

@@ -16,7 +16,7 @@ from causalfair.learners.design import Design, Formula
 from causalfair.learners.glm import Fit, linear_mode, logistic_mode
 from causalfair.learners.regression import conditional_mean
 from causalfair.stats.tails import two_sided
-from causalfair.stats.threads import one_thread
+from causalfair.threads import one_thread
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from causalfair.graph.kinds import KINDS, Independence, check_kind
 from causalfair.limits import MAX_DISTINCT_ROWS, refuse_past
 from causalfair.prejudice.evidence import Options, verdicts
 from causalfair.prejudice.verdicts import corrected
-from causalfair.stats.threads import one_thread
+from causalfair.threads import one_thread
 
 MAX_REPLICATES = 100_000_000
 MAX_RECORDS_IN_A_TABLE = 1_000_000_000

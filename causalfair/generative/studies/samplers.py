@@ -16,7 +16,7 @@ from causalfair.generative import exact
 from causalfair.generative.network import Network
 from causalfair.generative.roles import to_frame
 from causalfair.generative.studies.findings import Questions, nothing_found
-from causalfair.stats.threads import one_thread
+from causalfair.threads import one_thread
 
 _COUNTS = "(people)"
 _CELLS_IN_A_BATCH = 1 << 17

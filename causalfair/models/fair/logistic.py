@@ -17,7 +17,7 @@ from causalfair.learners.glm import Fit, Penalty, logistic_mode
 from causalfair.limits import refuse_past
 from causalfair.models.fair.small_groups import quantiles
 from causalfair.stats.arrays import divide
-from causalfair.stats.threads import one_thread
+from causalfair.threads import one_thread
 
 KNOTS = 12
 MAX_COLUMNS = 1_500

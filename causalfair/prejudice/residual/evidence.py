@@ -35,8 +35,8 @@ from causalfair.stats.arrays import divide
 from causalfair.stats.draws import JEFFREYS, JointDraws
 from causalfair.stats.estimate import Estimate
 from causalfair.stats.tails import two_sided
-from causalfair.stats.threads import one_thread
 from causalfair.stats.variance import Sampling
+from causalfair.threads import one_thread
 
 CONDITIONAL = "covariance of residuals on a shared adaptive basis, with an allowance for bias"
 UNADJUSTED = "score tests of a shift and of a difference in shape"

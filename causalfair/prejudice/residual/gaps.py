@@ -17,8 +17,8 @@ from causalfair.learners.doubly_robust import augmented_mean
 from causalfair.learners.matching import Matched, UntestableError
 from causalfair.prejudice.evidence import GapSplit, Options
 from causalfair.prejudice.residual.conditional import MOST_ODDS, comparable, refuse_missed_strata
-from causalfair.stats.threads import one_thread
 from causalfair.stats.variance import Linearized, Sampling
+from causalfair.threads import one_thread
 
 LIKE_CASES = 5  # A row is unmatched where the other group is too thin to be expected to hold this many.
 
