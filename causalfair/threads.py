@@ -1,7 +1,7 @@
 """Work spread over the machine's cores, each with one BLAS thread.
 
-BLAS's own threads change the rounding, and with it the terms that a search picks. The matrices are also small enough
-for NumPy's and SciPy's pools to spend their time waiting on each other.
+BLAS's own threads change the rounding, and with it the terms that a search picks. The matrices are also
+small enough for NumPy's and SciPy's pools to spend their time waiting on each other.
 """
 
 import threading
