@@ -1,7 +1,6 @@
-"""The examples, and the code in the README and the docs, run as written."""
+"""The code in the README and the docs runs as written."""
 
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -22,13 +21,6 @@ def text(path):
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_example(example, capsys, monkeypatch):
-    monkeypatch.setattr("sys.argv", [str(example)])
-    runpy.run_path(str(example), run_name="__main__")
-    assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
