@@ -1,15 +1,16 @@
 """False alarms, power and coverage when rows are clustered or weighted, and the time of a large survey."""
 
-import argparse
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy.special import expit
 
 import causalfair as cf
+from benchmarks import calibration_shared as shared
 from benchmarks import harness
-from benchmarks.calibration_mixed import header, row
+from benchmarks.calibration_shared import DRAWS, FIRST_SEED, alarms, covers, header, row
 
 
 def clustered(rng, clusters, constant, features, effect=0.0):
@@ -64,6 +65,12 @@ SCENARIOS = {
 }
 
 
+class Outcome(NamedTuple):
+    detected: bool
+    covers_zero: bool
+    untested: bool
+
+
 def replicate(scenario, seed, effect):
     make, *settings = scenario
     data, explainable = make(np.random.default_rng(seed), *settings, effect=effect)
@@ -71,12 +78,27 @@ def replicate(scenario, seed, effect):
     graph = cf.FairnessGraph(
         outcome="y", favorable=favorable, sensitive="s", protected="F", explainable=explainable
     )
-    test = cf.prejudice_test(data, graph, "explainable_indirect", draws=400)
-    low, high = test.effect.interval() if test.effect else (np.nan, np.nan)
-    return test.verdict == "detected", not (low > 0 or high < 0), test.p_value is None
+    test = cf.prejudice_test(data, graph, "explainable_indirect", draws=DRAWS)
+    covered = test.effect is not None and covers(test.effect, 0)
+    return Outcome(test.verdict == "detected", covered, test.p_value is None)
 
 
-def million_rows():
+def rate_table(args):
+    header("Weights and clusters", "Scenario", "False alarms", "Coverage", "No test", "Power")
+    for name, scenario in shared.chosen(SCENARIOS, args).items():
+        fair, unfair = (
+            shared.shares(
+                partial(replicate, scenario, effect=effect),
+                range(FIRST_SEED, FIRST_SEED + count),
+                args.workers,
+            )
+            for effect, count in ((0, args.replicates), (0.8, args.power_replicates))
+        )
+        alarm = alarms(fair.detected, args.replicates, fair.untested)
+        row(name, alarm, fair.covers_zero, fair.untested, unfair.detected)
+
+
+def million_rows(args):
     rng = np.random.default_rng(0)
     cluster = rng.integers(2_000, size=10**6)
     frame = pd.DataFrame({"s": rng.integers(2, size=10**6), "y": rng.integers(2, size=10**6), "c": cluster})
@@ -89,30 +111,17 @@ def million_rows():
         )
 
 
+TABLES = {"rates": rate_table, "time": million_rows}
+
+
 def main():
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument(
-        "--replicates", type=int, nargs=2, default=[1_000, 200], help="without, with an effect"
-    )
-    arguments.add_argument("--first-seed", type=int, default=20_000)
-    arguments.add_argument("--only", default="", help="scenarios whose names hold this text")
-    arguments.add_argument("--workers", type=int, default=1)
+    arguments = shared.parser(__doc__, replicates=400, tables=TABLES)
+    arguments.add_argument("--power-replicates", type=int, default=200, help="in each cell with an effect")
+    arguments.set_defaults(tables=["rates"])
     args = arguments.parse_args()
-    header("Designs", "Scenario", "False alarms", "Coverage", "Untested", "Power")
-    for name, scenario in SCENARIOS.items():
-        if args.only in name:
-            fair, unfair = (
-                np.mean(
-                    Parallel(args.workers)(
-                        delayed(replicate)(scenario, args.first_seed + seed, effect) for seed in range(count)
-                    ),
-                    axis=0,
-                )
-                for count, effect in zip(args.replicates, (0, 0.8), strict=True)
-            )
-            row(name, *fair, unfair[0])
-    if not args.only:
-        million_rows()
+    shared.check_names(arguments, args, SCENARIOS)
+    for name in args.tables:
+        TABLES[name](args)
 
 
 if __name__ == "__main__":

@@ -1,85 +1,88 @@
-"""False alarms, power and coverage on categorical features, beside pgmpy and causal-learn."""
+"""False alarms, power and coverage on categorical features."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 import causalfair as cf
-from benchmarks import harness
+from benchmarks import calibration_shared as shared
+from benchmarks.calibration_shared import Findings, alarms, covers, header, row
 from benchmarks.scenarios import DISCRETE
 from causalfair.stats import gaps
 from causalfair.stats.indices import INDICES
 
-LEVEL = 0.05
-BATCHES = 10
+BATCHES = 10  # Each draws its samples from one stream, so fewer replicates are a subset of more.
+DRAWS = 1_000
+FAMILIES = {
+    "Test's effect": "^effect",
+    "Rate indices": "cv_score|ratio|lift",
+    "Unexplained gap": "unexplained_gap",
+    "Information indices": "information|npi|unfairness|privacy",
+}
 
 
-def pgmpy_p_value(frame, features):
-    from pgmpy.ci_tests import ChiSquare
-
-    test = ChiSquare(frame)
-    test.run_test("y", "s", list(features))
-    return test.p_value_
+def batch(measure, scenario, effect, runs, seed):
+    rng = np.random.default_rng([seed, bool(effect)])
+    return pd.DataFrame([measure(scenario.sample(effect, rng), run) for run in range(runs)]).mean()
 
 
-def causal_learn_p_value(frame, features):
-    from causallearn.utils.cit import CIT
-
-    return CIT(frame[["y", "s", *features]].to_numpy(), "gsq")(0, 1, range(2, 2 + len(features)))
-
-
-def covers(estimate, truth):
-    low, high = estimate.interval()
-    return low - 1e-12 <= truth <= high + 1e-12
+def shares_in_batches(measure, scenario, effect, replicates, workers):
+    """The mean of each thing that ``measure(frame, run)`` names, over samples of the scenario."""
+    if replicates % BATCHES:
+        raise SystemExit(f"The categorical scenarios need a multiple of {BATCHES} replicates.")
+    work = partial(batch, measure, scenario, effect, replicates // BATCHES)
+    return shared.shares(work, range(BATCHES), workers)
 
 
-def batch(scenario, effect, seed, runs, peer_runs):
-    rng, truth, graph = np.random.default_rng([seed, bool(effect)]), scenario.truth(effect), scenario.graph
-    true = {name: float(index(truth)) for name, index in INDICES.items()}
-    true_effect, rows = float(gaps.mantel_haenszel_gap(truth)), []
-    for run in range(runs):
-        frame = scenario.sample(effect, rng)
-        test = cf.prejudice_test(frame, graph, "explainable_indirect", draws=1_000)
-        indices = cf.fairness_indices(frame, graph, draws=1_000, seed=run)
-        row = {
-            "causalfair": test.verdict == "detected",
-            "cleared": test.verdict == "negligible",
-            "effect": covers(test.effect, true_effect),
-        }
-        # Where strata hold one group only, the explained and unmatched gaps have no one population value.
-        names = [name for name in indices if name not in ("explained_gap", "unmatched_gap")]
-        row |= {name: covers(indices[name], true[name]) for name in names}
-        if run < peer_runs:
-            for peer, p_value in ("pgmpy", pgmpy_p_value), ("causal-learn", causal_learn_p_value):
-                row[peer] = p_value(frame, graph.features) <= LEVEL
-        rows.append(row)
-    return pd.DataFrame(rows, dtype=float)
+def true_indices(scenario, effect):
+    table = scenario.truth(effect)
+    # Where strata hold one group only, the explained and unmatched gaps have no one population value.
+    names = [name for name in INDICES if name not in ("explained_gap", "unmatched_gap")]
+    truth = {name: float(INDICES[name](table)) for name in names}
+    return truth | {"effect": float(gaps.mantel_haenszel_gap(table))}
 
 
-def scenario_row(name, args, parallel):
-    scenario = DISCRETE[name]
-    runs, peer_runs = args.runs // BATCHES, args.peer_runs // BATCHES
-    if scenario.rows > 10_000:
-        runs, peer_runs = runs // 2, peer_runs // 5
-    null, real = (
-        pd.concat(
-            parallel(delayed(batch)(scenario, effect, seed, runs, peer_runs) for seed in range(BATCHES))
-        ).mean()
-        for effect in (0, scenario.effect)
-    )
-    tests = [
-        f"{null.get(tool, np.nan):.3f} / {real.get(tool, np.nan):.2f}"
-        for tool in ("causalfair", "pgmpy", "causal-learn", "cleared")
-    ]
-    both = pd.concat([null, real])
-    families = ("^effect", "cv_score|ratio|lift", "unexplained_gap", "information|npi|unfairness|privacy")
-    coverage = [both.filter(regex=family).agg(["min", "max"]) for family in families]
-    cells = [
-        f"{name}: {scenario.description}",
-        *tests,
-        *(f"{low:.3f} to {high:.3f}" for low, high in coverage),
-    ]
-    return "| " + " | ".join(cells) + " |"
+def findings(graph, truth, frame, run):
+    test = cf.prejudice_test(frame, graph, "explainable_indirect", draws=DRAWS)
+    estimates = dict(cf.fairness_indices(frame, graph, draws=DRAWS, seed=run)) | {"effect": test.effect}
+    covered = {name: covers(estimate, truth[name]) for name, estimate in estimates.items() if name in truth}
+    return Findings.of(test)._asdict() | covered
+
+
+def scenario_table(args):
+    columns = "Scenario", "Replicates", "False alarms", "No test", "Power", "Cleared", *FAMILIES
+    header("Categorical features", *columns)
+    for name, scenario in shared.chosen(DISCRETE, args).items():
+        replicates = min(args.replicates, 250) if scenario.rows > 10_000 else args.replicates
+        null, real = (
+            shares_in_batches(
+                partial(findings, scenario.graph, true_indices(scenario, effect)),
+                scenario,
+                effect,
+                replicates,
+                args.workers,
+            )
+            for effect in (0, scenario.effect)
+        )
+        coverage = [pd.concat([null, real]).filter(regex=family) for family in FAMILIES.values()]
+        row(
+            f"{name}: {scenario.description}",
+            replicates,
+            alarms(null.detected, replicates, null.untested),
+            null.untested,
+            f"{real.detected:.2f}",
+            f"{null.negligible:.3f} / {real.negligible:.2f}",
+            *(f"{covered.min():.3f} to {covered.max():.3f}" for covered in coverage),
+        )
+
+
+def any_finding(audits):
+    tests = [test for audit in audits for test in audit.prejudice.values()]
+    return {
+        "detected": any(test.verdict == "detected" for test in tests),
+        "untested": all(test.p_value is None for test in tests),
+    }
 
 
 def fair_audit(seed):
@@ -89,7 +92,7 @@ def fair_audit(seed):
     graph = cf.FairnessGraph(
         outcome="y", favorable=1, sensitive="s", protected=0, explainable="e", unexplainable=["u", "v"]
     )
-    return any(test.verdict == "detected" for test in cf.audit(frame, graph, draws=100).prejudice.values())
+    return any_finding([cf.audit(frame, graph, draws=100)])
 
 
 def shuffled_races(compas, seed):
@@ -97,32 +100,32 @@ def shuffled_races(compas, seed):
     graph = cf.FairnessGraph(
         outcome="score_text", favorable="Low", sensitive="race", explainable=["age_cat", "c_charge_degree"]
     )
-    audits = cf.audit_groups(shuffled, graph, "Caucasian", draws=100).values()
-    return any(test.verdict == "detected" for audit in audits for test in audit.prejudice.values())
+    return any_finding(cf.audit_groups(shuffled, graph, "Caucasian", draws=100).values())
+
+
+def audit_table(args):
+    header("Whole audits", "Fair data", "Replicates", "Any finding", "No test")
+    cases = [("`audit` of 1,000 rows with three features", fair_audit, args.replicates)]
+    if args.data:
+        columns = ["race", "score_text", "age_cat", "c_charge_degree"]
+        shuffle = partial(shuffled_races, pd.read_csv(args.data / "compas_two_years.csv.gz", usecols=columns))
+        cases += [
+            ("`audit_groups` of COMPAS with its six races shuffled", shuffle, min(args.replicates, 250))
+        ]
+    for name, measure, replicates in cases:
+        found = shared.shares(measure, range(replicates), args.workers)
+        row(name, replicates, found.detected, found.untested)
+
+
+TABLES = {"scenarios": scenario_table, "audits": audit_table}
 
 
 def main():
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("--runs", type=int, default=2_000)
-    arguments.add_argument("--peer-runs", type=int, default=100)
-    arguments.add_argument("--workers", type=int, default=2)
-    arguments.add_argument("--only", nargs="+", default=list(DISCRETE), choices=DISCRETE)
+    arguments = shared.parser(__doc__, replicates=500, tables=TABLES, data=True)
     args = arguments.parse_args()
-    parallel = Parallel(args.workers)
-    print(
-        "| Scenario | causalfair | pgmpy χ² | causal-learn G | Cleared | Test's effect | Rate indices | "
-        "Unexplained gap | Information indices |"
-    )
-    print("|---" * 9 + "|")
-    for name in args.only:
-        print(scenario_row(name, args, parallel), flush=True)
-    accused = parallel(delayed(fair_audit)(seed) for seed in range(args.runs))
-    print(f"\nWhole audits of fair data that accuse: {np.mean(accused):.3f}")
-    compas = pd.read_csv(
-        args.data / "compas_two_years.csv.gz", usecols=["race", "score_text", "age_cat", "c_charge_degree"]
-    )
-    accused = parallel(delayed(shuffled_races)(compas, seed) for seed in range(args.runs // 2))
-    print(f"Shuffles of COMPAS's six races with a finding: {np.mean(accused):.3f}")
+    shared.check_names(arguments, args, DISCRETE)
+    for name in args.tables:
+        TABLES[name](args)
 
 
 if __name__ == "__main__":

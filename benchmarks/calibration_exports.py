@@ -1,50 +1,73 @@
 """False alarms and power on pay, marks, codes and blanks, beside the correctly specified regression."""
 
 import warnings
+from functools import partial
 
-import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 import causalfair as cf
+from benchmarks import calibration_shared as shared
 from benchmarks import harness
-from benchmarks.calibration_mixed import ALPHA, header, row
+from benchmarks.calibration_shared import LEVEL, Findings, alarms, header, row
 from benchmarks.export_scenarios import DAMAGED, POWER, on_real_features
 
 EFFECT = 2.8  # The z that gives the true model a power of about 0.8.
+DAMAGED_ROWS = 1_000
 
 
-def rejections(scenario, rows, seed, z, expert):
-    frame, design = scenario.sample(rows, seed, z)
-    test = cf.prejudice_test(frame, scenario.graph(frame), "explainable_indirect", draws=200)
+def findings(scenario, rows, z, seed):
+    frame, _ = scenario.sample(rows, seed, z)
+    return Findings.of(cf.prejudice_test(frame, scenario.graph(frame), "explainable_indirect", draws=200))
+
+
+def true_model(scenario, rows, z, seed):
     with warnings.catch_warnings(action="ignore"):
-        return test.verdict == "detected", expert and scenario.expert_p_value(frame, design) <= ALPHA
+        return {"detected": scenario.expert_p_value(*scenario.sample(rows, seed, z)) <= LEVEL}
+
+
+def shares(args, measure, *settings):
+    return shared.shares(partial(measure, *settings), shared.seeds(args), args.workers)
+
+
+def false_alarms(args, scenario, rows):
+    null = shares(args, findings, scenario, rows, 0)
+    return alarms(null.detected, args.replicates, null.untested), null.untested
+
+
+def power_table(scenarios, args):
+    columns = [f"{rows:,} rows" for rows in args.sizes]
+    header("False alarms / power / the true model's power", "Scenario", *columns, "No test")
+    for name, scenario in scenarios.items():
+        cells, untested = [], []
+        for rows in args.sizes:
+            alarm, share = false_alarms(args, scenario, rows)
+            ours, true = (shares(args, measure, scenario, rows, EFFECT) for measure in (findings, true_model))
+            cells.append(f"{alarm} / {ours.detected:.3f} / {true.detected:.3f}")
+            untested.append(f"{share:.3f}")
+        row(name, *cells, ", ".join(untested))
+
+
+def damage_table(scenarios, args):
+    header("Codes and blanks", "Scenario", "False alarms", "No test", "Power")
+    for name, scenario in scenarios.items():
+        real = shares(args, findings, scenario, DAMAGED_ROWS, 2 * EFFECT)
+        row(name, *false_alarms(args, scenario, DAMAGED_ROWS), real.detected)
+
+
+TABLES = {"power": power_table, "blanks": damage_table}
 
 
 def main():
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("--replicates", type=int, default=400)
-    arguments.add_argument("--first-seed", type=int, default=20_000, help="constants were set on lower seeds")
-    arguments.add_argument("--sizes", type=int, nargs="+", default=[60, 150, 600])
-    arguments.add_argument("--only", default="", help="scenarios whose names hold this text")
-    arguments.add_argument("--workers", type=int, default=1)
+    arguments = shared.parser(__doc__, replicates=200, tables=TABLES, data=True)
+    arguments.add_argument("--sizes", type=int, nargs="+", default=[60, 150, 600], help="of the power table")
     args = arguments.parse_args()
-    seeds, parallel = range(args.first_seed, args.first_seed + args.replicates), Parallel(args.workers)
-
-    def rates(scenario, rows, z, expert=False):
-        found = parallel(delayed(rejections)(scenario, rows, seed, z, expert) for seed in seeds)
-        return np.mean(found, axis=0)
-
-    compas = pd.read_csv(args.data / "compas_two_years.csv.gz")
-    header("Power", "Scenario", "Rows", "False alarms", "Power", "The true model's", "Ratio")
-    for name, scenario in (POWER | on_real_features(harness.adult(args.data), compas)).items():
-        for rows in args.sizes if args.only in name else ():
-            ours, theirs = rates(scenario, rows, EFFECT, expert=True)
-            row(name, rows, rates(scenario, rows, 0)[0], ours, theirs, ours / theirs)
-    header("Codes and blanks", "Scenario", "Rows", "False alarms", "Power")
-    for name, scenario in DAMAGED.items():
-        if args.only in name:
-            row(name, 1_000, rates(scenario, 1_000, 0)[0], rates(scenario, 1_000, 2 * EFFECT)[0])
+    families = {"power": dict(POWER), "blanks": DAMAGED}
+    if args.data:
+        compas = pd.read_csv(args.data / "compas_two_years.csv.gz")
+        families["power"] |= on_real_features(harness.adult(args.data), compas)
+    shared.check_names(arguments, args, families["power"] | DAMAGED)
+    for name in args.tables:
+        TABLES[name](shared.chosen(families[name], args), args)
 
 
 if __name__ == "__main__":
