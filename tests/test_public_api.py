@@ -21,16 +21,17 @@ def public_callables():
 
 
 def public_methods():
-    """Those that the docs name. What all results share is documented once, on Result."""
+    """Those that the docs name, or that have an example. What all results share stands once, on Result."""
     docs = "".join(
-        page.read_text(encoding="utf-8") for page in (Path(__file__).parents[1] / "docs").glob("*.md")
+        page.read_text(encoding="utf-8") for page in (Path(__file__).parents[1] / "docs").rglob("*.md")
     )
     named = set(re.findall(r"[.`](\w+)[(`]", docs))
     for owner in filter(inspect.isclass, public_callables()):
         for name, method in inspect.getmembers(
             owner, lambda each: inspect.isroutine(each) and callable(each)
         ):
-            if name in named and not name.startswith("_") and method.__module__.startswith("causalfair"):
+            offered = name in named or ">>>" in (method.__doc__ or "")
+            if offered and not name.startswith("_") and method.__module__.startswith("causalfair"):
                 yield getattr(Result, name, method) if issubclass(owner, Result) else method
 
 
