@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from causalfair.data.dates import Calendar
@@ -12,6 +14,10 @@ from causalfair.data.dates import Calendar
 Codes: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.float64]
 MISSING = "(missing)"
+MANY_ROWS = 500_000  # Past this, memory counts for more than speed.
+_ROWS_GLANCED = 2_000
+# The order of a short column's values, their range, and whether every rank in that range occurs.
+_RANKS: "WeakKeyDictionary[Continuous, tuple[Codes, int, bool]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +60,10 @@ class Categorical:
 
     def without_unused_levels(self) -> Self:
         used = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        if used.all():
+            return self
         levels = tuple(level for level, occurs in zip(self.levels, used, strict=True) if occurs)
-        return replace(self, codes=(np.cumsum(used) - 1)[self.codes], levels=levels)
+        return replace(self, codes=recoded(self.codes, np.cumsum(used) - 1), levels=levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +84,10 @@ class Continuous:
     calendar: Calendar | None = None
 
     def take(self, rows: Any) -> Self:
-        return replace(self, values=self.values[rows], markers=self.markers[rows])
+        taken = replace(self, values=self.values[rows], markers=take_rows(self.markers, rows))
+        if (known := _RANKS.get(self)) and taken.values.ndim == 1 and len(taken.values) <= MANY_ROWS:
+            _RANKS[taken] = known[0][rows], known[1], False
+        return taken
 
     def missing(self) -> NDArray[np.bool_]:
         return np.isnan(self.values)
@@ -87,6 +98,32 @@ class Continuous:
 
 
 Column: TypeAlias = Categorical | Continuous
+
+
+def all_alike(value: float, rows: int) -> NDArray[Any]:
+    """A read-only array of one value, which takes no memory."""
+    return np.broadcast_to(value, (rows,))
+
+
+def take_rows(array: NDArray[Any], rows: Any) -> NDArray[Any]:
+    """``array[rows]``, which still takes no memory if the array is ``all_alike``."""
+    if array.strides != (0,) or not len(array):
+        return np.asarray(array[rows])
+    return np.broadcast_to(array[0], np.broadcast_to(False, array.shape)[rows].shape)
+
+
+def code_type(rows: int) -> type[np.signedinteger[Any]]:
+    """NumPy counts and indexes fastest with ``intp``, but 32 bits take half the memory."""
+    return np.int32 if rows > MANY_ROWS else np.intp
+
+
+def recoded(codes: Codes, new: Any) -> Codes:
+    return np.asarray(new, dtype=code_type(len(codes)))[codes]
+
+
+def spaced(length: int, rows: int = _ROWS_GLANCED) -> slice:
+    """At most so many rows, evenly spaced."""
+    return slice(None, None, length // rows + 1)
 
 
 def is_sided(column: Column) -> bool:
@@ -112,30 +149,104 @@ def distinct_codes(column: Column) -> tuple[Codes, int]:
     """Codes that are equal where the column's rows are, in the column's order, and their range."""
     if isinstance(column, Categorical):
         return column.codes, len(column.levels)
-    numbers, codes = np.unique(column.values, return_inverse=True)
-    return codes + column.markers, len(numbers) + len(column.marker_labels)
+    if (known := _RANKS.get(column)) is None:
+        ranks, count = value_ranks(column.values)
+    else:
+        ranks, count = known[:2] if known[2] else _compact(*known[:2])
+    if len(ranks) <= MANY_ROWS:
+        _RANKS[column] = ranks, count, True
+    return np.add(ranks, column.markers, dtype=np.intp), count + len(column.marker_labels)
 
 
-def joint_codes(columns: Sequence[tuple[Codes, int]], rows: int) -> tuple[Codes, Codes]:
-    """Each row's rank among the combinations that occur, and one row of each combination."""
-    key = np.zeros(rows, dtype=np.int64)
+def joint_codes(columns: Sequence[Column | tuple[Codes, int]], rows: int) -> tuple[Codes, Codes]:
+    """Each row's rank among the combinations that occur, and one row of each combination.
+
+    A column may be given as codes and their range. Given as itself, it is sorted only where the columns
+    before it leave ties.
+    """
+    key: Codes = np.zeros(rows, dtype=np.int64)
     span = 1
-    for codes, size in columns:
-        if span * size >= 2**62:
+    for place, column in enumerate(columns):
+        costly = isinstance(column, Continuous) and MANY_ROWS < rows <= span
+        if costly or span * _most_codes(column) >= 2**62:
             key, span = _compact(key, span)
+            if 8 * (rows - span) < rows:
+                key, span = _with_ties_broken(key, span, columns[place:])
+                break
+        codes, size = column if isinstance(column, tuple) else distinct_codes(column)
+        key = key.astype(np.int64, copy=False)
         key *= size
         key += codes
-        span *= size
-    key, span = _compact(key, span)
+        span *= int(size)
+        del codes
+    else:
+        key, span = _compact(key, span)
     example = np.empty(span, dtype=np.intp)
-    example[key] = np.arange(rows)
-    return key, example
+    example[key] = np.arange(rows, dtype=code_type(rows))
+    return key.astype(np.intp, copy=False), example
 
 
-def _compact(key: NDArray[np.int64], span: int) -> tuple[NDArray[np.int64], int]:
-    if span <= 4 * len(key):
-        occurs = np.zeros(span, dtype=bool)
-        occurs[key] = True
-        return (np.cumsum(occurs) - 1)[key], int(occurs.sum())
-    distinct, compact = np.unique(key, return_inverse=True)
-    return compact, len(distinct)
+def _most_codes(column: Column | tuple[Codes, int]) -> int:
+    if isinstance(column, Continuous):
+        known = _RANKS.get(column)
+        return (known[1] if known else len(column.values)) + len(column.marker_labels)
+    return len(column.levels) if isinstance(column, Categorical) else int(column[1])
+
+
+def _with_ties_broken(
+    key: Codes, span: int, columns: Sequence[Column | tuple[Codes, int]]
+) -> tuple[Codes, int]:
+    """Ranks refined by further columns, of which only the tied rows are read."""
+    if span == len(key):
+        return key, span
+    tied = np.flatnonzero((np.bincount(key) > 1)[key])
+    rest = [(each[0][tied], each[1]) if isinstance(each, tuple) else each.take(tied) for each in columns]
+    finer, example = joint_codes([(key[tied], span), *rest], len(tied))
+    coarser = key[tied[example]]
+    parts = np.maximum(np.bincount(coarser, minlength=span), 1)
+    key = recoded(key, np.cumsum(parts) - parts)
+    key[tied] += finer - np.searchsorted(coarser, coarser)[finer]
+    return key, int(parts.sum())
+
+
+def _compact(key: Codes, span: int) -> tuple[Codes, int]:
+    if span > 4 * len(key) + _ROWS_GLANCED:
+        return value_ranks(key)
+    occurs, kind = np.zeros(span, dtype=bool), code_type(len(key))
+    occurs[key] = True
+    count, ranks = int(np.count_nonzero(occurs)), np.empty(span, dtype=kind)
+    ranks[occurs] = np.arange(count, dtype=kind)
+    return ranks[key], count
+
+
+def value_ranks(values: Floats | Codes) -> tuple[Codes, int]:
+    """Each value's place among the distinct ones, with NaN last, and their number."""
+    if len(values) <= _ROWS_GLANCED:
+        distinct, ranks = np.unique(values, return_inverse=True)
+        return ranks, len(distinct)
+    glance = values[spaced(len(values))]
+    if len(pd.unique(glance)) < 0.9 * len(glance):  # Hashing beats sorting where values repeat.
+        ranks, distinct = pd.factorize(values)
+        blank = bool(ranks.min() < 0)
+        return recoded(ranks, np.append(distinct.argsort().argsort(), len(distinct))), len(distinct) + blank
+    order = values.argsort()
+    steps = _steps(values[order])
+    ranks = np.empty(len(values), dtype=code_type(len(values)))
+    ranks[order] = np.cumsum(steps, dtype=ranks.dtype)
+    return ranks, int(np.count_nonzero(steps)) + 1
+
+
+def count_distinct(values: Floats) -> int:
+    """The number of distinct values other than NaN."""
+    ordered = np.sort(values)
+    return int(np.count_nonzero(_steps(ordered)) + 1 - np.isnan(ordered[-1])) if len(values) else 0
+
+
+def _steps(ordered: Floats | Codes) -> NDArray[np.bool_]:
+    """Where sorted values differ from the one before. All NaNs are alike."""
+    return np.append(False, (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1]))
+
+
+def are_whole(values: Floats) -> bool:
+    """Whether all but NaN are whole numbers. A few rows settle it for most columns."""
+    return not any((np.floor(part) < part).any() for part in (values[spaced(len(values))], values))

@@ -8,44 +8,33 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from causalfair.data.bins import bin_codes
 from causalfair.data.columns import (
-    MISSING,
+    MANY_ROWS,
     Categorical,
     Codes,
     Column,
     Continuous,
     Floats,
-    any_unknown,
-    as_amount,
-    distinct_codes,
+    all_alike,
+    code_type,
     joint_codes,
+    take_rows,
 )
 from causalfair.data.content import source_paths
-from causalfair.data.dependence import may_name_people, residuals_correlate
-from causalfair.data.interpretation import (
-    ORDER_KEPT,
-    as_compared,
-    interpret,
-    refuse_identifier,
-    refuse_totals,
-)
-from causalfair.data.labels import find_label
+from causalfair.data.dependence import repeated_people
+from causalfair.data.interpretation import as_compared, interpret, refuse_identifier, refuse_totals
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.data.sample import NEEDS_INDEPENDENT_ROWS, Design
-from causalfair.data.sides import ABSENT, NEITHER, Sides, split_sides, unknown_levels
+from causalfair.data.sides import ABSENT, NEITHER, Sides, absences, blank_words, holding, on_sides
 from causalfair.data.sources import Rows, read_rows, sample_of
-from causalfair.data.table import StrataTable, cross_tabulate, strata_of
+from causalfair.data.table import StrataTable, cross_tabulate, intersection
 from causalfair.data.unknowns import unknown_among
 from causalfair.display.result import Result
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.graph.edges import INTERSECTION
+from causalfair.limits import within_memory
 
-_BINS = 30  # Enough to take most of a feature's effect out of the outcomes.
-_MOST_COPIES = 60  # Of one measurement, on average. More suggests a scale, not a copy.
 _BIN_IT = " and, as the column is continuous, bins="
 
 
@@ -163,13 +152,17 @@ class Dataset:
 
     def take(self, rows: Any) -> Self:
         """Some of the rows. Levels that no longer occur stay listed."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == self.weights.shape:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
         return replace(
             self,
             sensitive=self.sensitive.take(rows),
             outcome=self.outcome.take(rows),
             features={name: column.take(rows) for name, column in self.features.items()},
             pooled={name: column.take(rows) for name, column in self.pooled.items()},
-            weights=self.weights[rows],
+            weights=take_rows(self.weights, rows),
             design=self.design and self.design.take(rows),
             source_rows=None if self.source_rows is None else self.source_rows[rows],
         )
@@ -184,7 +177,7 @@ class Dataset:
         if not design.inferred or design.weight_column or design.cluster is None:
             raise DataError(f"{purpose} {NEEDS_INDEPENDENT_ROWS}")
         # The choice depends on nothing that a row holds, so it favours no outcome.
-        key, _ = joint_codes([distinct_codes(column) for column in self.columns.values()], len(self.weights))
+        key, _ = joint_codes(list(self.columns.values()), len(self.weights))
         order = np.lexsort((key, design.cluster))
         sizes = np.bincount(design.cluster, self.weights)
         chosen = np.cumsum(sizes) - sizes * np.random.default_rng(0).uniform(1e-9, 1, len(sizes))
@@ -198,32 +191,42 @@ class Dataset:
 
     def counted(self) -> Self:
         """Equal rows counted together and sorted, so that the source's row order cannot matter."""
-        columns = [*self.columns.values(), *self.pooled.values()]
-        codes, design = [distinct_codes(column) for column in columns], self.design
-        if design is not None:
+        columns: list[Column | tuple[Codes, int]] = [*self.columns.values(), *self.pooled.values()]
+        if (design := self.design) is not None:
             unit = design.stratum if design.cluster is None else design.cluster
-            codes.append((unit, int(unit.max()) + 1))
-        key, example = joint_codes(codes, len(self.weights))
-        people = np.bincount(key, self.weights)
+            columns.append((unit, int(unit.max()) + 1))
+        key, example = joint_codes(columns, len(self.weights))
+        rows = replace(self, source_rows=None)
+        if len(example) == len(key):
+            del key
+            return rows if np.all(example[1:] > example[:-1]) else rows.take(example)
+        people = np.bincount(key, self.weights).astype(np.int64)
         if design is not None:
             weight, square = (
                 np.bincount(key, self.weights * part) / people for part in (design.weight, design.square)
             )
             design = replace(design.take(example), weight=weight, square=square)
-        return replace(self.take(example), weights=people.astype(np.int64), design=design, source_rows=None)
+        del key
+        return replace(replace(rows, design=None).take(example), weights=people, design=design)
 
     def fingerprint(self) -> str:
         """A SHA-256 digest of the rows used, whatever their order or file format."""
         if self.pooled or self.design:
             return replace(self, pooled={}, design=None).counted().fingerprint()
-        digest = hashlib.sha256(self.weights.astype("<i8").tobytes())
+        digest = hashlib.sha256()
+
+        def add(part: Codes | Floats, kind: str) -> None:
+            for start in range(0, len(part), MANY_ROWS):
+                digest.update(np.nan_to_num(part[start : start + MANY_ROWS]).astype(kind, copy=False).data)
+
+        add(self.weights, "<i8")
         for name, column in self.columns.items():
             labels = column.levels if isinstance(column, Categorical) else column.marker_labels
             digest.update(repr((name, labels)).encode())
             for part in (
                 [column.codes] if isinstance(column, Categorical) else [column.values, column.markers]
             ):
-                digest.update(np.nan_to_num(part).astype("<f8").tobytes())
+                add(part, "<f8")
         return digest.hexdigest()
 
 
@@ -252,6 +255,7 @@ class DatasetResult(FromDataset, Result):
         refuse_overwriting(path, *self.dataset.files)
 
 
+@within_memory
 def encode(
     data: Any,
     graph: FairnessGraph,
@@ -289,13 +293,13 @@ def read_unsided(
         columns[name] = as_compared(columns[name], groups=name != graph.outcome)
     unsided = Dataset(
         graph,
-        _intersection([columns[name] for name in graph.sensitive_columns]),
+        intersection([columns[name] for name in graph.sensitive_columns]),
         columns[graph.outcome],
         {name: columns[name] for name in graph.features},
         rows.weights,
         unused_columns=rows.unused,
         notes=rows.notes,
-        source_rows=np.arange(len(rows.weights)),
+        source_rows=np.arange(len(rows.weights), dtype=code_type(len(rows.weights))),
         files=source_paths(data),
         design=rows.design,
     )
@@ -312,58 +316,34 @@ def checked(unsided: Dataset, keys: Mapping[str, Codes] | None, listed: Sequence
     for name, column in dataset.columns.items():
         if name not in (*graph.categorical, *graph.continuous):
             refuse_identifier(column, dataset.weights)
-    return dataset if keys is None else _with_repeated_people(dataset, keys)
-
-
-def _with_repeated_people(dataset: Dataset, unused: Mapping[str, Codes]) -> Dataset:
-    """Clustered on the coarsest column that plainly names people who stand on several rows.
-
-    Besides the unused columns, a measurement can: its equal values are then copies, and not rounding.
-    """
-    weights, keys = dataset.weights, {name: key[dataset.source_rows] for name, key in unused.items()}
-    for name, column in dataset.columns.items():
-        if isinstance(column, Continuous) and column is not dataset.sensitive:
-            codes, values = pd.factorize(column.values, sort=True)
-            if len(values) < weights[codes >= 0].sum() <= _MOST_COPIES * len(values):
-                keys[name] = codes
-    if not keys:
+    if keys is None:
         return dataset
-    group, amount = distinct_codes(dataset.sensitive)[0], as_amount(dataset.outcome)
-    outcome = distinct_codes(dataset.outcome)[0] if amount is None else amount.values
-    clusters = {
-        name: np.where(key < 0, key.max() + np.cumsum(key < 0), key)
-        for name, key in keys.items()
-        if may_name_people(key, group, weights)
-    }
-    for name, cluster in sorted(clusters.items(), key=lambda entry: entry[1].max()):
-        held = [
-            bin_codes(column, weights, _BINS) for column in (dataset.sensitive, *dataset.features.values())
-        ]
-        if any(
-            residuals_correlate(cluster, each, outcome.astype(float), weights) for each in (held[:1], held)
-        ):
-            ones = np.ones(len(weights))
-            design = dataset.design or Design(ones, ones, None, np.zeros_like(weights), ones[:1])
-            return replace(dataset, design=replace(design.clustered([cluster], (name,)), inferred=True))
-    return dataset
+    unused = {name: key[dataset.source_rows] for name, key in keys.items()}
+    sensitive, outcome, *features = dataset.columns.values()
+    if (found := repeated_people(sensitive, outcome, features, dataset.weights, unused)) is None:
+        return dataset
+    name, cluster = found
+    ones = all_alike(1.0, len(cluster))
+    design = dataset.design or Design(ones, ones, None, all_alike(0, len(cluster)), np.ones(1))
+    return replace(dataset, design=replace(design.clustered([cluster], (name,)), inferred=True))
 
 
 def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = ()) -> Dataset:
     """The rows on either side of the graph's values. The sensitive column must not have sides yet."""
     complete = _complete_rows(dataset)
-    sensitive, groups, sensitive_status = _sided(
+    sensitive, groups, sensitive_status = on_sides(
         dataset.sensitive, "protected", graph.protected, graph.unprotected, complete, listed
     )
     if dataset.outcomes is None:
-        outcome, outcomes, outcome_status = _sided(
+        outcome, outcomes, outcome_status = on_sides(
             dataset.outcome, "favorable", graph.favorable, graph.unfavorable, complete, listed
         )
     else:
         outcome, outcomes, outcome_status = dataset.outcome, dataset.outcomes, np.zeros_like(dataset.weights)
     kept = dataset.weights > 0
     dropped = list(dataset.dropped)
-    unknown = groups.unknown if groups else _blank_words(dataset.sensitive, "protected", listed)
-    nameless = _holding(dataset.sensitive, unknown)
+    unknown = groups.unknown if groups else blank_words(dataset.sensitive, "protected", listed)
+    nameless = holding(dataset.sensitive, unknown)
     for reason, rejected in (
         (f"{sensitive.name} is missing", (sensitive_status == ABSENT) & ~nameless),
         (f"{sensitive.name} is unknown ({listing(unknown, 5)})", nameless),
@@ -389,7 +369,7 @@ def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = (
         sided,
         dropped=tuple(dropped),
         notes=tuple(
-            dict.fromkeys([*dataset.notes, *_absences(sensitive, groups), *_absences(outcome, outcomes)])
+            dict.fromkeys([*dataset.notes, *absences(sensitive, groups), *absences(outcome, outcomes)])
         ),
         unrecorded={
             **dataset.unrecorded,
@@ -407,30 +387,10 @@ def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = (
     )
     absent = (outcome_status == ABSENT) & (sensitive_status < NEITHER) & (dataset.weights > 0)
     sided = replace(sided, unrecorded_rows=sided.take(absent) if absent.any() else None)
+    del sensitive_status, outcome_status
     sided = _tidied(sided.take(kept))
     _require_two_groups(sided)
     return sided
-
-
-def _absences(column: Column, sides: Sides | None) -> list[str]:
-    if not (sides and sides.absent):
-        return []
-    return [f"No row of column {column.name!r} holds the listed {listing(sides.absent)}."]
-
-
-def _blank_words(column: Column, role: str, listed: Sequence[Any]) -> tuple[str, ...]:
-    """The labels of an S or Y without sides that stand for a blank, and that the user did not list."""
-    if isinstance(column, Continuous):
-        return unknown_among(column.marker_labels, groups=role == "protected")
-    words = unknown_levels(column, groups=role == "protected")
-    places = {find_label(value, words) for value in listed}
-    return tuple(word for place, word in enumerate(words) if place not in places)
-
-
-def _holding(column: Column, labels: Sequence[str]) -> np.ndarray:
-    if isinstance(column, Continuous):
-        return np.isin(["", *column.marker_labels], labels)[column.markers]
-    return np.isin(column.levels, labels)[column.codes]
 
 
 def _by_value_of_s(dataset: Dataset, rows: np.ndarray, amounts: Codes | Floats) -> dict[Any, Any]:
@@ -449,7 +409,7 @@ def _complete_rows(dataset: Dataset) -> np.ndarray:
 def column_by_value(rows: Rows, names: Sequence[str], graph: FairnessGraph) -> Categorical:
     """S or Y before it has sides, from a source that lacks the other."""
     reading = _read_by_value(graph, list(names))
-    column = _intersection([interpret(name, rows.columns[name], rows.weights, reading) for name in names])
+    column = intersection([interpret(name, rows.columns[name], rows.weights, reading) for name in names])
     assert isinstance(column, Categorical)
     return column
 
@@ -463,50 +423,6 @@ def _read_by_value(graph: FairnessGraph, names: list[str]) -> FairnessGraph:
     return graph.replace(
         categorical=[*graph.categorical, *(name for name in names if name not in graph.bins)]
     )
-
-
-def _intersection(columns: list[Column]) -> Column:
-    if len(columns) == 1:
-        return columns[0]
-    parts = [column for column in columns if isinstance(column, Categorical)]
-    cell, example = strata_of(parts, len(parts[0].codes))
-    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
-    levels = tuple(MISSING if MISSING in labels else INTERSECTION.join(labels) for labels in cells)
-    unknown = any_unknown([part.take(example) for part in parts], len(example))
-    words = tuple(level for level, blank in zip(levels, unknown, strict=True) if blank and level != MISSING)
-    return Categorical(INTERSECTION.join(part.name for part in parts), cell, levels, unknown_labels=words)
-
-
-def _sided(
-    column: Column,
-    role: str,
-    named: tuple[Any, ...],
-    other: tuple[Any, ...],
-    complete: np.ndarray,
-    listed: Sequence[Any],
-) -> tuple[Column, Sides | None, Codes]:
-    """The column as it is compared, its sides, and each row's status."""
-    if isinstance(column, Continuous):
-        blanks = (MISSING, *_blank_words(column, role, ()))
-        if stray := [text for text in column.marker_labels if text not in blanks]:
-            raise DataError(
-                f"Column {column.name!r} holds {listing(stray)} among numbers. Mend or blank those cells."
-            )
-        return replace(column, marker_labels=()), None, ABSENT * column.missing()
-    if not named:
-        blank = _holding(column, (MISSING, *_blank_words(column, role, listed)))
-        return replace(column, unknown_labels=()), None, ABSENT * blank
-    sides = split_sides(column, role, named, other)
-    if not other:  # A note under the table is no value of the other side.
-        occurring = column.take(complete).without_unused_levels().levels
-        sides = replace(sides, other=tuple(filter(set(occurring).__contains__, sides.other)))
-    status = sides.codes(column)
-    levels = (", ".join(sides.named), ", ".join(sides.other) or f"not {', '.join(sides.named)}")
-    codes = status
-    if role == "favorable":
-        codes, levels = 1 - status, levels[::-1]
-    reading = column.reading.replace("categorical, as declared", "categorical").replace(ORDER_KEPT, "")
-    return Categorical(column.name, codes, levels, reading, sided=True), sides, status
 
 
 def _tidied(dataset: Dataset) -> Dataset:

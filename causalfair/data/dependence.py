@@ -2,18 +2,34 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Codes, Floats, joint_codes
+from causalfair.data.bins import bin_codes
+from causalfair.data.columns import (
+    Codes,
+    Column,
+    Continuous,
+    Floats,
+    as_amount,
+    count_distinct,
+    distinct_codes,
+    joint_codes,
+    value_ranks,
+)
 from causalfair.errors import DataError
 
 LEAST_VALUES = 20
 MOST_MIXED = 0.03  # Values that hold several groups, as a share of what chance would give.
 LEAST_EXPECTED_MIXED = 5
 CORRELATION_SCORE = 2.0
+_BINS = 30  # Enough to take most of a feature's effect out of the outcomes.
+_MOST_COPIES = 60  # Of one measurement, on average. More suggests a scale, not a copy.
+_PLAINLY_MIXED = 0.5  # A share that no sample of a column that names people would show.
+_SAMPLED_ROWS = 100_000
 _LEAST_ROWS = 50
 _LARGEST_GROUPS = 50  # Smaller ones add next to nothing to the chance of a value with one group.
 _PLAINLY_MIXED_ROWS = 12
@@ -56,6 +72,53 @@ def mixed_share(key: Codes, group: Codes, weights: "Codes | Floats") -> float:
 def may_name_people(key: Codes, group: Codes, weights: "Codes | Floats") -> bool:
     """Whether the key's values are numerous, and S is constant within them."""
     return len(key) > 0 and key.max() >= LEAST_VALUES - 1 and mixed_share(key, group, weights) <= MOST_MIXED
+
+
+def repeated_people(
+    sensitive: Column,
+    outcome: Column,
+    features: Sequence[Column],
+    weights: Codes,
+    unused: Mapping[str, Codes],
+) -> tuple[str, Codes] | None:
+    """The coarsest column that plainly names people who stand on several rows, and each row's person.
+
+    Besides the unused columns, a measurement can: its equal values are then copies, and not rounding.
+    """
+    measured = [column for column in (outcome, *features) if isinstance(column, Continuous)]
+    if not (unused or measured):
+        return None
+    group = distinct_codes(sensitive)[0]
+    keys = chain(unused.items(), ((column.name, _copies(column, group, weights)) for column in measured))
+    clusters = {
+        name: np.where(key < 0, key.max() + np.cumsum(key < 0), key)
+        for name, key in keys
+        if key is not None and may_name_people(key, group, weights)
+    }
+    if not clusters:
+        return None
+    amount = as_amount(outcome)
+    values = distinct_codes(outcome)[0].astype(float) if amount is None else amount.values
+    held = [bin_codes(column, weights, _BINS) for column in (sensitive, *features)]
+    for name, cluster in sorted(clusters.items(), key=lambda entry: entry[1].max()):
+        if any(residuals_correlate(cluster, each, values, weights) for each in (held[:1], held)):
+            return name, cluster
+    return None
+
+
+def _copies(column: Continuous, group: Codes, weights: Codes) -> Codes | None:
+    """Codes of a measurement whose equal values could be copies, with -1 for a blank."""
+    values, known = column.values, ~column.missing()
+    if len(values) > 2 * _SAMPLED_ROWS:
+        # A multiplicative hash picks some of the values, each with all its rows.
+        hashed = values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        some = np.flatnonzero(known & (hashed < 2**64 * _SAMPLED_ROWS // len(values)))
+        if mixed_share(value_ranks(values[some])[0], group[some], weights[some]) > _PLAINLY_MIXED:
+            return None
+    distinct = count_distinct(values)
+    if not distinct < weights.sum(where=known) <= _MOST_COPIES * distinct:
+        return None
+    return np.where(known, distinct_codes(column)[0], -1)
 
 
 def residuals_correlate(cluster: Codes, columns: Sequence[Codes], outcome: Floats, weights: Codes) -> bool:

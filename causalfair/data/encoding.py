@@ -19,14 +19,13 @@ from causalfair.data.framed import FramedDataset as FramedDataset
 from causalfair.data.interpretation import MISSING_AMONG_NUMBERS, interpret
 from causalfair.data.labels import folded
 from causalfair.data.numerals import shown_numbers
-from causalfair.data.raw import RawColumn
+from causalfair.data.raw import Measurements, Raw, RawColumn
 from causalfair.data.sample import Sample
 from causalfair.data.sides import Sides
 from causalfair.data.sources import find_column, read_rows, read_table, sample_of
-from causalfair.data.table import strata_of
+from causalfair.data.table import intersection, strata_of
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.graph.edges import INTERSECTION
 from causalfair.limits import refuse_past
 
 UNSEEN = "(unseen)"  # The last level or marker of every feature.
@@ -285,8 +284,8 @@ def _side_labels(sides: Sides) -> tuple[str, ...]:
     return ", ".join(sides.named), ", ".join(sides.other)
 
 
-def _interpreted(name: str, raw: RawColumn, graph: FairnessGraph, calendar: Calendar | None) -> Column:
-    if name in graph.categorical or calendar:
+def _interpreted(name: str, raw: Raw, graph: FairnessGraph, calendar: Calendar | None) -> Column:
+    if name in graph.categorical or calendar or isinstance(raw, Measurements):
         return interpret(name, raw, np.ones(len(raw.codes), dtype=np.int64), graph, calendar)
     # A leading row that holds a number keeps a batch with none, such as one blank, from being refused.
     padded = RawColumn(np.append(0, raw.codes + 1), raw.values.astype(_holding_zero(raw)).insert(0, 0))
@@ -350,11 +349,9 @@ def _recoded(column: Column, known: Column) -> Column:
 
 
 def _joined(columns: Sequence[Column]) -> Categorical:
-    parts = [column for column in columns if isinstance(column, Categorical)]
-    cell, example = strata_of(parts, len(parts[0].codes))
-    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
-    labels = tuple(MISSING if MISSING in values else INTERSECTION.join(values) for values in cells)
-    return Categorical(INTERSECTION.join(part.name for part in parts), cell, labels)
+    joint = intersection(columns)
+    assert isinstance(joint, Categorical)
+    return joint
 
 
 def _side_codes(column: Categorical, sides: Sides, named: Sequence[Any]) -> Codes:

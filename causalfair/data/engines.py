@@ -1,7 +1,7 @@
 """Frames of other libraries. A lazy or distributed one is grouped by its own engine."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
@@ -10,12 +10,13 @@ import pandas as pd
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.errors import CausalFairError, DataError, LimitError
-from causalfair.limits import MAX_DISTINCT_ROWS, SAMPLED_ROWS
+from causalfair.limits import MAX_DISTINCT_ROWS, SAMPLED_ROWS, most_rows, refuse_past
 
 FEWER_ROWS = "Audit a random sample of them, or name fewer columns."
 _REPEATS = "causalfair_repeats"
 _SPREAD = "causalfair_spread"
-_ROWS_LOOKED_AT = 20_000
+ROWS_LOOKED_AT = 20_000
+_LEAST_SHORTENING = 10
 
 
 class Grouped(NamedTuple):
@@ -28,6 +29,21 @@ class Grouped(NamedTuple):
     repeats: Codes | None = None
     spreads: Floats | None = None
     notes: tuple[str, ...] = ()
+
+
+def refuse_many_rows(rows: int, columns: int) -> None:
+    refuse_past(most_rows(columns), rows, f"rows of {columns:,} columns", FEWER_ROWS)
+
+
+def worth_grouping(some: Callable[[], pd.DataFrame], rows: int) -> bool:
+    """Whether counting equal rows together would shorten the data much, as ``some`` of the rows show.
+
+    Among n rows drawn from k kinds, about n² / 2k repeat an earlier one.
+    """
+    if 2 * rows <= _LEAST_SHORTENING * ROWS_LOOKED_AT:
+        return False
+    frame = some()
+    return bool(2 * int(frame.duplicated().sum()) * rows > _LEAST_SHORTENING * len(frame) ** 2)
 
 
 def open_frame(data: Any) -> Any:
@@ -109,18 +125,23 @@ def group_frames(frames: Sequence[Any], seed: int, may_sample: bool, summed: Seq
         for frame, place in zip(frames, summed, strict=True)
     ]
     keys = [frame.drop(name) if name else frame for frame, name in zip(frames, weights, strict=True)]
-    if may_sample and _hold_measurements(keys):
+    local = frames[0].implementation.is_duckdb() or frames[0].implementation.is_polars()
+    most = most_rows(len(frames[0].collect_schema()))
+    most = most if local else min(most, MAX_DISTINCT_ROWS)
+    if _hold_measurements(keys):
         rows = sum(frame.select(nw.len()).collect().item() for frame in frames)
-        if rows > MAX_DISTINCT_ROWS:
+        if rows <= most:
+            return Grouped([frame.collect() for frame in frames])
+        if may_sample:
             share = SAMPLED_ROWS / rows
             parts = [_sample(frame, share, seed + place).collect() for place, frame in enumerate(frames)]
             taken = f"{sum(map(len, parts)):,} of {rows:,} were sampled at random (seed {seed})"
             return Grouped(parts, notes=(f"Continuous columns need rows, so {taken}.",))
-    parts, room = [], MAX_DISTINCT_ROWS
+    parts, room = [], most
     for frame, name in zip(frames, weights, strict=True):
         parts.append(_counted(frame, name).head(room + 1).collect())
         if (room := room - len(parts[-1])) < 0:
-            raise LimitError(f"The data have more than {MAX_DISTINCT_ROWS:,} distinct rows. {FEWER_ROWS}")
+            raise LimitError(f"The data have more than {most:,} distinct rows. {FEWER_ROWS}")
     repeats, spreads = (
         np.concatenate([part[name].to_numpy() for part in parts]) for name in (_REPEATS, _SPREAD)
     )
@@ -168,12 +189,12 @@ def _hold_measurements(frames: Sequence[Any]) -> bool:
             for name, dtype in frame.collect_schema().items()
             if dtype.is_numeric() or dtype.is_temporal()
         ]
-        if numeric and seen < _ROWS_LOOKED_AT:
-            first = frame.head(_ROWS_LOOKED_AT - seen).collect()
+        if numeric and seen < ROWS_LOOKED_AT:
+            first = frame.head(ROWS_LOOKED_AT - seen).collect()
             seen, distinct = seen + len(first), distinct + len(first.unique())
             for name in numeric:
                 numbers[name].update(first[name].unique().to_list())
-    return distinct > 0.95 * _ROWS_LOOKED_AT and any(len(values) > 1_000 for values in numbers.values())
+    return distinct > 0.95 * ROWS_LOOKED_AT and any(len(values) > 1_000 for values in numbers.values())
 
 
 def _sample(frame: Any, share: float, seed: int) -> Any:

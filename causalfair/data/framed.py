@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Categorical, Codes, Floats, distinct_codes, joint_codes
+from causalfair.data.columns import Categorical, Codes, Floats, joint_codes
 from causalfair.data.dataset import Dataset
 from causalfair.limits import refuse_past
 
@@ -85,12 +85,12 @@ class FramedDataset(Dataset):
 
     def profiles(self) -> tuple[Codes, Codes]:
         """Number the distinct combinations of features. Gives each row's number, and one row for each."""
-        return joint_codes([distinct_codes(column) for column in self.features.values()], len(self))
+        return joint_codes(list(self.features.values()), len(self))
 
     def each_person(self) -> Codes:
         """Each person's row, sorted by its values so that the source's order cannot matter."""
         refuse_past(MAX_PEOPLE, self.rows_used, "people taken one by one", "Give a sample of them.")
-        kind, _ = joint_codes([distinct_codes(column) for column in self.columns.values()], len(self))
+        kind, _ = joint_codes(list(self.columns.values()), len(self))
         order = np.lexsort((self.truth, self.member, kind))
         return np.repeat(order, self.weights[order])
 

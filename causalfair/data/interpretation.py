@@ -8,17 +8,28 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.bins import binned
-from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
+from causalfair.data.columns import (
+    MISSING,
+    Categorical,
+    Codes,
+    Column,
+    Continuous,
+    Floats,
+    all_alike,
+    are_whole,
+    count_distinct,
+    recoded,
+)
 from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, written_days
 from causalfair.data.labels import label
 from causalfair.data.numerals import shown_numbers
-from causalfair.data.raw import RawColumn
+from causalfair.data.raw import FEW_SINGLES, Measurements, Raw, RawColumn
+from causalfair.data.raw import MOST_INTEGER_LEVELS as MOST_INTEGER_LEVELS
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_LEVELS, refuse_past
 
-MOST_INTEGER_LEVELS = 20
 ORDER_KEPT = ", with the order of the numbers kept"
 # Among words these could be categories (NA, North America), so they mean "missing" only among numbers.
 MISSING_AMONG_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "<na>", ".", "-"})
@@ -36,14 +47,39 @@ _ZERO_PADDED = re.compile(r"0\d+")
 
 
 def interpret(
-    name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph, calendar: Calendar | None = None
+    name: str, raw: Raw, weights: Codes, graph: FairnessGraph, calendar: Calendar | None = None
 ) -> Column:
     """Read one column as the graph declares, or else as its values show.
 
     ``calendar`` is how a model's training data wrote the column, if they held dates.
     """
+    if isinstance(raw, Measurements) and name not in graph.categorical and not calendar and weights.all():
+        column: Column = _measured(name, raw.numbers, weights, _is_declared(name, graph))
+    else:
+        column = _coded(name, raw.coded if isinstance(raw, Measurements) else raw, weights, graph, calendar)
+    if isinstance(column, Continuous) and name in graph.bins:
+        return binned(column, graph.bins[name], weights)
+    return column
+
+
+def _is_declared(name: str, graph: FairnessGraph) -> bool:
+    return name in graph.continuous or name in graph.bins
+
+
+def _measured(name: str, numbers: Floats, weights: Codes, declared: bool) -> Continuous:
+    blank = np.isnan(numbers)
+    may_be_codes = not declared and _may_be_codes(numbers, weights.sum(where=~blank), None)
+    return _continuous(
+        name, numbers, recoded(blank.view(np.int8), [0, 1]) if blank.any() else None, [], None, may_be_codes
+    )
+
+
+def _coded(
+    name: str, raw: RawColumn, weights: Codes, graph: FairnessGraph, calendar: Calendar | None
+) -> Column:
+    """Each distinct value is read once."""
     frequency = np.bincount(raw.codes, weights, len(raw.values) + 1).astype(float)
-    declared = name in graph.continuous or name in graph.bins
+    declared = _is_declared(name, graph)
     as_labels = name in graph.categorical or (raw.typed == "category" and not declared)
     if raw.values.dtype.kind in "mM" and not as_labels:
         numbers, texts, calendar = _typed_days(raw, frequency)
@@ -61,9 +97,13 @@ def interpret(
             levels = _categorical(name, raw.codes, numbers, texts, frequency, "categorical")
             return levels if as_labels else _with_order(levels, numbers)
         _check_stray_text(name, numbers, texts)
-    may_be_codes = not declared and _may_be_codes(numbers, frequency, calendar)
-    column = _continuous(name, raw.codes, numbers, texts, calendar, may_be_codes)
-    return binned(column, graph.bins[name], weights) if name in graph.bins else column
+    may_be_codes = not declared and _may_be_codes(numbers, frequency[~np.isnan(numbers)].sum(), calendar)
+    words, word_codes, _ = _merge_spellings(texts, np.ones(len(numbers)))
+    marker_of = np.where(np.isnan(numbers), len(words) + 1, 0)
+    marker_of[list(texts)] = word_codes + 1
+    markers = recoded(raw.codes, marker_of)
+    values = (numbers + 0.0)[raw.codes]  # -0.0 and 0.0 are one.
+    return _continuous(name, values, markers if markers.any() else None, words, calendar, may_be_codes)
 
 
 def _typed_days(raw: RawColumn, frequency: Floats) -> tuple[Floats, dict[int, str], Calendar]:
@@ -131,11 +171,11 @@ def _undressed(
     return replace(raw, typed=None) if shown else raw
 
 
-def _may_be_codes(numbers: Floats, frequency: Floats, calendar: Calendar | None) -> bool:
+def _may_be_codes(numbers: Floats, people: float, calendar: Calendar | None) -> bool:
     """Whether each value could have an effect of its own. Dates can when they name cohorts."""
-    known = ~np.isnan(numbers)
-    people, distinct = frequency[known].sum(), np.unique(numbers[known]).size
-    return bool(people >= 2 * distinct if calendar else people > distinct and not np.any(numbers[known] % 1))
+    if calendar:
+        return bool(people >= 2 * count_distinct(numbers))
+    return bool(are_whole(numbers) and people > count_distinct(numbers))
 
 
 def _with_order(column: Categorical, numbers: Floats) -> Categorical:
@@ -178,7 +218,7 @@ def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
     """Each distinct value as a number or as text. One that is neither is missing."""
     values = raw.values
     if values.dtype.kind in "iuf" and not np.any(np.abs(values.to_numpy(float, na_value=np.nan)) >= 2**53):
-        short = values.dtype == np.float32 and len(values) < 1_000
+        short = values.dtype == np.float32 and len(values) < FEW_SINGLES
         exact = pd.Index(values.to_numpy().astype(str).astype(float)) if short else values
         return np.append(exact.to_numpy(dtype=float, na_value=np.nan), np.nan), {}
     numbers = np.full(len(values) + 1, np.nan)
@@ -240,7 +280,7 @@ def _categorical(
         reading += f"; other capitals of {listing(merged, 5)} count as the same"
     unknown = unknown_among(text_levels)
     return Categorical(
-        name, level_of[codes], levels, reading + _unknown_words(unknown), unknown_labels=unknown
+        name, recoded(codes, level_of), levels, reading + _unknown_words(unknown), unknown_labels=unknown
     ).without_unused_levels()
 
 
@@ -257,22 +297,19 @@ def _merge_spellings(texts: dict[int, str], frequency: Floats) -> tuple[list[str
 
 def _continuous(
     name: str,
-    codes: Codes,
-    numbers: Floats,
-    texts: dict[int, str],
+    values: Floats,
+    markers: Codes | None,
+    words: list[str],
     calendar: Calendar | None,
     may_be_codes: bool,
 ) -> Continuous:
-    text_levels, text_codes, _ = _merge_spellings(texts, np.ones(len(numbers)))
-    marker_of = np.where(np.isnan(numbers), len(text_levels) + 1, 0)
-    marker_of[list(texts)] = text_codes + 1
-    markers = marker_of[codes]
-    labels = (*text_levels, MISSING)[: markers.max(initial=0)]
+    labels = () if markers is None else (*words, MISSING)[: markers.max()]
+    markers = all_alike(0, len(values)) if markers is None else markers
     apart = f", with {listing(labels, 5)} kept apart from the numbers" if labels else ""
     reading = calendar.reading if calendar else "continuous"
     if may_be_codes:
         reading += f"{'' if calendar else ' or codes'}, so given smooth terms and level effects"
-    return Continuous(name, numbers[codes], markers, labels, reading + apart, may_be_codes, calendar)
+    return Continuous(name, values, markers, labels, reading + apart, may_be_codes, calendar)
 
 
 def refuse_totals(column: Column, weights: Codes) -> None:
@@ -293,10 +330,11 @@ def refuse_identifier(column: Column, weights: Codes) -> None:
         distinct = len(column.levels)
         identifies, declaration = rows >= 50 and distinct > 0.8 * rows, "categorical"
     else:
-        numbers = np.unique(column.values)
-        distinct = len(numbers)
-        numbering = rows >= 50 and distinct == rows and not np.any(numbers % 1) and np.ptp(numbers) < 2 * rows
-        identifies, declaration = numbering and column.calendar is None, "continuous"
+        numbers, distinct, declaration = column.values, rows, "continuous"
+        numbering = (
+            rows >= 50 and column.calendar is None and are_whole(numbers) and np.ptp(numbers) < 2 * rows
+        )
+        identifies = numbering and count_distinct(numbers) == rows
     if identifies:
         raise DataError(
             f"Column {column.name!r} has {distinct:,} different values in {rows:,} rows, so it looks like an "

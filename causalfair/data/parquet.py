@@ -18,16 +18,21 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 
+from causalfair.data.columns import MANY_ROWS
 from causalfair.data.content import refuse_repeats
 from causalfair.data.engines import (
+    ROWS_LOOKED_AT,
     Grouped,
     engine_errors,
     group_frames,
     open_frame,
+    refuse_many_rows,
     select_places,
     stack_frames,
+    worth_grouping,
 )
 from causalfair.errors import DataError, listing
+from causalfair.limits import most_rows
 
 _FILES_PEEKED = 10
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq", ".pqt")
@@ -84,7 +89,10 @@ class _Layout:
             cells = cells.cast(pa.timestamp(cells.type.unit, saved.tz))
         elif pa.types.is_duration(saved) or isinstance(saved, pa.ExtensionType):
             cells = cells.cast(saved)
-        series: pd.Series[Any] = pa.table([cells], ["cells"]).to_pandas()["cells"]
+        # Unlike Arrow's own pool, the system's gives memory back as soon as it is freed.
+        series: pd.Series[Any] = pa.table([cells], ["cells"]).to_pandas(
+            pa.system_memory_pool(), use_threads=False
+        )["cells"]
         if pa.types.is_integer(saved) and series.dtype.kind == "f" and series.abs().max() >= 2**53:
             series = pd.Series(cells.to_pylist(), dtype=object)  # As floats, long codes would run together.
         return (
@@ -103,6 +111,7 @@ class ParquetFiles:
         self.passed_over: list[Path] = []
         self._layouts: dict[Path, _Layout] = {}
         self._saved_as: dict[str, str] = {}
+        self._rows: dict[Path, int] = {}
         files: list[Path] = []
         for path in paths:
             with _reading(path):
@@ -110,8 +119,8 @@ class ParquetFiles:
                     (files if file == path or is_parquet(file) else self.passed_over).append(file)
         refuse_repeats(files)
         for file in files:
-            with _reading(file):
-                schema = pq.read_schema(file)
+            with _reading(file), pq.ParquetFile(file) as opened:
+                schema, self._rows[file] = opened.schema_arrow, opened.metadata.num_rows
                 columns = (schema.pandas_metadata or {}).get("columns", ())
                 saved_as = {column.get("field_name"): column["pandas_type"] for column in columns}
             categorical = frozenset(name for name, kind in saved_as.items() if kind == "categorical")
@@ -128,35 +137,40 @@ class ParquetFiles:
         import pyarrow.parquet as pq
 
         names = self.names if places is None else [self.names[place] for place in places]
-        frames = []
-        for file, layout in self._layouts.items():
-            with _reading(file), pq.ParquetFile(file) as opened:
-                table = opened.read([name for name in names if name in layout.names])
-                frames.append(self._frame(file, table, opened.metadata.num_rows, names))
-        return stack_frames(frames, names)
+        refuse_many_rows(self.length(), len(names))
+        # Reading and stacking copy what they are given, so long data go through them a column at a time.
+        parts = [[name] for name in names] if self.length() > MANY_ROWS else [names]
+        columns: dict[Any, pd.Series[Any]] = {}
+        for part in parts:
+            frames = []
+            for file, layout in self._layouts.items():
+                with _reading(file), pq.ParquetFile(file, pre_buffer=False) as opened:
+                    table = opened.read(
+                        [name for name in part if name in layout.names], use_threads=len(part) > 1
+                    )
+                    frames.append(self._frame(file, table, self._rows[file], part))
+            columns |= stack_frames(frames, part).items()
+        return pd.DataFrame(columns, copy=False)
 
-    def head(self, rows: int) -> pd.DataFrame:
+    def head(self, rows: int, names: Sequence[str] | None = None) -> pd.DataFrame:
         """About this many rows, from the tops of the first files."""
-        import pyarrow as pa
         import pyarrow.parquet as pq
 
-        frames = []
-        for file in list(self._layouts)[:_FILES_PEEKED]:
-            with _reading(file), pq.ParquetFile(file) as opened:
-                batches = islice(opened.iter_batches(rows // min(len(self._layouts), _FILES_PEEKED)), 1)
-                table = pa.Table.from_batches(batches, opened.schema_arrow)
-                frames.append(self._frame(file, table, len(table), self.names))
-        return stack_frames(frames, self.names)
+        frames, names, files = [], names or self.names, list(self._layouts)[:_FILES_PEEKED]
+        for file in files:
+            held = [name for name in names if name in self._layouts[file].names]
+            with _reading(file), pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as opened:
+                for batch in islice(
+                    opened.iter_batches(rows // len(files), columns=held, use_threads=False), 1
+                ):
+                    frames.append(self._frame(file, pa.table(batch), len(batch), names))
+        return stack_frames(frames or [pd.DataFrame()], names)
 
     def length(self) -> int:
-        import pyarrow.parquet as pq
-
-        return sum(pq.read_metadata(file).num_rows for file in self._layouts)
+        return sum(self._rows.values())
 
     def grouped(self, places: Sequence[int], seed: int, may_sample: bool, summed: int | None) -> Grouped:
-        """The columns at these places, with equal rows counted by DuckDB."""
-        import duckdb
-
+        """The columns at these places. Where it shortens them much, DuckDB counts equal rows together."""
         names = [self.names[place] for place in places]
         alike = defaultdict(list)
         for file, layout in self._layouts.items():
@@ -164,8 +178,12 @@ class ParquetFiles:
                 return Grouped(self.collect(places))
             if layout.names:
                 alike[layout, tuple(map(self._partitions[file].get, names))].append(file)
-        if not alike:
+        keys = [self.names[place] for place in places if place != summed]
+        fits = self.length() <= most_rows(len(names))
+        if not alike or (fits and not worth_grouping(lambda: self.head(ROWS_LOOKED_AT, keys), self.length())):
             return Grouped(self.collect(places))
+        import duckdb
+
         firsts = [files[0] for files in alike.values()]
         stored = [[name for name in names if name in self._layouts[file].names] for file in firsts]
         with (
@@ -216,7 +234,7 @@ class ParquetFiles:
                     [value], dtype="category" if self._saved_as.get(name) == "categorical" else None
                 )
                 columns[name] = cells.repeat(rows).reset_index(drop=True)
-        return pd.DataFrame(columns, index=pd.RangeIndex(rows))
+        return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
 
     def _read_partitions(self, paths: Sequence[Path]) -> dict[Path, dict[str, Any]]:
         """The columns that each file has from its folders alone."""

@@ -2,24 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from causalfair.data.columns import Codes, Floats, joint_codes
-from causalfair.data.engines import (
-    FEWER_ROWS,
-)
+from causalfair.data.columns import Codes, Floats, code_type, joint_codes, spaced
+from causalfair.data.engines import refuse_many_rows
 from causalfair.data.labels import folded, label
 from causalfair.data.numerals import shown_numbers
 from causalfair.errors import DataError, listing
-from causalfair.limits import MAX_DISTINCT_ROWS, MAX_TOTAL_COUNT, refuse_past
+from causalfair.limits import MAX_TOTAL_COUNT, refuse_past
 
 CHUNK_ROWS = 1 << 16  # Small enough to stay in the processor's cache.
-
-
+MOST_INTEGER_LEVELS = 20
+FEW_SINGLES = 1_000  # With fewer values, single precision is read as it prints: 0.1, not 0.10000000149.
 _RULES = {
     "counts": "A count is a whole number of people, 0 or more: not negative, fractional or missing. "
     "For sampling weights, use Sample(data, weights=) or --weights.",
@@ -37,6 +36,43 @@ class RawColumn:
     codes: Codes
     values: "pd.Index[Any]"
     typed: Literal["category", "text"] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Numbers too varied to be levels, with NaN where missing. They get codes only if these are asked for."""
+
+    numbers: Floats
+    typed: None = None
+
+    @cached_property
+    def coded(self) -> RawColumn:
+        return missing_last(factorize_cells(pd.Series(self.numbers, copy=False), True))
+
+    @property
+    def codes(self) -> Codes:
+        return self.coded.codes
+
+    @property
+    def values(self) -> "pd.Index[Any]":
+        return self.coded.values
+
+
+Raw: TypeAlias = RawColumn | Measurements
+
+
+def holds_measurements(cells: "pd.Series[Any]") -> bool:
+    """Whether these are varied numbers, all finite and exact as floats."""
+    if cells.dtype.kind not in "iuf" or isinstance(cells.dtype, pd.CategoricalDtype | pd.SparseDtype):
+        return False
+    glance = pd.unique(cells.array[spaced(len(cells), 4 * FEW_SINGLES)].to_numpy(float, na_value=np.nan))
+    least = FEW_SINGLES if cells.dtype == np.float32 else MOST_INTEGER_LEVELS
+    return bool(np.count_nonzero(~np.isnan(glance)) > least and -(2**53) < cells.min() <= cells.max() < 2**53)
+
+
+def measurements(cells: "pd.Series[Any]") -> Measurements:
+    # Adding zero copies the caller's numbers, and makes -0.0 and 0.0 one.
+    return Measurements(cells.to_numpy(float, na_value=np.nan) + 0.0)
 
 
 def read_amounts(cells: "pd.Series[Any]", role: str) -> Floats:
@@ -85,10 +121,12 @@ def factorize_cells(cells: "pd.Series[Any]", typed: bool) -> RawColumn:
 
 
 def missing_last(column: RawColumn) -> RawColumn:
-    return replace(column, codes=column.codes.astype(np.intp) % (len(column.values) + 1))
+    codes = column.codes.astype(code_type(len(column.codes)))
+    codes[codes < 0] = len(column.values)
+    return replace(column, codes=codes)
 
 
-def label_codes(column: RawColumn) -> Codes:
+def label_codes(column: Raw) -> Codes:
     """Codes that are equal where the labels are, in the labels' order, with -1 for a blank."""
     values = column.values
     if values.dtype.kind not in "iuf":
@@ -108,10 +146,11 @@ def count_equal_rows(
         codes: list[Codes] = [shifted - 1 for shifted in np.unravel_index(cells, sizes)]
     else:
         shifted = [
-            (column.codes.astype(np.intp) + 1, size) for column, size in zip(columns, sizes, strict=True)
+            (np.add(column.codes, 1, dtype=code_type(rows)), size)
+            for column, size in zip(columns, sizes, strict=True)
         ]
         key, example = joint_codes(shifted, rows)
-        refuse_past(MAX_DISTINCT_ROWS, len(example), "distinct rows", FEWER_ROWS)
+        refuse_many_rows(len(example), len(columns))
         totals = np.bincount(key, weights).astype(np.int64)
         cells = np.flatnonzero(totals)
         codes = [column.codes[example[cells]] for column in columns]

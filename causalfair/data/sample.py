@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from causalfair.data.columns import Codes, Floats, joint_codes
+from causalfair.data.columns import Codes, Floats, joint_codes, take_rows
 from causalfair.errors import DataError
 
 NEEDS_INDEPENDENT_ROWS = (
@@ -108,11 +108,7 @@ class Design:
         return replace(self, cluster=cluster, units=units, cluster_columns=names)
 
     def take(self, rows: Any) -> Self:
-        cluster = None if self.cluster is None else self.cluster[rows]
+        parts = {name: getattr(self, name) for name in ("weight", "square", "cluster", "stratum")}
         return replace(
-            self,
-            weight=self.weight[rows],
-            square=self.square[rows],
-            cluster=cluster,
-            stratum=self.stratum[rows],
+            self, **{name: take_rows(part, rows) for name, part in parts.items() if part is not None}
         )

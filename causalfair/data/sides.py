@@ -1,14 +1,15 @@
 """Splitting the outcome and the sensitive feature into the two sides that are compared."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 
-from causalfair.data.columns import MISSING, Categorical, Codes
+from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, recoded
+from causalfair.data.interpretation import ORDER_KEPT
 from causalfair.data.labels import find_label, label
 from causalfair.data.lookalikes import are_grades, bare, resembles, same_value
 from causalfair.data.unknowns import unknown_among
@@ -35,7 +36,60 @@ class Sides:
     def codes(self, column: Categorical) -> Codes:
         """For each row 0 (named), 1 (other), ``NEITHER`` or ``ABSENT``."""
         side = dict.fromkeys(self.named, 0) | dict.fromkeys(self.other, 1) | {MISSING: ABSENT}
-        return np.array([side.get(level, NEITHER) for level in column.levels])[column.codes]
+        return recoded(column.codes, [side.get(level, NEITHER) for level in column.levels])
+
+
+def absences(column: Column, sides: Sides | None) -> list[str]:
+    if not (sides and sides.absent):
+        return []
+    return [f"No row of column {column.name!r} holds the listed {listing(sides.absent)}."]
+
+
+def blank_words(column: Column, role: str, listed: Sequence[Any]) -> tuple[str, ...]:
+    """The labels of an S or Y without sides that stand for a blank, and that the user did not list."""
+    if isinstance(column, Continuous):
+        return unknown_among(column.marker_labels, groups=role == "protected")
+    words = unknown_levels(column, groups=role == "protected")
+    places = {find_label(value, words) for value in listed}
+    return tuple(word for place, word in enumerate(words) if place not in places)
+
+
+def holding(column: Column, labels: Sequence[str]) -> np.ndarray:
+    if isinstance(column, Continuous):
+        return np.isin(["", *column.marker_labels], labels)[column.markers]
+    return np.isin(column.levels, labels)[column.codes]
+
+
+def on_sides(
+    column: Column,
+    role: str,
+    named: tuple[Any, ...],
+    other: tuple[Any, ...],
+    complete: np.ndarray,
+    listed: Sequence[Any],
+) -> tuple[Column, Sides | None, Codes]:
+    """The column as it is compared, its sides, and each row's status."""
+    if isinstance(column, Continuous):
+        blanks = (MISSING, *blank_words(column, role, ()))
+        if stray := [text for text in column.marker_labels if text not in blanks]:
+            raise DataError(
+                f"Column {column.name!r} holds {listing(stray)} among numbers. Mend or blank those cells."
+            )
+        return replace(column, marker_labels=()), None, ABSENT * column.missing()
+    if not named:
+        blank = holding(column, (MISSING, *blank_words(column, role, listed)))
+        return replace(column, unknown_labels=()), None, ABSENT * blank
+    sides = split_sides(column, role, named, other)
+    if not other:  # A note under the table is no value of the other side.
+        occurring = (column if complete.all() else column.take(complete)).without_unused_levels().levels
+        sides = replace(sides, other=tuple(filter(set(occurring).__contains__, sides.other)))
+    status = sides.codes(column)
+    levels = (", ".join(sides.named), ", ".join(sides.other) or f"not {', '.join(sides.named)}")
+    codes = status
+    if role == "favorable":
+        codes, levels = 1 - status, levels[::-1]
+    reading = column.reading.replace("categorical, as declared", "categorical").replace(ORDER_KEPT, "")
+    return Categorical(column.name, codes, levels, reading, sided=True), sides, status
 
 
 def split_sides(column: Categorical, role: str, named: Sequence[Any], other: Sequence[Any]) -> Sides:

@@ -1,15 +1,15 @@
 """Any source of data becomes rows with counts: a file, a frame in memory, or a lazy frame."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from causalfair.data.columns import Codes, Floats, joint_codes
+from causalfair.data.columns import MANY_ROWS, Codes, Floats, all_alike, joint_codes, spaced
 from causalfair.data.dependence import (
     LEAST_VALUES,
     MOST_MIXED,
@@ -20,19 +20,23 @@ from causalfair.data.dependence import (
     refuse_weights_as_counts,
 )
 from causalfair.data.engines import (
+    ROWS_LOOKED_AT,
     distinct_count,
     frame_errors,
+    refuse_many_rows,
+    worth_grouping,
 )
 from causalfair.data.files import Table
 from causalfair.data.labels import folded, label
 from causalfair.data.opening import fetch, open_source, peek, source_length, source_names
 from causalfair.data.parquet import ParquetFiles
 from causalfair.data.raw import (
-    CHUNK_ROWS,
-    RawColumn,
+    Raw,
     count_equal_rows,
     factorize_cells,
+    holds_measurements,
     label_codes,
+    measurements,
     missing_last,
     read_amounts,
     read_counts,
@@ -41,20 +45,20 @@ from causalfair.data.sample import Design, Sample
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, LimitError, listing, suggestion
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.limits import MAX_DISTINCT_ROWS
+from causalfair.limits import within_memory
+from causalfair.threads import in_parallel
 
 _ROWS_GLANCED = 100
 _ROWS_SCREENED = 2_000
-
-
 _ROWS_JUDGED = 50_000
+_ROWS_SEARCHED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """``keys`` are unused columns that may name people, as codes, with -1 for a blank."""
 
-    columns: Mapping[str, RawColumn]
+    columns: Mapping[str, Raw]
     weights: Codes
     unused: tuple[str, ...]
     notes: tuple[str, ...] = ()
@@ -67,6 +71,7 @@ def sample_of(data: Any) -> Sample:
     return data.sample if isinstance(data, Table) and data.sample else Sample.of(data)
 
 
+@within_memory
 def read_table(data: Any, wanted: Sequence[str] = ()) -> Table:
     """Every row and column of a source, in a pandas frame that may be the caller's own.
 
@@ -89,6 +94,7 @@ def column_names(data: Any, wanted: Sequence[str] = ()) -> list[Any]:
     return source_names(open_source(data, wanted))
 
 
+@within_memory
 def read_rows(
     data: Any,
     wanted: Sequence[str],
@@ -98,7 +104,7 @@ def read_rows(
     seed: int = 0,
     graph: FairnessGraph | None = None,
 ) -> Rows:
-    """The wanted columns. Unless ``keep_rows``, equal rows are counted together.
+    """The wanted columns. Unless ``keep_rows``, equal rows may be counted together.
 
     With the graph, the other columns are searched for signs that the rows are not independent people.
     """
@@ -144,14 +150,34 @@ def read_rows(
             people = np.ones(len(frame), dtype=np.int64) if weights is None else weights
             notes += (f"{people[weight == 0].sum():,} rows of weight 0 were left out.",)
             weights = people * (weight > 0)
-    with ThreadPoolExecutor() as pool:
-        spread = pool.map if len(frame) > 4 * CHUNK_ROWS else map
-        factorized = list(spread(factorize_cells, series.values(), [typed] * len(series)))
-    if keep_rows:
-        weights = np.ones(len(frame), dtype=np.int64) if weights is None else weights
-    else:
-        factorized, weights, moments = count_equal_rows(factorized, weights, moments)
-    columns = dict(zip(series, map(missing_last, factorized), strict=True))
+    rows = len(frame)
+    del frame, source  # A column that was fetched is then freed as soon as it is read.
+    measured = {name for name in wanted if name in series and holds_measurements(series[name])}
+    if measured and not keep_rows:
+        some = spaced(rows, ROWS_LOOKED_AT)
+        if (weights is not None and not weights.all()) or worth_grouping(
+            lambda: pd.DataFrame({name: cells.array[some] for name, cells in series.items()}), rows
+        ):
+            measured = set()
+        else:
+            refuse_many_rows(rows, len(series))
+
+    def read(name: str) -> Any:
+        cells = series.pop(name)
+        return measurements(cells) if name in measured else factorize_cells(cells, typed)
+
+    names = list(series)
+    raw = list(in_parallel(read, names, None if 2 * rows > MANY_ROWS and not measured else 1))
+    if not (keep_rows or measured):
+        raw, weights, moments = count_equal_rows(raw, weights, moments)
+    elif weights is None:
+        weights = all_alike(1, rows)
+    columns = {
+        name: each if name in measured else missing_last(each) for name, each in zip(names, raw, strict=True)
+    }
+    if rows > MANY_ROWS:
+        del raw
+        pa.default_memory_pool().release_unused()
     return Rows(
         {name: columns[name] for name in wanted},
         weights,
@@ -162,14 +188,14 @@ def read_rows(
     )
 
 
-def _design(sample: Sample, columns: Mapping[str, RawColumn], people: Codes, moments: list[Floats]) -> Design:
+def _design(sample: Sample, columns: Mapping[str, Raw], people: Codes, moments: list[Floats]) -> Design:
     codes = {name: label_codes(columns[name]) for name in sample.columns if name != sample.weights}
     for name, column in codes.items():
         if blank := int(people[column < 0].sum()):
             raise DataError(
                 f"Column {name!r} says how rows were sampled, but is blank in {blank:,} of them. Fill it in."
             )
-    stratum = np.maximum(codes[sample.strata], 0) if sample.strata else np.zeros(len(people), dtype=np.intp)
+    stratum = np.maximum(codes[sample.strata], 0) if sample.strata else all_alike(0, len(people))
     clusters = [np.maximum(codes[name], 0) for name in sample.cluster_columns]
     weight, square = moments or np.ones((2, len(people)))
     mean = np.average(weight, weights=people)
@@ -222,7 +248,7 @@ def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: in
             continue
         # Without a sign of repeats, a pass over very many rows for each column would cost too much.
         measured = few.dtypes.iloc[place].kind == "f" and (few.iloc[:, place] % 1 > 0).any()
-        if np.isnan(mixed) and rows() > (_ROWS_JUDGED if measured else MAX_DISTINCT_ROWS):
+        if np.isnan(mixed) and rows() > (_ROWS_JUDGED if measured else _ROWS_SEARCHED):
             continue
         if whole is not None:
             key, members, people = codes_of(whole.iloc[:, place]), everyone(), np.ones(len(whole))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Categorical, Codes, Floats, joint_codes
+from causalfair.data.columns import MISSING, Categorical, Codes, Column, Floats, any_unknown, joint_codes
+from causalfair.graph.edges import INTERSECTION
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 
 
@@ -26,7 +27,20 @@ class StrataTable:
 
 def strata_of(columns: Sequence[Categorical], rows: int) -> tuple[Codes, Codes]:
     """Each row's stratum, and one row of each stratum."""
-    return joint_codes([(column.codes, len(column.levels)) for column in columns], rows)
+    return joint_codes(columns, rows)
+
+
+def intersection(columns: Sequence[Column]) -> Column:
+    """A level for each combination that occurs. It is missing, or unknown, if any of its parts is."""
+    if len(columns) == 1:
+        return columns[0]
+    parts = [column for column in columns if isinstance(column, Categorical)]
+    cell, example = strata_of(parts, len(parts[0].codes))
+    cells = [[part.levels[part.codes[row]] for part in parts] for row in example]
+    levels = tuple(MISSING if MISSING in labels else INTERSECTION.join(labels) for labels in cells)
+    unknown = any_unknown([part.take(example) for part in parts], len(example))
+    words = tuple(level for level, blank in zip(levels, unknown, strict=True) if blank and level != MISSING)
+    return Categorical(INTERSECTION.join(part.name for part in parts), cell, levels, unknown_labels=words)
 
 
 def tally(codes: Sequence[Codes], shape: tuple[int, ...], weights: "Codes | Floats") -> Floats:

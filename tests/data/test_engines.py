@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import causalfair as cf
+from causalfair import limits
 from causalfair.data import engines
 from causalfair.data.dataset import encode
 
@@ -51,7 +52,7 @@ def test_every_engine_gives_the_same_audit(frame, engine, counts):
 
 @pytest.mark.parametrize("engine", ["lazy polars", "duckdb"])
 def test_many_continuous_rows_are_sampled_and_said_to_be(monkeypatch, frame, engine):
-    monkeypatch.setattr(engines, "MAX_DISTINCT_ROWS", 25_000)
+    monkeypatch.setattr(limits, "MAX_ROWS", 25_000)
     monkeypatch.setattr(engines, "SAMPLED_ROWS", 4_000)
     large = pd.concat([frame.dropna()] * 100).assign(n=lambda rows: np.linspace(0, 1, len(rows)))
     first, again, other = (encode(ENGINES[engine](large), GRAPH, seed=seed) for seed in (1, 1, 2))

@@ -10,13 +10,20 @@ import pyarrow.parquet as pq
 import pytest
 
 import causalfair as cf
-from causalfair.data import engines
+from causalfair import limits
+from causalfair.data import engines, parquet
 from causalfair.data.dataset import encode
 from causalfair.data.sources import read_frame
 
 pytestmark = pytest.mark.usefixtures("here")
 CODES = np.arange(200) % 25
 DAYS = pd.Timestamp("2024-03-20") + pd.to_timedelta(CODES % 4 * 7, unit="D")
+
+
+@pytest.fixture(autouse=True)
+def grouped_by_duckdb(monkeypatch):
+    """As long files are. Short ones are read as with ``keep_rows``."""
+    monkeypatch.setattr(parquet, "worth_grouping", lambda *_: True)
 
 
 def save(*parts):
@@ -159,7 +166,7 @@ def test_a_column_that_some_files_lack_is_missing_there_and_noted(loans, graph, 
 
 
 def test_one_sample_is_drawn_across_small_partitions(loans, graph, monkeypatch):
-    monkeypatch.setattr(engines, "MAX_DISTINCT_ROWS", 25_000)
+    monkeypatch.setattr(limits, "MAX_ROWS", 25_000)
     monkeypatch.setattr(engines, "SAMPLED_ROWS", 4_000)
     large = pd.concat([loans] * 200, ignore_index=True).assign(income=np.linspace(0, 1, 40_000))
     large.to_parquet("f", partition_cols=["region", "sex"])
