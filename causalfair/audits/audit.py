@@ -1,23 +1,20 @@
 """An audit: every test, index and bound that the data and the graph allow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from causalfair.audits.decisions import decided
 from causalfair.audits.result import Audit
 from causalfair.audits.source import Source
 from causalfair.data.content import source_paths
 from causalfair.data.dataset import Dataset, check_graph_given, encode
-from causalfair.discovery import discriminatory_rules, situation_test
 from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import DECISION_KINDS, KINDS, Independence
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Evidence, Options
 from causalfair.prejudice.indices import Pooling, check_pooling, in_step, indices_of
 from causalfair.prejudice.priors import Priors, check_priors
-from causalfair.prejudice.probing import probe_model
 from causalfair.prejudice.results.indices import Indices
 from causalfair.prejudice.results.verdict import PrejudiceTest
 from causalfair.prejudice.verdicts import (
@@ -77,6 +74,9 @@ def audit(
         By default, Jeffreys' prior on each rate.
     pooling : {"none", "hierarchical"}, default "none"
         "hierarchical" takes the unexplained gap's draws from a model that pools the strata.
+    learner : scikit-learn estimator, optional
+        Adjusts for the features in place of the default regression, and is cross-fitted. The result names
+        it, and does not claim for it the calibration that was measured for the default.
     model : callable or estimator, optional
         What made the decisions. Direct prejudice is then settled by calling it with S changed. If the data
         lack the outcome's column, the model's own decisions are audited.
@@ -84,9 +84,6 @@ def audit(
         Add ``discriminatory_rules`` and ``situation_test``, with their defaults.
     min_cell : int, default 5
         Text, pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
-    learner : scikit-learn estimator, optional
-        Adjusts for the features in place of the default regression, and is cross-fitted. The result names
-        it, and does not claim for it the calibration that was measured for the default.
 
     Returns
     -------
@@ -117,19 +114,21 @@ def audit(
     options = Options(significance, tolerance, draws, seed, min_cell, learner)
     files = source_paths(data)
     if model is not None:
+        from causalfair.audits.decisions import decided
+
         check_graph_given(graph)
         data = decided(data, graph, counts, model).data
     dataset = replace(encode(data, graph, counts, seed=seed), files=files)
     require_sides(dataset)
     check_pooling(dataset, pooling)
     settled = {} if model is None else settled_by_model(model, data, dataset, counts, options)
-    evidence = gather_evidence(dataset, [kind for kind in KINDS if kind not in settled], options)
-    joint = JointDraws(Sampling.of(dataset), draws, seed)
-    indices = indices_of(dataset, options, check_priors(priors), pooling, joint)
-    prejudice = conclude_together([(dataset, drawn_together(evidence, indices, joint))], options)[0] | settled
+    evidence, indices, joint = examine(dataset, options, check_priors(priors), pooling, settled)
+    prejudice = conclude_together([(dataset, evidence)], options)[0] | settled
     source = Source.of(partial(encode, graph=graph, counts=counts, keep_rows=True, seed=seed), data)
     result = Audit(dataset, options, prejudice, indices, joint=joint, source=source)
     if rules or situations:
+        from causalfair.discovery import discriminatory_rules, situation_test
+
         settings: dict[str, Any] = {"counts": counts, "seed": seed, "significance": significance}
         settings["min_cell"] = min_cell
         result = replace(
@@ -140,6 +139,20 @@ def audit(
     return result
 
 
+def examine(
+    dataset: Dataset,
+    options: Options,
+    priors: Priors,
+    pooling: Pooling = "none",
+    settled: Container[str] = (),
+) -> tuple[dict[Independence, Evidence], Indices, JointDraws]:
+    """The evidence on each kind that is not ``settled``, and the indices, with their draws in step."""
+    evidence = gather_evidence(dataset, [kind for kind in KINDS if kind not in settled], options)
+    joint = JointDraws(Sampling.of(dataset), options.draws, options.seed)
+    indices = indices_of(dataset, options, priors, pooling, joint)
+    return drawn_together(evidence, indices, joint), indices, joint
+
+
 def settled_by_model(
     model: Any, data: Any, dataset: Dataset, counts: str | None, options: Options
 ) -> dict[str, PrejudiceTest]:
@@ -147,6 +160,8 @@ def settled_by_model(
 
     The model may read columns that the graph leaves out.
     """
+    from causalfair.prejudice.probing import probe_model
+
     graph = dataset.graph
     probed = {graph.independence("direct"): probe_model(model, data, graph, counts, options)}
     return {kind: conclude_kind(dataset, kind, probed, {}, options) for kind in _DIRECT_KINDS}

@@ -87,9 +87,9 @@ class Contributions(DatasetResult, Mapping[str, Estimate]):
         parts += [("Explained in all", indices["explained_gap"])] * (len(parts) > 1)
         parts.append(("Unexplained", indices["unexplained_gap"]))
         if indices["unmatched_gap"].value:
-            parts.append(("People with no like case, or not compared", indices["unmatched_gap"]))
+            parts.append(("People with no comparator, or not compared", indices["unmatched_gap"]))
         parts.append(("The whole gap", indices["cv_score"]))
-        header = "Part", "{1} minus {0} (95% interval)".format(*wording.group_names(dataset))
+        header = "Part", f"{wording.gap_heading(dataset)} (95% interval)"
         rows = [(name, wording.gap_cell(dataset, part)) for name, part in parts]
         styles = ["total" * name.endswith(("in all", "whole gap")) for name, _ in parts]
         blocks: list[Block] = [Table(header, rows, [1], styles)]

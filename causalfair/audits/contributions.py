@@ -6,146 +6,178 @@ times the mean of their coefficients. What such sums miss of the explained gap i
 
 import copy
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from causalfair.audits.chunks import as_read, chunks, gram, inverted, sample_of, side_by_side
 from causalfair.audits.contribution_result import Contributions
-from causalfair.data.columns import Categorical, Column, Continuous, Floats, as_amount, distinct_codes
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes
 from causalfair.data.dataset import Dataset
-from causalfair.data.table import strata_of
+from causalfair.data.table import strata_of, tally
 from causalfair.errors import DataError, GraphError
 from causalfair.learners.design import MAX_TERMS, MOST_LEVELS, Formula
 from causalfair.learners.glm import linear_mode
 from causalfair.limits import refuse_past
 from causalfair.prejudice.incomplete import outcome_values
 from causalfair.prejudice.results.exposure import Cells, singles_out
+from causalfair.prejudice.results.heads import group_heads
 from causalfair.prejudice.results.indices import Indices
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.variance import Linearized, Sampling
-from causalfair.threads import one_thread
 
 METHOD = "Oaxaca-Blinder with the mean of both groups' coefficients, made to add up to the explained gap"
 _KNOTS = 6
 # Prior precisions, in people: next to none on lines and categories, and a little on what refines a line.
 _RIDGE, _REFINING = 1e-6, 0.1
 
+Terms = Callable[[Codes], Any]  # From some rows' places to their matrix (row, term).
 
-@one_thread()
+
 def contributions_of(indices: Indices, joint: JointDraws) -> Contributions:
     """``joint`` is that of the indices, and is left as it was."""
     dataset, names = indices.dataset, sorted(indices.dataset.graph.explainable)
     if "explained_gap" not in indices:
         raise GraphError("To split a gap needs a protected group, and a favourable or numeric outcome.")
     if math.isnan((explained := indices["explained_gap"]).value):
-        raise DataError("Too few people have a like case in the other group to split the gap.")
+        raise DataError("Too few people have a comparator in the other group to split the gap.")
     if len(names) <= 1 or indices.compared is None:  # One feature explains it all, or there is no gap.
         return Contributions(dict.fromkeys(names, explained), indices, dataset)
-    rows, joint = indices.compared > 0, copy.deepcopy(joint, {id(joint.sampling): joint.sampling})
-    values, group = np.asarray(outcome_values(dataset)), distinct_codes(dataset.sensitive)[0].astype(float)
-    columns = [column.take(rows) for column in dataset.select(names)]
-    influences, loadings = np.zeros((2, len(names), len(rows)))
-    parts, influences[:, rows], loadings[:, rows] = _oaxaca_blinder(
-        columns, values[rows], group[rows], joint.sampling.take(rows)
-    )
-    freedom = joint.sampling.gap(values, group).freedom
-    draws = parts[:, None] + [joint.errors(Linearized(0, influence, freedom)) for influence in influences]
-    sizes = np.sqrt(parts**2 + np.diag(joint.sampling.covariance(influences)).clip(0)) + 1e-150
+    compared, joint = indices.compared > 0, _forked(joint)
+    if dataset.design is None:
+        freedom = max(group_heads(dataset).min() - 1, 1)  # Welch's are at least these.
+    else:
+        group = distinct_codes(dataset.sensitive)[0].astype(float)
+        freedom = joint.sampling.gap(np.asarray(outcome_values(dataset)), group).freedom
+    terms, owner, precision = _terms(dataset, dataset.select(names), compared)
+    parts, influences, loadings = _oaxaca_blinder(dataset, compared, terms, owner, precision)
+    errors = [Linearized(0, influence, freedom) for influence in influences]
+    draws = parts[:, None] + [joint.errors(error) for error in errors]
+    sizes = np.hypot(parts, [joint.sampling.error(error) for error in errors]) + 1e-150
     shares, shared = sizes / sizes.sum(), explained.value - float(parts.sum())
     draws += np.outer(shares, explained.draws - draws.sum(axis=0))
     estimates = {
         name: replace(explained, value=part + share * shared, draws=own, method=METHOD)
         for name, part, share, own in zip(names, parts, shares, draws, strict=True)
     }
+    del influences, errors, joint
     in_order = {name: estimates[name] for name in dataset.graph.explainable}
-    return Contributions(in_order, indices, dataset, shared, _exposes(dataset, loadings, indices.min_cell))
+    exposing = _exposes(dataset, compared, terms, loadings, indices.min_cell)
+    return Contributions(in_order, indices, dataset, shared, exposing)
+
+
+def _forked(joint: JointDraws) -> JointDraws:
+    """A copy that can take on more estimators. It shares the influences, which are as long as the rows."""
+    fork = copy.copy(joint)
+    lists = {name: part.copy() for name, part in vars(joint).items() if isinstance(part, list | dict)}
+    vars(fork).update(lists, rng=copy.deepcopy(joint.rng))
+    return fork
 
 
 def _oaxaca_blinder(
-    columns: list[Column], values: Floats, group: Floats, sampling: Sampling
-) -> tuple[Floats, Floats, Floats]:
-    """Each feature's part, and (feature, row) each row's influence on it and its outcome's loading."""
-    weights = sampling.weights
-    values = values - np.average(values, weights=weights)
-    matrix, owner, precision = _terms(columns, values, group, sampling)
-    members = np.array([1 - group, group])
-    shares = members / (members @ weights)[:, None]
-    owned = owner[:, None] == np.arange(len(columns))
-    differences = owned * (matrix.T @ ((shares[1] - shares[0]) * weights))[:, None]
-    coefficients = np.zeros(len(owner))
-    influences, loadings = np.zeros((2, len(columns), len(values)))
-    for member in members:
-        own, root = linear_mode(matrix, values[:, None], weights * member, precision)
-        coefficients += own[:, 0] / 2
-        loading = (matrix @ (root @ (root.T @ differences))).T * member / 2
-        spare = max(1 - len(owner) / (member @ sampling.head_counts), 0.25)
-        influences += loading * (values - matrix @ own[:, 0]) / math.sqrt(spare)
-        loadings += loading
-    for influence, effect in zip(influences, (matrix @ (owned * coefficients[:, None])).T, strict=True):
-        influence += (sampling.mean(effect, group) - sampling.mean(effect, 1 - group)).influence
-    return coefficients @ differences, influences, loadings
+    dataset: Dataset, compared: np.ndarray, terms: Terms, owner: Codes, precision: Floats
+) -> tuple[Floats, Any, Floats]:
+    """Each feature's part, its influences (feature, row), and its loadings (group, term, feature).
 
-
-def _block(column: Column, weights: Floats, knots: int = 0) -> Any:
-    """One column's terms, without the intercept. Of very many levels, the rarest are pooled."""
-    whole = not isinstance(column, Categorical) or len(column.levels) <= 4 * MOST_LEVELS
-    formula = Formula.of({"": column}, weights, knots=knots, baseline=whole)
-    return formula.matrix({"": column}, len(weights))[:, 1:]
-
-
-def _terms(
-    columns: list[Column], values: Floats, group: Floats, sampling: Sampling
-) -> tuple[Any, Floats, Floats]:
-    """The matrix, and each term's feature and precision. A number is a line unless the data need more."""
-    weights, ones = sampling.weights, np.ones((len(values), 1))
-    columns = [as_amount(column) or column for column in columns]
-    columns = [c.without_unused_levels() if isinstance(c, Categorical) else c for c in columns]
-    blocks = [(place, _block(column, weights), _RIDGE) for place, column in enumerate(columns)]
-    refuse_past(
-        MAX_TERMS, sum(b.shape[1] for _, b, _ in blocks), "terms in a regression", "Pool rare values."
+    A row's terms times its group's loadings give the weight of its outcome in each part.
+    """
+    values, mass = np.asarray(outcome_values(dataset)), dataset.mass
+    groups = [compared & (distinct_codes(dataset.sensitive)[0] == side) for side in (0, 1)]
+    products, moments, centre = (
+        np.zeros((2, len(owner), len(owner))),
+        np.zeros((2, len(owner))),
+        values.mean(),
     )
-    pooled = sparse.hstack([ones, group[:, None], *(block for _, block, _ in blocks)], format="csr")
-    residuals = values - _fitted(pooled, values, weights)
+    for side, members in enumerate(groups):
+        for rows in chunks(members):
+            products[side] += gram(matrix := terms(rows), mass[rows])
+            moments[side] += matrix.T @ (mass[rows] * (values[rows] - centre))
+    inverses = np.array([inverted(each, precision)[0] for each in products])
+    coefficients, sizes = np.einsum("gij,gj->gi", inverses, moments), products[:, 0, 0]
+    owned, means = owner[:, None] == np.arange(owner.max() + 1), products[:, 0] / sizes[:, None]
+    loadings = inverses @ (owned * (means[1] - means[0])[:, None]) / 2
+    effects = owned * coefficients.mean(axis=0)[:, None]
+    influences = np.zeros((owned.shape[1], len(values)), dtype=np.float32)
+    for side, members in enumerate(groups):
+        spare = max(1 - np.count_nonzero(means.any(axis=0)) / dataset.weights.sum(where=members), 0.25)
+        for rows in chunks(members):
+            residuals = values[rows] - centre - (matrix := terms(rows)) @ coefficients[side]
+            of_mean = (matrix @ effects - means[side] @ effects) * (2 * side - 1) / sizes[side]
+            influences[:, rows] = (matrix @ loadings[side]).T * residuals / math.sqrt(spare) + of_mean.T
+    return (means[1] - means[0]) @ effects, influences, loadings
+
+
+def _terms(dataset: Dataset, columns: Sequence[Column], compared: np.ndarray) -> tuple[Terms, Codes, Floats]:
+    """The terms, and each one's feature and precision. A number is a line unless the data need more.
+
+    The choice is made on a sample. Where that is not all the rows, each number gets a curve at least.
+    """
+    sample = sample_of(compared)
+    values, sampling = np.asarray(outcome_values(some := dataset.take(sample))), Sampling.of(some)
+    weights, ones = sampling.weights, sparse.csr_array(np.ones((len(sample), 1)))
+
+    def block(read: Callable[[Codes], Column], knots: int = 0) -> Terms:
+        """One column's terms, without the intercept, or with knots the line. Very rare levels are pooled."""
+        whole = not isinstance(column := read(sample), Categorical) or len(column.levels) <= 4 * MOST_LEVELS
+        formula = Formula.of({"": column}, weights, knots=knots, baseline=whole)
+        return lambda rows: formula.matrix({"": read(rows)}, len(rows))[:, 1 + bool(knots) :]
+
+    def fitted(blocks: list[Any], targets: Floats) -> Floats:
+        matrix = side_by_side([ones, *blocks])
+        ridge = np.full(matrix.shape[1], _RIDGE)
+        return np.asarray(matrix @ linear_mode(matrix, targets[:, None], weights, ridge)[0][:, 0])
+
+    blocks = [(place, block(partial(as_read, column)), _RIDGE) for place, column in enumerate(columns)]
+    lines = [terms(sample) for _, terms, _ in blocks]
+    refuse_past(MAX_TERMS, sum(each.shape[1] for each in lines), "terms in a regression", "Pool rare values.")
+    values = values - np.average(values, weights=weights)
+    residuals = values - fitted(
+        [sparse.csr_array(1.0 * distinct_codes(some.sensitive)[0][:, None]), *lines], values
+    )
     noise = max(residuals**2 @ weights, 1e-9 * values**2 @ weights, 1e-300) / weights.sum()
     noise *= sampling.design_effect(residuals)
     for place, column in enumerate(columns):
-        if not isinstance(column, Continuous):
+        if not isinstance(numbers := as_read(column, sample), Continuous):
             continue
-        candidates, (codes, count) = [_block(column, weights, _KNOTS)[:, 1:]], distinct_codes(column)
-        if column.may_be_codes:
-            candidates.append(_block(Categorical("", codes, ("",) * count).without_unused_levels(), weights))
-        surpluses = []
-        for candidate in candidates:
-            terms, fitted = (
-                candidate.shape[1],
-                _fitted(sparse.hstack([ones, candidate], format="csr"), residuals, weights),
-            )
-            # Chance gives a chi-squared gain, which this bound exceeds about once in a thousand times.
-            surpluses.append(fitted**2 @ weights / noise - (terms + 3 * math.sqrt(2 * terms) + 8))
-        if max(surpluses) > 0:
-            blocks.append((place, candidates[int(np.argmax(surpluses))], _REFINING))
-    places, matrices, precisions = zip((-1, sparse.csr_array(ones), _RIDGE), *blocks, strict=True)
-    widths = [matrix.shape[1] for matrix in matrices]
-    return sparse.hstack(matrices, format="csr"), np.repeat(places, widths), np.repeat(precisions, widths)
+        candidates = [block(partial(as_read, column), _KNOTS)]
+        if numbers.may_be_codes:
+            candidates.append(block(partial(_as_codes, column, pd.Index(np.unique(numbers.values)))))
+        # Chance gives a chi-squared gain, which this bound exceeds about once in a thousand times.
+        surpluses = [
+            fitted([matrix], residuals) ** 2 @ weights / noise - (size + 3 * math.sqrt(2 * size) + 8)
+            for matrix in (terms(sample) for terms in candidates)
+            for size in matrix.shape[1:]
+        ]
+        if max(surpluses) > 0 or len(sample) < compared.sum():
+            blocks.append((place, candidates[int(np.argmax(surpluses)) * (max(surpluses) > 0)], _REFINING))
+    blocks.insert(0, (-1, lambda rows: sparse.csr_array(np.ones((len(rows), 1))), _RIDGE))
+    places, makers, precisions = zip(*blocks, strict=True)
+    widths = [terms(sample[:1]).shape[1] for terms in makers]
+    owner, precision = (np.repeat(each, widths) for each in (places, precisions))
+    return lambda rows: side_by_side([terms(rows) for terms in makers]), owner, precision
 
 
-def _fitted(matrix: Any, values: Floats, weights: Floats) -> Floats:
-    return np.asarray(
-        matrix @ linear_mode(matrix, values[:, None], weights, np.full(matrix.shape[1], _RIDGE))[0][:, 0]
-    )
+def _as_codes(column: Column, values: "pd.Index[Any]", rows: Codes) -> Column:
+    """Whole numbers as categories, with a first one for those that are not among these values."""
+    numbers = as_read(column, rows)
+    assert isinstance(numbers, Continuous)
+    return Categorical("", values.get_indexer(numbers.values) + 1, ("",) * (len(values) + 1))
 
 
-def _exposes(dataset: Dataset, loadings: Floats, min_cell: int) -> bool:
+def _exposes(dataset: Dataset, compared: np.ndarray, terms: Terms, loadings: Floats, min_cell: int) -> bool:
     """Each part is one more equation in the cells' means, and a rare feature's is about few people."""
     names = dataset.graph.explainable
     if any(singles_out(column, dataset, min_cell) for column in dataset.select(names)):
         return True
     if not dataset.is_discrete(names):
         return False
-    given = dataset.categorical(names)
-    cells = Cells.of(dataset, given)
-    cell = 2 * strata_of(given, len(dataset.weights))[0] + distinct_codes(dataset.sensitive)[0]
-    figures = [np.bincount(cell, own * dataset.mass, cells.people.size).reshape(-1, 2) for own in loadings]
-    return cells.exposes([*cells.figures(), *(figure.astype(float) for figure in figures)], min_cell)
+    cells = Cells.of(dataset, given := dataset.categorical(names))
+    stratum, example = strata_of(given, len(compared))
+    mass = tally([stratum, distinct_codes(dataset.sensitive)[0]], (len(example), 2), dataset.mass * compared)
+    figures = np.array([terms(example) @ each for each in loadings]).T * mass
+    return cells.exposes([*cells.figures(), *figures], min_cell)

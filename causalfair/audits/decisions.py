@@ -25,6 +25,7 @@ class Decided:
 
     ``probed`` are the same without the truth, where there is a model whose output is the decision.
     ``replaced`` names a copy of the recorded decisions, where a threshold has taken their place.
+    ``oriented`` says that something besides the score shows which of its ends is favourable.
     """
 
     data: Any
@@ -34,6 +35,7 @@ class Decided:
     threshold: float | None = None
     probed: Any = None
     replaced: str | None = None
+    oriented: bool = True
 
 
 def decided(
@@ -50,7 +52,7 @@ def decided(
     source = open_source(data, [*wanted, *filter(None, [truth])])
     taken = set(map(folded, source_names(source)))
     data = replace(sample, data=source) if isinstance(source, Table) else data  # A file is read once.
-    if truth is not None and folded(graph.outcome) == folded(truth):
+    if oriented := truth is not None and folded(graph.outcome) == folded(truth):
         kept = {
             key: [name for name in getattr(graph, key) if name != graph.outcome]
             for key in ("categorical", "continuous")
@@ -79,7 +81,8 @@ def decided(
         hidden = [frame.columns[place] for place in find_column(truth, list(frame.columns))] if truth else []
         probed = replace(sample, data=replace(table, frame=frame.drop(columns=hidden), sample=None))
     if score is None and truth is not None:
-        scores = _chances(model, inputs, graph) if scores is None else scores
+        if scores is None:
+            oriented |= (scores := _chances(model, inputs, graph)) is not None
         if scores is not None:
             frame[score := _unused("score", taken)] = scores
     replaced = None
@@ -88,8 +91,9 @@ def decided(
             frame[replaced := _unused("recorded decision", taken)] = frame[outcome]
         frame[outcome], graph, threshold = _cut(frame, table.typed, graph, score, threshold)
         origin = "threshold"
+    oriented |= origin != "threshold" or replaced is not None
     data = replace(sample, data=replace(table, frame=frame, sample=None))
-    return Decided(data, graph, score, origin, threshold, probed, replaced)
+    return Decided(data, graph, score, origin, threshold, probed, replaced, oriented)
 
 
 def _unused(name: str, taken: set[str]) -> str:

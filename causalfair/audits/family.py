@@ -1,5 +1,6 @@
 """What the audits of many groups and of many slices share: their sentences, chart and appendix."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,6 +12,7 @@ from causalfair.audits.result import Audit, ShownAudit
 from causalfair.data.dataset import Dataset, DatasetResult
 from causalfair.data.labels import find_label
 from causalfair.display.document import Block, Chart, Section
+from causalfair.display.export import records
 from causalfair.display.privacy import why_withheld
 from causalfair.errors import listing
 from causalfair.graph.edges import INTERSECTION
@@ -20,7 +22,7 @@ from causalfair.prejudice.results.exposure import Detail
 from causalfair.prejudice.results.plots import Effect, plot_panels
 from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.prejudice.results.verdict import PrejudiceTest
-from causalfair.stats.estimate import Withheld
+from causalfair.stats.estimate import Estimate, Withheld
 
 Shown = Mapping[str, ShownAudit]
 Question = Sequence[tuple[str, PrejudiceTest]]  # Each member's name on a page, and its test.
@@ -92,9 +94,17 @@ class AuditFamily(DatasetResult, Mapping[str, Audit]):
         frames = {name: each.to_frame() for name, each in self.items()}
         return pd.concat(frames, names=[column]).reset_index(column).reset_index(drop=True)
 
-    def _rows(self) -> dict[str, Any]:
-        rows = {"rows_used": self.rows_used, "rows_dropped": self.rows_dropped, "left_out": self.left_out}
-        return rows | {"sampling": SamplingSummary.of(self.dataset).to_dict()}
+    @abstractmethod
+    def _summary(self, audits: Shown) -> pd.DataFrame: ...
+
+    def _as_dict(self, members: str) -> dict[str, Any]:
+        audits = self._shown()
+        return {
+            **{name: getattr(self, name) for name in ("rows_used", "rows_dropped", "left_out", "unknown")},
+            "sampling": SamplingSummary.of(self.dataset).to_dict(),
+            "summary": records(self._summary(audits).reset_index()),
+            members: {name: each.to_dict() for name, each in audits.items()},
+        }
 
     def _questions(self, audits: Shown) -> list[Question]:
         """Overall, and then with features held fixed."""
@@ -149,11 +159,7 @@ class AuditFamily(DatasetResult, Mapping[str, Audit]):
     def _notes(self, audits: Shown) -> list[str]:
         tests = [test for question in self._questions(audits) for _, test in question]
         apart = any(test.verdict != "detected" and verdict.reconciling(test) for test in tests)
-        why = (
-            "An interval can exclude zero without a finding, as the verdicts allow for all the tests "
-            "together."
-        )
-        return [why] * apart + self._privacy_notes(audits)
+        return [opening.WHY_NO_FINDING] * apart + self._privacy_notes(audits)
 
     def _chart(self, audits: Shown, name: str, title: str, sign: str, *, shares: bool = False) -> Chart:
         """With ``shares``, a gap in an amount is drawn as a share of its own unprotected mean."""
@@ -177,13 +183,8 @@ class AuditFamily(DatasetResult, Mapping[str, Audit]):
             )
         hidden = any(each.indices.detail == Detail.NOTHING for each in audits.values())
         fingerprint = None if hidden else self.dataset.fingerprint()
-        methods = Section(
-            "Methods",
-            [
-                sentences.verdict_rules(self.options),
-                sentences.assumptions([one for each in audits.values() for one in each.conventional]),
-            ],
-        )
+        analyses = [one for each in audits.values() for one in each.conventional]
+        methods = Section("Methods", [sentences.verdict_rules(self.options), sentences.assumptions(analyses)])
         record = sentences.provenance(self.dataset, self.options, fingerprint, **arguments)
         return Section(
             "Appendix", [*members, sentences.graph_section(self.dataset.graph), methods, record], "appendix"
@@ -191,18 +192,14 @@ class AuditFamily(DatasetResult, Mapping[str, Audit]):
 
 
 def _size(test: PrejudiceTest) -> str:
-    if (
-        test.dataset is None
-        or test.effect is None
-        or isinstance(test.effect, Withheld)
-        or not verdict.is_gap(test)
-    ):
+    dataset, gap = test.dataset, test.effect
+    if dataset is None or gap is None or isinstance(gap, Withheld) or not verdict.is_gap(test):
         return ""
-    mean = wording.unprotected_mean(test.dataset)
+    mean = wording.unprotected_mean(dataset)
     return (
-        f" (by {abs(test.effect.value) / mean:.1%})"
+        f" (by {abs(gap.value) / mean:.1%})"
         if mean
-        else f" (by {wording.size(test.dataset, test.effect.value, 'points')})"
+        else f" (by {wording.size(dataset, gap.value, 'points')})"
     )
 
 
@@ -224,27 +221,18 @@ def question_table(first: str, heading: str, question: Question) -> Section:
     )
 
 
-def records(summary: pd.DataFrame) -> list[Any]:
-    table = summary.reset_index().astype(object)
-    return table.where(table.notna(), None).to_dict("records")
-
-
 def verdict_columns(audit: Audit) -> dict[str, Any]:
     """The verdicts and p-values of a row of a summary."""
     overall, alike = audit.prejudice["indirect"], audit.prejudice["explainable_indirect"]
     row = {"verdict": overall.verdict, "p_value": overall.p_value, "p_adjusted": overall.p_adjusted}
     if not audit.graph.explainable:
         return dict(row)
-    gap = alike.effect.to_dict() if alike.effect else {}
-    adjusted = {
-        f"adjusted_gap{end}": gap.get(key) for end, key in (("", "value"), ("_low", "low"), ("_high", "high"))
-    }
-    return {**row, **adjusted, "adjusted_verdict": alike.verdict}
+    return {**row, **figure_columns(alike.effect, "adjusted_gap"), "adjusted_verdict": alike.verdict}
 
 
-def figure_columns(audit: Audit, name: str, column: str) -> dict[str, Any]:
-    figures = audit.indices[name].to_dict()
-    return {column: figures["value"], f"{column}_low": figures["low"], f"{column}_high": figures["high"]}
+def figure_columns(estimate: Estimate | None, column: str) -> dict[str, Any]:
+    figures = estimate.to_dict() if estimate else {}
+    return {column: figures.get("value")} | {f"{column}_{end}": figures.get(end) for end in ("low", "high")}
 
 
 def as_summary(rows: Mapping[str, Mapping[str, Any]], index: str) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -13,21 +13,29 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arguments import check_number
+from causalfair.audits.error_rates import measured
 from causalfair.audits.family import AuditFamily
 from causalfair.audits.group_result import GroupAudits
 from causalfair.audits.prediction_result import PredictionAudit
 from causalfair.audits.result import Audit
 from causalfair.audits.slice_result import SliceAudits
-from causalfair.data.columns import distinct_codes
+from causalfair.audits.source import without
+from causalfair.data.columns import Categorical, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.display.document import Section, Table
+from causalfair.display.privacy import any_too_few
 from causalfair.display.result import Result
 from causalfair.errors import CausalFairError, DataError, listing, suggestion
+from causalfair.graph.kinds import DECISION_KINDS
 from causalfair.prejudice.evidence import LEAST_OVERLAP, Options
 from causalfair.prejudice.incomplete import excess_recorded, outcome_values, trimmed
 from causalfair.prejudice.indices import indices_of
+from causalfair.prejudice.results.heads import heads
 from causalfair.prejudice.results.indices import Indices
+from causalfair.prejudice.results.wording import RATIOS
+from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import Estimate, Withheld
+from causalfair.stats.variance import Sampling
 
 EXIT_CODES = {"fail": 3, "inconclusive": 4, "pass": 0}
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -44,10 +52,10 @@ _REASONS = {
     "no interval": "the figure has no interval",
     "overlap": "too few people could be compared",
     "missing outcomes": "the missing outcomes could change the answer",
-    "pooled": "this group would fail alone, and pooling hides it",
+    "few outcomes": "over a fifth of a group's outcomes are missing",
+    "pooled": "pooling hides that the comparison with this group alone would fail",
     "reference": "no reference was named, and another could fail it",
 }
-_RATIOS = ("impact_ratio", "elift", "slift", "odds_ratio")
 _LARGEST_RATIO = 10  # A limit past this is a percentage that lacks its sign.
 _STYLES = {"fail": "detected", "inconclusive": "inconclusive", "pass": "negligible"}
 _MOST_ROWS = 20
@@ -70,6 +78,10 @@ class Condition:
             )
         limit = float(found[5]) / (100 if found[6] else 1)
         return cls(str(text).strip(), found[1] or found[2] or found[3], not found[3], found[4], limit)
+
+    @property
+    def holds_fixed(self) -> bool:
+        return "explained" in self.index or self.index.startswith(("conditional", "unmatched"))
 
     def bounds(self, estimate: Estimate, tail: float) -> tuple[float, float]:
         """One-sided, each with this chance of being wrong. A size can be overstated in either direction."""
@@ -145,18 +157,11 @@ class Gate(Result):
         rows = []
         for check in checks[:_MOST_ROWS]:
             write = "{:z.1%}".format if "%" in check.condition else _number
-            figures = [
-                "" if math.isnan(check.value) else write(check.value),
-                "" if math.isnan(check.low) else f"{write(check.low)} to {write(check.high)}",
-            ]
+            figure = "withheld" if check.withheld else "" if math.isnan(check.value) else write(check.value)
+            bounds = "" if math.isnan(check.low) else f"{write(check.low)} to {write(check.high)}"
             outcome = check.outcome + (f": {_REASONS[check.reason]}" if check.reason else "")
             rows.append(
-                [
-                    check.condition + f", for {check.where}" * bool(check.where),
-                    "withheld" if check.withheld else figures[0],
-                    figures[1],
-                    outcome,
-                ]
+                [check.condition + f", for {check.where}" * bool(check.where), figure, bounds, outcome]
             )
         notes = [
             f"Each bound is one-sided, at {100 - 100 * self.significance:g}%"
@@ -164,12 +169,8 @@ class Gate(Result):
             + ". The gate judges size alone, so it can pass a small gap that is detected below.",
             *[f"And {len(checks) - _MOST_ROWS:,} more checks."] * (len(checks) > _MOST_ROWS),
         ]
-        table = Table(
-            ["Fail if", "Figure", "Bounds", "Outcome"],
-            rows,
-            (1, 2),
-            [_STYLES[check.outcome] for check in checks],
-        )
+        styles = [_STYLES[check.outcome] for check in checks]
+        table = Table(["Fail if", "Figure", "Bounds", "Outcome"], rows, (1, 2), styles)
         return Section("The gate", [_ANSWERS[self.outcome], table, Section("", notes, "quiet")])
 
     def _opening(self) -> Section:
@@ -234,35 +235,44 @@ def gate(result: Any, *conditions: str, significance: float | None = None) -> Ga
     options = result.decisions.options if isinstance(result, PredictionAudit) else result.options
     significance = options.significance if significance is None else significance
     check_number("significance", significance, 1e-12, 0.49)
-    members: Mapping[str, Indices]
+    members: Mapping[str, Audit | PredictionAudit]
     if isinstance(result, AuditFamily):
-        members = {result._name(name): each.indices for name, each in result.items()}
+        members = {result._name(name): each for name, each in result.items()}
     else:
-        members = {"": result.indices}
+        members = {"": result}
     checks, parsed = [], list(map(Condition.parse, conditions))
     for condition in parsed:
         own = [
-            replace(
-                _checked(condition, indices, options, significance, len(members) * len(parsed)), where=where
-            )
-            for where, indices in members.items()
+            _checked(condition, where, each.indices, options, significance, len(members) * len(parsed))
+            for where, each in members.items()
         ]
         _refuse_misreading(condition, parsed, result.dataset)
-        unnamed = isinstance(result, GroupAudits) and result.largest
-        if unnamed and all(check.outcome == "pass" for check in own):
-            estimates = [indices[condition.index] for indices in members.values()]
-            if not _ruled_out_between_any(condition, estimates, significance):
-                own.append(Check(condition.text, "any two groups", "inconclusive", reason="reference"))
-        if isinstance(result, Audit) and own[0].outcome == "pass":
-            own += _hidden_by_pooling(condition, result.indices, options, significance)
         checks += own
-        checks += [
-            Check(condition.text, where, "inconclusive", reason="not audited") for where in unaudited(result)
-        ]
+        unsettled = [(where, "not audited") for where in _unaudited(result)]
+        for check, (where, each) in zip(own, members.items(), strict=True):
+            if check.outcome == "pass":
+                hidden = _hidden_by_pooling(condition, each, options, significance / len(members))
+                unsettled += [(f"{where}, " * bool(where) + group, "pooled") for group in hidden]
+        if isinstance(result, GroupAudits) and result.largest and all(each.outcome == "pass" for each in own):
+            estimates = [each.indices[condition.index] for each in members.values()]
+            if not _ruled_out_between_any(condition, estimates, significance):
+                unsettled.append(("any two groups", "reference"))
+        checks += [Check(condition.text, where, "inconclusive", reason=why) for where, why in unsettled]
     return Gate(result, tuple(checks), significance)
 
 
-def unaudited(result: Any) -> list[str]:
+def verdict_code(result: Audit | AuditFamily | PredictionAudit, names: Sequence[str]) -> int:
+    """The exit code by the verdicts on these kinds. "any" stands for every test of the decisions."""
+    kinds = [kind for name in names for kind in (DECISION_KINDS if name == "any" else [name])]
+    audits = list(result.values()) if isinstance(result, AuditFamily) else [result]
+    verdicts: set[str] = {each.prejudice[kind].verdict for each in audits for kind in kinds}
+    if isinstance(result, PredictionAudit) and "any" in names:
+        verdicts |= {measure.verdict for measure in result.measures.values()}
+    unsure = "inconclusive" in verdicts or _unaudited(result)
+    return EXIT_CODES["fail" if "detected" in verdicts else "inconclusive" if unsure else "pass"]
+
+
+def _unaudited(result: Any) -> list[str]:
     """What cannot be cleared: slices that lack a group, groups that lack outcomes, and many in no slice."""
     if not isinstance(result, AuditFamily):
         return []
@@ -283,7 +293,7 @@ def _refuse_misreading(condition: Condition, conditions: Sequence[Condition], da
             "relative_unexplained_gap."
         )
     if "%" not in text and (
-        size >= 1 if is_gap and not is_amount else name in _RATIOS[:3] and size >= _LARGEST_RATIO
+        size >= 1 if is_gap and not is_amount else name in RATIOS[:3] and size >= _LARGEST_RATIO
     ):
         raise CausalFairError(
             f"In {text!r}, {name} is a fraction. For per cent or points, write {condition.limit:g}%."
@@ -303,11 +313,11 @@ def _ruled_out_between_any(condition: Condition, estimates: Sequence[Estimate], 
     """
     name = condition.index
     relative = name.startswith("relative")
-    if not (name in _RATIOS or name == "cv_score" or name.endswith("_gap")):
+    if not (name in RATIOS or name == "cv_score" or name.endswith("_gap")):
         return True
     figures = np.array([[each.value, *each.draws] for each in estimates])
     figures = 1 - figures if relative else figures
-    divides = relative or name in _RATIOS
+    divides = relative or name in RATIOS
     figures = np.vstack([figures, np.full(figures.shape[1], float(divides))])
     for rival in {int(figures[:, 0].argmin()), int(figures[:, 0].argmax())}:
         others = np.delete(figures, rival, axis=0)
@@ -322,27 +332,49 @@ def _ruled_out_between_any(condition: Condition, estimates: Sequence[Estimate], 
 
 
 def _hidden_by_pooling(
-    condition: Condition, indices: Indices, options: Options, significance: float
-) -> list[Check]:
-    """The members of a pooled protected side that would fail alone, although the side passes."""
-    dataset, name = indices.dataset, indices.dataset.sensitive.name
+    condition: Condition, audit: Audit | PredictionAudit, options: Options, significance: float
+) -> Iterator[str]:
+    """The groups, pooled into either side, with which alone the comparison is shown to fail."""
+    dataset, name = audit.dataset, audit.dataset.sensitive.name
     if (column := dataset.pooled.get(name)) is None:
-        return []
-    protected = distinct_codes(dataset.sensitive)[0] == 0
-    levels, hidden = np.unique(column.codes[protected]), []
-    for level in levels if len(levels) > 1 else ():
-        with suppress(DataError):  # A member with too few people shows nothing.
-            alone = indices_of(dataset.take(~protected | (column.codes == level)), options, indices.priors)
-            if condition.index in alone:
-                check = _checked(condition, alone, options, significance, len(levels))
-                if check.outcome == "fail" and not check.withheld:
-                    where = f"{name} = {column.levels[level]}"
-                    hidden.append(replace(check, where=where, outcome="inconclusive", reason="pooled"))
-    return hidden
+        return
+    sides = [distinct_codes(dataset.sensitive)[0] == side for side in (0, 1)]
+    levels = [np.flatnonzero(np.bincount(column.codes[side])) for side in sides]
+    pooled = [(side, level) for side, own in zip(sides, levels, strict=True) if len(own) > 1 for level in own]
+    if not condition.holds_fixed:  # That saves a regression for each group.
+        dataset = replace(dataset, graph=without(dataset.graph, dataset.graph.features), features={})
+    for side, level in pooled:
+        rows, alone = ~side | (column.codes == level), None
+        joint = JointDraws(Sampling.of(part := dataset.take(rows)), options.draws, options.seed)
+        with suppress(DataError):  # A group with too few people shows nothing.
+            if isinstance(audit, PredictionAudit) and condition.index in audit.measures:
+                alone = measured(condition.index, audit.scored.take(rows), joint, options)[1].effect
+            else:
+                alone = indices_of(part, options, audit.indices.priors, joint=joint).get(condition.index)
+        if alone is not None and condition.judge(alone, significance, len(pooled))[0] == "fail":
+            few = any_too_few(heads(dataset, side & rows), options.min_cell)
+            yield "a small group" if few else f"{name} = {column.levels[level]}"
+
+
+def _least_compared(indices: Indices) -> float:
+    """The share of the people behind an adjusted figure, in the group that has least."""
+    if indices.compared is None:
+        return 1.0 if indices.overlap is None else indices.overlap
+    group, mass = distinct_codes(indices.dataset.sensitive)[0], indices.dataset.mass
+    return float(np.min(np.bincount(group, mass * (indices.compared > 0)) / np.bincount(group, mass)))
+
+
+def _least_recorded(dataset: Dataset) -> float:
+    """The share of the outcomes that are on record, in the group that has least."""
+    if isinstance(sensitive := dataset.sensitive, Categorical):
+        missing = dataset.by_group(dataset.unrecorded_mass)
+        recorded = np.bincount(sensitive.codes, dataset.mass, len(missing))
+        return float(np.min(recorded / (recorded + missing)))
+    return float(dataset.mass.sum() / (dataset.mass.sum() + sum(dataset.unrecorded_mass.values())))
 
 
 def _checked(
-    condition: Condition, indices: Indices, options: Options, significance: float, checks: int
+    condition: Condition, where: str, indices: Indices, options: Options, significance: float, checks: int
 ) -> Check:
     if (name := condition.index) not in indices:
         raise CausalFairError(
@@ -350,28 +382,25 @@ def _checked(
         )
     estimate, dataset, reason = indices[name], indices.dataset, ""
     outcome, low, high = condition.judge(estimate, significance, checks)
-    held_fixed = "explained" in name or name.startswith("conditional")
     if math.isnan(estimate.interval()[0]):
         reason, low, high = "no interval", math.nan, math.nan
     elif outcome == "pass" and (
-        name in indices.partial
-        or (held_fixed and indices.overlap is not None and indices.overlap < LEAST_OVERLAP)
+        name in indices.partial or (condition.holds_fixed and _least_compared(indices) < LEAST_OVERLAP)
     ):
         reason = "overlap"
+    elif outcome == "pass" and dataset.unrecorded and _least_recorded(dataset) < LEAST_OVERLAP:
+        reason = "few outcomes"  # Even shares can hide refusals in one group and acceptances in the other.
     elif outcome != "inconclusive" and dataset.unrecorded and (excess := excess_recorded(dataset)).any():
         # The better-recorded group could have lost its excess from either end (Lee, 2009).
         values = outcome_values(dataset)
-        cases = (
-            []
-            if values is None
-            else [
-                indices_of(trimmed(dataset, excess, end * values), options, indices.priors) for end in (1, -1)
-            ]
-        )
+        ends = [] if values is None else [values, -values]
+        cases = [indices_of(trimmed(dataset, excess, end), options, indices.priors) for end in ends]
         agree = [
             name in case and condition.judge(case[name], significance, checks)[0] == outcome for case in cases
         ]
         reason = "missing outcomes" * (not cases or not all(agree))
     value = abs(estimate.value) if condition.absolute else estimate.value
     hidden = isinstance(indices.shown()[name], Withheld)
-    return Check(condition.text, "", "inconclusive" if reason else outcome, value, low, high, reason, hidden)
+    return Check(
+        condition.text, where, "inconclusive" if reason else outcome, value, low, high, reason, hidden
+    )

@@ -78,7 +78,7 @@ class GroupAudits(AuditFamily):
 
     def _summary(self, audits: Shown) -> pd.DataFrame:
         pair, left_out = next(iter(audits.values())).dataset, self.left_out
-        binary, measured = pair.is_binary, pair.is_binary or wording.in_amounts(pair)
+        binary, measured = pair.is_binary, wording.has_gap(pair)
 
         def described(group: opening.Group) -> dict[str, Any]:
             row: dict[str, Any] = {"people": group.people}
@@ -92,25 +92,17 @@ class GroupAudits(AuditFamily):
             group = opening.group_figures(each.dataset, 0, self.options.min_cell)
             rows[name] = row = described(group)
             if measured:
-                ratio = _ratio(each.indices, binary).to_dict()
-                row |= {
-                    f"impact_ratio{end}": ratio[key]
-                    for end, key in (("", "value"), ("_low", "low"), ("_high", "high"))
-                }
-                row |= family.figure_columns(each, "cv_score", "gap")
+                ratio = _ratio(each.indices, binary)
+                row |= family.figure_columns(ratio, "impact_ratio")
+                row |= family.figure_columns(each.indices["cv_score"], "gap")
                 row["shortfall"] = group.rows * each.indices["cv_score"].value
                 if binary:
-                    known = ratio["value"] is not None and not math.isnan(ratio["value"])
-                    row["below_four_fifths"] = ratio["value"] < RATIO_LIMITS[0] - 1e-12 if known else None
+                    below = ratio.value < RATIO_LIMITS[0] - 1e-12
+                    row["below_four_fifths"] = None if math.isnan(ratio.value) else below
             row |= family.verdict_columns(each) | {"left_out": left_out.get(name, 0)}
         reference = described(opening.group_figures(pair, 1, self.options.min_cell))
-        own = {
-            "impact_ratio": 1.0,
-            "gap": 0.0,
-            "shortfall": 0.0,
-            "below_four_fifths": False,
-            "verdict": "reference",
-        }
+        own: dict[str, Any] = {"impact_ratio": 1.0, "gap": 0.0, "shortfall": 0.0}
+        own |= {"below_four_fifths": False, "verdict": "reference"}
         own["left_out"] = sum(left_out.get(name, 0) for name in self.reference)
         columns = list(next(iter(rows.values())))
         rows = {", ".join(self.reference): {name: (own | reference).get(name) for name in columns}, **rows}
@@ -183,31 +175,17 @@ class GroupAudits(AuditFamily):
                 "The ratios' intervals and the adjusted p-values allow for choosing the best group as the "
                 "reference."
             )
-            notes += [
-                f"A group of under {100 * self.min_share:g}% of the people could not be chosen."
-            ] * bool(self.min_share)
-            notes += [f"A group of under {self.options.min_cell} people could not be chosen."] * bool(
-                self._privacy_notes(audits)
-            )
+            sizes = [f"{100 * self.min_share:g}% of the"] * bool(self.min_share)
+            sizes += [str(self.options.min_cell)] * bool(self._privacy_notes(audits))
+            notes += [f"A group of under {size} people could not be chosen." for size in sizes]
         heading = f"{reference} minus the group" if "gap" in summary else "Size"
-        return Section(
-            f"Audit of {graph.outcome} by each value of {graph.sensitive}",
-            [
-                Section("The answer", answer, "answer"),
-                Section(
-                    "The groups",
-                    [
-                        self._table(audits, summary),
-                        Section("", [*notes, *self._notes(audits)], "quiet"),
-                    ],
-                ),
-                family.question_table(graph.sensitive, heading, last),
-                Section("What to do next", self._next_steps(audits)),
-                Section("The data", [Section("", opening.about_data(self.dataset), "quiet")]),
-                opening.CAVEAT,
-                opening.MORE,
-            ],
-        )
+        quiet = Section("", [*notes, *self._notes(audits)], "quiet")
+        body = [
+            Section("The groups", [self._table(audits, summary), quiet]),
+            family.question_table(graph.sensitive, heading, last),
+        ]
+        title = f"Audit of {graph.outcome} by each value of {graph.sensitive}"
+        return opening.page(title, answer, body, self._next_steps(audits), opening.about_data(self.dataset))
 
     def describe(self) -> Section:
         audits, start, reference = self._shown(), self._opening(), self._reference_name
@@ -220,15 +198,7 @@ class GroupAudits(AuditFamily):
         return Section(start.title, [*start.blocks[:3], chart, *start.blocks[3:-1], appendix])
 
     def to_dict(self) -> dict[str, Any]:
-        audits = self._shown()
-        return {
-            "reference": self.reference,
-            "highest": self.highest,
-            **self._rows(),
-            "unknown": self.unknown,
-            "summary": family.records(self._summary(audits)),
-            "groups": {group: each.to_dict() for group, each in audits.items()},
-        }
+        return {"reference": self.reference, "highest": self.highest, **self._as_dict("groups")}
 
     def to_frame(self) -> pd.DataFrame:
         return self._frame("group")
@@ -237,11 +207,9 @@ class GroupAudits(AuditFamily):
 def _ratio(indices: Any, binary: bool) -> Estimate:
     """The group's rate or mean over the reference's."""
     index: Estimate = indices["impact_ratio" if binary else "relative_gap"]
-    return (
-        index
-        if binary or isinstance(index, Withheld)
-        else replace(index, value=1 - index.value, draws=1 - index.draws)
-    )
+    if binary or isinstance(index, Withheld):
+        return index
+    return replace(index, value=1 - index.value, draws=1 - index.draws)
 
 
 def _counts(column: "pd.Series[Any]") -> list[str]:

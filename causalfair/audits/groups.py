@@ -59,37 +59,20 @@ def audit_groups(
 
     Parameters
     ----------
-    data : path, list of paths, data frame or Sample
-        Files, or a pandas, Polars, PyArrow, DuckDB or PySpark frame. A ``Sample`` adds weights, clusters and
-        strata.
-    graph : FairnessGraph
-        Who is compared with whom, on what, and with which features accepted as grounds.
+    data, graph
+        As for `audit`.
     reference : value, tuple or list, optional
         The group with which the others are compared. A tuple names an intersection, and a list pools. By
         default, the graph's unprotected values, or else the largest group. "highest" takes the group with the
         highest rate or mean, or the lowest where lower is better, and allows for that choice.
-    counts : str, optional
-        A column that says how many observed people each row stands for. It is not for sampling weights.
-    seed : int, default 0
-        The seed of the draws.
     significance : float, default 0.05
         The chance of accusing wholly fair data, over all the tests of decisions and all the groups together.
-    tolerance : float, default 0.05
-        The largest gap that counts as negligible: in favourable rates, or as a share of the unprotected
-        group's mean amount.
-    draws : int, default 4000
-        The number of draws in each ``Estimate``.
-    priors : Priors, optional
-        By default, Jeffreys' prior on each rate.
     pooling : {"none", "hierarchical"}, default "none"
         "hierarchical" takes the unexplained gap's draws from a model that pools the strata and the groups.
-    min_cell : int, default 5
-        Text, pages, plots and JSON withhold the figures of fewer people than this. 1 shows everything.
     min_share : float, default 0
         With ``reference="highest"``, a group with a smaller share of the people is not chosen.
-    learner : scikit-learn estimator, optional
-        Adjusts for the features in place of the default regression, and is cross-fitted. The result names
-        it, and does not claim for it the calibration that was measured for the default.
+    counts, seed, tolerance, draws, priors, learner, min_cell
+        As for `audit`.
 
     Returns
     -------

@@ -8,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from causalfair.audits.conventional import Conventional
-from causalfair.data.columns import Floats, distinct_codes
+from causalfair.data.columns import distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.selection import selection_notes
 from causalfair.display.document import Block, Section, Table
 from causalfair.display.privacy import any_too_few
 from causalfair.prejudice.incomplete import outcome_values
 from causalfair.prejudice.results import verdict, wording
-from causalfair.prejudice.results.heads import group_heads
+from causalfair.prejudice.results.heads import heads, outcome_counts
 from causalfair.prejudice.results.indices import ShownIndices
 from causalfair.prejudice.results.verdict import PrejudiceTest
 from causalfair.prejudice.results.wording import names
 
 Tests = Mapping[str, PrejudiceTest]
 
-CAVEAT = Section(
+_CAVEAT = Section(
     "",
     [
         "These are statistical findings about these data, not legal ones. Ranges are 95% intervals.",
@@ -30,11 +30,14 @@ CAVEAT = Section(
     ],
     "quiet caveat",
 )
-MORE = Section(
+_MORE = Section(
     "",
     ["For the rest: print(result.details()) or --full; result.to_html(path) or --report."],
     "caveat",
     on_page=False,
+)
+WHY_NO_FINDING = (
+    "An interval can exclude zero without a finding, as the verdicts allow for all the tests together."
 )
 METHOD_NAMES = {
     "fisher": "Fisher's exact test",
@@ -45,9 +48,8 @@ METHOD_NAMES = {
 }
 _ORDER = ("indirect", "explainable_indirect", "direct", "explainable_direct", "latent", "explainable_latent")
 _FARES = {"against protected": "worse", "favours protected": "better"}
-_FOR_POWER = (
-    1.65  # Times the interval's half-width: the margin at which level groups are cleared 4 times in 5.
-)
+# Times the interval's half-width: the margin at which level groups are cleared 4 times in 5.
+_FOR_POWER = 1.65
 
 
 class Group(NamedTuple):
@@ -61,22 +63,20 @@ class Group(NamedTuple):
 
 
 def group_figures(dataset: Dataset, side: int, min_cell: int) -> Group:
-    own, values = distinct_codes(dataset.sensitive)[0] == side, outcome_values(dataset)
-    heads, rows = int(group_heads(dataset)[side]), int(dataset.weights[own].sum())
-    people = heads if dataset.design and dataset.design.inferred else rows
-    if values is None or any_too_few(heads, min_cell):
+    own = distinct_codes(dataset.sensitive)[0] == side
+    counted, rows = int(heads(dataset, own)), int(dataset.weights.sum(where=own))
+    people = counted if dataset.design and dataset.design.inferred else rows
+    if any_too_few(counted, min_cell) or not wording.has_gap(dataset):
         return Group(people, rows, None, math.nan, math.nan)
-    mean = float(np.average(values[own], weights=dataset.mass[own]))
+    values, mass = np.asarray(outcome_values(dataset))[own], dataset.mass[own]
+    mean = float(values @ mass / mass.sum())
     if dataset.is_binary:
-        return Group(people, rows, int(values[own] @ dataset.weights[own]), mean, math.nan)
-    return Group(people, rows, None, mean, _median(values[own], dataset.mass[own]))
-
-
-def _median(values: Floats, mass: Floats) -> float:
-    """Midway between the middle two, where half the weight lies on each side."""
+        return Group(people, rows, int(outcome_counts(dataset)[side, 1]), mean, math.nan)
+    # The median is midway between the middle two, where half the weight lies on each side.
     order = np.argsort(values)
-    below = np.cumsum(mass[order]) / mass.sum()
-    return float(values[order][np.searchsorted(below, [0.5 - 1e-12, 0.5 + 1e-12])].mean())
+    mass = mass[order]
+    middle = np.searchsorted(mass.cumsum(), mass.sum() * np.array([0.5 - 1e-12, 0.5 + 1e-12]))
+    return Group(people, rows, None, mean, float(values[order[middle]].mean()))
 
 
 def distinct(tests: Tests) -> list[PrejudiceTest]:
@@ -131,8 +131,7 @@ def _dependence_finding(test: PrejudiceTest, dataset: Dataset) -> str:
 
 def _gap_finding(test: PrejudiceTest, dataset: Dataset) -> str:
     assert dataset.groups is not None and test.effect is not None
-    graph, who = dataset.graph, "the protected group"
-    measure = f"mean {graph.outcome}" if wording.in_amounts(dataset) else "favourable rate"
+    graph, who, measure = dataset.graph, "the protected group", wording.measure(dataset)
     size = "" if math.isnan(test.effect.value) else wording.gap_clause(test.effect, dataset)
     if not test.independence.given:  # The first sentence names the group, and says what the brackets are.
         who += f" ({graph.sensitive} = {wording.values_of(graph, graph.sensitive, dataset.groups.named, 3)})"
@@ -140,10 +139,8 @@ def _gap_finding(test: PrejudiceTest, dataset: Dataset) -> str:
     if test.verdict != "detected":
         lead = "there is no sizeable gap" if test.verdict == "negligible" else "the data cannot tell"
         return lead + f": the {measure} of {who} is {size}" * bool(size)
-    fares, weak = (
-        f"{who} fares {_FARES.get(test.direction or '', 'differently')}",
-        verdict.rests_on_more(test),
-    )
+    fares = f"{who} fares {_FARES.get(test.direction or '', 'differently')}"
+    weak = verdict.rests_on_more(test)
     if test.direction == "mixed":
         fares, weak = f"{who} fares worse in some places and better in others", False
     if placed := verdict.varies(test) and test.local_gaps:
@@ -188,11 +185,8 @@ def groups_table(indices: ShownIndices) -> list[Block]:
             gap = wording.numbers(dataset, other - own)[0] + wording.unit_of(dataset)
             last.append("withheld" if math.isnan(other - own) else gap + share)
     rows = [*map(list, zip(*columns.values(), strict=True)), *[last] * bool(last)]
-    return [
-        Table(
-            [name.strip() for name in columns], rows, range(1, len(columns)), ["", "", "total"][: len(rows)]
-        )
-    ]
+    header = [name.strip() for name in columns]
+    return [Table(header, rows, range(1, len(columns)), ["", "", "total"][: len(rows)])]
 
 
 def effect_cell(test: PrejudiceTest) -> str:
@@ -215,9 +209,9 @@ def findings_table(first: str, size: str, rows: Sequence[tuple[str, PrejudiceTes
 
 
 def gap_heading(dataset: Dataset) -> str:
-    if dataset.groups is None or outcome_values(dataset) is None:
-        return "Size"
-    return "{1} minus {0}".format(*wording.group_names(dataset)).replace("the others", "Others")
+    return (
+        wording.gap_heading(dataset).replace("the others", "Others") if wording.has_gap(dataset) else "Size"
+    )
 
 
 def findings(tests: Tests, indices: ShownIndices, conventional: Sequence[Conventional]) -> list[Block]:
@@ -228,13 +222,10 @@ def findings(tests: Tests, indices: ShownIndices, conventional: Sequence[Convent
             doubts.setdefault(test.reason, []).append(verdict.topic(test))
     notes += [f"{'; '.join(topics)}: {reason}" for reason, topics in doubts.items()]
     notes.append(f"These kinds of prejudice are known, in order, as: {', '.join(map(verdict.term, shown))}.")
-    checks = {
-        bool(
-            each.given
-        ): f"{'among like people' if each.given else 'overall'}, p {wording.p_text(each.p_value)} "
-        f"({METHOD_NAMES[each.method]})"
-        for each in conventional
-    }
+    checks = {}
+    for each in conventional:  # For an amount, that on logarithms comes last.
+        among = "among like people" if each.given else "overall"
+        checks[among] = f"{among}, p {wording.p_text(each.p_value)} ({METHOD_NAMES[each.method]})"
     notes += [f"Conventional tests of the average: {'; '.join(checks.values())}."] * bool(checks)
     notes += dict.fromkeys(
         [*indices.remarks(), *([] if indices.withheld else filter(None, [t.withheld for t in shown]))]
@@ -307,18 +298,14 @@ def about_data(dataset: Dataset) -> list[str]:
         others = outcome(outcomes.other) or "nothing else"
         what = f"Outcome, by {graph.outcome}: {outcome(outcomes.named)} (favourable) against {others}."
     elif outcome_values(dataset) is not None:
-        what = (
-            f"Outcome: {graph.outcome}, of which {'less' if graph.lower_is_better else 'more'} is taken to "
-            "be better."
-        )
+        better = "less" if graph.lower_is_better else "more"
+        what = f"Outcome: {graph.outcome}, of which {better} is taken to be better."
     roles = {"Accepted as grounds": graph.explainable, "Other features": graph.unexplainable}
     said = [who, what, *(f"{role}: {names(features)}." for role, features in roles.items() if features)]
     rows = f"Rows: {dataset.rows_used:,} used, {dataset.rows_dropped:,} left out"
     reasons = "; ".join(f"{count:,} because {reason}" for reason, count in dataset.dropped)
-    lines = [
-        " ".join([*said, f"{rows} ({reasons})." if reasons else f"{rows}."]),
-        *wording.about_rows(dataset),
-    ]
+    said.append(f"{rows} ({reasons})." if reasons else f"{rows}.")
+    lines = [" ".join(said), *wording.about_rows(dataset)]
     for sides, column in (groups, graph.sensitive), (outcomes, graph.outcome):
         if sides and sides.neither:
             lines.append(
@@ -327,13 +314,7 @@ def about_data(dataset: Dataset) -> list[str]:
     return [*lines, *dataset.notes]
 
 
-def summary(tests: Tests, indices: ShownIndices, conventional: Sequence[Conventional]) -> list[Block]:
-    dataset = indices.dataset
-    sampler = [str(indices.diagnostics)] if indices.diagnostics else []
-    return [
-        Section("The answer", answer(tests, dataset), "answer"),
-        Section("The groups", groups_table(indices)),
-        Section("The findings", findings(tests, indices, conventional)),
-        Section("What to do next", next_steps(tests, dataset)),
-        Section("The data", [Section("", [*about_data(dataset), *sampler], "quiet")]),
-    ]
+def page(title: str, said: list[str], body: list[Section], steps: list[str], data: list[str]) -> Section:
+    """The summary of any kind of audit. Its last block points to the report, which leaves it out."""
+    ending = [Section("What to do next", steps), Section("The data", [Section("", data, "quiet")])]
+    return Section(title, [Section("The answer", said, "answer"), *body, *ending, _CAVEAT, _MORE])

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from causalfair.audits import family, opening, sentences
+from causalfair.audits import opening, sentences
 from causalfair.audits.prediction_charts import plot_calibration, plot_sweep
 from causalfair.audits.result import Audit
 from causalfair.audits.scored import SIDES, UNKNOWN, Scored
 from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset, DatasetResult
 from causalfair.display.document import Block, Chart, Section, Table
+from causalfair.display.export import records
 from causalfair.display.privacy import why_withheld
-from causalfair.prejudice.evidence import Doubt, Doubts
+from causalfair.prejudice.evidence import Doubt, Doubts, Evidence, Options, verdicts
 from causalfair.prejudice.reasons import because
 from causalfair.prejudice.results import standing, verdict, wording
 from causalfair.prejudice.results.exposure import Detail
@@ -54,6 +56,13 @@ class Measure:
     p_adjusted: float | None
     margin: float | None
     doubt: Doubts
+
+    @classmethod
+    def of(cls, figures: Floats, found: Evidence, p_adjusted: float, options: Options) -> "Measure":
+        gap = found.effect or Estimate(math.nan, np.full(options.draws, math.nan), found.method)
+        verdict = str(verdicts(p_adjusted, not found.doubt, options.significance))
+        p_values = found.p_value, None if found.p_value is None else p_adjusted
+        return cls(float(figures[0]), float(figures[1]), gap, verdict, *p_values, found.margin, found.doubt)
 
     @property
     def style(self) -> str:
@@ -109,17 +118,17 @@ class PredictionAudit(DatasetResult):
     def prejudice(self) -> Mapping[str, PrejudiceTest]:
         return self.decisions.prejudice
 
-    @property
+    @cached_property
     def indices(self) -> Indices:
         own, named = self.decisions.indices, {name: measure.gap for name, measure in self.measures.items()}
-        hidden = self.scored.has_few(own.min_cell) or own.shown().detail == Detail.NOTHING
-        partial = tuple(
+        hidden = self.scored.has_few(own.min_cell) or self.decisions.shown().indices.detail == Detail.NOTHING
+        unseen = tuple(
             name
             for name, each in self.measures.items()
             if {d.code for d in each.doubt} & {"unknown truths", "overlap"}
         )
         return replace(
-            own, estimates=named | dict(own), cleared=() if hidden else tuple(named), partial=partial
+            own, estimates=named | dict(own), cleared=() if hidden else tuple(named), partial=unseen
         )
 
     @cached_property
@@ -148,13 +157,14 @@ class PredictionAudit(DatasetResult):
         >>> print(cf.audit_predictions(loans, graph, truth="repaid", counts="n").shown().indices["tpr_gap"])
         withheld
         """
+        return self._shown
+
+    @cached_property
+    def _shown(self) -> "PredictionAudit":
         decisions, min_cell = self.decisions.shown(), self.decisions.options.min_cell
         if self.indices.cleared:
-            return replace(
-                self,
-                decisions=decisions,
-                cuts=None if self.cuts is None else self.scored.spaced(self.cuts, min_cell),
-            )
+            cuts = None if self.cuts is None else self.scored.spaced(self.cuts, min_cell)
+            return replace(self, decisions=decisions, cuts=cuts)
         measures = {
             name: Measure(
                 math.nan, math.nan, Withheld.instead_of(each.gap), each.verdict, None, None, None, ()
@@ -212,24 +222,11 @@ class PredictionAudit(DatasetResult):
         for name, each in self.measures.items():
             gap = wording.cell(each.gap, _areas) if name == "auc_gap" else wording.gap_cell(dataset, each.gap)
             said = "detected, within tolerance" if each.style == "small" else each.verdict
-            rows.append(
-                [
-                    _NAMES[name],
-                    *_figures(name, each),
-                    gap,
-                    said,
-                    *map(wording.p_text, (each.p_value, each.p_adjusted)),
-                ]
-            )
+            p_values = map(wording.p_text, (each.p_value, each.p_adjusted))
+            rows.append([_NAMES[name], *_figures(name, each), gap, said, *p_values])
             styles.append(each.style)
-        header = [
-            "Measure",
-            *wording.group_names(dataset),
-            opening.gap_heading(dataset),
-            "Verdict",
-            "p",
-            "Adj. p",
-        ]
+        sides = *wording.group_names(dataset), opening.gap_heading(dataset)
+        header = "Measure", *sides, "Verdict", "p", "Adj. p"
         return Table(header, rows, (1, 2, 3, 5, 6), styles)
 
     def _notes(self) -> list[str]:
@@ -248,11 +245,7 @@ class PredictionAudit(DatasetResult):
         unsure = [
             each for each in self.measures.values() if each.verdict != "detected" and each.p_value is not None
         ]
-        if any(not wording.spans_zero(each.gap) for each in unsure):
-            notes.append(
-                "An interval can exclude zero without a finding, as the verdicts allow for all these tests "
-                "together."
-            )
+        notes += [opening.WHY_NO_FINDING] * any(not wording.spans_zero(each.gap) for each in unsure)
         return [*notes, self.withheld]
 
     def _about(self) -> list[str]:
@@ -302,18 +295,12 @@ class PredictionAudit(DatasetResult):
             and (graph.features or self.prejudice["direct"].exact)
         ):
             steps += opening.next_steps(shown.prejudice, dataset)[:1]
-        return Section(
-            f"Audit of {graph.outcome} against {self.scored.truth_name}, by {graph.sensitive}",
-            [
-                Section("The answer", answer, "answer"),
-                Section("The groups", opening.groups_table(shown.decisions.indices.shown())),
-                Section("The findings", [shown._table(), Section("", shown._notes(), "quiet")]),
-                Section("What to do next", steps),
-                Section("The data", [Section("", self._about(), "quiet")]),
-                opening.CAVEAT,
-                opening.MORE,
-            ],
-        )
+        body = [
+            Section("The groups", opening.groups_table(shown.decisions.indices.shown())),
+            Section("The findings", [shown._table(), Section("", shown._notes(), "quiet")]),
+        ]
+        title = f"Audit of {graph.outcome} against {self.scored.truth_name}, by {graph.sensitive}"
+        return opening.page(title, answer, body, steps, self._about())
 
     def _sweep_blocks(self) -> list[Block]:
         sweep, bands, score, dataset = self.sweep, self.calibration, str(self.scored.score_name), self.dataset
@@ -331,43 +318,19 @@ class PredictionAudit(DatasetResult):
             ]
             for cut, row in sweep.iterrows()
         ]
-        header = [
-            "Threshold",
-            *(f"{name} favoured" for name in groups),
-            "Ratio",
-            "TPR gap",
-            "FPR gap",
-            "Precision gap",
-            "Accuracy",
-        ]
+        favoured = [f"{name} favoured" for name in groups]
+        header = "Threshold", *favoured, "Ratio", "TPR gap", "FPR gap", "Precision gap", "Accuracy"
         table = Table(header, [["" if "nan" in cell else cell for cell in row] for row in rows], range(1, 8))
         rule = (
             f"Each row favours a {score} of the threshold or {'more' if self.scored.sign > 0 else 'less'}. "
             f"Gaps are {heading}, in points."
         )
+        swept = partial(plot_sweep, sweep, score, heading)
+        banded = partial(plot_calibration, bands, score, self._merit, groups)
+        chart = Chart("sweep", "The ratio and the gaps at each threshold", swept)
         return [
-            Section(
-                "Other thresholds",
-                [
-                    Chart(
-                        "sweep",
-                        "The ratio and the gaps at each threshold",
-                        lambda: plot_sweep(sweep, score, heading),
-                    ),
-                    rule,
-                    table,
-                ],
-            ),
-            Section(
-                "Calibration",
-                [
-                    Chart(
-                        "calibration",
-                        "Outcomes by band of the score",
-                        lambda: plot_calibration(bands, score, self._merit, groups),
-                    )
-                ],
-            ),
+            Section("Other thresholds", [chart, rule, table]),
+            Section("Calibration", [Chart("calibration", "Outcomes by band of the score", banded)]),
         ]
 
     def describe(self) -> Section:
@@ -382,9 +345,9 @@ class PredictionAudit(DatasetResult):
         )
         audit = self.decisions.shown()
         record = sentences.provenance(
-            dataset.counted(),
+            dataset,
             options,
-            audit.fingerprint and dataset.counted().fingerprint(),
+            audit.fingerprint,
             truth=self.scored.truth_name,
             favorable_truth=self.scored.merited,
             score=self.scored.score_name,
@@ -396,16 +359,8 @@ class PredictionAudit(DatasetResult):
             Section("Methods", [sentences.verdict_rules(options), methods]),
             record,
         ]
-        return Section(
-            start.title,
-            [
-                *start.blocks[:3],
-                chart,
-                *start.blocks[3:-1],
-                *shown._sweep_blocks(),
-                Section("Appendix", appendix, "appendix"),
-            ],
-        )
+        rest = [*shown._sweep_blocks(), Section("Appendix", appendix, "appendix")]
+        return Section(start.title, [*start.blocks[:3], chart, *start.blocks[3:-1], *rest])
 
     def to_dict(self) -> dict[str, Any]:
         shown, scored = self.shown(), self.scored
@@ -420,7 +375,10 @@ class PredictionAudit(DatasetResult):
             "indices": {name: each.gap.to_dict() for name, each in shown.measures.items()}
             | decisions["indices"],
             "measures": {name: each.to_dict() for name, each in shown.measures.items()},
-            **{name: None if table is None else family.records(table) for name, table in tables.items()},
+            **{
+                name: None if table is None else records(table.reset_index())
+                for name, table in tables.items()
+            },
             "withheld": shown.withheld or decisions["withheld"],
         }
 

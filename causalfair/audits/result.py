@@ -1,51 +1,40 @@
 """An audit's result, and its copy without the figures that would describe too few people."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
 from causalfair.audits import opening, sentences
-from causalfair.audits.contribution_result import Contributions
-from causalfair.audits.contributions import contributions_of
 from causalfair.audits.conventional import Conventional, conventional_analyses
 from causalfair.audits.sentences import ASKED_FOR, PART_TITLES
-from causalfair.audits.shortfall_result import Shortfalls
-from causalfair.audits.shortfalls import shortfalls_of
 from causalfair.audits.source import Source
-from causalfair.causation import (
-    Causation,
-    Decomposition,
-    Sensitivity,
-    causation_of,
-    check_dataset,
-    decompose_dataset,
-    exogenous_causation,
-    sensitivity_of,
-)
 from causalfair.data.dataset import Dataset, DatasetResult
 from causalfair.display.document import Block, Chart, Section
+from causalfair.display.export import records
 from causalfair.display.privacy import why_withheld
-from causalfair.errors import CausalFairError, DataError, GraphError, LimitError
+from causalfair.errors import CausalFairError, DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.graph_fit import implied_independences
-from causalfair.prejudice.proxies import proxies_of
 from causalfair.prejudice.results.exposure import Detail
-from causalfair.prejudice.results.graph_fit import GraphFit
 from causalfair.prejudice.results.indices import Indices, ShownIndices
 from causalfair.prejudice.results.plots import plot_effects
-from causalfair.prejudice.results.proxies import Proxies
 from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.prejudice.results.verdict import PrejudiceTest, plotted
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.nuts import Diagnostics
+from causalfair.threads import in_parallel
 
-T = TypeVar("T")
-_MOST_CONTINUOUS_GRAPH_TESTS = 15
+if TYPE_CHECKING:  # These load with the first part that needs them, and a printed summary needs none.
+    from causalfair.audits.contribution_result import Contributions
+    from causalfair.audits.shortfall_result import Shortfalls
+    from causalfair.causation import Causation, Decomposition, Sensitivity
+    from causalfair.prejudice.results.graph_fit import GraphFit
+    from causalfair.prejudice.results.proxies import Proxies
+
 # Any other part may hold rates with features held fixed, which are more equations in the small cells.
 _NEEDS = {
     **dict.fromkeys(["proxies", "graph_fit", "contributions", "remedy"], Detail.NOTHING),
@@ -96,7 +85,7 @@ class Audit(DatasetResult):
     indices: Indices
     rules: Any = None
     situations: Any = None
-    remedy: Shortfalls | None = None
+    remedy: "Shortfalls | None" = None
     joint: JointDraws | None = None
     source: Source | None = None
     _obstacles: dict[str, str] = field(default_factory=dict)
@@ -118,25 +107,25 @@ class Audit(DatasetResult):
     def diagnostics(self) -> Diagnostics | None:
         return self.indices.diagnostics
 
-    def _attempt(self, part: str, work: Callable[[Dataset, Options], T]) -> T | None:
+    def _part(self, name: str) -> Any:
+        from causalfair.audits.parts import work_out
+
         try:
-            return work(self.dataset, self.options)
+            return work_out(name, self.indices, self.joint, self.options)
         except CausalFairError as obstacle:
-            self._obstacles[part] = str(obstacle)
+            self._obstacles[name] = str(obstacle)
             return None
 
     @cached_property
-    def contributions(self) -> Contributions | None:
+    def contributions(self) -> "Contributions | None":
         """Each explainable feature's part of the explained gap."""
-        if (joint := self.joint) is None:
-            return None
-        return self._attempt("contributions", lambda *_: contributions_of(self.indices, joint))
+        return cast("Contributions | None", self._part("contributions"))
 
     @cached_property
     def conventional(self) -> tuple[Conventional, ...]:
         return conventional_analyses(self.dataset)
 
-    def shortfalls(self, data: Any = None) -> Shortfalls:
+    def shortfalls(self, data: Any = None) -> "Shortfalls":
         """Give each protected person's expected outcome if treated as the others are, and a plan of raises.
 
         The expected outcome is the other group's mean at the person's explainable features.
@@ -170,42 +159,58 @@ class Audit(DatasetResult):
                 "Shortfalls need cf.audit with a protected group, and a favourable or numeric outcome."
             )
         if math.isnan(self.indices["unexplained_gap"].value):
-            raise DataError(
-                "Too few people have a like case in the other group to say what is expected of them."
-            )
-        withheld = self.indices.shown().detail < Detail.UNEXPLAINED
+            raise DataError("Too few people have a comparator in the other group to say what to expect.")
+        from causalfair.audits.shortfalls import shortfalls_of
+
+        withheld = self.shown().indices.detail < Detail.UNEXPLAINED
         return shortfalls_of(*self.source.rows(self.dataset, data), self.options, withheld)
 
     @cached_property
-    def causation(self) -> Causation | None:
+    def causation(self) -> "Causation | None":
         """Bounds on PN, PS and PNS that assume only what the graph declares."""
-        return self._attempt("causation", causation_of)
+        return cast("Causation | None", self._part("causation"))
 
     @cached_property
-    def causation_if_exogenous(self) -> Causation | None:
+    def causation_if_exogenous(self) -> "Causation | None":
         """The bounds if S were as good as randomly assigned."""
-        return self._attempt("causation_if_exogenous", exogenous_causation)
+        return cast("Causation | None", self._part("causation_if_exogenous"))
 
     @cached_property
-    def decomposition(self) -> Decomposition | None:
-        return self._attempt("decomposition", decompose_dataset)
+    def decomposition(self) -> "Decomposition | None":
+        return cast("Decomposition | None", self._part("decomposition"))
 
     @cached_property
-    def sensitivity(self) -> Sensitivity | None:
-        return self._attempt("sensitivity", sensitivity_of)
+    def sensitivity(self) -> "Sensitivity | None":
+        return cast("Sensitivity | None", self._part("sensitivity"))
 
     @cached_property
-    def proxies(self) -> Proxies | None:
-        return self._attempt("proxies", proxies_of)
+    def proxies(self) -> "Proxies | None":
+        return cast("Proxies | None", self._part("proxies"))
 
     @cached_property
-    def graph_fit(self) -> GraphFit | None:
-        return self._attempt("graph_fit", _quick_graph_fit)
+    def graph_fit(self) -> "GraphFit | None":
+        return cast("GraphFit | None", self._part("graph_fit"))
 
     @property
     def parts(self) -> dict[str, Any]:
         """Everything beyond the tests and indices that could be worked out."""
+        self._work_ahead()
         return {name: part for name in PART_TITLES if (part := getattr(self, name)) is not None}
+
+    def _work_ahead(self) -> None:
+        """Threads go round the cached properties, each of which has one lock for all audits before 3.12."""
+        from causalfair.audits.parts import concurrent
+
+        names = [name for name in concurrent(self.dataset) if name not in vars(self)]
+        vars(self).update(zip(names, in_parallel(self._part, names), strict=True))
+
+    @cached_property
+    def _disclosed(self) -> tuple[dict[str, PrejudiceTest], ShownIndices]:
+        return {kind: test.shown() for kind, test in self.prejudice.items()}, self.indices.shown()
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return (self.dataset if self.dataset.source_rows is None else self.dataset.counted()).fingerprint()
 
     @property
     def not_done(self) -> dict[str, str]:
@@ -229,20 +234,22 @@ class Audit(DatasetResult):
         >>> print(result.shown().indices["cv_score"])
         withheld
         """
-        tests = {kind: test.shown() for kind, test in self.prejudice.items()}
-        shown = ShownAudit(
-            self.dataset, self.options, tests, self.indices.shown(), joint=self.joint, _whole=self
-        )
+        shown = ShownAudit(self.dataset, self.options, *self._disclosed, joint=self.joint, _whole=self)
         vars(shown).update({name: shown._part(name) for name in ASKED_FOR})
         return shown
 
     def _opening(self) -> Section:
-        shown, graph = self.shown(), self.graph
-        *summary, data = opening.summary(shown.prejudice, shown.indices, shown.conventional)
+        shown, dataset, title = self.shown(), self.dataset, f"Audit of {self.graph.outcome}"
+        tests, indices = shown.prejudice, shown.indices
+        body = [
+            Section("The groups", opening.groups_table(indices)),
+            Section("The findings", opening.findings(tests, indices, shown.conventional)),
+        ]
         asked = [(name, part) for name in ASKED_FOR if (part := getattr(shown, name)) is not None]
-        parts = [sentences.nested(name, part.describe(), self.dataset) for name, part in asked]
-        blocks = [*summary, *parts, data, opening.CAVEAT, opening.MORE]
-        return Section(f"Audit of {graph.outcome} by {graph.sensitive}", blocks)
+        body += [sentences.nested(name, part.describe(), dataset) for name, part in asked]
+        data = opening.about_data(dataset) + ([str(self.diagnostics)] if self.diagnostics else [])
+        said, steps = opening.answer(tests, dataset), opening.next_steps(tests, dataset)
+        return opening.page(f"{title} by {self.graph.sensitive}", said, body, steps, data)
 
     def describe(self) -> Section:
         shown, dataset, start = self.shown(), self.dataset, self._opening()
@@ -327,9 +334,8 @@ class ShownAudit(Audit):
     def shown(self) -> "ShownAudit":
         return self
 
-    def _attempt(self, part: str, work: Callable[[Dataset, Options], T]) -> T | None:
-        found: T | None = self._part(part)
-        return found
+    def _work_ahead(self) -> None:
+        self._whole._work_ahead()
 
     @cached_property
     def conventional(self) -> tuple[Conventional, ...]:
@@ -350,7 +356,7 @@ class ShownAudit(Audit):
     @property
     def fingerprint(self) -> str | None:
         """With the larger group's counts, a few guesses at a tiny group's outcomes would reproduce it."""
-        return self.dataset.fingerprint() if self.indices.detail > Detail.NOTHING else None
+        return self._whole._fingerprint if self.indices.detail > Detail.NOTHING else None
 
     def _findings_chart(self) -> Chart:
         tests = [test for test in opening.distinct(self.prejudice) if test.scale]
@@ -358,10 +364,6 @@ class ShownAudit(Audit):
         return Chart(
             "findings", "Each test's effect and interval", lambda: plot_effects(self.dataset, effects)
         )
-
-    def _rates(self) -> list[Any]:
-        rates = self.indices.rates
-        return rates.astype(object).where(rates.notna(), None).to_dict("records")
 
     def to_dict(self) -> dict[str, Any]:
         return self.core() | {
@@ -393,18 +395,8 @@ class ShownAudit(Audit):
             "prejudice": {kind: test.to_dict() for kind, test in self.prejudice.items()},
             "indices": self.indices.to_dict(),
             "gap_overlap": self.indices.overlap,
-            "rates": self._rates() if dataset.is_binary else None,
+            "rates": records(self.indices.rates) if dataset.is_binary else None,
             "diagnostics": self.diagnostics and self.diagnostics.to_dict(),
             "conventional": [each.to_dict() for each in self.conventional],
             "withheld": self.indices.withheld,
         }
-
-
-def _quick_graph_fit(dataset: Dataset, options: Options) -> GraphFit:
-    claims = implied_independences(dataset.graph.to_networkx(), dataset.graph.hidden, dataset.graph.selected)
-    slow = sum(not dataset.is_discrete([claim.first, *claim.others, *claim.given]) for claim in claims)
-    if slow > _MOST_CONTINUOUS_GRAPH_TESTS:
-        raise LimitError(
-            f"It takes {slow} tests on continuous columns. Run them with causalfair.check_graph."
-        )
-    return check_dataset(dataset, options)

@@ -1,7 +1,7 @@
 """Decisions beside the truth and the score, and what other thresholds would give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,10 @@ class Scored:
     def decision(self) -> Codes:
         return distinct_codes(self.dataset.outcome)[0]
 
+    def take(self, rows: np.ndarray) -> "Scored":
+        score = None if self.score is None else self.score[rows]
+        return replace(self, dataset=self.dataset.take(rows), truth=self.truth[rows], score=score)
+
     def has_few(self, min_cell: int) -> bool:
         """Each error rate follows from the others and the head counts, so a small cell withholds all."""
         known = self.truth != UNKNOWN
@@ -72,13 +76,13 @@ class Scored:
         favoured, refused = (self.score[(self.decision == side) & ~np.isnan(self.score)] for side in (1, 0))
         fixed = [favoured.min()] if len(favoured) and len(refused) and favoured.min() > refused.max() else []
         rows = (self.truth != UNKNOWN) & ~np.isnan(self.score)
-        kept: list[float] = []
+        finest = np.append(-np.inf, np.unique([*cuts, *fixed]))
+        band, kept = np.searchsorted(finest[1:], self.score, "right"), list[float]()
         for cut in cuts:
             edges = np.sort([*kept, *fixed, cut])
-            cell = 2 * np.searchsorted(edges, self.score, "right") + self.group
-            kept += [cut] * (
-                not any_too_few(head_counts(self.dataset, cell, 2 * len(edges) + 2, rows), min_cell)
-            )
+            cell = 2 * np.searchsorted(edges, finest, "right")[band] + self.group
+            if not any_too_few(head_counts(self.dataset, cell, 2 * len(edges) + 2, rows), min_cell):
+                kept.append(cut)
         return np.array(kept, dtype=float)
 
     def sweep(self, cuts: Floats, options: Options) -> pd.DataFrame:
@@ -86,6 +90,8 @@ class Scored:
         known = ~np.isnan(self.score)
         cell = (2 * np.searchsorted(cuts, self.score, "right") + self.group) * 3 + self.truth
         sampling = Sampling.of(self.dataset).take(known).merged(cell[known])
+        if sampling.design is None:  # Independent people count only by their cells.
+            sampling = Sampling.of_counts(sampling.weights)
         rest, truth = np.divmod(np.arange(sampling.rows), 3)
         band, group = np.divmod(rest, 2)
         occupied, rows = sampling.weights > 0, []
@@ -103,15 +109,11 @@ class Scored:
                 rates, gap, draws = rate_gap(sampling, among, values * 1.0, group * 1.0, options)
                 row |= {f"{name}_{side}": rate for side, rate in zip(SIDES, rates, strict=True)}
                 key = "impact_ratio" if name == "rate" else f"{name}_gap"
-                figure = (
-                    Estimate(float(ratio(*rates)), ratio(*draws.clip(0, 1)), "") if name == "rate" else gap
-                )
-                row |= dict(
-                    zip((key, f"{key}_low", f"{key}_high"), (figure.value, *figure.interval()), strict=True)
-                )
-            row["accuracy"] = (
-                np.nan if self.uneven else sampling.mean(favoured == truth, truth != UNKNOWN).value
-            )
+                if name == "rate":
+                    gap = Estimate(float(ratio(*rates)), ratio(*draws.clip(0, 1)), "")
+                row[key], (row[f"{key}_low"], row[f"{key}_high"]) = gap.value, gap.interval()
+            right = sampling.mean(favoured == truth, truth != UNKNOWN)
+            row["accuracy"] = np.nan if self.uneven else right.value
             rows.append(row)
         return pd.DataFrame(rows, index=pd.Index(self.sign * cuts + 0.0, name="threshold")).sort_index()
 

@@ -32,7 +32,7 @@ PART_TITLES = {
     "proxies": "Features that could stand in for the group",
     "graph_fit": "Whether the data fit the graph",
     "rules": "Contexts with worse treatment",
-    "situations": "People refused where their likes were accepted",
+    "situations": "People refused where comparable people were accepted",
 }
 ASKED_FOR = ("remedy", "rules", "situations")
 _ASSUMPTIONS = {
@@ -166,13 +166,9 @@ def says_something(name: str, parts: Mapping[str, Any], tests: Tests) -> bool:
         return against and bool(part.breaking_point.interval()[0] > 1)
     if name == "proxies":
         return any(proxy.carries for proxy in part.ranking)
-    return (
-        bool(part.tests or part.constraints)
-        if name == "graph_fit"
-        else len(part) > 0
-        if name == "contributions"
-        else True
-    )
+    if name == "graph_fit":
+        return bool(part.tests or part.constraints)
+    return name != "contributions" or len(part) > 0
 
 
 def preface(name: str, dataset: Dataset) -> list[str]:
@@ -180,8 +176,7 @@ def preface(name: str, dataset: Dataset) -> list[str]:
     if name == "decomposition":
         return [
             "This rests on the declared graph. Its direct part differs from the summary's adjusted gap "
-            "because it "
-            "holds fixed every feature on the paths, and averages over one group alone."
+            "because it holds fixed every feature on the paths, and averages over one group alone."
         ]
     total = (
         "This counts what runs through accepted grounds too, so it can be large beside a small adjusted gap."
@@ -254,15 +249,11 @@ def verdict_rules(options: Options) -> str:
 def methods(indices: ShownIndices, options: Options) -> Section:
     dataset = indices.dataset
     # With nothing held fixed, these repeat the others.
-    repeats = (
-        ()
-        if dataset.graph.explainable
-        else ("conditional_", "explained", "unexplained", "unmatched", "relative_un")
-    )
+    repeats = ("conditional_", "explained", "unexplained", "unmatched", "relative_un")
     rows = [
         (name, wording.index_text(dataset, name, index).replace("95% interval ", ""), index.method)
         for name, index in indices.items()
-        if not name.startswith(repeats)
+        if dataset.graph.explainable or not name.startswith(repeats)
     ]
     table = Table(("Index", "Value (95% interval)", "Method"), rows, ())
     return Section("Methods, and every index", [verdict_rules(options), *[table] * bool(rows)])

@@ -36,14 +36,14 @@ class Shortfalls(DatasetResult):
         The net cost of closing the gap, in the amount's unit or in favourable outcomes. It is negative where
         the protected group is ahead.
     per_person : Estimate
-        The same for each protected person who has a like case.
+        The same for each protected person who has a comparator.
     plan : {"proportional", "flat", "local", "ranked"} or None
         How the raises are spread. They add up to ``cost``. None where there is nothing to pay.
     after : PrejudiceTest or None
         The test with the explainable features held fixed, made again after the raises.
     covered, uncovered, extrapolated : int
-        The protected people who have an expected outcome, those who have no like case, and those of the
-        first whose like cases are scarce.
+        The protected people who have an expected outcome, those who have no comparator, and those of the
+        first whose comparators are scarce.
 
     Examples
     --------
@@ -91,11 +91,11 @@ class Shortfalls(DatasetResult):
         lines += [why_withheld("The figures", self.min_cell)] if self.withheld else self._figures()
         if self.uncovered:
             lines.append(
-                f"Not covered, for lack of a like case or of a feature: {wording.people(self.uncovered)}."
+                f"Not covered, for lack of a comparator or of a feature: {wording.people(self.uncovered)}."
             )
         if self.extrapolated:
             lines.append(
-                f"Like cases are scarce for {wording.people(self.extrapolated)}, whose figures are less sure."
+                f"Comparators are scarce for {wording.people(self.extrapolated)}, whose figures are unsure."
             )
         lines.append(
             "A person's shortfall is no measure of the wrong done to them: it also holds all that the "

@@ -28,17 +28,15 @@ from causalfair.stats.variance import Sampling
 METHOD = "doubly robust mean shortfall of the protected group"
 _KIND = "explainable_indirect"
 
-Mean = Callable[
-    [Floats, Floats], Floats
-]  # From a target and the rows to learn from, to its mean in each row.
+Mean = Callable[[Floats, Floats], Floats]  # From a target and the rows to learn from, to its means.
 
 
 def shortfalls_of(dataset: Dataset, labels: "pd.Index[Any]", options: Options, withheld: bool) -> Shortfalls:
     """``dataset`` has the source's rows, and ``labels`` names them."""
-    protected, covered = distinct_codes(dataset.sensitive)[0] == 0, _has_like_case(dataset)
+    protected, covered = distinct_codes(dataset.sensitive)[0] == 0, _has_comparator(dataset)
     if not (protected & covered).any():
         raise DataError(
-            "No protected person has a like case in the other group, so none has an expected outcome."
+            "No protected person has a comparator in the other group, so none has an expected outcome."
         )
     rows, actual = dataset.take(covered), np.asarray(outcome_values(dataset))
     expected, raises = np.full(len(actual), np.nan), np.zeros(len(actual))
@@ -63,29 +61,18 @@ def shortfalls_of(dataset: Dataset, labels: "pd.Index[Any]", options: Options, w
                 plan, after, raises = name, test, tried
             if test.p_value is None or test.p_value > 2 * options.significance:
                 break
-    columns = {"actual": actual, "expected": expected, "shortfall": expected - actual}
+    columns: dict[str, Any] = {"actual": actual, "expected": expected, "shortfall": expected - actual}
     columns |= {} if dataset.is_binary else {"raise": raises}
-    columns |= {"people": dataset.weights.astype(float)} if dataset.weights.max() > 1 else {}
+    columns |= {"people": dataset.weights.copy()} if dataset.weights.max() > 1 else {}
     table = pd.DataFrame(columns, index=labels)[protected]
     withheld |= any_too_few(
         [*group_heads(dataset, covered), group_heads(dataset, ~covered)[0]], options.min_cell
     )
-    return Shortfalls(
-        table,
-        cost,
-        per_person,
-        plan,
-        after,
-        people,
-        uncovered,
-        extrapolated,
-        dataset,
-        options.min_cell,
-        withheld,
-    )
+    counts = people, uncovered, extrapolated
+    return Shortfalls(table, cost, per_person, plan, after, *counts, dataset, options.min_cell, withheld)
 
 
-def _has_like_case(dataset: Dataset) -> np.ndarray:
+def _has_comparator(dataset: Dataset) -> np.ndarray:
     """The rows whose features are known, and whose categories the other group has too."""
     given, others = dataset.select(dataset.graph.explainable), distinct_codes(dataset.sensitive)[0] == 1
     known = ~any_unknown(given, len(others))
@@ -111,7 +98,7 @@ def _mean_given(rows: Dataset, options: Options) -> Mean:
 
 
 def _expected(rows: Dataset, mean: Mean, options: Options) -> tuple[Floats, Estimate, int]:
-    """The expected outcomes, the protected group's mean shortfall, and its people with scarce like cases."""
+    """The expected outcomes, the protected group's mean shortfall, and its people with scarce comparators."""
     values, others = np.asarray(outcome_values(rows)), distinct_codes(rows.sensitive)[0].astype(float)
     sampling, protected, mass = Sampling.of(rows), 1 - others, rows.mass
     expected, chance = mean(values, others), mean(protected, np.ones(len(values))).clip(1e-6, 1 - 1e-6)

@@ -87,9 +87,8 @@ class SliceAudits(AuditFamily):
                 for key, field in figures.items()
                 for side, group in groups.items()
             }
-            row |= family.figure_columns(each, "cv_score", "gap") | family.figure_columns(
-                each, relative, relative
-            )
+            row |= family.figure_columns(each.indices["cv_score"], "gap")
+            row |= family.figure_columns(each.indices[relative], relative)
             size = abs(each.indices["cv_score" if binary else relative].value)
             row["past_tolerance"] = None if math.isnan(size) else size >= self.options.tolerance - 1e-12
             rows[name] = row | family.verdict_columns(each)
@@ -132,13 +131,7 @@ class SliceAudits(AuditFamily):
                     *opening.p_cells(test),
                 ]
             )
-        header = [
-            self.by,
-            protected,
-            others,
-            opening.gap_heading(dataset),
-            *["As a share"] * shares,
-        ]
+        header = [self.by, protected, others, opening.gap_heading(dataset), *["As a share"] * shares]
         header += [*[f"{self._tolerance} or more"] * marked, "Verdict", "p", "Adj. p"]
         styles = [verdict.style_of(each.prejudice["indirect"]) for each in audits.values()]
         return Table(header, rows, [at for at in range(1, len(header)) if at != len(header) - 3], styles)
@@ -162,25 +155,15 @@ class SliceAudits(AuditFamily):
                 "Not audited, for lack of one of the groups: "
                 f"{wording.names(map(self._name, self.not_done), 10)}."
             )
-        unknown = [f"In no slice, as {self.by} is unknown: {wording.people(self.unknown)}."] * bool(
-            self.unknown
-        )
-        notes = [" ".join(notes), *self._notes(audits)]
-        return Section(
-            f"Audit of {graph.outcome} by {graph.sensitive}, in each {self.period or self.by}",
-            [
-                Section("The answer", answer, "answer"),
-                Section("The slices", [self._table(audits, summary), Section("", notes, "quiet")]),
-                *(
-                    family.question_table(self.by, opening.gap_heading(dataset), question)
-                    for question in self._questions(audits)[1:2]
-                ),
-                Section("What to do next", self._next_steps(audits)),
-                Section("The data", [Section("", [*opening.about_data(dataset), *unknown], "quiet")]),
-                opening.CAVEAT,
-                opening.MORE,
-            ],
-        )
+        data = opening.about_data(dataset)
+        if self.unknown:
+            data.append(f"In no slice, as {self.by} is unknown: {wording.people(self.unknown)}.")
+        quiet = Section("", [" ".join(notes), *self._notes(audits)], "quiet")
+        body = [Section("The slices", [self._table(audits, summary), quiet])]
+        for question in self._questions(audits)[1:2]:
+            body.append(family.question_table(self.by, opening.gap_heading(dataset), question))
+        title = f"Audit of {graph.outcome} by {graph.sensitive}, in each {self.period or self.by}"
+        return opening.page(title, answer, body, self._next_steps(audits), data)
 
     def describe(self) -> Section:
         audits, start = self._shown(), self._opening()
@@ -192,15 +175,11 @@ class SliceAudits(AuditFamily):
         return Section(start.title, [*start.blocks[:-4], chart, *start.blocks[-4:-1], appendix])
 
     def to_dict(self) -> dict[str, Any]:
-        audits = self._shown()
         return {
             "by": self.by,
             "period": self.period,
-            **self._rows(),
-            "unknown": self.unknown,
-            "summary": family.records(self._summary(audits)),
             "not_done": dict(self.not_done),
-            "slices": {name: each.to_dict() for name, each in audits.items()},
+            **self._as_dict("slices"),
         }
 
     def to_frame(self) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.arguments import check_choice
-from causalfair.audits.audit import conclude_together, drawn_together
+from causalfair.audits.audit import conclude_together, examine
 from causalfair.audits.result import Audit
 from causalfair.audits.slice_result import SliceAudits
 from causalfair.audits.source import Source, read_beside, without
@@ -22,16 +22,12 @@ from causalfair.display.progress import progress
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
-from causalfair.graph.kinds import KINDS
 from causalfair.limits import MAX_GROUPS, refuse_past
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Options
 from causalfair.prejudice.incomplete import outcome_values
-from causalfair.prejudice.indices import indices_of
 from causalfair.prejudice.priors import Priors, check_priors
-from causalfair.prejudice.verdicts import gather_evidence, require_sides
-from causalfair.stats.draws import JointDraws
+from causalfair.prejudice.verdicts import require_sides
 from causalfair.stats.estimate import DRAWS
-from causalfair.stats.variance import Sampling
 
 PERIODS = {"month": "M", "quarter": "Q", "year": "Y"}
 
@@ -109,20 +105,12 @@ def audit_slices(
             not_done[name] = str(obstacle)
     if not audited:
         raise DataError(f"No value of {listing(names)} holds both groups, so there is no slice to audit.")
-    comparisons, parts = [], []
-    for name, dataset in progress(audited.items(), "Auditing slices"):
-        joint = JointDraws(Sampling.of(dataset), draws, seed)
-        indices = indices_of(dataset, options, priors, joint=joint)
-        comparisons.append(
-            (dataset, drawn_together(gather_evidence(dataset, KINDS, options), indices, joint))
-        )
-        parts.append((indices, joint, Source.of(partial(_rows_of, read, name), data)))
-    audits = {
-        name: Audit(indices.dataset, options, tests, indices, joint=joint, source=source)
-        for name, tests, (indices, joint, source) in zip(
-            audited, conclude_together(comparisons, options), parts, strict=True
-        )
-    }
+    found = [examine(each, options, priors) for each in progress(audited.values(), "Auditing slices")]
+    verdicts = conclude_together([(indices.dataset, evidence) for evidence, indices, _ in found], options)
+    audits = {}
+    for name, tests, (_, indices, joint) in zip(audited, verdicts, found, strict=True):
+        source = Source.of(partial(_rows_of, read, name), data)
+        audits[name] = Audit(indices.dataset, options, tests, indices, joint=joint, source=source)
     unknown = int(whole.weights[sliced.column.unknown()[whole.source_rows]].sum())
     return SliceAudits(audits, whole.counted(), options, sliced.column.name, not_done, unknown, period)
 

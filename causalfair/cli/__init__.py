@@ -20,7 +20,7 @@ _COMMANDS = {
     "audit": "test a file of decisions for prejudice",
     "effect": "give or bound the effect of the group on the outcome, along any paths",
     "rules": "find the contexts in which the protected group is treated worse",
-    "situation": "find the people who were refused where their likes were accepted",
+    "situation": "find the people who were refused where comparable people were accepted",
     "fit": "fit a fair model, and judge it on held-out rows",
     "simulate": "draw records from a scenario",
     "study": "measure how often an audit finds what a scenario holds",

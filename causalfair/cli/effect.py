@@ -17,8 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = {
-        name: getattr(args, name) for name in ("effect", "baseline", "among", "counts", "seed", "min_cell")
-    }
+    settings = options.settings(args, "effect", "baseline", "among", "counts", "seed", "min_cell")
     options.show(causal_effect(options.data_from(args), options.graph_from(args), **settings), args)
     return 0

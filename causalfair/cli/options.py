@@ -26,19 +26,12 @@ from causalfair.display.text import printable
 from causalfair.display.writing import write_whole
 from causalfair.errors import CausalFairError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.prejudice.evidence import GAP_TOLERANCE
 
 _DATA = ("file", "predict", "background")
 _OUTPUTS = (
-    "report",
-    "csv",
-    "plot",
-    "output",
-    "relabel",
-    "save",
-    "decisions",
-    "save_graph",
-    "summary",
-    "shortfalls",
+    *("report", "csv", "plot", "output", "relabel"),
+    *("save", "decisions", "save_graph", "summary", "shortfalls"),
 )
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 _QUOTED_NAME = re.compile(r'"((?:[^"]|"")+)"(?:=(.*))?', re.DOTALL)
@@ -230,6 +223,16 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML report")
 
 
+def add_level_arguments(parser: argparse.ArgumentParser, level: str) -> None:
+    add = parser.add_argument
+    add("--significance", type=float, default=0.05, help=level)
+    add("--tolerance", type=float, default=GAP_TOLERANCE, help="the largest gap that is negligible")
+
+
+def settings(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
+
+
 def add_min_cell_argument(parser: argparse.ArgumentParser) -> None:
     summary = f"withhold the figures of fewer people than this (default: {MIN_CELL}; 1 shows everything)"
     parser.add_argument("--min-cell", type=int, default=MIN_CELL, metavar="PEOPLE", help=summary)
@@ -279,10 +282,5 @@ def show(result: Result, args: argparse.Namespace, table: pd.DataFrame | None = 
     if args.csv:
         shown = result.shown() if hasattr(result, "shown") else result
         write_csv(shown.to_frame() if table is None else table, args.csv)
-    say(
-        result.to_json(**choices)
-        if args.json
-        else result.details()
-        if getattr(args, "full", False)
-        else str(result)
-    )
+    text = result.details if getattr(args, "full", False) else result.__repr__
+    say(result.to_json(**choices) if args.json else text())

@@ -1,7 +1,6 @@
 """``causalfair rules``."""
 
 import argparse
-from typing import Any
 
 from causalfair.cli import options
 from causalfair.discovery import (
@@ -45,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
     data, graph = options.data_from(args), options.graph_from(args)
     names = ("min_elift", "min_count", "max_depth", "significance", "counts", "seed", "min_cell")
-    settings: dict[str, Any] = {name: getattr(args, name) for name in names}
+    settings = options.settings(args, *names)
     if args.repair:
         repair = repair_rules(data, graph, args.repair, unfiltered=args.unfiltered, **settings)
         options.write_csv(repair.data, args.output)

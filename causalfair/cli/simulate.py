@@ -88,6 +88,8 @@ def run(args: argparse.Namespace) -> int:
         raise CausalFairError("Give each dial one value. To compare several, use causalfair study.")
     model = model_from(args)(**{name: value for name, (value,) in dials.items()})
     records = model.sample(args.rows, args.seed, hidden=args.with_hidden)
+    numbers = records.select_dtypes(float).columns
+    records[numbers] = records[numbers].convert_dtypes()  # A count is written as 3, and not 3.0.
     if args.save_graph:
         model.graph.save(args.save_graph)
     if args.csv:

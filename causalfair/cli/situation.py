@@ -5,9 +5,8 @@ import csv
 
 from causalfair.cli import options
 from causalfair.discovery import situation_test
-from causalfair.discovery.reporting import plain_records
 from causalfair.discovery.situation_result import NEIGHBOURS
-from causalfair.display.export import json_text
+from causalfair.display.export import json_text, records
 from causalfair.display.text import printable
 from causalfair.errors import CausalFairError
 from causalfair.graph.declaration import FairnessGraph
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     data, graph = options.data_from(args), options.graph_from(args)
     names = ("k", "min_difference", "max_distance", "significance", "counts", "seed", "min_cell")
-    settings = {name: getattr(args, name) for name in names}
+    settings = options.settings(args, *names)
     result = situation_test(
         data, graph, ordinal=dict(_order(text, graph) for text in args.ordinal or ()), **settings
     )
@@ -46,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         result.to_html(args.report)
     if args.csv:
         options.write_csv(cases, args.csv)
-    evidence = {"row": args.comparables, "comparables": plain_records(cases)}
+    evidence = {"row": args.comparables, "comparables": records(cases)}
     options.write_records(
         f"{json_text(evidence) if args.json else printable(cases.to_string(index=False))}\n"
     )

@@ -6,7 +6,6 @@ from causalfair.cli import options
 from causalfair.cli.simulate import add_model_arguments, dials_from, model_from
 from causalfair.generative.studies import study
 from causalfair.graph.kinds import KINDS
-from causalfair.prejudice.evidence import GAP_TOLERANCE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,18 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="the tests (default: all)"
     )
-    parser.add_argument(
-        "--effects",
-        nargs="+",
-        choices=("total", "direct", "indirect"),
-        default=(),
-        help="also estimate these",
-    )
+    effects = "total", "direct", "indirect"
+    parser.add_argument("--effects", nargs="+", choices=effects, default=(), help="also estimate these")
     parser.add_argument("--as-audit", action="store_true", help="correct for all of an audit's tests")
-    parser.add_argument("--significance", type=float, default=0.05, help="the level of the tests")
-    parser.add_argument(
-        "--tolerance", type=float, default=GAP_TOLERANCE, help="the largest gap that is negligible"
-    )
+    options.add_level_arguments(parser, "the level of the tests")
     parser.add_argument("--power", type=float, help="also find the records needed for this power, as in 0.8")
     parser.add_argument("--workers", type=int, help="processes to use; -1 for one on each core")
     parser.add_argument("--plot", metavar="FILE", help="also draw the detection rates, as PNG, SVG or PDF")
@@ -38,22 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names = (
-        "sizes",
-        "replicates",
-        "kinds",
-        "effects",
-        "seed",
-        "as_audit",
-        "significance",
-        "tolerance",
-        "power",
-        "workers",
-    )
-    result = study(
-        {", ".join(args.file): model_from(args)},
-        dials=dials_from(args),
-        **{name: getattr(args, name) for name in names},
-    )
-    options.show(result, args)
+    names = "sizes", "replicates", "kinds", "effects", "seed", "as_audit", "significance", "tolerance"
+    settings = options.settings(args, *names, "power", "workers")
+    options.show(study({", ".join(args.file): model_from(args)}, dials=dials_from(args), **settings), args)
     return 0

@@ -31,6 +31,11 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def records(frame: pd.DataFrame) -> list[Any]:
+    """The rows as dicts, with None for what is missing."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
 def csv_text(frame: pd.DataFrame) -> str:
     """A label that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = frame.apply(_as_text) if len(frame) else frame

@@ -63,14 +63,10 @@ class Report(Result):
         return [Table(header, cells, range(1, len(header)))]
 
     def to_dict(self) -> dict[str, Any]:
-        parts = {
-            heading: part.to_dict("split")
-            if isinstance(part, pd.DataFrame)
-            else part._saved()
-            if isinstance(part, Result)
-            else part
-            for heading, part in self.parts.items()
-        }
+        parts: dict[str, Any] = dict(self.parts)
+        for heading, part in self.parts.items():
+            if not isinstance(part, str):
+                parts[heading] = part._saved() if isinstance(part, Result) else part.to_dict("split")
         return {"title": self.title, "parts": parts}
 
     def to_frame(self) -> pd.DataFrame:

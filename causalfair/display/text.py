@@ -78,10 +78,6 @@ def _narrowed(table: Table, widths: list[int], room: int) -> list[int]:
         width if at in (table.figures or ()) else min(width, _NARROWEST) for at, width in enumerate(whole)
     ]
     for least in whole, broken:
-        while (
-            sum(widths) > room
-            and (spare := [a - b for a, b in zip(widths, least, strict=True)])
-            and max(spare) > 0
-        ):
+        while sum(widths) > room and max(spare := [a - b for a, b in zip(widths, least, strict=True)]) > 0:
             widths[spare.index(max(spare))] -= 1
     return widths

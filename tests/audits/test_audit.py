@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.multitest import multipletests
 
 import causalfair as cf
+from causalfair.audits import parts
 from causalfair.graph.kinds import FAMILIES
 
 GRAPH = cf.FairnessGraph(
@@ -169,3 +171,26 @@ def test_counts_too_large_to_add_exactly_are_refused():
 def test_discovery_can_be_added(applicants, admissions):
     written = json.loads(cf.audit(applicants, admissions, rules=True, situations=True).to_json())
     assert {"rules", "situations", "proxies", "decomposition"} <= set(written)
+
+
+def test_parts_worked_out_on_threads_are_those_worked_out_in_any_order(monkeypatch):
+    result = cf.audit(
+        fair(0), GRAPH.replace(edges="s -> e -> y; u -> y", explainable=["e", "u"], unexplainable=[])
+    )
+    backwards = replace(result)
+    assert backwards.sensitivity and backwards.contributions and backwards.decomposition
+    monkeypatch.setattr(parts, "_ROWS_FOR_THREADS", range(10**9))
+    assert result.to_json() == backwards.to_json()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda data: cf.audit_groups(data, GRAPH.replace(sensitive="g", protected=None)), "501 groups"),
+        (lambda data: cf.audit_slices(data, GRAPH, "g"), "501 slices"),
+        (lambda data: cf.audit_predictions(data, GRAPH, "e", "u", thresholds=range(201)), "201 thresholds"),
+    ],
+)
+def test_limits(call, message):
+    with pytest.raises(cf.CausalFairError, match=f"{message}.* past the limit"):
+        call(fair(0, 2_004).assign(g=[f"g{row % 501}" for row in range(2_004)]))

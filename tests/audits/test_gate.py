@@ -64,6 +64,15 @@ def test_a_threshold_does_not_favour_the_high_end_of_a_risk():
         cf.audit_predictions(data, graph, **settings)
     with pytest.raises(cf.DataError, match="favorable_truth= goes with low ones"):
         cf.audit_predictions(data.drop(columns="y"), graph, favorable_truth=0, **settings)
+    words = data.assign(defaulted=data["defaulted"].map({1: "charged off", 0: "current"}))
+    for undecided in data.drop(columns="y"), words.drop(columns="y"):
+        for threshold in 0.5, None:
+            with pytest.raises(cf.DataError, match="whether a high 'risk' is good or a risk"):
+                cf.audit_predictions(undecided, graph, "defaulted", "risk", threshold=threshold)
+    repaid = data.drop(columns="y").assign(repaid=1 - data["defaulted"], merit=1 - data["risk"])
+    with pytest.raises(cf.DataError, match="goes with low ones"):
+        cf.audit_predictions(repaid, graph, "repaid", "risk")
+    assert cf.audit_predictions(repaid, graph, "repaid", "merit").measures["tpr_gap"].protected > 0.5
     settings["threshold"] = -0.5
     turned = cf.audit_predictions(data.assign(risk=-data["risk"]), graph, favorable_truth=0, **settings)
     assert turned.measures["tpr_gap"].protected > 0.5
@@ -76,3 +85,36 @@ def test_a_pooled_side_does_not_pass_over_a_group_that_fails(small, outcome):
     found = cf.gate(cf.audit(data, GRAPH.replace(protected=["b", "c"]), counts="n"), "impact_ratio < 0.8")
     assert (found.checks[0].outcome, found.outcome) == ("pass", outcome)
     assert [check.where for check in found.checks[1:]] == ["s = c"] * (outcome == "inconclusive")
+
+
+def test_every_kind_of_audit_looks_inside_a_pooled_side():
+    """b does as well as a and c together, and far worse than c."""
+    data = table(a=(2_400, 3_600), b=(1_320, 1_680), c=(560, 240)).assign(site="x")
+    truths = pd.concat([data.assign(repaid=1), table(a=(10, 90), b=(10, 90), c=(10, 90)).assign(repaid=0)])
+    graph, ratio = GRAPH.replace(protected="b"), "impact_ratio < 0.8"
+    for result, condition, where in (
+        (cf.audit(data, graph, counts="n"), ratio, "s = c"),
+        (cf.audit_slices(data, graph, "site", counts="n"), ratio, "x, s = c"),
+        (cf.audit_groups(data, GRAPH, ["a", "c"], counts="n"), ratio, "b, s = c"),
+        (cf.audit_predictions(truths, graph, "repaid", counts="n"), "tpr_gap > 0.1", "s = c"),
+    ):
+        checks = [(check.where, check.outcome) for check in cf.gate(result, condition).checks]
+        assert (checks[0][1], checks[1:]) == ("pass", [(where, "inconclusive")])
+
+
+@pytest.mark.parametrize(("blank", "outcome"), [(100, "pass"), (2_000, "inconclusive")])
+def test_many_outcomes_missing_evenly_are_not_cleared(blank, outcome):
+    blanks = pd.DataFrame({"s": ["F", "M"], "y": None, "n": blank})
+    data = pd.concat([table(F=(1_000, 1_000), M=(1_000, 1_000)), blanks]).assign(site="x")
+    graph = GRAPH.replace(protected="F")
+    for result in cf.audit(data, graph, counts="n"), cf.audit_slices(data, graph, "site", counts="n"):
+        (check,) = cf.gate(result, "impact_ratio < 0.8").checks
+        assert (check.outcome, check.reason) == (outcome, "few outcomes" * (outcome != "pass"))
+
+
+def test_an_adjusted_gap_does_not_pass_a_small_group_that_is_mostly_unmatched():
+    shared, apart = table(F=(500, 500), M=(20_000, 20_000)), table(F=(0, 2_000))
+    data = pd.concat([shared.assign(job="a"), apart.assign(job="b")])
+    result = cf.audit(data, GRAPH.replace(protected="F", explainable="job"), counts="n")
+    assert result.indices.overlap > 0.9
+    assert cf.gate(result, "unexplained_gap > 0.1").checks[0].reason == "overlap"

@@ -1,6 +1,7 @@
 """Contributions, shortfalls and the conventional analyses, against statsmodels and known truths."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from scipy.stats import fisher_exact
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 import causalfair as cf
-from causalfair.audits.conventional import _fisher
+from causalfair.audits import chunks
+from causalfair.audits.conventional import _fisher, conventional_analyses
+from causalfair.data.dataset import encode
 
 FEATURES = ["years", "rating", "job"]
 PAY = cf.FairnessGraph(outcome="pay", sensitive="s", protected="F", explainable=FEATURES)
@@ -39,10 +42,19 @@ def payroll(staff):
     return cf.audit(staff, PAY)
 
 
-def test_contributions_are_oaxaca_blinder_and_add_up(staff, payroll):
+@pytest.fixture(params=["whole", "in chunks"])
+def afresh(request, payroll, monkeypatch):
+    """The audit without the parts that it has worked out, and then as if its rows were very many."""
+    if request.param == "in chunks":
+        monkeypatch.setattr(chunks, "CHUNK_ROWS", 400)
+        monkeypatch.setattr(chunks, "SAMPLE_ROWS", 200)
+    return replace(payroll)
+
+
+def test_contributions_are_oaxaca_blinder_and_add_up(staff, afresh):
     women, men = (smf.ols("pay ~ years + rating + job", part).fit() for _, part in staff.groupby("s"))
     terms = (men.model.exog.mean(axis=0) - women.model.exog.mean(axis=0)) * (men.params + women.params) / 2
-    parts, explained = payroll.contributions, payroll.indices["explained_gap"]
+    parts, explained = afresh.contributions, afresh.indices["explained_gap"]
     for name, part in parts.items():
         assert part.value == pytest.approx(terms.filter(like=name).sum(), abs=0.02 * explained.value)
     assert sum(part.value for part in parts.values()) == pytest.approx(explained.value, rel=1e-12)
@@ -101,7 +113,7 @@ def test_after_the_raises_a_new_audit_finds_no_gap(staff, cut):
     assert cf.prejudice_test(paid, PAY, "explainable_indirect").verdict == "negligible"
 
 
-def test_weighted_shortfalls_by_hand_and_a_person_without_a_like_case():
+def test_weighted_shortfalls_by_hand_and_a_person_without_a_comparator():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(
         {"s": ["F", "M"] * 150, "job": rng.choice(["a", "b"], 300), "w": rng.uniform(1, 4, 300)}
@@ -128,16 +140,17 @@ def figures(analysis):
     return [analysis.value, analysis.low, analysis.high, analysis.p_value]
 
 
-def test_the_regressions_are_those_of_statsmodels(staff, payroll):
+def test_the_regressions_are_those_of_statsmodels(staff, afresh):
     formulas = [f"{y} ~ female{x}" for x in ("", " + years + rating + job") for y in ("pay", "np.log(pay)")]
-    for ours, formula in zip(payroll.conventional, formulas, strict=True):
+    for ours, formula in zip(afresh.conventional, formulas, strict=True):
         fit = smf.ols(formula, staff).fit()
         expected = [fit.params["female"], *fit.conf_int().loc["female"], fit.pvalues["female"]]
         assert figures(ours) == pytest.approx(expected, rel=1e-4)
     data = staff.assign(pay=1 * (staff["pay"] + 4_000 * np.sin(np.arange(1_000)) > 42_000))
     fit = smf.logit("pay ~ female + years", data).fit(disp=0)
     expected = [*np.exp([fit.params["female"], *fit.conf_int().loc["female"]]), fit.pvalues["female"]]
-    ours = cf.audit(data, PAY.replace(favorable=1, explainable="years")).conventional[1]
+    blanks = cf.Sample(pd.concat([data, data[:50].assign(years=np.nan)]), clusters=False)
+    ours = conventional_analyses(encode(blanks, PAY.replace(favorable=1, explainable="years")))[1]
     assert figures(ours) == pytest.approx(expected, rel=1e-4)
 
 

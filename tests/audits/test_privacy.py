@@ -242,7 +242,7 @@ def test_people_are_counted_by_heads_whatever_they_weigh(women, weight, hidden):
     assert (shown.to_dict()["cv_score"]["value"] is None) == hidden
 
 
-def test_a_few_heavy_people_without_a_like_case_are_still_few():
+def test_a_few_heavy_people_without_a_comparator_are_still_few():
     data = pd.DataFrame(
         {"s": ["F", "M"] * 50 + ["F"] * 2, "x": ["a"] * 100 + ["b"] * 2, "w": [1] * 100 + [20] * 2}
     )
@@ -272,3 +272,17 @@ def test_one_person_in_five_strata_is_one_person():
     written = cf.fairness_indices(rows, BY_DEPARTMENT).to_dict()
     assert written["unmatched_gap"]["value"] is None
     assert written["cv_score"]["value"] is not None
+
+
+@pytest.mark.parametrize(("rows_each", "changed"), [(100, 0), (5, 1)])
+def test_a_declared_person_counts_once_on_many_rows_or_beside_one_who_changes_group(rows_each, changed):
+    people = cells(*STAFF, ("a", "F", 1, 1)).rename_axis("id").reset_index()
+    rows = people.loc[people.index.repeat(rows_each)].reset_index(drop=True)
+    rows.loc[rows.index < changed, "s"] = "F"
+    shown = cf.fairness_indices(cf.Sample(rows, clusters="id"), graph()).shown()
+    assert shown.rates["rate"].isna().tolist() == [True, False]
+
+
+def test_a_few_places_that_hold_both_groups_are_not_a_few_people():
+    indices = cf.fairness_indices(cf.Sample(cells(*DEPARTMENTS[:6]), clusters="dept"), graph())
+    assert indices.shown().rates["rate"].notna().all()

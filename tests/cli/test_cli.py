@@ -22,7 +22,8 @@ def source(applicants, tmp_path):
 def test_the_demo_is_quiet_and_loads_nothing_heavy():
     program = (
         "import sys; from causalfair.cli import main; main(['demo']);"
-        "print(sorted({'jax', 'pgmpy', 'arviz', 'sklearn', 'matplotlib'} & set(sys.modules)))"
+        "heavy = {'jax', 'pgmpy', 'arviz', 'sklearn', 'matplotlib', 'causalfair.causation', "
+        "'causalfair.discovery', 'causalfair.audits.gate'}; print(sorted(heavy & set(sys.modules)))"
     )
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert "14.2 points (11.3 to 17.0)" in run.stdout

@@ -114,6 +114,13 @@ def test_simulate_takes_several_files_and_writes_utf8_on_any_console(monkeypatch
     assert (len(records), set(records["Dept"])) == (453, {*"ABCDE", "数学"})
 
 
+def test_simulate_writes_counts_as_whole_numbers(monkeypatch, capsys):
+    model = SimpleNamespace(sample=lambda *_, **__: pd.DataFrame({"priors": [3.0, 0.0], "pay": [2.0, 0.25]}))
+    monkeypatch.setattr(GenerativeModel, "fit", lambda *_, **__: model)
+    assert main(["simulate", "all.csv", "--graph", "graph.toml"]) == 0
+    assert capsys.readouterr().out.split() == ["priors,pay", "3,2.0", "0,0.25"]
+
+
 @pytest.mark.parametrize(
     ("error", "code", "message"),
     [

@@ -37,7 +37,8 @@ def _heads_at(local: LocalGap, dataset: Dataset) -> Floats:
     if isinstance(column, Categorical) and local.level in column.levels:
         return group_heads(dataset, column.codes == column.levels.index(local.level))
     numbers = as_amount(column)
-    return group_heads(dataset, numbers is not None and np.char.mod("%.0f", numbers.values) == local.level)
+    whole = numbers is not None and local.level.removeprefix("-").isdecimal()
+    return group_heads(dataset, numbers is not None and whole and numbers.values == float(local.level))
 
 
 def is_rare(column: str, value: str, dataset: Dataset, min_cell: int) -> bool:
@@ -60,7 +61,9 @@ def shown_not_compared(
     """Their gap is withheld when they are few, or differ by few from people whose gap is known."""
     if rows is None or rows.gap is None:
         return rows
-    blanks, cells = count_blanks(dataset, given), Cells.of(dataset, dataset.select(given))
-    known = group_heads(dataset, ~any_unknown(dataset.select(given), len(dataset.weights)))
-    unmatched = (known - cells.count(cells.matched > 0)) * dataset.is_discrete(given)
+    blanks, columns = count_blanks(dataset, given), dataset.select(given)
+    known, unmatched = group_heads(dataset, ~any_unknown(columns, len(dataset.weights))), np.zeros(2)
+    if dataset.is_discrete(given):
+        cells = Cells.of(dataset, columns)
+        unmatched = known - cells.count(cells.matched > 0)
     return replace(rows, gap=None) if any_too_few([*blanks, known, unmatched], min_cell) else rows

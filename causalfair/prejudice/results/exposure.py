@@ -12,13 +12,22 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Codes, Column, Floats, any_unknown, distinct_codes, joint_codes
+from causalfair.data.columns import (
+    Codes,
+    Column,
+    Continuous,
+    Floats,
+    any_unknown,
+    distinct_codes,
+    joint_codes,
+)
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import any_too_few, too_few, withheld
-from causalfair.prejudice.results.heads import count_people, heads, person_codes
+from causalfair.prejudice.results.heads import count_people, head_counts, heads, person_codes
 from causalfair.stats import gaps
 
 _ROUNDING = 1e-11
+_ROWS_GLANCED = 1_000
 
 
 class Detail(IntEnum):
@@ -53,11 +62,10 @@ class Cells:
         rows = len(dataset.weights)
         stratum, example = joint_codes([distinct_codes(column) for column in given], rows)
         cell = 2 * stratum + distinct_codes(dataset.sensitive)[0]
-        cells = cls.of_table(
-            np.bincount(cell, dataset.weights, 2 * len(example)).reshape(-1, 2).astype(float)
-        )
+        del stratum
+        cells = cls.of_table(count_people(cell, 2 * len(example), dataset.weights, None).reshape(-1, 2))
         person = person_codes(dataset)
-        matched = cells.matched * ~any_unknown(given, rows)[example, None]
+        matched = cells.matched * ~any_unknown([each.take(example) for each in given], len(example))[:, None]
         return replace(cells, matched=matched, members=None if person is None else (cell, person))
 
     @property
@@ -132,6 +140,12 @@ def _rank(figures: Sequence[Floats], cells: NDArray[np.bool_] | bool) -> int:
 
 def singles_out(column: Column, dataset: Dataset, min_cell: int) -> bool:
     """Whether too few people differ from the commonest value: a dependence on it is then about them."""
+    if isinstance(column, Continuous):  # A few rows mostly show that many differ, and save a sort.
+        some = slice(None, None, len(dataset.weights) // _ROWS_GLANCED + 1)
+        rows = dataset.take(some)
+        people = head_counts(rows, *distinct_codes(column.take(some)))
+        if np.count_nonzero(people) > 2 and heads(rows) - people.max() >= min_cell:
+            return False
     codes = distinct_codes(column)[0]
     commonest = codes == np.bincount(codes, dataset.weights).argmax()
     return any_too_few([heads(dataset, ~commonest), heads(dataset, commonest) * (codes.max() == 1)], min_cell)
@@ -160,8 +174,7 @@ def detail_of(dataset: Dataset, given: Sequence[str], overlap: float | None, min
     detail = Detail.UNEXPLAINED if any_too_few(rest, min_cell) else Detail.EVERYTHING
     if dataset.groups and dataset.is_discrete(given):
         cells = Cells.of(dataset, dataset.select(given))
-        if (
-            compared <= cells.count(cells.matched > 0).sum()
-        ):  # Otherwise a regression has compared people across strata.
+        # Where more were compared than the strata match, a regression has compared people across them.
+        if compared <= cells.count(cells.matched > 0).sum():
             detail = min(detail, cells.detail(min_cell))
     return Detail.OVERALL if any_too_few(compared, min_cell) else detail

@@ -61,15 +61,9 @@ class GraphFit(DatasetResult):
         return bool(self.missing_edges) or any(test.rejected for test in self.constraints)
 
     def describe(self) -> Section:
+        notes = [*about_rows(self.dataset), *selection_notes(self.dataset)]
         return Section(
-            "Whether the data fit the graph",
-            [
-                *self._broken(),
-                self._finding(),
-                *self._kept(),
-                *about_rows(self.dataset),
-                *selection_notes(self.dataset),
-            ],
+            "Whether the data fit the graph", [*self._broken(), self._finding(), *self._kept(), *notes]
         )
 
     def to_dict(self) -> dict[str, Any]:

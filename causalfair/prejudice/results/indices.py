@@ -1,7 +1,7 @@
 """The fairness indices of some data."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from causalfair.prejudice.priors import Priors
 from causalfair.prejudice.rates import group_rates, stratum_rates
 from causalfair.prejudice.results import disclosure, wording
 from causalfair.prejudice.results.exposure import Cells, Detail, detail_of
+from causalfair.prejudice.results.heads import group_heads, outcome_counts
 from causalfair.prejudice.results.plots import plot_gap, plot_rates
 from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.stats.arviz_bridge import as_chains, to_arviz
@@ -96,7 +97,13 @@ class Indices(DatasetResult, Mapping[str, Estimate]):
     @property
     def rates(self) -> pd.DataFrame:
         """Each group's size and favourable rate, with its interval."""
-        return group_rates(self.dataset, self.priors)
+        if (dataset := self.dataset).design is None:  # Four counted rows then say it all.
+            sides, cells = dataset.binary("A table of rates"), np.divmod(np.arange(4), 2)
+            group, outcome = (replace(side, codes=codes) for side, codes in zip(sides, cells, strict=True))
+            dataset = replace(
+                dataset, sensitive=group, outcome=outcome, weights=outcome_counts(dataset).ravel()
+            )
+        return group_rates(dataset, self.priors)
 
     @property
     def stratum_rates(self) -> pd.DataFrame:
@@ -187,9 +194,11 @@ class ShownIndices(Indices):
     def of(cls, indices: Indices) -> "ShownIndices":
         dataset, min_cell, given = indices.dataset, indices.min_cell, indices.dataset.graph.explainable
         detail = detail_of(dataset, given, indices.overlap, min_cell)
-        hidden = [name for name in indices if _NEEDS.get(name, Detail.EVERYTHING) > detail]
         hidden = [
-            name for name in indices if name not in indices.cleared and (name in hidden or name in _ADDED)
+            name
+            for name in indices
+            if name not in indices.cleared
+            and (name in _ADDED or _NEEDS.get(name, Detail.EVERYTHING) > detail)
         ]
         if detail > Detail.NOTHING and indices.overlap == 1 and "unmatched_gap" in hidden:
             hidden.remove("unmatched_gap")  # It is zero, and describes nobody.
@@ -215,7 +224,7 @@ class ShownIndices(Indices):
             "unexplained": self["unexplained_gap"],
         }
         if self["unmatched_gap"].value:
-            parts["no like case" + ", or not compared" * bool(self.not_compared)] = self["unmatched_gap"]
+            parts["no comparator" + ", or not compared" * bool(self.not_compared)] = self["unmatched_gap"]
         return Chart("gap", "The gap and its parts", lambda: plot_gap(self.dataset, parts))
 
     def charts(self) -> list[Chart]:
@@ -242,7 +251,7 @@ class ShownIndices(Indices):
 
     @property
     def rates(self) -> pd.DataFrame:
-        return _masked(super().rates, too_few(Cells.of(self.dataset, []).heads[0], self.min_cell))
+        return _masked(super().rates, too_few(group_heads(self.dataset), self.min_cell))
 
     @property
     def stratum_rates(self) -> pd.DataFrame:

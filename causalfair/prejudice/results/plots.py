@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalfair.data.dataset import Dataset
 from causalfair.display.figures import BLUE, GREEN, GREY, ORANGE, RED, add_axes, label_rows, new_figure, plain
-from causalfair.prejudice.results.wording import group_names, in_amounts, unprotected_mean
+from causalfair.prejudice.results.wording import gap_heading, in_amounts, unprotected_mean
 from causalfair.stats.estimate import Estimate, Withheld
 
 if TYPE_CHECKING:
@@ -54,10 +54,6 @@ def draw_intervals(axes: "Axes", rows: Sequence[tuple[str, Estimate | None]], co
     axes.axvline(0, color="black", lw=0.8)
 
 
-def _sign(dataset: Dataset) -> str:
-    return "{1} minus {0}".format(*group_names(dataset)) if dataset.groups else "gap"
-
-
 def add_key(figure: "Figure", effects: Sequence[Effect]) -> None:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
@@ -83,11 +79,11 @@ def draw_effects(axes: "Axes", effects: Sequence[Effect]) -> None:
             axes.fill_betweenx([row - 0.5, row + 0.5], -margin, margin, color=GREEN, alpha=0.15, lw=0)
 
 
-def label_gaps(axes: "Axes", dataset: Dataset, gaps: Mapping[str, Estimate | None], sign: str = "") -> None:
+def label_gaps(axes: "Axes", dataset: Dataset, gaps: Mapping[str, Estimate | None]) -> None:
     """An amount gets its name, and a second scale in shares of the unprotected mean."""
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    sign, width = sign or _sign(dataset), 55
+    sign, width = gap_heading(dataset) if dataset.groups else "gap", 55
     if not in_amounts(dataset):
         axes.set_xlabel(plain(f"{sign}, in percentage points", width))
         axes.xaxis.set_major_formatter(lambda gap, _: f"{100 * gap:z.6g}")
@@ -156,11 +152,9 @@ def _ticks_times(factor: float) -> Callable[[float, float], str]:
     return lambda gap, _: f"{factor * gap:z,.8g}"
 
 
-def plot_gap(
-    dataset: Dataset, parts: Mapping[str, Estimate], title: str = "The gap and its parts"
-) -> "Figure":
+def plot_gap(dataset: Dataset, parts: Mapping[str, Estimate]) -> "Figure":
     figure = new_figure(7, 1.2 + 0.34 * len(parts) + 0.5 * in_amounts(dataset))
-    axes = add_axes(figure, title=title)
+    axes = add_axes(figure, title="The gap and its parts")
     label_gaps(axes, dataset, parts)
     draw_intervals(axes, list(parts.items()), [BLUE] * len(parts))
     return figure
@@ -175,22 +169,15 @@ def plot_rates(
     figure = new_figure(7, 1.4 + 0.36 * len(blocks))
     figure.suptitle(plain(title, 80), size=11)
     axes = add_axes(figure)
-    for (side, colour, offset), group in zip(
-        (("protected", ORANGE, -0.15), ("unprotected", BLUE, 0.15)), groups, strict=True
-    ):
+    sides = ("protected", ORANGE, -0.15, f"{groups[0]} (protected)"), ("unprotected", BLUE, 0.15, groups[1])
+    for side, colour, offset, group in sides:
         for row, block in enumerate(blocks.values()):
             own = block[block["side"] == side]
             if own["rate"].isna().any():
                 _mark_withheld(axes, row + offset, colour)
-            axes.hlines([row + offset] * len(own), own["low"], own["high"], color=colour, lw=2)
-            axes.plot(
-                own["rate"],
-                [row + offset] * len(own),
-                "o",
-                ms=4,
-                color=colour,
-                label=None if row else plain(group + " (protected)" * (side == "protected")),
-            )
+            heights = [row + offset] * len(own)
+            axes.hlines(heights, own["low"], own["high"], color=colour, lw=2)
+            axes.plot(own["rate"], heights, "o", ms=4, color=colour, label=None if row else plain(group))
     label_rows(axes, blocks, size=9)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -137,16 +137,8 @@ class PrejudiceTest(Result):
         opening = [*filter(None, [question(test)]), f"Verdict: {verdict_of(test)}."]
         if (dataset := test.dataset) is None:
             return Section(title, [" ".join([*opening, test.reason])])
-        blocks: list[Block] = [
-            " ".join(
-                [
-                    *opening,
-                    *sentences(test, dataset),
-                    f"{TERM} {term(test)}.",
-                    *wording.about_rows(dataset),
-                ]
-            )
-        ]
+        said = [*opening, *sentences(test, dataset), f"{TERM} {term(test)}.", *wording.about_rows(dataset)]
+        blocks: list[Block] = [" ".join(said)]
         if test.effect:
             blocks.append(
                 Chart("effect", "The effect and its interval", lambda: plot_effects(dataset, [plotted(test)]))
@@ -230,8 +222,7 @@ def _detail_of_test(test: PrejudiceTest, dataset: Dataset) -> Detail:
 
 def is_gap(test: PrejudiceTest) -> bool:
     """Whether the effect is a gap between the groups' outcomes."""
-    dataset = test.dataset
-    sided = dataset is not None and (dataset.is_binary or wording.in_amounts(dataset))
+    sided = test.dataset is not None and wording.has_gap(test.dataset)
     return test.scale == "gap" and not test.about_features and sided
 
 

@@ -6,9 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from functools import partial
 
-import numpy as np
-
-from causalfair.data.columns import as_amount, distinct_codes
+from causalfair.data.columns import Continuous, as_amount, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import find_label
 from causalfair.graph.declaration import FairnessGraph
@@ -20,8 +18,8 @@ from causalfair.stats.estimate import Estimate, Withheld
 SHARES = ("relative_gap", "relative_unexplained_gap")
 ERROR_GAPS = ("tpr_gap", "fpr_gap", "ppv_gap", "calibration_gap")
 _GAPS = ("cv_score", "explained_gap", "unexplained_gap", "unmatched_gap", *ERROR_GAPS)
-_RATIOS = ("impact_ratio", "elift", "slift", "odds_ratio")
-_BARE_CODE = re.compile(r"[-\d., ]+|true|false|yes|no", re.IGNORECASE)
+RATIOS = ("impact_ratio", "elift", "slift", "odds_ratio")
+BARE_CODE = re.compile(r"[-\d., ]+|true|false|yes|no", re.IGNORECASE)
 
 
 def names(items: Iterable[str], most: int = 15) -> str:
@@ -51,7 +49,7 @@ def values_of(graph: FairnessGraph, column: str, values: Iterable[str], most: in
 def name_of(graph: FairnessGraph, column: str, values: Iterable[str]) -> str:
     """Values as a name that can stand alone, which a bare code cannot."""
     text = values_of(graph, column, values, 3)
-    return f"{column} = {text}" if _BARE_CODE.fullmatch(text) else text
+    return f"{column} = {text}" if BARE_CODE.fullmatch(text) else text
 
 
 def group_names(dataset: Dataset) -> tuple[str, str]:
@@ -71,16 +69,22 @@ def p_text(p_value: float | None) -> str:
 
 def in_amounts(dataset: Dataset) -> bool:
     """Whether the gaps are between two groups' means of a number."""
-    return dataset.groups is not None and not dataset.is_binary and as_amount(dataset.outcome) is not None
+    numeric = isinstance(dataset.outcome, Continuous) or dataset.outcome.ordered
+    return dataset.groups is not None and not dataset.is_binary and numeric
+
+
+def has_gap(dataset: Dataset) -> bool:
+    """Whether two groups are compared on a rate or an amount."""
+    return dataset.is_binary or in_amounts(dataset)
 
 
 def unprotected_mean(dataset: Dataset) -> float | None:
     """What a gap in amounts is a share of. A number that can be negative has no such yardstick."""
     outcome = as_amount(dataset.outcome) if in_amounts(dataset) else None
-    if outcome is None or is_signed(outcome.values, dataset.mass):
+    if outcome is None or is_signed(outcome.values, mass := dataset.mass):
         return None
-    unprotected = distinct_codes(dataset.sensitive)[0] == 1
-    return float(np.average(outcome.values, weights=dataset.mass * unprotected)) or None
+    mass = mass * (distinct_codes(dataset.sensitive)[0] == 1)
+    return float(outcome.values @ mass / mass.sum()) or None
 
 
 def numbers(dataset: Dataset, *gaps: float, digits: int = 3) -> list[str]:
@@ -141,14 +145,8 @@ def percents(*shares: float) -> list[str]:
     return [f"{share:z.1%}" for share in shares]
 
 
-def share(dataset: Dataset, gap: float) -> str:
-    """A clause to follow an amount."""
-    mean = unprotected_mean(dataset)
-    return f", or {abs(gap) / mean:.1%} of the unprotected mean" if mean else ""
-
-
 def index_text(dataset: Dataset, name: str, index: Estimate) -> str:
-    if not math.isfinite(sum((index.value, *index.interval()))) or name not in (*SHARES, *_RATIOS, *_GAPS):
+    if not math.isfinite(sum((index.value, *index.interval()))) or name not in (*SHARES, *RATIOS, *_GAPS):
         return str(index)
     text = gap_cell(dataset, index) if name in _GAPS else cell(index, percents if name in SHARES else ratios)
     return " (95% interval ".join(text.rsplit(" (", 1)) + f"; {index.note}" * bool(index.note)
@@ -163,9 +161,13 @@ def side(gap: float) -> str:
     return "higher" if gap < 0 else "lower"
 
 
-def _measure(dataset: Dataset) -> str:
-    measure = f"mean {dataset.graph.outcome}" if in_amounts(dataset) else "favourable rate"
-    return f"protected group's {measure}"
+def measure(dataset: Dataset) -> str:
+    return f"mean {dataset.graph.outcome}" if in_amounts(dataset) else "favourable rate"
+
+
+def gap_heading(dataset: Dataset) -> str:
+    """Which way round a gap is."""
+    return "{1} minus {0}".format(*group_names(dataset))
 
 
 def gap_clause(gap: Estimate, dataset: Dataset) -> str:
@@ -176,17 +178,16 @@ def gap_clause(gap: Estimate, dataset: Dataset) -> str:
     value, least, most = numbers(dataset, abs(gap.value), abs(low), abs(high))
     span = f"{least} to {most}" if low > 0 else f"{most} to {least}"
     span = f"from {least} higher to {most} lower" if spans_zero(gap) else span
-    return (
-        f"{value}{unit_of(dataset, 'percentage points')} {side(gap.value)} "
-        f"({span}){share(dataset, gap.value)}"
-    )
+    mean = unprotected_mean(dataset)
+    share = f", or {abs(gap.value) / mean:.1%} of the unprotected mean" if mean else ""
+    return f"{value}{unit_of(dataset, 'percentage points')} {side(gap.value)} ({span}){share}"
 
 
 def gap_sentence(gap: Estimate, dataset: Dataset) -> str:
     low, high = gap.interval()
     if not math.isfinite(high - low) or (dataset.is_binary and (low, high) == (-1, 1)):
         return "The gap could be of any size."
-    return f"The {_measure(dataset)} is {gap_clause(gap, dataset)}."
+    return f"The protected group's {measure(dataset)} is {gap_clause(gap, dataset)}."
 
 
 def not_compared(rows: NotCompared | None, dataset: Dataset) -> list[str]:
@@ -196,7 +197,9 @@ def not_compared(rows: NotCompared | None, dataset: Dataset) -> list[str]:
     sentences = [f"Not compared: {people(rows.rows)}{sides} whose {' or '.join(rows.columns)} is unknown."]
     if rows.gap is not None:
         standing = f"{size(dataset, rows.gap)} {side(rows.gap)}"
-        sentences.append(f"Among them, the {_measure(dataset)} is {standing}, with nothing held fixed.")
+        sentences.append(
+            f"Among them, the protected group's {measure(dataset)} is {standing}, with nothing held fixed."
+        )
     return sentences
 
 
