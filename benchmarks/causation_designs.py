@@ -8,6 +8,9 @@ import pandas as pd
 from scipy.special import expit
 
 import causalfair as cf
+from causalfair.causation import causation_of, decompose_dataset, sensitivity_of
+from causalfair.data.dataset import encode
+from causalfair.prejudice.evidence import Options
 
 GRAPH = cf.FairnessGraph(
     "s -> y; s <- z -> y", outcome="y", favorable=1, sensitive="s", protected=0, categorical="z"
@@ -58,14 +61,11 @@ DESIGNS = {
 
 
 def accusations(data, graph):
-    """By the direct part (of either sign), the lower bound on PS, and the breaking point."""
-    low, high = cf.decompose(data, graph, draws=400).direct.interval()
-    bound = cf.probabilities_of_causation(data, graph, draws=400).ps.interval()[0]
-    return (
-        low > 0 or high < 0,
-        bound > 0,
-        cf.sensitivity(data, graph, draws=400).breaking_point.interval()[0] > 1,
-    )
+    """By the direct part (of either sign), the lower bound on PS, and the breaking point, as in an audit."""
+    dataset, options = encode(data, graph), Options(draws=400)
+    low, high = decompose_dataset(dataset, options).direct.interval()
+    bound = causation_of(dataset, options).ps.interval()[0]
+    return low > 0 or high < 0, bound > 0, sensitivity_of(dataset, options).breaking_point.interval()[0] > 1
 
 
 if __name__ == "__main__":

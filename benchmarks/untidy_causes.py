@@ -37,6 +37,15 @@ def missing_outcomes(rng, effect=0.0, rows=4000):
     return pd.DataFrame({"s": s, "x": x, "y": np.where(s & y & (rng.random(rows) < 0.5), np.nan, y)})
 
 
+def missing_in_one_place(rng, effect=0.0, rows=3000):
+    """The other group's refusals are seldom recorded where it is rare, and most protected people are."""
+    s = rng.random(rows) < 0.5
+    x = rng.normal(np.where(s, 0.75, -0.75))
+    y = rng.random(rows) < 0.5 * (1 - effect * s)
+    lost = ~s & ~y & (x > 0.5) & (rng.random(rows) < 0.7)
+    return pd.DataFrame({"s": s, "x": x, "y": np.where(lost, np.nan, y)})
+
+
 def postcodes(rng, effect=0.0, rows=6000, codes=100):
     """The place sets both the share protected and the share refused. Its number means nothing."""
     place, level = rng.integers(0, codes, rows), 1.2 * rng.normal(size=codes)

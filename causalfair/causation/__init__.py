@@ -18,7 +18,8 @@ from causalfair.causation.probabilities import (
     exogenous_causation,
     probabilities_of_causation,
 )
-from causalfair.causation.results import Bounds, Causation, CounterfactualBounds, Sensitivity
+from causalfair.causation.results import Bounds, Causation, CounterfactualBounds
+from causalfair.causation.sensitivity_result import Sensitivity
 from causalfair.causation.uncertainty import ContradictionError
 
 __all__ = [

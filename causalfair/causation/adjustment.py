@@ -9,18 +9,18 @@ import numpy as np
 from causalfair.causation import sentences
 from causalfair.causation.engine import Case
 from causalfair.causation.identification import sum_sign
-from causalfair.causation.missing import despite_blanks
+from causalfair.causation.missing import despite_blanks, filled
 from causalfair.causation.nuisance import AdjustedMean, GroupMeans, adjusted_mean
 from causalfair.causation.structure import Structure, closing_set
-from causalfair.causation.uncertainty import Ends, Finding, outcome_numbers, spanning
+from causalfair.causation.uncertainty import Ends, Finding, amount, outcome_numbers, spanning
 from causalfair.causation.worlds import Query, World, routes
-from causalfair.data.columns import Categorical, Continuous, Floats, distinct_codes
+from causalfair.data.columns import Floats, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.prejudice.evidence import Options
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.variance import Sampling
 
-_MOST_EXTRAPOLATED = 0.05  # Past this share of people without a like case, an effect is only bounded.
+_MOST_EXTRAPOLATED = 0.05  # Past this share of people outside the overlap, an effect is only bounded.
 
 
 class Nesting(NamedTuple):
@@ -64,17 +64,15 @@ def by_adjustment(case: Case, query: Query) -> Finding | None:
     held = sorted({name for each in nestings if each for name in each.held})
 
     def bound(rows: Dataset) -> Finding:
-        worst = _filled(rows, 0)
-        best = worst if worst is rows else _filled(rows, 1)
-        filled = list(dict.fromkeys([worst, best]))
+        ends_of_y = filled(rows, (0, 0))
         first, second = (
-            [_mean(each, nesting, covariates, groups, options) for each in filled] for nesting in nestings
+            [_mean(y, each, covariates, groups, options) for y in ends_of_y] for each in nestings
         )
-        means, complete = [*first, *second], worst is rows and all(nestings)
+        means, missing = [*first, *second], len(ends_of_y) > 1
         contrasts = [first[0] - second[-1], first[-1] - second[0]]
         slack = np.array([first[0].slack[0] - second[-1].slack[1], first[-1].slack[1] - second[0].slack[0]])
         fitted, unmatched = any(each.by_regression for each in means), max(each.unmatched for each in means)
-        point = complete and unmatched <= _MOST_EXTRAPOLATED * fitted
+        point = all(nestings) and not missing and unmatched <= _MOST_EXTRAPOLATED * fitted
         method = f"{'doubly robust regression' if fitted else 'means by stratum'}; normal interval"
         sampling, group = Sampling.of(rows), distinct_codes(rows.sensitive)[0].astype(float)
         joint = JointDraws(sampling, options.draws, options.seed)
@@ -87,11 +85,8 @@ def by_adjustment(case: Case, query: Query) -> Finding | None:
                 gap = GroupMeans(rows, options).gap
                 around, ends = gap.draws, replace(ends, method=gap.method, kind=gap.kind)
             ends = replace(ends, value=value[None], draws=np.stack([around] * 2, axis=-1)[:, None])
-        notes = [sentences.ANY_MISSING] * (worst is not rows) + [
-            *sentences.own_learner(options.learner) * fitted
-        ]
-        notes += sentences.no_like_case(unmatched, [*covariates, *held])
-        return Finding(ends, sharp=bool(point), notes=tuple(notes), covers_unrecorded=True)
+        notes = (sentences.ANY_MISSING,) * missing + sentences.own_learner(options.learner) * fitted
+        return Finding(ends, sharp=point, notes=notes + sentences.unmatched(unmatched, [*covariates, *held]))
 
     if (finding := despite_blanks(bound, case.rows, [*covariates, *held], query)) is None:
         return None
@@ -103,20 +98,6 @@ def by_adjustment(case: Case, query: Query) -> Finding | None:
     assumptions += [sentences.unconfounded(held, *pair, covariates)] * bool(held)
     binned = sentences.inside_bins(case.dataset.graph, [*covariates, *held])
     return replace(finding, assumptions=(*assumptions, *finding.assumptions, *binned))
-
-
-def _filled(rows: Dataset, value: int) -> Dataset:
-    outcome = rows.outcome
-    if not (missing := outcome.missing()).any():
-        return rows
-    if isinstance(outcome, Categorical):
-        codes = np.where(missing, value, outcome.codes)
-        return replace(rows, outcome=replace(outcome, codes=codes, levels=outcome.levels[:2]))
-    return replace(rows, outcome=_amount(outcome.name, np.where(missing, value, outcome.values)))
-
-
-def _amount(name: str, values: Floats) -> Continuous:
-    return Continuous(name, values, np.zeros(len(values), dtype=np.intp))
 
 
 def _mean(
@@ -161,7 +142,7 @@ def _nested_mean(
     """
     inner = adjusted_mean(rows, nesting.value, [*covariates, *nesting.held], options)
     expected = np.asarray(inner.expected)
-    predicted = replace(rows, outcome=_amount(rows.outcome.name, expected))
+    predicted = replace(rows, outcome=amount(rows.outcome.name, expected))
     outer, mass = adjusted_mean(predicted, 1 - nesting.value, covariates, options), rows.mass
     unmatched, loading = mass * outer.loading * (1 - inner.matched), inner.loading * outer.odds
     loading = loading * (mass @ (outer.loading * inner.matched)) / (mass @ loading + 1e-300)

@@ -9,7 +9,6 @@ from causalfair.causation import sentences
 from causalfair.causation.closed_forms import adjusted, assumption_free, usable_mediators
 from causalfair.causation.engine import Case, tightest
 from causalfair.causation.estimands import CAUSATION
-from causalfair.causation.missing import despite_unrecorded, unrecorded_shares
 from causalfair.causation.structure import Structure, explainable_mediators
 from causalfair.causation.uncertainty import Ends, Finding
 from causalfair.causation.worlds import Query
@@ -30,16 +29,10 @@ def total_effect(case: Case) -> Finding:
     return finding
 
 
-def for_everyone(case: Case, finding: Finding, rates: int = 1) -> Finding:
-    """A closed form widened for missing outcomes, if a group's count rests on so many estimated rates."""
-    error = rates * unrecorded_shares(case.dataset).max()
-    return despite_unrecorded(finding, case.dataset, CAUSATION, own=error)
-
-
 def _closed_form(case: Case) -> Finding:
     """It is sharp only if the graph says no more than it uses."""
     structure, graph = case.structure, case.dataset.graph
-    adjustable, all_used = structure.total.is_adjustable, _is_all_used(structure)
+    adjustable, all_used = structure.total.is_adjustable, structure.says_no_more_than(structure.covariates)
     if case.monotone and adjustable:
         finding = _adjusted(case, structure.total, monotone=True)
     elif usable := usable_mediators(case.dataset, structure):
@@ -57,9 +50,7 @@ def _closed_form(case: Case) -> Finding:
             and structure.says_no_more_than(structure.controls)
         )
         finding = finding.noting(*[sentences.open_back_door(structure.confounders)] * graph.has_edges)
-    finding = finding.sharp_if(adjustable or not (structure.instruments or graph.selected))
-    # A back door takes one rate from the other group. A front door takes two from a person's own.
-    return for_everyone(case, finding, 1 if adjustable else 2)
+    return finding.sharp_if(adjustable or not (structure.instruments or graph.selected))
 
 
 def _adjusted(
@@ -93,9 +84,10 @@ def held_fixed(case: Case, *, picked: bool = False) -> Finding | None:
         rest = structure.hiding(set(structure.mediators) - set(fixed))
         if not rest.unconfounded([structure.sensitive, *fixed], [structure.outcome], structure.covariates):
             return None
-        finding = for_everyone(case, _adjusted(case, rest, fixed))
-        finding = finding.assuming(sentences.no_other_cause(fixed, structure.outcome))
-        return finding.sharp_if(structure.mediators == fixed[:1] and _is_all_used(structure))
+        finding = _adjusted(case, rest, fixed).assuming(sentences.no_other_cause(fixed, structure.outcome))
+        return finding.sharp_if(
+            structure.mediators == fixed[:1] and structure.says_no_more_than(structure.covariates)
+        )
 
     if picked:
         return closed_form(case)
@@ -103,20 +95,15 @@ def held_fixed(case: Case, *, picked: bool = False) -> Finding | None:
     return closed or tightest(case, Query.of(CAUSATION, fixed), closed_form)
 
 
-def _is_all_used(structure: Structure) -> bool:
-    return structure.says_no_more_than(structure.covariates)
-
-
 def _one_group(case: Case) -> Finding:
-    finding = assumption_free(case.dataset, case.options).sharp_if(False)
-    return for_everyone(case, finding.noting(sentences.ONE_GROUP))
+    return assumption_free(case.dataset, case.options).sharp_if(False).noting(sentences.ONE_GROUP)
 
 
 def _no_effect(case: Case, given: Sequence[str], avoiding: Sequence[str] = ()) -> Finding:
     dataset, options = case.dataset, case.options
     evidence, contradiction = evidence_of_no_effect(case, given)
     if contradiction:
-        return replace(for_everyone(case, assumption_free(dataset, options)), contradiction=contradiction)
+        return replace(assumption_free(dataset, options), contradiction=contradiction)
     zero = 0 * bounds.assumption_free_bounds(dataset.table().counts)
     assumption = sentences.no_path(dataset.graph.sensitive, dataset.graph.outcome, avoiding)
     finding = Finding(Ends(zero, np.zeros((options.draws, 3, 2)), "zero by the graph"), (assumption,), True)

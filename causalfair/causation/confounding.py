@@ -15,10 +15,16 @@ import numpy as np
 
 from causalfair.causation import sentences
 from causalfair.causation.estimands import CAUSATION
-from causalfair.causation.missing import despite_unrecorded, joined, readings, unrecorded_shares
+from causalfair.causation.missing import (
+    between_extremes,
+    complete_samples,
+    extremes,
+    joined,
+)
 from causalfair.causation.nuisance import GroupMeans
-from causalfair.causation.results import People, Sensitivity
+from causalfair.causation.results import People
 from causalfair.causation.selection import as_selected, read
+from causalfair.causation.sensitivity_result import Sensitivity
 from causalfair.causation.structure import Structure, explainable_mediators
 from causalfair.causation.uncertainty import Ends, Finding, spanning
 from causalfair.data.columns import Floats
@@ -83,11 +89,12 @@ def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
         raise GraphError(
             f"{sentences.no_path(graph.sensitive, graph.outcome)} Add one to ask what could erase an effect."
         )
-    covariates, missing = structure.covariates, unrecorded_shares(dataset)
-    rates = [_Rates.of(rows, covariates, missing, options) for rows in readings(dataset, covariates)]
-    if not rates:
+    covariates = structure.covariates
+    samples = [complete_samples(rows, covariates) for rows in extremes(dataset)]
+    rates = [[_Rates.of(rows, covariates, options) for rows in each] for each in samples]
+    if not all(rates):
         raise DataError(sentences.nobody_known(covariates))
-    points = [each.breaking_point() for each in rates]
+    points, fitted = [each.breaking_point() for each in rates[0]], any(each.fitted for each in rates[0])
     people = People.of(dataset, covariates, options.min_cell)
     return Sensitivity(
         replace(min(points, key=float), draws=spanning([point.draws for point in points])),
@@ -96,8 +103,7 @@ def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
         partial(_bounds_at, people, covariates, rates),
         people=people,
         assumptions=sentences.taken_for_granted(dataset, covariates),
-        notes=sentences.own_learner(options.learner if any(each.fitted for each in rates) else None)
-        + selection_notes(dataset),
+        notes=sentences.own_learner(options.learner if fitted else None) + selection_notes(dataset),
     )
 
 
@@ -105,19 +111,19 @@ def sensitivity_of(dataset: Dataset, options: Options) -> Sensitivity:
 class _Rates:
     """The pooled table and the range of its counterfactual rates: the sample's first, then each draw's.
 
-    ``missing`` is each group's share without an outcome. The range lets those outcomes be anything.
-    ``manner`` lends its method, note and kind to what is estimated.
+    ``template`` lends its method, note and kind to what is estimated.
     """
 
     table: Floats
     least: Floats
     most: Floats
-    missing: Floats
-    manner: Estimate
+    template: Estimate
     fitted: bool
 
     @classmethod
-    def of(cls, dataset: Dataset, covariates: Sequence[str], missing: Floats, options: Options) -> "_Rates":
+    def of(cls, dataset: Dataset, covariates: Sequence[str], options: Options) -> "_Rates":
+        if not (covariates or dataset.design):  # Four cells stand for any number of rows.
+            dataset = replace(dataset, features={}, pooled={}).counted()
         groups = GroupMeans(dataset, options)
         own, others = [groups.drawn(g) for g in (0, 1)], [groups.drawn(1 - g, covariates) for g in (0, 1)]
         rates, adjusted = (
@@ -125,41 +131,38 @@ class _Rates:
         )
         unprotected = groups.joint.sampling.mean(groups.group, np.ones_like(groups.group))
         share = (unprotected.value + np.r_[0, groups.joint.errors(unprotected)]).clip(1e-9, 1 - 1e-9)
-        table = np.stack([1 - share, share], axis=-1)[..., None] * np.stack([1 - rates, rates], axis=-1).clip(
-            0, 1
-        )
+        rates = np.stack([1 - rates, rates], axis=-1).clip(0, 1)
+        table = np.stack([1 - share, share], axis=-1)[..., None] * rates
         least, most = (
             (adjusted + end).clip(0, 1)[:, None] for end in np.transpose([m.slack for m, _ in others])
         )
-        manner = groups.gap
+        template = groups.gap
         if covariates:
-            manner = replace(manner, method="adjusted rates; normal interval", kind="sampling distribution")
-        unknown, fitted = missing[::-1], any(mean.by_regression or mean.unmatched for mean, _ in others)
-        return cls(
-            table[:, None], least * (1 - unknown), most * (1 - unknown) + unknown, missing, manner, fitted
-        )
+            method = "adjusted rates; normal interval"
+            template = replace(template, method=method, kind="sampling distribution")
+        fitted = any(mean.by_regression or mean.unmatched for mean, _ in others)
+        return cls(table[:, None], least, most, template, fitted)
 
     def ends(self, strength: float) -> Ends:
-        """The bounds for the people with an outcome."""
-        least = (bounds.confounded_rate_range(self.least, strength)[0] - self.missing) / (1 - self.missing)
-        most = bounds.confounded_rate_range(self.most, strength)[1] / (1 - self.missing)
-        found = bounds.counterfactual_rate_bounds(self.table, least.clip(0, 1), most.clip(0, 1))
-        return Ends(found[0], found[1:], self.manner.method, self.manner.kind)
+        least = bounds.confounded_rate_range(self.least, strength)[0]
+        most = bounds.confounded_rate_range(self.most, strength)[1]
+        found = bounds.counterfactual_rate_bounds(self.table, least, most)
+        return Ends(found[0], found[1:], self.template.method, self.template.kind)
 
     def breaking_point(self) -> Estimate:
         rate, (refused, favoured) = self.least[:, 0, 0], self.table[:, 0, 0].T
-        favoured = favoured + (refused + favoured) * self.missing[0] / (1 - self.missing[0])
         odds_ratio = np.fmax(ratio(rate * refused, (1 - rate) * favoured), 1)
-        return replace(
-            self.manner, value=odds_ratio[0], draws=np.where(np.isnan(refused), np.nan, odds_ratio)[1:]
-        )
+        draws = np.where(np.isnan(refused), np.nan, odds_ratio)[1:]
+        return replace(self.template, value=odds_ratio[0], draws=draws)
 
 
 def _bounds_at(
-    people: People, covariates: Sequence[str], rates: Sequence[_Rates], strength: float
+    people: People, covariates: Sequence[str], rates: list[list[_Rates]], strength: float
 ) -> Finding:
     limit = (sentences.limited_confounding(people.group(0), strength, covariates),) * math.isfinite(strength)
     sharp = not covariates and strength == 1
-    findings = [Finding(each.ends(strength), limit, sharp) for each in rates]
-    finding = joined(findings, people.dataset, covariates, CAUSATION)
-    return despite_unrecorded(finding, people.dataset, CAUSATION)
+    findings = [
+        joined([Finding(each.ends(strength), limit, sharp) for each in own], rows, covariates, CAUSATION)
+        for own, rows in zip(rates, extremes(people.dataset), strict=True)
+    ]
+    return between_extremes(findings, people.dataset)

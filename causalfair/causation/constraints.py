@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 from causalfair.causation import sentences
 from causalfair.causation.districts import District, c_factor_of, chi_squared
 from causalfair.causation.identification import Product, arguments, equalities, evaluated, written
-from causalfair.causation.missing import readings, with_unrecorded
+from causalfair.causation.missing import complete_samples, with_unrecorded
 from causalfair.causation.structure import Structure
 from causalfair.causation.tables import JointTable, refuse_large_table
 from causalfair.data.dataset import Dataset
@@ -43,7 +43,7 @@ def constraint_tests(dataset: Dataset, structure: Structure, options: Options) -
         for kind, statement, test in _constraints(structure, district, rows is not dataset, options):
             try:
                 refuse_large_table(rows, scope)
-                samples = readings(rows, [name for name in scope if name in rows.features])
+                samples = complete_samples(rows, [name for name in scope if name in rows.features])
                 p_value = max((test(JointTable.of(each, scope)) for each in samples), default=np.nan)
             except LimitError:
                 p_value = np.nan
@@ -82,15 +82,9 @@ def _equality(formula: Product, spare: Sequence[str], options: Options, table: J
     sizes, directions = np.linalg.eigh(np.atleast_2d(np.cov(scores[1:].T)))
     kept = sizes > _LEAST_EIGENVALUE
     # The sample's figures are too noisy where people are few, and the posterior's lean towards the prior.
-    distances = (np.array([scores[0], scores[1:].mean(axis=0)]) @ directions[:, kept]) ** 2 @ (
-        1 / sizes[kept]
-    )
-    freedom = int(kept.sum())
-    return (
-        float(chdtrc(freedom, distances.min() * (1 - freedom / _DRAWS)))
-        if freedom <= MAX_CONTRASTS
-        else np.nan
-    )
+    centres = np.array([scores[0], scores[1:].mean(axis=0)]) @ directions[:, kept]
+    distance, freedom = (centres**2 @ (1 / sizes[kept])).min(), int(kept.sum())
+    return float(chdtrc(freedom, distance * (1 - freedom / _DRAWS))) if freedom <= MAX_CONTRASTS else np.nan
 
 
 def _inequalities(structure: Structure, nodes: Sequence[str], table: JointTable) -> float:

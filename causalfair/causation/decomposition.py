@@ -12,23 +12,31 @@ from causalfair.causation.effects import BASELINES, bounded, contrast, direct_wo
 from causalfair.causation.engine import Case
 from causalfair.causation.graph_check import refutation
 from causalfair.causation.knowledge import Knowledge, checked_knowledge
-from causalfair.causation.missing import readings
+from causalfair.causation.missing import complete_samples
 from causalfair.causation.nuisance import GroupMeans
 from causalfair.causation.path_results import BoundedPart, Decomposition
 from causalfair.causation.results import NO_ASSUMPTION, People
 from causalfair.causation.selection import as_selected, read
 from causalfair.causation.structure import Structure, path_adjustment
-from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, Finding, outcome_numbers, spanning
+from causalfair.causation.trimming import excess_among_alike, trimming_shifts
+from causalfair.causation.uncertainty import (
+    CONTRADICTION_LEVEL,
+    Finding,
+    jointly_spanning,
+    outcome_numbers,
+    spanning,
+)
 from causalfair.causation.worlds import ACTUAL, Query, Term, World
-from causalfair.data.columns import Continuous, Floats, distinct_codes
+from causalfair.data.columns import Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.selection import selection_notes
 from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
-from causalfair.prejudice.incomplete import excess_recorded, trimmed
+from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import DRAWS, Estimate
+from causalfair.stats.variance import Linearized, Sampling
 
 # The columns for which the other group's mean is adjusted. None stands for the baseline group's own mean.
 Step: TypeAlias = tuple[str, ...] | None
@@ -118,23 +126,20 @@ def decompose_dataset(
     nested = [None, plan.direct, plan.unexplainable, plan.causal, ()]
     steps = [None if names is None else tuple(sorted(names)) for names in nested]
     held = sorted({name for names in steps for name in names or ()})
-    if not (samples := readings(dataset, held)):
+    if not (samples := complete_samples(dataset, held)):
         raise DataError(sentences.nobody_known(held))
-    excess, nothing = excess_recorded(dataset), np.full(options.draws, np.nan)
-    splits = [_split(sample, steps, baseline, excess, options) for sample in samples]
-    # Where the two readings of the blanks disagree, the one that accuses less gives the figures.
-    parts, notes = min(splits, key=lambda split: abs(split[0]["direct"].value))
+    side = BASELINES.index(baseline)
+    excess = excess_among_alike(dataset, held, side, options)
+    splits = [_split(sample, steps, side, excess, options) for sample in samples]
+    # Where the complete rows and the reweighted ones disagree, those that accuse less give the figures.
+    parts, _, notes = min(splits, key=lambda split: abs(split[0]["direct"].value))
+    drawn = jointly_spanning(np.concatenate([scenarios for _, scenarios, _ in splits]))
+    parts = {name: replace(parts[name], draws=draws) for name, draws in zip(_SPANS, drawn, strict=True)}
     people, assumptions = People.of(dataset, held, options.min_cell), plan.assumptions
     if blank := people.omissions.not_compared:
-        parts = {
-            name: replace(parts[name], draws=spanning([each[name].draws for each, _ in splits]))
-            for name in parts
-        }
-        total = _split(dataset, [None, None, None, None, ()], baseline, excess, options)[0]["total"]
-        parts |= {
-            "total": total,
-            "unmatched": Estimate(total.value - parts["total"].value, nothing, "remainder"),
-        }
+        compared = parts["total"]
+        total = parts["total"] = _everyones_gap(dataset, blank.columns, compared, excess, options)
+        parts["unmatched"] = Estimate(total.value - compared.value, total.draws - compared.draws, "remainder")
         assumptions += (sentences.blanks(blank.columns),)
     notes += [sentences.TRIMMED] * bool(excess.any())
     low, high = parts["direct"].interval(1 - CONTRADICTION_LEVEL)
@@ -146,8 +151,8 @@ def decompose_dataset(
     found: dict[tuple[World, World], Finding] = {}
     for name, span in _SPANS.items():
         if reasons := [obstacles[step] for step in span if step in obstacles]:
-            worlds = _worlds(graph, BASELINES.index(baseline), span)
-            finding = found[worlds] = found.get(worlds) or _part(case, worlds, BASELINES.index(baseline))
+            worlds = _worlds(graph, side, span)
+            finding = found[worlds] = found.get(worlds) or _part(case, worlds, side)
             point = finding.sharp and not np.ptp(finding.ends.value)
             parts[name] = finding.ends.estimate(0, 0) if point else BoundedPart.of(finding, reasons[0])
             assumptions += finding.assumptions * (finding.formulas != ("0",))
@@ -155,7 +160,7 @@ def decompose_dataset(
     return Decomposition(
         **parts,
         baseline=baseline,
-        baseline_group=people.group(BASELINES.index(baseline)),
+        baseline_group=people.group(side),
         people=people,
         assumptions=tuple(dict.fromkeys(assumptions + sentences.taken_for_granted(dataset, held)))
         or (NO_ASSUMPTION,),
@@ -167,13 +172,8 @@ def _worlds(graph: FairnessGraph, side: int, span: tuple[int, int]) -> tuple[Wor
     """The baseline group's worlds at two steps. The last step is the other group's actual one."""
     direct, moved = direct_world(graph, side), World.of(1 - side)
     mediators, accepted = set(Structure.of(graph).mediators), frozenset(graph.explainable)
-    avoiding = (
-        direct
-        if mediators <= accepted
-        else World(1 - side, side, accepted)
-        if mediators & accepted
-        else moved
-    )
+    avoiding = World(1 - side, side, accepted) if mediators & accepted else moved
+    avoiding = direct if mediators <= accepted else avoiding
     worlds = [World.of(side), direct, avoiding, moved, World.of(ACTUAL)]
     return worlds[span[0]], worlds[span[1]]
 
@@ -195,50 +195,60 @@ def _part(case: Case, worlds: tuple[World, World], side: int) -> Finding:
     return bounded(case, replace(Query.of_effect(start, end, [side]), terms=terms), adjust=False)
 
 
+def _everyones_gap(
+    dataset: Dataset, blank: Sequence[str], compared: Estimate, excess: Floats, options: Options
+) -> Estimate:
+    """The gap with the rows that have blanks, drawn in step with that of the rows ``compared``."""
+    parts, scenarios, _ = _split(dataset, [None, None, None, None, ()], 0, excess, options)
+    values, group = outcome_numbers(dataset.outcome), outcome_numbers(dataset.sensitive)
+    sampling, known = Sampling.of(dataset), ~any_unknown(dataset.select(blank), len(values))
+    some, everyone = (
+        sampling.mean(values, group * rows) - sampling.mean(values, (1 - group) * rows)
+        for rows in (known, True)
+    )
+    joint = JointDraws(sampling, options.draws, options.seed + 1)
+    joint.include(some, compared.draws - compared.draws.mean())
+    return joint.arranged(replace(parts["total"], draws=spanning(list(scenarios[:, 0]))), everyone.influence)
+
+
 def _split(
-    dataset: Dataset, steps: Sequence[Step], baseline: str, excess: Floats, options: Options
-) -> tuple[dict[str, Estimate], list[str]]:
-    """The parts of complete rows, and notes on them."""
-    group, groups, notes = BASELINES.index(baseline), GroupMeans(dataset, options), []
-    means, drawn = {}, {}
+    dataset: Dataset, steps: Sequence[Step], side: int, excess: Floats, options: Options
+) -> tuple[dict[str, Estimate], Floats, list[str]]:
+    """The parts of complete rows, their draws ``(scenario, part, draw)`` under each trimming, and notes."""
+    groups, notes = GroupMeans(dataset, options), list[str]()
+    means, drawn, fitted = {}, {}, {}
     for names in dict.fromkeys(steps):
-        mean, draws = groups.drawn(group) if names is None else groups.drawn(1 - group, names)
-        means[names], drawn[names] = mean, draws + groups.joint.rng.choice(mean.slack, options.draws)
+        mean, draws = groups.drawn(side) if names is None else groups.drawn(1 - side, names)
+        means[names], fitted[names] = Linearized(mean.value, mean.influence), mean.by_regression
+        drawn[names] = draws + groups.joint.rng.choice(mean.slack, options.draws)
+        lack = sentences.no_overlap(mean.unmatched, f"the {BASELINES[side]} group", names or ())
         if mean.unmatched > _MOST_UNMATCHED:
-            lack = sentences.no_overlap(mean.unmatched, baseline, names or ())
             raise DataError(
                 f"The gap cannot be split by path, for lack of overlap: {lack}. Leave out or pool the column "
                 "that gives the group away."
             )
-        if mean.unmatched >= 0.0005:
-            notes.append(sentences.extrapolated(mean.unmatched, baseline, names or ()))
-        if mean.by_regression or mean.unmatched:
-            notes += sentences.own_learner(options.learner)
+        notes += [f"{lack}. {sentences.EXTRAPOLATED}"] * (mean.unmatched >= 0.0005)
+        notes += sentences.own_learner(options.learner) * bool(mean.by_regression or mean.unmatched)
 
-    def part(first: Step, last: Step) -> Estimate:
-        if first == last:
+    def part(start: Step, end: Step) -> Estimate:
+        if start == end:
             return Estimate(0.0, np.zeros(options.draws), "zero by the graph")
-        start, end = (last, first) if group else (first, last)
-        change, fitted = means[end] - means[start], means[first].by_regression or means[last].by_regression
-        method = f"{'doubly robust regression' if fitted else 'means by stratum'}; normal interval"
-        found = Estimate(change.value, drawn[end] - drawn[start], method, groups.gap.note)
-        if (first, last) == (None, ()):
-            found = groups.gap
-        if not excess.any():
-            return found
-        scatter = (found.draws - found.value) / np.sqrt(1 - excess.max())
-        shifts = _trimming_shifts(change.influence, dataset, excess)
-        return replace(found, draws=spanning([found.value + shift + scatter for shift in shifts]))
+        if {start, end} == {None, ()}:
+            return groups.gap
+        method = "doubly robust regression" if fitted[start] or fitted[end] else "means by stratum"
+        value, draws = means[end].value - means[start].value, drawn[end] - drawn[start]
+        return Estimate(value, draws, f"{method}; normal interval", groups.gap.note)
 
-    return {name: part(steps[start], steps[end]) for name, (start, end) in _SPANS.items()}, notes
-
-
-def _trimming_shifts(influence: Floats, dataset: Dataset, excess: Floats) -> list[float]:
-    """Lee's bounds to first order: the moves when each group loses its excess of most or least influence."""
-    scored = replace(dataset, outcome=Continuous("influence", influence, np.zeros(len(influence), np.intp)))
-    shifts = []
-    for direction in (1, -1):
-        kept = trimmed(scored, excess, direction * influence)
-        mass = kept.mass / (1 - excess[distinct_codes(kept.sensitive)[0]])
-        shifts.append(float(mass @ outcome_numbers(kept.outcome) - dataset.mass @ influence))
-    return shifts
+    spans = [
+        (steps[last], steps[first]) if side else (steps[first], steps[last])
+        for first, last in _SPANS.values()
+    ]
+    parts = [part(*span) for span in spans]
+    scenarios = np.array([[each.draws for each in parts]])
+    if excess.any():
+        values = np.array([[each.value] for each in parts])
+        shifts = trimming_shifts(
+            dataset, [(means[end] - means[start]).influence for start, end in spans], excess
+        )
+        scenarios = values + shifts[..., None] + (scenarios - values) / np.sqrt(1 - excess.max())
+    return dict(zip(_SPANS, parts, strict=True)), scenarios, notes

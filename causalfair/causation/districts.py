@@ -179,16 +179,10 @@ class Polytope:
         step = max(_COLUMNS_AT_ONCE // columns, 1)
         for start in range(0, len(wanted), step):
             some = wanted[start : start + step]
-            seen, blocks = (
-                ~np.isnan(laws[some]),
-                sparse.kron(sparse.eye_array(len(some)), self._sparse, "csr"),
-            )
-            solution = linprog(
-                cost[some].ravel(),
-                A_eq=blocks[seen.ravel()],
-                b_eq=laws[some][seen],
-                options={"presolve": False},
-            )
+            seen = ~np.isnan(laws[some])
+            blocks = sparse.kron(sparse.eye_array(len(some)), self._sparse, "csr")
+            equalities = {"A_eq": blocks[seen.ravel()], "b_eq": laws[some][seen]}
+            solution = linprog(cost[some].ravel(), **equalities, options={"presolve": False})
             if not solution.success:
                 raise LimitError(f"the solver stopped ({solution.message})")
             prices = np.zeros(seen.shape)
@@ -253,10 +247,8 @@ class District:
             return [(node, setting(structure, table, node, values), values[node]) for node in responding]
 
         self.assigned = bool(table.arms.size) and outcome in nodes
-        sources = [
-            cells(self.scope, nodes),
-            *([cells([structure.sensitive, outcome], [outcome])] if self.assigned else []),
-        ]
+        sources = [cells(self.scope, nodes)]
+        sources += [cells([structure.sensitive, outcome], [outcome])] if self.assigned else []
         types = Types(structure, table, nodes, known)
         for events in (*sources, *asked):
             types.settle(events)
@@ -274,9 +266,7 @@ class District:
         ]
         slack = [np.zeros((len(rows), 0)) if each is None else each for rows, each in blocks]
         matrix = np.hstack([np.vstack([rows for rows, _ in blocks]), block_diag(*slack)])
-        self.polytope = Polytope(
-            matrix, types.count, (np.arange(matrix.shape[1]) < types.count).astype(float)
-        )
+        self.polytope = Polytope(matrix, types.count, 1.0 * (np.arange(matrix.shape[1]) < types.count))
 
     def laws(self, tables: Floats) -> tuple[Floats, Floats]:
         """For ``tables[table, cell]``, each constraint's share and the people behind it."""

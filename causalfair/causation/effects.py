@@ -175,21 +175,14 @@ def contrast(case: Case, first: World, second: World, groups: Sequence[int]) -> 
     structure, outcome = case.structure, case.dataset.outcome
     if all(one == other for _, (one, other) in routes(structure, first, second)):
         # The zero rests on a missing arrow from S to Y, unless it is that of paths which do not exist.
-        tested = (
-            not structure.has_direct_edge
-            and first.feeding(structure.sensitive).on != second.feeding(structure.sensitive).on
-        )
-        evidence, contradiction = (
-            evidence_of_no_effect(case, [*structure.covariates, *structure.mediators])
-            if tested
-            else (None, "")
-        )
+        differ = first.feeding(structure.sensitive).on != second.feeding(structure.sensitive).on
+        tested = differ and not structure.has_direct_edge
+        given = [*structure.covariates, *structure.mediators]
+        evidence, contradiction = evidence_of_no_effect(case, given) if tested else (None, "")
         if not contradiction:
             ends = Ends(np.zeros((1, 2)), np.zeros((case.options.draws, 1, 2)), "zero by the graph")
-            notes = sentences.unconfirmed_zero(evidence) * tested
-            return Finding(
-                ends, (sentences.NO_SUCH_PATH,), True, tuple(notes), case.contradiction, formulas=("0",)
-            )
+            notes = tuple(sentences.unconfirmed_zero(evidence) * tested)
+            return Finding(ends, (sentences.NO_SUCH_PATH,), True, notes, case.contradiction, formulas=("0",))
         case = case.heeding(contradiction)
     reading = outcome.name if isinstance(outcome, Continuous) else f"{outcome.name}={outcome.levels[1]}"
     return bounded(case, Query.of_effect(first, second, groups, reading))
@@ -200,9 +193,8 @@ def bounded(case: Case, query: Query, *, adjust: bool = True) -> Finding:
     outcome, width = case.dataset.outcome, 1.0
     if isinstance(outcome, Continuous):
         width = float(np.ptp(outcome.values)) or 1.0
-        scaled = replace(
-            case.dataset, outcome=replace(outcome, values=(outcome.values - outcome.values.min()) / width)
-        )
+        values = (outcome.values - outcome.values.min()) / width
+        scaled = replace(case.dataset, outcome=replace(outcome, values=values))
         case = replace(case, dataset=scaled, everyone=scaled if case.everyone is case.dataset else None)
     finding = tightest(case, query, lambda case: by_adjustment(case, query) if adjust else None, plain=True)
     if finding is None:

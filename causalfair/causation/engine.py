@@ -112,9 +112,7 @@ class Case:
             )
 
         def narrow(dataset: Dataset) -> Dataset:
-            rest = dataset.unrecorded_rows and dataset.unrecorded_rows.take(
-                subgroup.rows(dataset.unrecorded_rows, names)
-            )
+            rest = dataset.unrecorded_rows and narrow(dataset.unrecorded_rows)
             return replace(dataset.take(subgroup.rows(dataset, names)), unrecorded_rows=rest)
 
         return replace(self._mapped(narrow), structure=self.structure.fixing(names)) if names else self
@@ -142,8 +140,8 @@ def tightest(
         if case.knowledge or case.contradiction:
             raise
         return tightest(case.heeding(f"{misfit} {sentences.SET_ASIDE}"), query, closed_form, plain=plain)
-    # The closed forms' allowance for missing outcomes assumes more than a programme's.
-    if closed and not (findings and case.dataset.unrecorded_rows and not closed.covers_unrecorded):
+    # Of a probability with missing outcomes, the tighter of two estimates would err inwards.
+    if closed and not (findings and case.dataset.unrecorded_rows and len(query.terms) == 1):
         findings.append(closed)
     if not findings:
         return None
@@ -154,7 +152,7 @@ def tightest(
         for other in others:
             best = best.tightened(other)
         best = best.noting(*(note for other in others for note in other.notes), *obstacles[:1])
-    if closed and not closed.assumptions and not case.dataset.unrecorded_rows:
+    if closed and not closed.assumptions:
         best = best.noting(*closed.notes)
     unused = [item for item in map(str, case.knowledge) if item not in best.assumptions]
     best = best.noting(*map(sentences.not_used, unused * (not _is_point(best))))
@@ -195,9 +193,7 @@ class _Search:
             # Blanks, or the people in neither group, can cost a fine plan more than a coarse one.
             found += self._first(self._programmes(coarse=True)) if self._is_incomplete(found) else []
         if self.case.dataset.graph.selected and not self.adjustable and not self.case.contradiction:
-            found = self._first(self._before_selection()) + [
-                replace(each, sharp=False, attained=None) for each in found
-            ]
+            found = self._first(self._before_selection()) + [each.loosened() for each in found]
         if numbers := sorted(whole.related - self.usable - nx.descendants(whole.dag, whole.outcome)):
             self.obstacles += [sentences.not_categories(numbers)] * (not self.adjustable or self.plain)
         return found, self.obstacles
@@ -299,7 +295,6 @@ class _Search:
         knowledge = tuple(k for k in case.knowledge if plan.selected or not isinstance(k, Share))
         finding = by_programme(rows, plan, self.query, case.options, knowledge)
         if (third or len(knowledge) < len(case.knowledge)) and not finding.formulas:
-            finding = replace(finding, sharp=False, attained=None)
-        return finding.assuming(
-            *sentences.pooling(case.dataset) * bool(finding.assumptions and not self.adjustable)
-        )
+            finding = finding.loosened()
+        pooling = sentences.pooling(case.dataset) * bool(finding.assumptions and not self.adjustable)
+        return finding.assuming(*pooling)

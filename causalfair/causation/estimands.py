@@ -43,10 +43,8 @@ class Estimands:
             raise DataError(
                 f"outcomes maps values of {sensitive.name!r} to values of {outcome.name!r}; got {outcomes!r}."
             )
-        if others := [name for name in given if name not in (sensitive.name, outcome.name)]:
-            raise DataError(
-                f"given= takes {sensitive.name!r} and {outcome.name!r} only; got {listing(others)}."
-            )
+        if not (isinstance(given, Mapping) and set(given) <= {sensitive.name, outcome.name}):
+            raise DataError(f"given= maps {sensitive.name!r} or {outcome.name!r} to values; got {given!r}.")
         wanted = np.ones((len(sensitive.levels), len(outcome.levels)), dtype=bool)
         for group, values in outcomes.items():
             wanted[level_flags(sensitive, group)] &= level_flags(outcome, values)

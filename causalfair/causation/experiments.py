@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from causalfair.causation import sentences
-from causalfair.causation.benefit import for_everyone, total_effect
+from causalfair.causation.benefit import total_effect
 from causalfair.causation.closed_forms import adjusted, filled_table, is_well_filled
 from causalfair.causation.engine import Case
 from causalfair.causation.estimands import CAUSATION
@@ -51,7 +51,8 @@ def experiment_alone(case: Case) -> Finding:
     ends = replace(ends, value=ends.value * [[np.nan], [np.nan], [1]])
     assumptions = (sentences.RANDOMISED, *sentences.unaffected(case.structure.sensitive, covariates))
     sharp = case.monotone or not (case.structure.mediators or covariates)
-    return for_everyone(case, Finding(ends, assumptions, sharp))
+    missing = case.rows is not case.dataset
+    return Finding(ends, assumptions, sharp and not missing, (sentences.ANY_MISSING,) * missing)
 
 
 def with_experiment(case: Case) -> Finding:
@@ -61,7 +62,6 @@ def with_experiment(case: Case) -> Finding:
     _require_both_arms(experiment)
     arms = Arms.of(experiment)
     ours = _both_sources(case, experiment, arms).assuming(*sentences.pooling(case.dataset))
-    ours = despite_unrecorded(ours, case.dataset, CAUSATION, pooled=arms.slack(case.dataset))
     graphs = total_effect(case)
     if not graphs.assumptions:
         return replace(ours.sharp_if(graphs.sharp or case.monotone), contradiction=graphs.contradiction)
@@ -71,9 +71,8 @@ def with_experiment(case: Case) -> Finding:
         return graphs
     if graphs.exclusions and graphs.exclusions <= ours.exclusions:
         return ours.sharp_if(graphs.sharp)
-    tightened = replace(graphs, ends=ours.ends.tightened(graphs.ends), attained=None).assuming(
-        *ours.assumptions
-    )
+    tightened = replace(graphs, ends=ours.ends.tightened(graphs.ends), attained=None)
+    tightened = tightened.assuming(*ours.assumptions)
     return tightened.sharp_if(case.structure.total.is_adjustable and case.everyone is case.dataset)
 
 
@@ -103,12 +102,13 @@ def _both_sources(case: Case, experiment: Dataset, arms: Arms) -> Finding:
 
     formulas = [formula] * (len(assigned) > 1 and not case.monotone)
     formulas.append(lambda table: formula(table.sum(axis=-4, keepdims=True)))
-    return Finding(
+    finding = Finding(
         cells.ends(formulas, case.options, sample_axes=2),
         (sentences.EXPERIMENT, *sentences.unaffected(structure.sensitive, covariates)),
         sharp=case.monotone or tuple(covariates) == structure.covariates,
         notes=(sentences.AT_THE_EDGE,) * at_the_edge,
     )
+    return despite_unrecorded(finding, case.dataset, CAUSATION, pooled=arms.slack(case.dataset))
 
 
 def beside_programme(
@@ -126,9 +126,8 @@ def beside_programme(
 def _aligned(dataset: Dataset, experiment: Dataset, covariates: Sequence[str]) -> Floats | None:
     """The experiment's table in the data's order of strata, if each stratum and arm has enough people."""
     sources = dataset, experiment
-    if not covariates or any(
-        not each.is_discrete(covariates) or has_unknown(each, covariates) for each in sources
-    ):
+    usable = all(each.is_discrete(covariates) and not has_unknown(each, covariates) for each in sources)
+    if not (covariates and usable):
         return None
     observed, assigned = (each.table(covariates) for each in sources)
     ours, theirs = (pd.MultiIndex.from_frame(table.labels()) for table in (observed, assigned))
@@ -152,11 +151,8 @@ def beside_experiment(
     for counts in tables if cells.largest_effect < np.inf else ():
         observed, trial = counts[:, 0] / cells.largest_effect, counts[:, 1]
         people, arms = observed.sum(axis=(-2, -1), keepdims=True), trial.sum(axis=-1, keepdims=True)
-        shares, rates, common = (
-            observed / people,
-            divide(trial, arms, 1.0),
-            (observed + trial) / (people + arms),
-        )
+        shares, rates = observed / people, divide(trial, arms, 1.0)
+        common = (observed + trial) / (people + arms)
         excess = shares - rates - slack
         scores = divide(excess, np.sqrt(common * (1 - common) * (1 / people + 1 / np.maximum(arms, 1))))
         worst = np.unravel_index(scores.argmax(), scores.shape)
@@ -177,9 +173,8 @@ def _disagree(case: Case, arms: Arms) -> bool:
     # Agresti and Caffo's variance, with two people added to each arm.
     rates, variances = arms.counts[:, 1] / sizes, (arms.counts + 1).prod(axis=-1) / (sizes + 2) ** 3
     if not total.has_effect:
-        return bool(
-            np.ptp(rates) - 2 * arms.missing > -ndtri(case.options.significance / 2) * variances.sum() ** 0.5
-        )
+        margin = -ndtri(case.options.significance / 2) * variances.sum() ** 0.5
+        return bool(np.ptp(rates) - 2 * arms.missing > margin)
     identified = total.is_adjustable and case.everyone is dataset and case.has_both_groups
     if not identified or has_unknown(dataset, total.covariates) or case.whole.unrecorded:
         return False  # The bounds themselves are still compared.
@@ -188,14 +183,10 @@ def _disagree(case: Case, arms: Arms) -> bool:
         mean, others = adjusted_mean(dataset, arm, total.covariates, case.options), group.codes != arm
         share = np.average(others, weights=sampling.weights)
         rate = sampling.mean(np.where(others, mean.value, outcome.codes), np.ones(len(others)))
-        error = sampling.error(
-            Linearized(0, rate.influence + share * mean.influence, extra=share * mean.extra)
-        )
-        error = np.hypot(error * Clustering.of(dataset).widening, variances[arm] ** 0.5)
+        both = Linearized(0, rate.influence + share * mean.influence, extra=share * mean.extra)
+        error = np.hypot(sampling.error(both) * Clustering.of(dataset).widening, variances[arm] ** 0.5)
         least, most = rate.value + share * np.array(mean.slack)
-        if (
-            max(least - rates[arm], rates[arm] - most) - arms.missing
-            > -ndtri(CONTRADICTION_LEVEL / 4) * error
-        ):
+        distance = max(least - rates[arm], rates[arm] - most) - arms.missing
+        if distance > -ndtri(CONTRADICTION_LEVEL / 4) * error:
             return True
     return False

@@ -16,7 +16,7 @@ from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import Options
 from causalfair.prejudice.graph_fit import graph_fit_of
-from causalfair.prejudice.independence import weigh
+from causalfair.prejudice.independence import weigh, weigh_each
 from causalfair.prejudice.results.graph_fit import GraphFit
 
 _MOST_CLAIMS = 10  # Tested before bounds are given.
@@ -80,9 +80,9 @@ def refutation(dataset: Dataset, structure: Structure, options: Options) -> str:
     """How the data contradict what the graph says of Y and its causes, if they do, on categorical columns."""
     if not (dataset.graph.has_edges and structure.has_effect):
         return ""
-    found = {}
-    for claim in _claims(dataset, structure)[:_MOST_CLAIMS]:
-        if (p_value := weigh(dataset, claim, options).p_value) is not None:
+    found, claims = {}, _claims(dataset, structure)[:_MOST_CLAIMS]
+    for claim, evidence in zip(claims, weigh_each(dataset, claims, options), strict=True):
+        if (p_value := evidence.p_value) is not None:
             found[sentences.not_independent(claim.first, structure.outcome, claim.given, p_value)] = p_value
     if any(len(nodes) > 1 for nodes in structure.districts()):
         bystanders = structure.observed - structure.related
@@ -98,24 +98,21 @@ def _pooling_tests(dataset: Dataset, structure: Structure, options: Options) -> 
     """That the values of S pooled into a group act alike on each mediator, where S has a hidden cause.
 
     If they do not, holding the group fixed leaves that cause tied to the mediator, and a front door fails.
+    Formulas leave continuous features unobserved, so the mediators and parents are those that remain.
     """
     sensitive, found = structure.sensitive, {}
     if structure.total.is_adjustable or sensitive not in dataset.pooled or not sentences.pooling(dataset):
         return {}
     group = replace(dataset.sensitive, name=f"(group of {sensitive})")
-    apart = replace(
-        dataset,
-        sensitive=dataset.pooled[sensitive],
-        groups=None,
-        features={**dataset.features, group.name: group},
-    )
+    features = {**dataset.features, group.name: group}
+    apart = replace(dataset, sensitive=dataset.pooled[sensitive], groups=None, features=features)
+    structure = structure.hiding(name for name in dataset.features if not dataset.is_discrete([name]))
     for node in structure.mediators:
         given = structure.parents(node) - {sensitive}
         rest: Any = nx.restricted_view(structure.dag, [], [(sensitive, node)])
         if (
             structure.dag.has_edge(sensitive, node)
             and {node, *given} <= set(dataset.features)
-            and dataset.is_discrete([node, *given])
             and nx.is_d_separator(rest, {sensitive}, {node}, given)
         ):
             claim = Independence(sensitive, (node,), (group.name, *sorted(given)))

@@ -1,7 +1,7 @@
 """The outcome and propensity regressions, and the adjusted means that are made of them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from causalfair.causation.estimands import Flags
+from causalfair.causation.missing import ORIGINS
 from causalfair.causation.uncertainty import Clustering, outcome_numbers
-from causalfair.data.columns import Codes, Column, Floats, as_amount, distinct_codes, joint_codes
+from causalfair.data.columns import Codes, Floats, as_amount, distinct_codes, joint_codes
 from causalfair.data.dataset import Dataset
 from causalfair.learners.adjustment import adjust
 from causalfair.learners.basis import Basis
@@ -25,41 +26,32 @@ from causalfair.prejudice.evidence import Options
 from causalfair.stats.arrays import divide
 from causalfair.stats.draws import JEFFREYS, JointDraws
 from causalfair.stats.variance import Linearized, Sampling
-from causalfair.threads import one_thread
+from causalfair.threads import in_parallel, one_thread
 
 _LEAST_ODDS_CAP = 20.0  # In multiples of the overall odds.
 _LOG_ADVANTAGE = 0.02  # Twice the gain in log-likelihood a person at which logarithms are taken.
 _LEAST_MEAN_STRATUM = 50  # People of a group, at which a stratum that lacks it is not just small.
 _FEW_PEOPLE = 20  # The effective number of weighted residuals below which they understate the variance.
 _MISFIT = 4  # The squared error allowed where a fit rests on few people, over its mean.
-# The bounds, the decomposition and the sensitivity curve of one audit need the same fits.
-_FITS: "WeakKeyDictionary[Dataset, dict[Any, Nuisance]]" = WeakKeyDictionary()
+_MOST_ROWS_SIDE_BY_SIDE = 200_000  # Larger fits take turns, to save memory.
+_GROUP = 2  # The propensity's place among the fits, after the outcome's in groups 0 and 1.
+# Each fit and its remaining bias. The parts of an audit share them.
+_FITS: "WeakKeyDictionary[Dataset, dict[Any, dict[int, tuple[Floats, float]]]]" = WeakKeyDictionary()
 
 
-@dataclass(frozen=True, eq=False)
 class Nuisance:
     """Fits on some columns, made when first needed. The data set's row ``i`` is row ``place[i]`` here."""
 
-    member: Flags
-    outcome: Floats
-    columns: list[Column]
-    place: Codes
-    sampling: Sampling
-    clustering: Clustering
-    options: Options
-    _expected: dict[int, Floats] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, dataset: Dataset, names: Iterable[str], options: Options) -> "Nuisance":
-        fits, key = _FITS.setdefault(dataset, {}), (tuple(sorted(names)), options)
-        if key not in fits:
-            (group, outcome, *columns), _, place = canonical_rows(
-                [dataset.sensitive, dataset.outcome, *dataset.select(key[0])], dataset.weights
-            )
-            member, sampling = distinct_codes(group)[0] == np.arange(2)[:, None], Sampling.of(dataset)
-            values, clustering = outcome_numbers(outcome), Clustering.of(dataset)
-            fits[key] = cls(member, values, columns, place, sampling.merged(place), clustering, options)
-        return fits[key]
+    def __init__(self, dataset: Dataset, names: Iterable[str], options: Options) -> None:
+        self.dataset, self.names, self.options = dataset, tuple(sorted(names)), options
+        (group, outcome, *self.columns), _, self.place = canonical_rows(
+            [dataset.sensitive, dataset.outcome, *dataset.select(self.names)], dataset.weights
+        )
+        self.member = distinct_codes(group)[0] == np.arange(2)[:, None]
+        self.outcome = outcome_numbers(outcome)
+        self.sampling, self.clustering = Sampling.of(dataset).merged(self.place), Clustering.of(dataset)
+        self._fits = _FITS.setdefault(dataset, {}).setdefault((self.names, options), {})
+        self._origin, self._rows = ORIGINS.get(dataset, (None, None)) if dataset.is_binary else (None, None)
 
     @property
     def weights(self) -> Floats:
@@ -80,11 +72,10 @@ class Nuisance:
         if design is None:
             return rng.binomial(self.weights.astype(np.int64), 0.5).astype(float)
         if design.cluster is None:
-            return replace(
-                sampling, people=rng.binomial(sampling.people.astype(np.int64), 0.5).astype(float)
-            ).weights
-        chosen = rng.integers(2, size=design.cluster.max() + 1)[design.cluster]
-        return replace(sampling, people=sampling.people * chosen).weights
+            people = rng.binomial(sampling.people.astype(np.int64), 0.5).astype(float)
+        else:
+            people = sampling.people * rng.integers(2, size=design.cluster.max() + 1)[design.cluster]
+        return replace(sampling, people=people).weights
 
     @cached_property
     def stratum(self) -> Codes:
@@ -114,20 +105,34 @@ class Nuisance:
         columns = [as_amount(column) or column for column in self.columns]
         return cross_fitter(self.options.learner, columns, sampling, self.options.seed)(target)
 
-    def expected(self, group: int) -> Floats:
-        """Each row's expected outcome in this group."""
-        if group not in self._expected:
-            target, members = self.outcome if self._logs is None else self._logs, self.member[group]
-            if self.options.learner is None:
-                fitted = conditional_mean(target, self.columns, self._effective_weights * members)
-            else:
-                fitted = self._by_learner(target, members)
-            if self._logs is not None:  # Duan's smearing estimate.
-                fitted = np.exp(fitted) * np.average(np.exp(target - fitted), weights=self.weights * members)
-            self._expected[group] = fitted
-        return self._expected[group]
+    def _fit(self, target: int) -> tuple[Floats, float]:
+        """A fit that is borrowed is still that of the data which it came from."""
+        if target not in self._fits and self._origin and (self._rows is not None or target == _GROUP):
+            origin, here = Nuisance(self._origin, self.names, self.options), np.empty(len(self.outcome))
+            chance, bias = origin._fit(target)
+            here[self.place] = chance[origin.place if self._rows is None else origin.place[self._rows]]
+            self._fits[target] = here, bias
+        elif target not in self._fits:
+            self._fits[target] = self._propensity() if target == _GROUP else (self._outcome(target), 0.0)
+        return self._fits[target]
 
     @cached_property
+    def _kept(self) -> Floats | None:
+        """The share ``(group, outcome)`` of the origin's people who are here. Bayes' rule allows for it."""
+        if self._origin is None or self._rows is None:
+            return None
+        return np.asarray(divide(self.dataset.table().counts, self._origin.table().counts, 1.0)[0].clip(1e-6))
+
+    def _outcome(self, group: int) -> Floats:
+        target, members = self.outcome if self._logs is None else self._logs, self.member[group]
+        if self.options.learner is None:
+            fitted = conditional_mean(target, self.columns, self._effective_weights * members)
+        else:
+            fitted = self._by_learner(target, members)
+        if self._logs is not None:  # Duan's smearing estimate.
+            fitted = np.exp(fitted) * np.average(np.exp(target - fitted), weights=self.weights * members)
+        return fitted
+
     def _propensity(self) -> tuple[Floats, float]:
         """The chance of being unprotected, fitted on the terms that Y needs too, and the bias still left."""
         group, weights = 1.0 * self.member[1], self._effective_weights
@@ -143,32 +148,49 @@ class Nuisance:
             fit = adjust(targets, basis, weights)
             return fit.means[0], bias_allowance(fit, basis, [0], [1]).item()
 
-    @cached_property
-    def odds(self) -> Floats:
-        """How many of the other group a member of each group stands for, ``(group, row)``."""
-        propensity = self._propensity[0].clip(1e-9, 1 - 1e-9)
-        return np.stack([propensity / (1 - propensity), (1 - propensity) / propensity])
+    def fit(self, *groups: int) -> None:
+        """Fit the propensity and these groups' outcomes side by side, if the default learner is to."""
+        alone = self.options.learner is not None or self._origin is not None
+        most = 1 if alone or len(self.outcome) > _MOST_ROWS_SIDE_BY_SIDE else None
+        list(in_parallel(self._fit, [each for each in (_GROUP, *groups) if each not in self._fits], most))
+
+    def expected(self, group: int) -> Floats:
+        """Each row's expected outcome in this group."""
+        fitted = self._fit(group)[0]
+        if self._kept is None:
+            return fitted
+        return np.asarray(fitted * self._kept[group, 1] / np.interp(fitted, [0, 1], self._kept[group]))
+
+    def odds(self, group: int) -> Floats:
+        """How many of the other group a member of this group stands for."""
+        propensity = self._fit(_GROUP)[0].clip(1e-9, 1 - 1e-9)
+        odds = (1 - propensity) / propensity if group else propensity / (1 - propensity)
+        if self._kept is not None:  # A shift of this group's fit spares a regression in the other.
+            own, others = self.expected(group), self.weights * self.member[1 - group]
+            other = own + np.average(self.outcome - own, weights=others)
+            odds *= np.interp(own, [0, 1], 1 / self._kept[group])
+            odds /= np.interp(other, [0, 1], 1 / self._kept[1 - group])
+        return np.asarray(odds)
 
     @cached_property
     def odds_caps(self) -> Floats:
-        """The odds past which a few people would speak for many, ``(group, 1)``."""
+        """The odds past which a few people would speak for many, in each group."""
         sizes = self.member @ self._effective_weights
-        return np.asarray(np.maximum(_LEAST_ODDS_CAP, np.sqrt(sizes) / 2) * sizes[::-1] / sizes)[:, None]
+        return np.asarray(np.maximum(_LEAST_ODDS_CAP, np.sqrt(sizes) / 2) * sizes[::-1] / sizes)
 
     @property
     def widening(self) -> float:
         """The factor on a standard error that allows for confounding which both regressions missed."""
-        return widening(self._propensity[1])
+        return widening(self._fit(_GROUP)[1])
 
 
 @dataclass(frozen=True, eq=False)
 class AdjustedMean(Linearized):
     """``loading`` is the weight that each row's outcome has in the mean.
 
-    ``unmatched`` is the share of the target who have no like case, and whose outcome is extrapolated. Were it
-    the worst or the best outcome instead, the mean would move by the two ends of ``slack``. For each row,
-    ``expected`` is the fit, ``odds`` the other group's weight at its features, and ``matched`` how far it has
-    a like case.
+    ``unmatched`` is the share of the target who lie outside the overlap, and whose outcome is extrapolated.
+    Were it the worst or the best instead, the mean would move by the two ends of ``slack``. For each row,
+    ``expected`` is the fit, ``odds`` the other group's weight, and ``matched`` how far it is in the overlap.
     """
 
     loading: "Floats | float" = 0.0
@@ -182,17 +204,21 @@ class AdjustedMean(Linearized):
 
 def adjusted_mean(dataset: Dataset, group: int, names: Sequence[str], options: Options) -> AdjustedMean:
     """This group's mean outcome, were its members spread over these columns as the other group is."""
-    fits = Nuisance.of(dataset, names, options)
-    weights, outcome, member, own = fits.weights, fits.outcome, fits.member[group], fits.sizes[group]
+    fits = Nuisance(dataset, names, options)
+    weights, outcome, member = fits.weights, fits.outcome, fits.member[group]
     target, effect = ~member / (weights @ ~member), fits.clustering.effect
-    large = fits.sampling.head_counts @ member >= _LEAST_MEAN_STRATUM * (fits.stratum.max() + 1)
-    if by_strata := bool(dataset.is_discrete(names) and (own.all() or large)):
+    by_strata = dataset.is_discrete(names)
+    if by_strata and not fits.sizes[group].all():
+        by_strata = fits.sampling.head_counts @ member >= _LEAST_MEAN_STRATUM * (fits.stratum.max() + 1)
+    if by_strata:
+        own = fits.sizes[group]
         odds, matched = divide(fits.sizes[1 - group], own), 1.0 * (own > 0)
         extrapolated = 0.0 if matched[~member].all() else fits.expected(group)
         expected = divide(fits.stratum_sums(outcome * member), own, extrapolated)
     else:
-        expected, odds = fits.expected(group), np.minimum(fits.odds, fits.odds_caps)[group]
-        matched = odds / fits.odds[group]
+        fits.fit(group)
+        expected, odds = fits.expected(group), np.minimum(fits.odds(group), fits.odds_caps[group])
+        matched = odds / fits.odds(group)
     loading = member * odds * divide(weights @ (target * matched), np.asarray(weights @ (member * odds)))
     correction = loading * (outcome - expected)
     mean = augmented_mean(expected, target, correction, weights)
@@ -229,16 +255,11 @@ class GroupMeans:
     """The ``gap`` between the groups, and joint draws of their plain and adjusted means."""
 
     def __init__(self, dataset: Dataset, options: Options) -> None:
-        self.dataset, self.options, self.group = (
-            dataset,
-            options,
-            distinct_codes(dataset.sensitive)[0].astype(float),
-        )
+        self.dataset, self.options = dataset, options
+        self.group, prior = outcome_numbers(dataset.sensitive), JEFFREYS if dataset.is_binary else None
         values, sampling = outcome_numbers(dataset.outcome), Sampling.of(dataset)
         self.joint = JointDraws(sampling, options.draws, options.seed)
-        self.gap, self._draws = self.joint.overall_gap(
-            values, self.group, JEFFREYS if dataset.is_binary else None
-        )
+        self.gap, self._draws = self.joint.overall_gap(values, self.group, prior)
         self._means = [sampling.mean(values, members) for members in (1 - self.group, self.group)]
 
     def drawn(self, group: int, names: Sequence[str] = ()) -> tuple[AdjustedMean, Floats]:
@@ -251,7 +272,6 @@ class GroupMeans:
         # What is asked is the contrast with the other group, so that gets the degrees of freedom.
         contrast, others = mean - self._means[1 - group], self.group != group
         if sampling.design is not None:
-            contrast = sampling.between(
-                contrast, self.group, mean.loading - others / (others @ sampling.weights)
-            )
+            loading = mean.loading - others / (others @ sampling.weights)
+            contrast = sampling.between(contrast, self.group, loading)
         return mean, self._draws[1 - group] + contrast.value + self.joint.errors(contrast)

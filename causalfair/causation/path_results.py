@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import pandas as pd
 
 from causalfair.causation import plots
 from causalfair.causation.results import (
-    NO_ASSUMPTION,
     TIGHTNESS,
     Bounds,
     CausalResult,
@@ -16,6 +16,7 @@ from causalfair.causation.results import (
     Range,
     assumed,
     attained,
+    grounds,
 )
 from causalfair.causation.uncertainty import Finding, spanning
 from causalfair.display.document import Section
@@ -62,20 +63,9 @@ class Effect(Range, CausalResult):
         outcome = people.dataset.outcome.name
         mean = "" if people.dataset.is_binary else f"Σ_{{{outcome}}} {outcome} "
         formulas = [mean * (len(finding.formulas) > 1) + each for each in finding.formulas]
-        return cls(
-            finding.ends.estimate(0, 0),
-            finding.ends.estimate(0, 1),
-            finding.sharp,
-            " − ".join(formulas),
-            finding.contradiction,
-            effect,
-            baseline,
-            among,
-            attained=attained(finding),
-            people=people,
-            assumptions=finding.assumptions or (NO_ASSUMPTION,),
-            notes=finding.notes,
-        )
+        lower, upper = (finding.ends.estimate(0, end) for end in range(2))
+        asked = {"effect": effect, "baseline": baseline, "among": among, "formula": " − ".join(formulas)}
+        return cls(lower, upper, attained=attained(finding), **asked, **grounds(finding, people))
 
     @property
     def identified(self) -> bool:
@@ -113,12 +103,11 @@ class Effect(Range, CausalResult):
                 "Models of the graph were found that give {:z.4f} and {:z.4f}.".format(*self.attained)
             )
         name = self.effect if named else "along the paths"
-        return self._document(
-            f"The {name} effect" if named else "The effect along the paths named",
-            lines,
-            "effect",
-            lambda title: plots.parts(title, {name: self.lower}, {name: Bounds(self.lower, self.upper)}),
+        draw = partial(
+            plots.parts, estimates={name: self.lower}, bounds={name: Bounds(self.lower, self.upper)}
         )
+        title = f"The {name} effect" if named else "The effect along the paths named"
+        return self._document(title, lines, "effect", draw)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("effect", "baseline", "among", "sentence", "identified", "sharp", "formula", "contradiction")
@@ -131,8 +120,7 @@ class Effect(Range, CausalResult):
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each end."""
-        ends = Bounds(self.lower, self.upper).to_dict()
-        return pd.DataFrame.from_dict(ends, orient="index").assign(effect=self.effect, sharp=self.sharp)
+        return self._frame(effect=self.effect, sharp=self.sharp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,8 +158,7 @@ class Decomposition(CausalResult):
     Attributes
     ----------
     total, direct, indirect, spurious : Estimate
-        The last three add up to the first, draw by draw. With blank features or unequally missing outcomes
-        each interval is widened by itself, so the values add up but the draws do not.
+        The last three and any ``unmatched`` add up to the first, draw by draw, if adjustment gives them.
     explainable, unexplainable : Estimate
         The parts of ``indirect``. Any part that is not identified is a `BoundedPart`, whose value is NaN.
     bounds : dict of str to Bounds

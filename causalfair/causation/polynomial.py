@@ -79,18 +79,10 @@ class Polynomial:
         ]
         weights, feature, *events = (np.hstack(each) for each in zip(*filter(None, monomials), strict=True))
         everything = together or table.lacks_outcomes
-        self.districts = [
-            District(
-                structure,
-                table,
-                nodes,
-                table.nodes if everything and structure.outcome in nodes else structure.scope(nodes),
-                known,
-                asked,
-                self._forbidden,
-            )
-            for nodes, asked in zip(self.members, self._asked, strict=True)
-        ]
+        self.districts: list[District] = []
+        for nodes, asked in zip(self.members, self._asked, strict=True):
+            scope = table.nodes if everything and structure.outcome in nodes else structure.scope(nodes)
+            self.districts.append(District(structure, table, nodes, scope, known, asked, self._forbidden))
         # Event 0 of each district is the one that is always true.
         self._incidence = [np.vstack([np.ones(d.polytope.types), *d.incidence]) for d in self.districts]
         self._shape = [len(each) for each in self._incidence]
@@ -103,9 +95,7 @@ class Polynomial:
 
     def _expand(self, term: Term, parts: Factorisation | None, query: Query) -> list[np.ndarray]:
         """Each monomial's weights, its product of identified factors, and its event in each district."""
-        signed = np.einsum("qe...,e->qe...", term.weights, INWARDS).reshape(
-            self.ends, *term.weights.shape[2:]
-        )
+        signed = np.concatenate(np.einsum("qe...,e->qe...", term.weights, INWARDS))
         least = signed.min(axis=tuple(range(2, signed.ndim)), keepdims=True)
         self.constant += least.reshape(self.constant.shape)
         if parts is None:
@@ -131,12 +121,9 @@ class Polynomial:
         for nodes, asked in zip(self.members, self._asked, strict=True):
             inside, steps = [each for each in parts.bounded if each.node in nodes], []
             for each in inside:
-                parents = zip(
-                    sorted(self.structure.parents(each.node)), map(values, each.inputs), strict=True
-                )
-                entry = setting(
-                    self.structure, self.table, each.node, {each.node: grid[each], **dict(parents)}
-                )
+                names = each.node, *sorted(self.structure.parents(each.node))
+                at = dict(zip(names, map(values, (each, *each.inputs)), strict=True))
+                entry = setting(self.structure, self.table, each.node, at)
                 steps.append((each.node, entry, grid[each]))
             event, first = distinct({*inside, *(source for each in inside for source in each.inputs)})
             found.append((1 + sum(len(each[0][1]) for each in asked) + event) * bool(steps))
@@ -201,10 +188,8 @@ class Polynomial:
             joint = np.tensordot(joint, incidence, axes=(2, 1))
         chances = joint.reshape(*value.shape, -1)
         by_product = np.stack([chances[:, end] @ each for end, each in enumerate(self._coefficients)], axis=1)
-        by_group, level = (
-            np.broadcast_to(self.constant, (*value.shape, groups.shape[1])),
-            groups @ self.constant.T,
-        )
+        by_group = np.broadcast_to(self.constant, (*value.shape, groups.shape[1]))
+        level = groups @ self.constant.T
         every = [each for fit in fits for each in fit]
         return Solution(
             level + value,

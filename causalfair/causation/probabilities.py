@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from causalfair.causation import sentences
-from causalfair.causation.benefit import for_everyone, held_fixed, total_effect
+from causalfair.causation.benefit import held_fixed, total_effect
 from causalfair.causation.closed_forms import adjusted, filled_table, usable_mediators
 from causalfair.causation.engine import Case, tightest, unsided
 from causalfair.causation.estimands import Estimands, Subgroup, level_flags
@@ -27,10 +27,10 @@ from causalfair.causation.structure import Structure, explainable_mediators
 from causalfair.causation.uncertainty import CONTRADICTION_LEVEL, ROUNDING, Cells, ContradictionError, Finding
 from causalfair.causation.worlds import Query
 from causalfair.data.columns import Categorical, Floats
-from causalfair.data.dataset import Dataset, encode
+from causalfair.data.dataset import Dataset, check_graph_given, encode
 from causalfair.data.selection import selection_notes
 from causalfair.display.privacy import MIN_CELL, any_too_few
-from causalfair.errors import CausalFairError, DataError, GraphError, LimitError
+from causalfair.errors import CausalFairError, DataError, LimitError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import refuse_past
 from causalfair.prejudice.evidence import Options
@@ -38,6 +38,7 @@ from causalfair.prejudice.results.omissions import Omissions
 from causalfair.stats import bounds
 from causalfair.stats.arrays import divide
 from causalfair.stats.estimate import DRAWS
+from causalfair.stats.variance import Sampling
 
 MAX_PAIRS = 1_000
 
@@ -146,11 +147,13 @@ def probabilities_of_causation(
     case, narrowed = case.heeding(refuted), case.narrowed(subgroup, earlier).heeding(refuted)
     total = _if_monotone(_total_within(narrowed, subgroup, later), case, with_experiment)
     fixed = [name for name in later if name in explainable_mediators(graph)]
-    held_case = replace(narrowed, dataset=narrowed.dataset.take(subgroup.rows(narrowed.dataset, fixed)))
+    held_case = replace(narrowed, experiment=None).narrowed(subgroup, fixed)
+    held_case = replace(held_case, structure=narrowed.structure)
     if not fixed or (held := held_fixed(held_case, picked=True)) is None:
         held, held_case, fixed = held_fixed(narrowed), narrowed, []
     if held:
         held = _carried(held, held_case, subgroup, [name for name in later if name not in fixed])
+        held = replace(held, ends=held.ends.of_some(subgroup.rows(narrowed.rows, fixed)))
     return _result(total, held, narrowed, dataset.take(subgroup.rows(dataset, subgroup.where)), str(subgroup))
 
 
@@ -165,32 +168,25 @@ def causation_of(dataset: Dataset, options: Options) -> Causation:
 def exogenous_causation(dataset: Dataset, options: Options) -> Causation:
     """The bounds if S and Y have no common cause, whatever the graph declares."""
     dataset.binary(sentences.PURPOSE)
-    finding = for_everyone(Case.of(dataset, options), adjusted(dataset, (), options))
-    finding = finding.assuming(*sentences.taken_for_granted(dataset, ())).noting(*selection_notes(dataset))
-    return Causation.of(
-        finding, People.of(dataset, (), options.min_cell), explainable_mediators(dataset.graph)
-    )
+    finding = adjusted(dataset, (), options).assuming(*sentences.taken_for_granted(dataset, ()))
+    people, includes = People.of(dataset, (), options.min_cell), explainable_mediators(dataset.graph)
+    return Causation.of(finding.noting(*selection_notes(dataset)), people, includes)
 
 
 def _result(
     total: Finding, held: Finding | None, case: Case, asked_about: Dataset, where: str = ""
 ) -> Causation:
-    dataset, covariates, includes = (
-        case.dataset,
-        case.structure.covariates,
-        explainable_mediators(case.dataset.graph),
-    )
-    people = replace(
-        People.of(asked_about, _used(dataset, case.structure), case.options.min_cell), where=where
-    )
+    dataset, covariates = case.dataset, case.structure.covariates
+    people = People.of(asked_about, _used(dataset, case.structure), case.options.min_cell)
+    people, includes = replace(people, where=where), explainable_mediators(dataset.graph)
     if includes and not held and dataset.graph.has_edges:
         total = total.noting(sentences.not_held_fixed(includes))
     total = total.noting(*selection_notes(case.whole))
-    causation = Causation.of(
-        total.assuming(*sentences.taken_for_granted(dataset, covariates)), people, includes
-    )
+    total = total.assuming(*sentences.taken_for_granted(dataset, covariates))
+    causation = Causation.of(total, people, includes)
     if held is None:
         return causation
+    held = replace(held, ends=held.ends.in_step(Sampling.of(case.rows), case.options.seed + 1, total.ends))
     held = held.assuming(*sentences.taken_for_granted(dataset, (*covariates, *includes)))
     return replace(causation, held_fixed=Causation.of(held, people))
 
@@ -266,7 +262,6 @@ def _read_experiment(
     counts: str | None,
     shared: str | None,
     seed: int,
-    *,
     alone: bool = False,
 ) -> Dataset:
     """S, Y and the graph's features that it holds. It may use the data's ``shared`` counts column."""
@@ -344,8 +339,7 @@ def counterfactual_bounds(
     (0.142, 0.445)
     """
     options = Options(draws=draws, seed=seed, min_cell=min_cell)
-    if not isinstance(graph, FairnessGraph):
-        raise GraphError(f"Expected a FairnessGraph after the data; got a {type(graph).__name__}.")
+    check_graph_given(graph)
     dataset = whole = read(data, unsided(graph).replace(favorable=None, unfavorable=None), counts, seed)
     graph = dataset.graph
     sensitive, outcome = dataset.categorical([graph.sensitive, graph.outcome])
@@ -375,6 +369,8 @@ def _statement(case: Case, estimand: Estimands, arms: Arms | None) -> Finding:
 
     def closed_form(case: Case, arms: Arms | None = None) -> Finding:
         total = case.structure.total
+        if total.covariates and case.rows is not dataset:  # The missing outcomes could fill one stratum.
+            total = Structure.unknown(total.sensitive, total.outcome)
         bound = partial(_frechet_bounds, structure=total, estimand=estimand, arms=arms, options=options)
         held = total.covariates * (total.is_adjustable and arms is None)
         finding = despite_blanks(bound, dataset, held, estimand) or bound(dataset)
@@ -393,8 +389,7 @@ def _statement(case: Case, estimand: Estimands, arms: Arms | None) -> Finding:
         finding = closed_form(case, arms).noting(sentences.not_solved(obstacle))
         return replace(finding, contradiction=case.contradiction)
     if case.structure.mediators or case.structure.covariates or case.knowledge or dataset.graph.selected:
-        both = replace(both, sharp=False, attained=None)
-        both = both.tightened(tightest(case, query, closed_form, plain=True) or both)
+        both = both.loosened().tightened(tightest(case, query, closed_form, plain=True) or both)
     return replace(both, contradiction=case.contradiction)
 
 
@@ -416,9 +411,8 @@ def _frechet_bounds(
 ) -> Finding:
     def bounded(table: Floats, if_assigned: Floats) -> Floats:
         chances = divide((if_assigned * estimand.wanted).sum(axis=-1), if_assigned.sum(axis=-1), np.nan)
-        return np.asarray(bounds.joint_bounds(table, estimand.wanted, estimand.given[0], chances))[
-            ..., None, :
-        ]
+        found = bounds.joint_bounds(table, estimand.wanted, estimand.given[0], chances)
+        return np.asarray(found[..., None, :])
 
     if arms is not None:
         both, _ = beside_experiment(dataset, (), arms.counts[None], arms.slack(dataset))

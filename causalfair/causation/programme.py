@@ -9,6 +9,7 @@ not lie above that solution.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc
@@ -21,6 +22,7 @@ from causalfair.causation.selection import Selection
 from causalfair.causation.structure import Structure
 from causalfair.causation.tables import JointTable
 from causalfair.causation.uncertainty import (
+    CELLS_AT_ONCE,
     CONTRADICTION_LEVEL,
     INWARDS,
     ContradictionError,
@@ -104,19 +106,15 @@ def by_programme(
 
     def solved(rows: Dataset) -> Finding:
         table = JointTable.of(rows, axes, plan.strata, experiment)
-        bounded = {
-            *known,
-            *[outcome] * (experiment is not None or (table.lacks_outcomes and not plan.by_formula)),
-        }
+        free = experiment is not None or (table.lacks_outcomes and not plan.by_formula)
+        bounded = {*known, *[outcome] * free}
         if plan.selected:
             bounded = set(axes) - {sensitive}
         polynomial = Polynomial(structure, table, query, known, bounded, together=plan.selected)
         if plan.quick and polynomial.size * len(table.counts) > _QUICK_COEFFICIENTS:
             raise LimitError(f"its polynomial has more than {_QUICK_COEFFICIENTS:,} coefficients")
-        complete = (
-            all(polynomial.parts)
-            and np.isfinite(polynomial.products(table.counts, table.counts, np.nan)).all()
-        )
+        products = polynomial.products(table.counts, table.counts, np.nan)
+        complete = all(polynomial.parts) and np.isfinite(products).all()
         programme = Selection(polynomial, *_known_shares(shares, rows)) if plan.selected else polynomial
         solution = programme.solve(table.counts, table.counts, thorough=True)
         p_value = chdtrc(max(solution.freedom, 1), solution.distance / table.cells.largest_effect)
@@ -125,11 +123,8 @@ def by_programme(
             raise ContradictionError(sentences.no_population(np.nan_to_num(p_value), claims))
         identified = bool(complete and not polynomial.districts and not table.lacks_outcomes)
         ends, attained = _ends(programme, solution, query, options, identified)
-        exact = (
-            complete
-            and len(used) == len(knowledge)
-            and (query.forbidden is None or len(polynomial.members) < 2)
-        )
+        exact = complete and len(used) == len(knowledge)
+        exact = exact and (query.forbidden is None or len(polynomial.members) < 2)
         exact = exact and plan.loses_nothing(structure, polynomial.members, table.lacks_outcomes)
         if table.lacks_outcomes:  # An estimand about people with one outcome counts only those recorded.
             exact = exact and not plan.by_formula and bool((query.given == query.counted[..., -1:]).all())
@@ -153,7 +148,6 @@ def by_programme(
         finding,
         assumptions=assumptions + finding.assumptions + binned,
         exclusions=frozenset(axes) - {sensitive, outcome},
-        covers_unrecorded=True,
     )
 
 
@@ -169,9 +163,8 @@ def _known_shares(shares: Mapping[str, Share], dataset: Dataset) -> tuple[float 
 
 def _formulas(polynomial: Polynomial, query: Query, plan: Plan) -> tuple[str, ...]:
     structure = polynomial.structure
-    groups = [
-        f"{structure.sensitive}={level}" for level in polynomial.table.columns[structure.sensitive].levels
-    ]
+    column = polynomial.table.columns[structure.sensitive]
+    groups = [f"{column.name}={level}" for level in column.levels]
     return tuple(
         parts.written(term, structure, groups, query.reading or structure.outcome, plan.strata)
         for term, parts in zip(query.terms, polynomial.parts, strict=True)
@@ -199,24 +192,22 @@ def _ends(
 
     value, attained = (bounds(each, counts).clip(*query.span) for each in (solution.value, solution.attained))
     value = np.where(value[:, :1] > value[:, 1:], value.mean(axis=1, keepdims=True), value)
-    kind = "posterior" if table.cells.independent else "sampling distribution"
     law = "Dirichlet posterior" if table.cells.independent else "design-based draws"
     method = f"formula; {law}" if identified else f"response types; {law} widened by sample splitting"
-    draws = np.full((1, *value.shape), np.nan)
+    draws, influences = np.full((1, *value.shape), np.nan), None
     if table.cells.largest_effect < math.inf:
         tables = table.draws(min(options.draws, DRAWS), rng, programme.largest_margin)
         solutions = [solution, *_nearby(programme, solution.work, rng)] if solution.work else [solution]
         by_stratum = [_surrogate(programme, solutions, tables, place) for place in range(len(counts))]
         drawn, held_out, scatter = (np.stack(each, axis=-2) for each in zip(*by_stratum, strict=True))
         centre, draws = bounds(held_out, counts), bounds(drawn, tables)
+        if table.levels[pair[0]] == 2:  # With a third group, the rows are not those of the other methods.
+            influences = partial(table.cells.influences, table.observed(tables), draws)
+        draws = stretched(draws, [value, centre] if solution.work else [value])
         if solution.work:
-            draws = with_normal_tail(
-                stretched(draws, [value, centre]), centre, bounds(scatter, tables).std(axis=0)
-            )
-        else:
-            draws = stretched(draws, [value])
+            draws = with_normal_tail(draws, centre, bounds(scatter, tables).std(axis=0))
     draws = np.resize(draws, (options.draws, *value.shape))
-    return Ends(value, draws, method, kind, query.span), attained  # type: ignore[arg-type]
+    return Ends(value, draws, method, table.cells.kind, query.span, influences), attained
 
 
 def _nearby(programme: Polynomial | Selection, work: int, rng: np.random.Generator) -> list[Solution]:
@@ -228,9 +219,7 @@ def _nearby(programme: Polynomial | Selection, work: int, rng: np.random.Generat
         seen = np.tile(table.counts, (len(batch), 1))
         solved = programme.solve(batch.reshape(seen.shape), seen, thorough=False)
         for rows in np.arange(len(seen)).reshape(-1, strata):
-            found.append(
-                Solution(solved.value[rows], solved.gradient[rows], solved.at[rows], solved.attained[rows])
-            )
+            found.append(Solution(*(each[rows] for each in solved[:4])))
     return found
 
 
@@ -252,7 +241,9 @@ def _surrogate(
         return np.asarray(offset + np.tensordot(features, gradient, axes=(1, 2)))
 
     below = pieces(at) <= value[:, None] + 1e-7
-    drawn, own = (pieces(programme.features(each, sample)) for each in (tables[:, stratum], sample))
+    batches = np.array_split(tables[:, stratum], 1 + len(tables) * at.shape[1] // CELLS_AT_ONCE)
+    own, *batches = (pieces(programme.features(each, sample)) for each in (sample, *batches))
+    drawn = np.concatenate(batches)
     noise = drawn - drawn.mean(axis=0)
     chosen = _lattice(own + noise, below)
 
@@ -271,9 +262,7 @@ def _lattice(pieces: Floats, below: np.ndarray) -> Codes:
     chosen, draws = np.zeros(pieces.shape[::2], dtype=np.intp), np.arange(len(pieces))
     for end in range(pieces.shape[2]):
         sets = {frozenset(np.flatnonzero(row).tolist()) for row in below[..., end]}
-        least = [
-            np.array(each) for each in sorted(sorted(s) for s in sets if not any(other < s for other in sets))
-        ]
+        least = map(np.array, sorted(sorted(s) for s in sets if not any(other < s for other in sets)))
         heights = pieces[..., end]
         greatest = np.array([each[heights[:, each].argmax(axis=1)] for each in least])
         chosen[:, end] = greatest[heights[draws, greatest].argmin(axis=0), draws]

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from causalfair.arguments import check_number
 from causalfair.causation import plots
-from causalfair.causation.sentences import PURPOSE, between, series
+from causalfair.causation.sentences import PURPOSE, series
 from causalfair.causation.uncertainty import Finding
 from causalfair.data.columns import distinct_codes
 from causalfair.data.dataset import Dataset
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 NO_ASSUMPTION = "None: the gap may come from an effect, from a common cause, or from any mix of the two."
 WITHHELD = "The figures are withheld, as they would describe too few people."
-_NO_CLAIM = "There are too few clusters to measure the sampling error, so nothing is claimed."
+NO_CLAIM = "There are too few clusters to measure the sampling error, so nothing is claimed."
 TIGHTNESS = {
     True: "The bounds are sharp: more data of this kind would not narrow them.",
     False: "The bounds are valid, but narrower ones may exist.",
@@ -40,7 +39,7 @@ _ESTIMANDS = {
     "pn": "PN, the share of the other group's favourable outcomes that its membership caused",
     "pns": "PNS, the share of everyone whose outcome would be favourable only if unprotected",
 }
-_CURVE_POINTS = 16
+_ROWS = ["PS: refused protected", "PN: favoured unprotected", "PNS: everyone"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,7 @@ class People:
     def why_withheld(self) -> str:
         """With the lack of clusters too, lest a lower ``min_cell`` seem to be all that is needed."""
         group = distinct_codes(self.dataset.sensitive)[0]
-        return WITHHELD if Sampling.of(self.dataset).has_enough_clusters(group) else f"{WITHHELD} {_NO_CLAIM}"
+        return WITHHELD if Sampling.of(self.dataset).has_enough_clusters(group) else f"{WITHHELD} {NO_CLAIM}"
 
     def group(self, side: int) -> str:
         (sensitive,) = self.dataset.categorical([self.dataset.sensitive.name])
@@ -92,12 +91,10 @@ def assumed(assumptions: Iterable[str], heading: str = "Assumed:") -> list[str]:
     return [heading, *(f"- {text}" for text in assumptions if text)]
 
 
-def _total_effect(includes: Sequence[str]) -> list[str]:
+def total_effect_note(includes: Sequence[str]) -> list[str]:
     verb = "is" if len(includes) == 1 else "are"
-    sentence = (
-        f"This is the total effect: it includes any through {series(includes)}, which {verb} explainable."
-    )
-    return [sentence] * bool(includes)
+    through = f"{series(includes)}, which {verb} explainable"
+    return [f"This is the total effect: it includes any through {through}."] * bool(includes)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -159,9 +156,19 @@ class Range:
         """
         return self.lower.interval(level)[0], self.upper.interval(level)[1]
 
+    def _frame(self, **columns: Any) -> pd.DataFrame:
+        ends = {"lower": self.lower.to_dict(), "upper": self.upper.to_dict()}
+        return pd.DataFrame.from_dict(ends, orient="index").assign(**columns)
+
     @property
     def _span(self) -> plots.Span:
         return self.lower.value, self.upper.value, *self.interval()
+
+
+def grounds(finding: Finding, people: People) -> dict[str, Any]:
+    """The fields that every result takes from its finding."""
+    shared = {name: getattr(finding, name) for name in ("sharp", "contradiction", "notes")}
+    return shared | {"people": people, "assumptions": finding.assumptions or (NO_ASSUMPTION,)}
 
 
 def attained(finding: Finding, estimand: int = 0) -> tuple[float, float] | None:
@@ -187,11 +194,8 @@ class Bounds(Range):
         return {"lower": self.lower.to_dict(), "upper": self.upper.to_dict()}
 
     def __str__(self) -> str:
-        return (
-            str(self.lower)
-            if math.isnan(self.lower.value)
-            else f"at least {self.lower}, at most {self.upper}"
-        )
+        undefined = math.isnan(self.lower.value)
+        return str(self.lower) if undefined else f"at least {self.lower}, at most {self.upper}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -217,44 +221,22 @@ class CounterfactualBounds(Range, CausalResult):
     @classmethod
     def of(cls, finding: Finding, people: People) -> Self:
         lower, upper = (finding.ends.estimate(0, end, "nobody has the given values") for end in range(2))
-        assumptions = finding.assumptions or (NO_ASSUMPTION,)
-        return cls(
-            lower,
-            upper,
-            finding.sharp,
-            finding.contradiction,
-            "".join(finding.formulas),
-            attained=attained(finding),
-            people=people,
-            assumptions=assumptions,
-            notes=finding.notes,
-        )
+        formula = "".join(finding.formulas)
+        return cls(lower, upper, formula=formula, attained=attained(finding), **grounds(finding, people))
 
     def describe(self) -> Section:
         share = WITHHELD if self.withheld else f"The share is {Bounds(self.lower, self.upper)}."
-        return self._document(
-            "Share of whom the statement is true",
-            [
-                self.contradiction,
-                share,
-                self.formula and f"Formula: {self.formula}",
-                *assumed(self.assumptions),
-                TIGHTNESS[self.sharp],
-            ],
-            "bounds",
-            lambda title: plots.ranges(title, ["share"], {"": [self._span]}),
-        )
+        lines = [self.contradiction, share, self.formula and f"Formula: {self.formula}"]
+        lines += [*assumed(self.assumptions), TIGHTNESS[self.sharp]]
+        draw = partial(plots.ranges, rows=["share"], kinds={"": [self._span]})
+        return self._document("Share of whom the statement is true", lines, "bounds", draw)
 
     def to_dict(self) -> dict[str, Any]:
-        return (
-            self._shown(lower=self.lower, upper=self.upper)
-            | self._grounds()
-            | {"sharp": self.sharp, "contradiction": self.contradiction, "formula": self.formula}
-        )
+        more = {name: getattr(self, name) for name in ("sharp", "contradiction", "formula")}
+        return self._shown(lower=self.lower, upper=self.upper) | self._grounds() | more
 
     def to_frame(self) -> pd.DataFrame:
-        ends = Bounds(self.lower, self.upper).to_dict()
-        return pd.DataFrame.from_dict(ends, orient="index").assign(sharp=self.sharp)
+        return self._frame(sharp=self.sharp)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -279,7 +261,7 @@ class Causation(CausalResult):
     includes : tuple of str
         The explainable features whose paths these total effects include.
     held_fixed : Causation or None
-        The bounds without those paths, where the graph gives them. Its draws are joint among themselves only.
+        The bounds without those paths, where the graph gives them. Their draws are joint with these.
     """
 
     pn: Bounds
@@ -295,25 +277,9 @@ class Causation(CausalResult):
         reasons = [f"nobody has {people.having(1)}", f"nobody has {people.having(0)}", ""]
         if people.assigned:
             reasons = ["an experiment alone does not say who is in which group outside it"] * 3
-        pn, ps, pns = (
-            Bounds(
-                *(finding.ends.estimate(q, end, reasons[q]) for end in range(2)),
-                attained=attained(finding, q),
-            )
-            for q in range(3)
-        )
-        assumptions = finding.assumptions or (NO_ASSUMPTION,)
-        return cls(
-            pn,
-            ps,
-            pns,
-            finding.sharp,
-            finding.contradiction,
-            includes,
-            people=people,
-            assumptions=assumptions,
-            notes=finding.notes,
-        )
+        ends = [[finding.ends.estimate(q, end, reasons[q]) for end in range(2)] for q in range(3)]
+        pn, ps, pns = (Bounds(*each, attained=attained(finding, q)) for q, each in enumerate(ends))
+        return cls(pn, ps, pns, includes=includes, **grounds(finding, people))
 
     @property
     def bounds(self) -> dict[str, Bounds]:
@@ -327,14 +293,14 @@ class Causation(CausalResult):
         if people.withheld:
             return people.head_counts
         if math.isnan(self.pns.interval()[0]):
-            return _NO_CLAIM
+            return NO_CLAIM
         if people.assigned:
             among = f" with {people.where}" if people.where else ""
             sentence = (
                 f"{_shares(self.pns).capitalize()} of people{among} would have {people.result(1)} with "
                 f"{people.group(1)} but not with {people.group(0)}."
             )
-            return " ".join([sentence, *_total_effect(self.includes)])
+            return " ".join([sentence, *total_effect_note(self.includes)])
         group, outcome = people.dataset.binary(PURPOSE)
         if not (refused := int(people.dataset.weights @ (group.codes + outcome.codes == 0))):
             return f"Nobody has {people.having(0)}, so nobody in that group lost by belonging to it."
@@ -343,7 +309,7 @@ class Causation(CausalResult):
             f"{count.capitalize()} of the {refused:,} people with {people.having(0)} would have had "
             f"{people.result(1)} with {people.group(1)}{allowing}.",
             *[f"For one such person, the chance of that is {_shares(self.ps)}."] * bool(people.where),
-            *_total_effect(self.includes),
+            *total_effect_note(self.includes),
         ]
         if self.held_fixed and not math.isnan(self.held_fixed.ps.interval()[0]):
             count, allowing = _counts(self.held_fixed.ps, refused)
@@ -361,12 +327,8 @@ class Causation(CausalResult):
             lines += assumed([*held.assumptions, held.contradiction], f"Assumed {fixed}:")
             kinds[fixed], notes = held, tuple(dict.fromkeys(notes + held.notes))
 
-        def draw(title: str) -> "Figure":
-            spans = {kind: [found.bounds[name]._span for name in _ESTIMANDS] for kind, found in kinds.items()}
-            return plots.ranges(
-                title, ["PS: refused protected", "PN: favoured unprotected", "PNS: everyone"], spans
-            )
-
+        spans = {kind: [found.bounds[name]._span for name in _ESTIMANDS] for kind, found in kinds.items()}
+        draw = partial(plots.ranges, rows=_ROWS, kinds=spans)
         title = "Share whose group decided the outcome"
         return replace(self, notes=notes)._document(title, [*lines, TIGHTNESS[self.sharp]], "bounds", draw)
 
@@ -383,12 +345,8 @@ class Causation(CausalResult):
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each end of each quantity."""
-        rows = [
-            {"quantity": name, "end": end, **estimate, "sharp": self.sharp}
-            for name, bounds in self.bounds.items()
-            for end, estimate in bounds.to_dict().items()
-        ]
-        return pd.DataFrame(rows).set_index(["quantity", "end"])
+        frames = {name: bounds._frame(sharp=self.sharp) for name, bounds in self.bounds.items()}
+        return pd.concat(frames, names=["quantity", "end"])
 
 
 def _counts(bounds: Bounds, people: int) -> tuple[str, str]:
@@ -405,113 +363,3 @@ def _counts(bounds: Bounds, people: int) -> tuple[str, str]:
 def _shares(bounds: Bounds) -> str:
     least, most = f"{bounds.lower.value:.1%}", f"{bounds.upper.value:.1%}"
     return least if least == most else f"between {least} and {most}"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(CausalResult):
-    """The bounds as a hidden confounder's strength grows from 1 (exogeneity) to infinity (no assumption).
-
-    Attributes
-    ----------
-    breaking_point : Estimate
-        The strength at which the lower bound on PS reaches 0. It is 1 when the adjusted gap does not run
-        against the protected group.
-    covariates : tuple of str
-        The observed common causes that were adjusted for.
-    includes : tuple of str
-        The explainable features whose paths these total effects include.
-    """
-
-    breaking_point: Estimate
-    covariates: tuple[str, ...]
-    includes: tuple[str, ...]
-    _bounds_at: Callable[[float], Finding]
-
-    def at(self, strength: float) -> Causation:
-        """Give the bounds under a confounder of at most this strength.
-
-        Parameters
-        ----------
-        strength : float
-            The most by which it multiplies the odds of being protected, from 1 up to ``math.inf``.
-
-        Returns
-        -------
-        Causation
-            Bounds whose draws are joint with those of the breaking point and of every other strength.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> roles = dict(outcome="Admit", favorable="Admitted", sensitive="Gender", protected="Female")
-        >>> cf.sensitivity(cf.berkeley(), cf.FairnessGraph(**roles), counts="Freq").at(2).ps.lower.value
-        0.0
-        """
-        check_number("strength", strength, 1)
-        finding = self._bounds_at(strength).assuming(*self.assumptions).noting(*self.notes)
-        return Causation.of(finding, self.people, self.includes)
-
-    @cached_property
-    def curve(self) -> dict[float, Causation]:
-        """The bounds at strengths from 1 to well past the breaking point, and at infinity."""
-        breaking = self.breaking_point.value
-        grid = np.geomspace(1, np.clip(3 * breaking, 5, 1000), _CURVE_POINTS).tolist()
-        return {strength: self.at(strength) for strength in sorted({*grid, breaking, math.inf})}
-
-    @property
-    def sentence(self) -> str:
-        """The breaking point in words."""
-        value, low, among = (
-            self.breaking_point.value,
-            self.breaking_point.interval()[0],
-            between(self.covariates),
-        )
-        if self.withheld or math.isnan(low):
-            return self.people.head_counts if self.withheld else _NO_CLAIM
-        if value == 1:
-            return (
-                f"There is no finding to erase: the gap{among} is not shown to run against the "
-                "protected group."
-            )
-        factor = f"a factor of {value:.2f}" if value < math.inf else "an unlimited factor"
-        chance = f"Allowing for sampling error, {low:.2f} might do."
-        if low == 1:
-            chance = "Sampling error alone could erase it, with no hidden cause at all."
-        return (
-            f"To erase the finding that {self.people.group(0)} cost people {self.people.result(1)}, a hidden "
-            f"cause would have to change the odds of being in that group by {factor}{among}. {chance}"
-        )
-
-    def describe(self) -> Section:
-        def draw(title: str) -> "Figure":
-            spans = {strength: causation.ps._span for strength, causation in self.curve.items()}
-            return plots.curve(title, spans, self.breaking_point.value)
-
-        lines = [
-            self.sentence,
-            *_total_effect(self.includes),
-            *assumed(self.assumptions) * bool(self.assumptions),
-        ]
-        return self._document(
-            "Refused protected people who would have been favoured (PS)", lines, "curve", draw
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            **self._shown(breaking_point=self.breaking_point),
-            **self._grounds(),
-            "sentence": self.sentence,
-            "covariates": list(self.covariates),
-            "includes": list(self.includes),
-            "curve": [
-                {"strength": strength}
-                | {name: [ends.lower.value, ends.upper.value] for name, ends in causation.bounds.items()}
-                for strength, causation in self.curve.items()
-                if not self.withheld
-            ],
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each strength, quantity and end."""
-        frames = {strength: causation.to_frame() for strength, causation in self.curve.items()}
-        return pd.concat(frames, names=["strength"])[["value", "low", "high"]]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from causalfair.causation.districts import Polytope
+from causalfair.causation.districts import Polytope, chi_squared
 from causalfair.causation.missing import with_unrecorded
 from causalfair.causation.polynomial import MEET, Polynomial, Solution
 from causalfair.data.columns import Categorical, Floats
@@ -96,9 +96,8 @@ class Selection:
 
     def features(self, tables: Floats, seen: Floats) -> Floats:
         """The law of the selected, and then a constant."""
-        return np.column_stack(
-            [tables[:, self._seen] / tables.sum(axis=1, keepdims=True), np.ones(len(tables))]
-        )
+        laws = tables[:, self._seen] / tables.sum(axis=1, keepdims=True)
+        return np.column_stack([laws, np.ones(len(tables))])
 
     def solve(self, tables: Floats, seen: Floats, *, thorough: bool) -> Solution:
         laws, people = self.features(tables, seen), tables.sum(axis=1)
@@ -106,16 +105,9 @@ class Selection:
             return self._linear(laws, people, self.share)
         tolerance = MEET / 2 if thorough else max(0.2 / people.sum() ** 0.5, MEET)
         budget = max(MAX_BRACKETS // len(tables), _LEAST_BRACKETS)
-        found = [
-            [
-                self._search(law[:-1].reshape(2, -1), cost, tolerance, budget)
-                for cost in self._costs.swapaxes(0, 1)
-            ]
-            for law in laws
-        ]
-        value, gradient, attained, calls = (
-            np.array([[e[i] for e in ends] for ends in found]) for i in range(4)
-        )
+        costs = self._costs.swapaxes(0, 1)
+        found = [[self._search(law[:-1].reshape(2, -1), c, tolerance, budget) for c in costs] for law in laws]
+        value, gradient, attained, calls = (np.array([[e[i] for e in f] for f in found]) for i in range(4))
         impossible = float(tables[:, self._seen][:, ~self._rows.any(axis=-1).ravel()].sum())
         if thorough and not impossible and np.isnan(value).any():
             raise LimitError("no selection rates give this sample exactly")
@@ -135,14 +127,8 @@ class Selection:
         ]
         cost = np.tensordot(shares, self._costs[..., : self._types], 1)
         value, _, duals, work = polytope.minimise(fits, np.broadcast_to(cost, (len(fits), *cost.shape)))
-        gradient, at = (
-            np.array(list(map(polytope.steadiest, fits, duals))),
-            np.array([fit.law for fit in fits]),
-        )
-        distance = sum(
-            float((n * (a[:-1] - b[:-1]) ** 2 / (np.maximum(a, b)[:-1] + 1 / n)).sum())
-            for a, b, n in zip(at, laws, people, strict=True)
-        )
+        gradient, at = np.array(list(map(polytope.steadiest, fits, duals))), np.array([f.law for f in fits])
+        distance = chi_squared(at[:, :-1] * people[:, None], laws[:, :-1] * people[:, None])
         return Solution(value, gradient, at, value, distance, sum(len(matrix) - f.face for f in fits), work)
 
     def _search(
@@ -207,9 +193,7 @@ class Selection:
         attained = math.inf
         for mix in np.array([[1, 1], [1, _RARE], [_RARE, 1]]) @ two:
             rates = selected @ mix
-            if (
-                rates.min() > 1e-9
-                and (self.rate or 0) * (self._mass @ mix) * (groups @ (1 / rates)) < 1 + 1e-7
-            ):
+            share = (self.rate or 0) * (self._mass @ mix)
+            if rates.min() > 1e-9 and share * (groups @ (1 / rates)) < 1 + 1e-7:
                 attained = min(attained, groups @ (cost @ mix / rates))
         return solution.fun, np.append(gradient, 0), attained

@@ -20,11 +20,8 @@ AT_THE_EDGE = (
     "Taken at face value this sample breaks an assumption, though by no more than sampling error. "
     "The figures are those of the nearest population that keeps it."
 )
-UNRECORDED = (
-    "The bounds allow each missing outcome to be anything, and take those people to be spread over the "
-    "features as the rest of their group is."
-)
 ANY_MISSING = "The bounds allow each missing outcome to be anything."
+EXTRAPOLATED = "Their outcome there is extrapolated, and the intervals allow it to be anything."
 UNSEEN = "The data show nobody in some of the circumstances that matter, and nothing is assumed of those."
 NO_SUCH_PATH = "The graph has no path of this kind."
 NOTHING_SOLVED = "No formula or programme is within the limits, so nothing is claimed."
@@ -69,13 +66,8 @@ def instrument(names: Sequence[str], outcome: str, through: Sequence[str], given
 
 def of_structure(structure: Any, strata: Sequence[str], selected: bool) -> tuple[str, ...]:
     """What a ``Structure`` assumes within these strata: nothing, if every arrow and hidden cause is there."""
-    sensitive, outcome, nodes, mediators = (
-        structure.sensitive,
-        structure.outcome,
-        structure.order,
-        structure.mediators,
-    )
-    found, districts = [], structure.districts()
+    sensitive, outcome, nodes = structure.sensitive, structure.outcome, structure.order
+    found, mediators, districts = [], structure.mediators, structure.districts()
     if selected:
         found.append(f"Before selection, {sensitive} has no cause in common with the rest{between(strata)}.")
     elif structure.total.is_adjustable:
@@ -185,12 +177,9 @@ def broken_constraint(statement: str, p_value: float) -> str:
     )
 
 
-def no_like_case(share: float, names: Sequence[str]) -> list[str]:
-    sentence = (
-        f"{share:.1%} of people have no like case in {series(names)} in the other group. The intervals allow "
-        "their outcome there to be anything."
-    )
-    return [sentence] * (share >= 0.0005)
+def unmatched(share: float, names: Sequence[str]) -> tuple[str, ...]:
+    lack = no_overlap(share, "people", names)
+    return (f"{lack}. The intervals allow their outcome there to be anything.",) * (share >= 0.0005)
 
 
 def open_back_door(hidden: Iterable[str]) -> str:
@@ -213,34 +202,27 @@ def sparse_strata(names: Sequence[str], unmatched: float) -> tuple[str, ...]:
     return (
         f"Few people are alike in {series(names)}, so the bounds are estimated on held-out halves of the "
         "data, which errs towards wider ones.",
-        *[f"{share} of people have no like case in the other group; nothing is assumed of them."]
+        *[f"{share} of people have no counterpart in the other group; nothing is assumed of them."]
         * bool(unmatched),
     )
 
 
-def no_overlap(share: float, baseline: str, names: Sequence[str]) -> str:
-    return f"{share:.1%} of the {baseline} group have no like case in {series(names)} in the other"
-
-
-def extrapolated(share: float, baseline: str, names: Sequence[str]) -> str:
-    lack = no_overlap(share, baseline, names)
-    return f"{lack}. Their outcome there is extrapolated, and the intervals allow it to be anything."
+def no_overlap(share: float, who: str, names: Sequence[str]) -> str:
+    return f"{share:.1%} of {who} have no counterpart in the other group who is alike in {series(names)}"
 
 
 def own_learner(learner: Any) -> tuple[str, ...]:
     if learner is None:
         return ()
-    return (
-        f"The adjustment is by {learner_name(learner)}, whose intervals' coverage has not been measured.",
-    )
+    name = learner_name(learner)
+    return (f"The adjustment is by {name}, whose intervals' coverage has not been measured.",)
 
 
 def unconfirmed_zero(evidence: Evidence | None) -> list[str]:
     if evidence is None:
         return ["The zero rests on the graph alone: these data cannot test it."]
-    return [f"The data neither reject nor confirm the zero: {because(evidence.doubt)}."] * bool(
-        evidence.doubt
-    )
+    doubt = evidence.doubt
+    return [f"The data neither reject nor confirm the zero: {because(doubt)}."] * bool(doubt)
 
 
 def not_independent(sensitive: str, outcome: str, given: Sequence[str], p_value: float) -> str:

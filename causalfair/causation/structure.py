@@ -316,12 +316,10 @@ def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathA
     if not structure.total.is_adjustable:
         if not structure.has_effect:
             return PathAdjustment(None, None, None, (sentences.no_path(sensitive, outcome),))
-        reason = (
-            f"a back door is open through the hidden {sentences.series(map(repr, structure.confounders))}"
-        )
-        return PathAdjustment(
-            None, None, None, (), dict.fromkeys(["direct", "unexplainable", "causal"], reason)
-        )
+        hidden = sentences.series(map(repr, structure.confounders))
+        reason = f"a back door is open through the hidden {hidden}"
+        obstacles = dict.fromkeys(["direct", "unexplainable", "causal"], reason)
+        return PathAdjustment(None, None, None, (), obstacles)
     causal = structure.covariates
     assumptions, obstacles = [sentences.exogeneity(sensitive, outcome, causal)], {}
     direct: tuple[str, ...] | None = (*causal, *mediators)
@@ -332,10 +330,8 @@ def path_adjustment(structure: Structure, explainable: Collection[str]) -> PathA
         assumptions.append(sentences.only_through(sensitive, outcome, mediators))
     elif mediators:
         hidden = sentences.series(map(repr, structure.hidden_causes(mediators, [sensitive, outcome])))
-        direct, obstacles["direct"] = (
-            None,
-            f"the hidden {hidden} is a common cause of a mediator and {outcome}",
-        )
+        direct = None
+        obstacles["direct"] = f"the hidden {hidden} is a common cause of a mediator and {outcome}"
 
     accepted = set(explainable) & set(mediators)
     entries = [node for node in mediators if structure.dag.has_edge(sensitive, node)]
@@ -364,7 +360,6 @@ def closing_set(structure: Structure, entries: set[str], avoiding: set[str]) -> 
     }:
         held |= tied
     if held & avoiding or not structure.unconfounded(held, [structure.outcome], structure.covariates):
-        return [], sentences.recanting_district(
-            sorted(entries), sorted(held & avoiding) or [structure.outcome]
-        )
+        others = sorted(held & avoiding) or [structure.outcome]
+        return [], sentences.recanting_district(sorted(entries), others)
     return sorted(held), ""

@@ -143,12 +143,9 @@ def _with_every_level(column: Categorical, given: Categorical) -> Categorical:
     """A value that none of these people has may be one that they would have had."""
     if column.sided:
         return column
-    unused = [
-        level for level in given.levels if level not in (*column.levels, MISSING, *given.unknown_labels)
-    ]
-    return replace(
-        column, levels=(*column.levels, *unused, *["(another)"] * (len(column.levels + tuple(unused)) < 2))
-    )
+    unused = tuple(v for v in given.levels if v not in (*column.levels, MISSING, *given.unknown_labels))
+    levels = column.levels + unused
+    return replace(column, levels=levels + ("(another)",) * (len(levels) < 2))
 
 
 def _two_points(outcome: Continuous, cell: Codes, cells: int, dataset: Dataset) -> tuple[Categorical, Floats]:
@@ -157,17 +154,14 @@ def _two_points(outcome: Continuous, cell: Codes, cells: int, dataset: Dataset) 
     values, mass = np.nan_to_num(outcome.values), dataset.mass * known
 
     def mean(of: "Floats | Flags", otherwise: float) -> Floats:
-        return np.asarray(
-            divide(np.bincount(cell, mass * of, cells), np.bincount(cell, mass, cells), otherwise)
-        )
+        sums = np.bincount(cell, mass * of, cells)
+        return np.asarray(divide(sums, np.bincount(cell, mass, cells), otherwise))
 
     centre = mean(values, np.average(values, weights=mass))
     squares, above = (values - centre[cell]) ** 2, values > centre[cell] + 1e-12
     people = np.maximum(np.bincount(cell, dataset.weights * known, cells), 1)
     spread, share = np.sqrt(mean(squares, 0) + np.average(squares, weights=mass) / people), mean(above, 0)
     odds = np.sqrt(divide(share, 1 - share))
-    amounts = centre[:, None] + spread[:, None] * np.stack(
-        [-odds, divide(np.ones(cells), odds, 1.0)], axis=-1
-    )
+    amounts = np.transpose(centre + spread * np.array([-odds, divide(np.ones(cells), odds, 1.0)]))
     levels = ("low", "high", *[MISSING] * (not known.all()))
     return Categorical(outcome.name, np.where(known, above, 2), levels, sided=True), amounts

@@ -8,6 +8,10 @@ import pytest
 
 import causalfair as cf
 from benchmarks.structural_models import StructuralModel, declared
+from causalfair.causation.missing import complete_samples
+from causalfair.causation.nuisance import Nuisance
+from causalfair.data.dataset import encode
+from causalfair.prejudice.evidence import Options
 
 PARALLEL = """
 import numpy as np, pandas as pd, causalfair as cf
@@ -36,11 +40,12 @@ def test_berkeley(applicants, admissions, baseline, group, expected):
     assert found.to_frame().loc["direct", "baseline"] == found.to_dict()["baseline"] == baseline
 
 
-def test_parallel_mediators_under_two_hash_seeds():
-    first, second = (
-        subprocess.check_output([sys.executable, "-c", PARALLEL], env=os.environ | {"PYTHONHASHSEED": seed})
-        for seed in "12"
-    )
+def test_parallel_mediators_under_two_hash_seeds(capsys):
+    exec(PARALLEL, {})
+    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    environment = os.environ | {"PYTHONHASHSEED": seed}
+    first = capsys.readouterr().out
+    second = subprocess.check_output([sys.executable, "-c", PARALLEL], env=environment, text=True)
     assert first == second
     assert list(map(float, first.split())) == pytest.approx([1, 0.3, 0.7, 0.5, 0.2, 0], abs=0.05)
 
@@ -81,7 +86,7 @@ def test_what_cannot_be_split_is_refused_with_the_reason(edges, baseline, messag
 def test_people_with_no_like_case_widen_the_interval(applicants, admissions):
     no_men_in_c = applicants.query("Dept != 'C' or Gender == 'Female'")
     found = cf.decompose(no_men_in_c, admissions)
-    assert f"{593 / 1835:.1%} of the protected group have no like case" in str(found)
+    assert f"{593 / 1835:.1%} of the protected group have no counterpart" in str(found)
     assert np.ptp(found.direct.interval()) > 593 / 1835
 
 
@@ -101,3 +106,22 @@ def test_a_number_with_many_ties_is_adjusted_for_as_its_strata_would_be():
         for reading in ("continuous", "categorical")
     )
     assert fitted == pytest.approx(exact, abs=0.005)
+
+
+def test_reweighted_rows_borrow_the_fits_that_their_own_would_be(monkeypatch):
+    """Blanks follow S and Y. On two values of z a regression is the strata's rates, which are the oracle."""
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=20_000)
+    s = rng.binomial(1, 0.3 + 0.4 * z)
+    y = rng.binomial(1, 0.2 + 0.3 * z + 0.2 * s)
+    data = pd.DataFrame({"z": np.where(rng.random(len(z)) < 0.6 * s * y, np.nan, z), "s": s, "y": y})
+    complete, reweighted = complete_samples(encode(data, declared("s -> y; s <- z -> y")), ["z"])
+    Nuisance(complete, ["z"], Options()).fit(0, 1)
+    monkeypatch.setattr(Nuisance, "_outcome", None)
+    monkeypatch.setattr(Nuisance, "_propensity", None)
+    fits = Nuisance(reweighted, ["z"], Options())
+    for group in range(2):
+        assert fits.odds(group) == pytest.approx(fits.sizes[1 - group] / fits.sizes[group], rel=0.05)
+    assert fits.expected(1) == pytest.approx(
+        fits.stratum_sums(fits.outcome * fits.member[1]) / fits.sizes[1], abs=0.01
+    )

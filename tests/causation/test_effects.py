@@ -222,15 +222,17 @@ def test_the_command_line_reaches_effects_and_selection(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("alike", [True, False])
-def test_a_front_door_needs_pooled_values_to_act_alike(alike):
+@pytest.mark.parametrize("into", ["S -> M", "S -> M <- X", "S -> X -> M"])
+def test_a_front_door_needs_pooled_values_to_act_alike(alike, into):
     rng = np.random.default_rng(0)
     hidden = rng.random(4_000) < 0.5
     group = np.where(rng.random(4_000) < 0.4, "a", np.where(hidden, "b", "c"))
     moved = group != "a" if alike else group == "b"
-    rows = pd.DataFrame({"S": group, "M": rng.random(4_000) < 0.2 + 0.6 * moved})
-    rows["Y"] = rng.random(4_000) < 0.1 + 0.7 * hidden
+    number = rng.normal(size=4_000) + 2 * moved * ("S -> X" in into)
+    mediator = number > 1 if "S -> X" in into else rng.random(4_000) < 0.2 + 0.6 * moved
+    rows = pd.DataFrame({"S": group, "X": number, "M": mediator, "Y": rng.random(4_000) < 0.1 + 0.7 * hidden})
     graph = cf.FairnessGraph(
-        "S -> M -> Y; S <-> Y", outcome="Y", favorable=True, sensitive="S", protected="a"
+        f"{into}; M -> Y; S <-> Y", outcome="Y", favorable=True, sensitive="S", protected="a"
     )
     effect = cf.causal_effect(rows, graph, draws=200)
     low, high = effect.interval()

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import causalfair as cf
 from benchmarks.structural_models import StructuralModel, declared
-from causalfair.causation import ContradictionError, counterfactual_bounds
+from causalfair.causation import ContradictionError, counterfactual_bounds, uncertainty
 from causalfair.display.export import json_text
 
 UNKNOWN, EXOGENOUS = declared(None), declared("s -> y")
@@ -205,3 +206,46 @@ def test_row_order_labels_and_counts_change_nothing(edges):
     rows = data.loc[data.index.repeat(data["n"])].sample(frac=1, random_state=0)
     rows = rows.assign(n=1, z=rows["z"].map(dict(enumerate("qax"))))
     pd.testing.assert_frame_equal(bound(rows, model.graph).to_frame(), bound(data, model.graph).to_frame())
+
+
+@pytest.mark.parametrize("edges", ["s -> e -> y; s -> y", "s -> e -> y; s -> y; e <- h -> y"])
+def test_draws_with_a_feature_held_fixed_covary_with_the_totals_as_estimates_do(edges):
+    counts = np.array([[[560, 140], [60, 140]], [[140, 60], [140, 560]]])
+    data = cells(counts, "esy")
+    found = bound(data, declared(edges), draws=4000)
+    drawn = np.corrcoef(found.pns.upper.draws, found.held_fixed.pns.upper.draws)[0, 1]
+
+    def uppers(table):
+        found = bound(table, declared(edges), draws=100)
+        return np.array([found.pns.upper.value, found.held_fixed.pns.upper.value])
+
+    # The delta method, with each cell's influence taken from the bounds on a much larger table.
+    large = data.assign(n=data["n"] * 1000)
+    slopes = np.array(
+        [uppers(large.assign(n=large["n"] + 1000 * cell)) for cell in np.eye(8, dtype=int)]
+    ) - uppers(large)
+    covariance = slopes.T * counts.ravel() @ slopes
+    assert drawn == pytest.approx(covariance[0, 1] / np.sqrt(np.diag(covariance).prod()), abs=0.1)
+    assert drawn > 0.3
+
+
+def test_many_draws_of_a_large_table_are_made_in_batches(monkeypatch):
+    monkeypatch.setattr(uncertainty, "CELLS_AT_ONCE", 50_000)
+    data = cells(np.full((60, 2, 2), 50), "zsy")
+    tracemalloc.start()
+    found = bound(data, declared("s -> y; s <- z -> y", categorical="z"), draws=5_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(np.unique(found.pns.upper.draws)) > 4_900
+    assert peak < 5_000 * 240 * 8
+
+
+def test_too_many_pairs_of_values_or_cells_of_a_sample_are_refused():
+    data = cells(np.full((40, 30), 5))
+    with pytest.raises(cf.LimitError, match="1,200 pairs"):
+        counterfactual_bounds(data, declared(None, categorical=["s", "y"]), {0: 0}, counts="n")
+    rows = cells(np.full((8, 2, 260), 1), "zsy").assign(w=np.arange(4160) % 2 + 1.0)
+    with pytest.raises(cf.LimitError, match="4,160 cells"):
+        counterfactual_bounds(
+            cf.Sample(rows, weights="w"), declared("s -> y; s <- z -> y", categorical="y"), {0: 0}, counts="n"
+        )

@@ -7,6 +7,7 @@ import pytest
 import causalfair as cf
 from benchmarks import untidy_causes as designs
 from benchmarks.untidy_causes import ACCUSES, CONFOUNDED, DESIGNS, MEDIATED, ROLES
+from causalfair.causation.uncertainty import jointly_spanning
 from causalfair.display.export import json_text
 
 EXOGENOUS = cf.FairnessGraph("s -> y", **ROLES | {"explainable": []})
@@ -45,6 +46,34 @@ def test_every_result_says_whom_it_left_out(work):
     assert (found["not_compared"]["rows"], found["not_compared"]["columns"]) == (blank, ["x"])
     assert f"True, {missing}" in str(result)
     assert f"as x is unknown: {blank}." in str(result)
+
+
+@pytest.mark.parametrize("method", ["decompose", "bounds", "sensitivity"])
+def test_outcomes_missing_where_the_groups_meet_accuse_nobody(method):
+    assert not ACCUSES[method](designs.missing_in_one_place(rng()))
+    assert ACCUSES[method](designs.missing_in_one_place(rng(), 0.9))
+
+
+@pytest.mark.parametrize("lost", [0, 0.2])
+def test_draws_add_up_despite_blanks_and_missing_outcomes(lost):
+    data = designs.blank_features(rng(), follow="the decision")
+    data["y"] = data["y"].mask(data["s"] & (rng(1).random(len(data)) < lost))
+    found = cf.decompose(data, MEDIATED)
+    parts = found.direct, found.explainable, found.unexplainable, found.spurious, found.unmatched
+    assert sum(part.draws for part in parts) == pytest.approx(found.total.draws)
+    (low, high), complete = found.direct.interval(), cf.decompose(data.dropna(), MEDIATED).direct.interval()
+    assert low < 0 < high
+    assert low - 1e-3 < complete[0] < complete[1] < high + 1e-3
+
+
+def test_joint_draws_span_every_scenario_and_little_more():
+    leaves = rng().normal(size=(2, 4000)) + np.array([[0, 0], [3, -1], [-1, 4]])[..., None]
+    scenarios = np.concatenate([leaves, leaves.sum(axis=1, keepdims=True)], axis=1)
+    drawn, each = jointly_spanning(scenarios), np.quantile(scenarios, [0.025, 0.975], axis=2)
+    low, high = np.quantile(drawn, [0.025, 0.975], axis=1)
+    spare = np.r_[each[0].min(axis=0) - low, high - each[1].max(axis=0)]
+    assert drawn[0] + drawn[1] == pytest.approx(drawn[2])
+    assert -0.01 < spare.min() <= spare.max() < 0.5
 
 
 def test_the_parts_add_up_to_everyones_gap_despite_blanks():
