@@ -11,14 +11,13 @@ from causalfair.errors import CausalFairError, listing, suggestion
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
-        raise CausalFairError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+    check_number(name, value, least, whole=True)
     return int(value)
 
 
 def check_number(name: str, value: Any, least: float, most: float = math.inf, *, whole: bool = False) -> None:
-    kind = Integral if whole else Real
-    if isinstance(value, bool) or not isinstance(value, kind) or not least <= float(value) <= most:
+    kind: Any = Integral if whole else Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not least <= value <= most:
         wanted = "a whole number" if whole else "a number"
         span = f" from {least:,.10g} to {most:,.10g}" if most < math.inf else f", {least:,.10g} or more"
         raise CausalFairError(f"{name} must be {wanted}{span}; got {value!r}.")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, distinct_codes
+from causalfair.data.dates import SERIAL_OF_1970
 from causalfair.data.labels import label
 from causalfair.errors import DataError
 from causalfair.graph.declaration import Bins
@@ -44,11 +45,7 @@ def cut_codes(column: Column, cuts: "Floats | None") -> tuple[Codes, int]:
 
 def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     """Numbers in so many bins of about equal size, or cut at these points."""
-    if isinstance(bins, int):
-        cuts = quantile_cuts(column.values, weights, bins)
-    else:
-        cuts = np.array(bins)
-        _refuse_years_as_cuts(column, cuts)
+    cuts = quantile_cuts(column.values, weights, bins) if isinstance(bins, int) else np.array(bins)
     ends = [column.calendar.show(cut) if column.calendar else label(cut) for cut in cuts]
     ranges = [
         f"up to {ends[0]}",
@@ -63,15 +60,20 @@ def binned(column: Continuous, bins: Bins, weights: Codes) -> Categorical:
     ).without_unused_levels()
 
 
-def _refuse_years_as_cuts(column: Continuous, cuts: Floats) -> None:
-    """Taken as days, years would put everyone in one bin and hold nothing fixed."""
-    dates = column.calendar is not None and not column.calendar.durations
-    if (
-        dates
-        and cuts[0] >= 1900
-        and cuts[-1] <= 2100
-        and np.all(column.values[~column.missing()] > 2 * cuts[-1])
-    ):
+def refuse_misplaced_cuts(column: Continuous, cuts: Bins) -> None:
+    """Cut points and dates that count from different origins would put everyone in one bin."""
+    if isinstance(cuts, int):
+        return
+    least, greatest = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+    if column.calendar is None:
+        if least > max(cuts[-1], SERIAL_OF_1970 / 3) and any(
+            least <= cut + SERIAL_OF_1970 < greatest for cut in cuts
+        ):
+            raise DataError(
+                f"Every number of column {column.name!r} is above its cut points, so the bins hold nothing "
+                "fixed. If the numbers are a spreadsheet's serial dates, format them as dates there."
+            )
+    elif not column.calendar.durations and cuts[0] >= 1900 and cuts[-1] <= 2100 and least > 2 * cuts[-1]:
         raise DataError(
             f"Column {column.name!r} holds dates, so its cut points must be dates too, "
             f"such as '{cuts[0]:.0f}-12-31'."

@@ -75,12 +75,12 @@ def decode(content: bytes, where: str) -> str:
     readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
     # Its ranking is made for prose. In a table it can put Île, which is valid UTF-8, below ÃŽle.
     decoded = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
-    if decoded is None or "\0" in str(decoded):
+    if decoded is None or "\0" in (text := str(decoded)):
         raise DataError(
             f"The content of {where} is not text in UTF-8, UTF-16 or cp1252. "
             "Save it as CSV in UTF-8, or give a file whose name ends as its format's do."
         )
-    return str(decoded)
+    return text
 
 
 def _suffix(name: str) -> str:

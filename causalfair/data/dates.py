@@ -1,7 +1,7 @@
 """Dates and durations as numbers of days. Patterns say which cells are dates, and pandas parses them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,9 @@ from causalfair.errors import DataError, listing
 
 _FIRST_SHORT_YEAR = 1940  # Two digits name a year from here on, so that dates of birth lie in the past.
 _WIDEST_SHORT_SPAN = 90  # Years. A wider column runs across that boundary.
+SERIAL_OF_1970 = 25_569  # Spreadsheets count days from the end of 1899.
+_SERIALS = (10_000, 73_050)  # From 1927 to 2099. Years and yyyymmdd lie outside.
+_FURTHEST_SERIAL = 20 * 365  # From the dates beside it. Days counted from 1960 or 1970 lie further off.
 _YEAR, _MONTH, _DAY = r"(?:1[89]|2[0-2])\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _NAMED_DAY = rf"{_DAY}(?:st|nd|rd|th)?"
@@ -70,6 +73,14 @@ def as_days(times: "pd.Index[Any]") -> NDArray[np.float64]:
         times = times.tz_convert(None)
     ticks = times.to_numpy().astype(f"{times.dtype.kind}8[us]")
     return np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 86_400e6)
+
+
+def serial_days(numbers: NDArray[np.float64], beside: Sequence[float] = ()) -> NDArray[np.float64]:
+    """A spreadsheet's serial numbers as days. NaN for one that cannot be a date like those ``beside`` it."""
+    days = np.where((numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1]), numbers - SERIAL_OF_1970, np.nan)
+    if beside:
+        days[(days < min(beside) - _FURTHEST_SERIAL) | (days > max(beside) + _FURTHEST_SERIAL)] = np.nan
+    return days
 
 
 def mostly_dates(texts: Mapping[int, str]) -> bool:

@@ -32,7 +32,6 @@ _PLAINLY_MIXED = 0.5  # A share that no sample of a column that names people wou
 _SAMPLED_ROWS = 100_000
 _LEAST_ROWS = 50
 _LARGEST_GROUPS = 50  # Smaller ones add next to nothing to the chance of a value with one group.
-_PLAINLY_MIXED_ROWS = 12
 _SMALL_COUNT = 20
 _MOST_PAIRED = 0.2  # In a table, most rows have a fellow that differs in the outcome alone.
 
@@ -40,38 +39,35 @@ _MOST_PAIRED = 0.2  # In a table, most rows have a fellow that differs in the ou
 def codes_of(cells: "pd.Series[Any]") -> Codes | None:
     """-1 for a blank; None for a column of containers, which names nobody."""
     try:
-        codes, values = pd.factorize(cells)
+        codes, values = pd.factorize(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells)
     except TypeError:
         return None
     return np.where(np.append(values == "", True)[codes], -1, codes) if values.dtype.kind in "OU" else codes
 
 
-def plainly_mixed(values: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether a glance at a few rows shows a column's values to be shared between groups."""
-    first: dict[str, str] = {}
-    known = ~pd.isna(values) & ~pd.isna(groups)
-    pairs = [pair for pair in zip(map(str, values[known]), map(str, groups[known]), strict=True) if all(pair)]
-    return sum(first.setdefault(value, group) != group for value, group in pairs) >= _PLAINLY_MIXED_ROWS
-
-
-def mixed_share(key: Codes, group: Codes, weights: "Codes | Floats") -> float:
+def mixed_share(key: Codes, group: Codes, weights: Codes | None) -> float:
     """The values of the key that hold several groups, over the number by chance; NaN if too few repeat."""
     known = (key >= 0) & (group >= 0)
-    key, group, weights = key[known], group[known], weights[known]
-    if not len(key):
+    if not known.any():
         return math.nan
-    sizes, example = np.bincount(key, weights), np.zeros(key.max() + 1, dtype=group.dtype)
+    if not known.all():
+        key, group, weights = key[known], group[known], None if weights is None else weights[known]
+    sizes, people = np.bincount(key, weights), np.sort(np.bincount(group, weights))
+    size, values = np.unique(sizes.compress(sizes > 1), return_counts=True)
+    expected = values @ (1 - ((people[-_LARGEST_GROUPS:] / people.sum()) ** size[:, None]).sum(axis=1))
+    example = np.empty(len(sizes), dtype=group.dtype)
     example[key] = group
-    shares = np.sort(np.bincount(group, weights))[-_LARGEST_GROUPS:] / weights.sum()
-    size, values = np.unique(sizes[sizes > 1], return_counts=True)
-    expected = values @ (1 - (shares ** size[:, None]).sum(axis=1))
-    mixed = np.count_nonzero(np.bincount(key, group != example[key]))
+    mixed = np.count_nonzero(np.bincount(key.compress(group != example[key])))
     return mixed / expected if expected >= LEAST_EXPECTED_MIXED else math.nan
 
 
-def may_name_people(key: Codes, group: Codes, weights: "Codes | Floats") -> bool:
+def may_name_people(key: Codes | None, group: Codes, weights: Codes | None) -> bool:
     """Whether the key's values are numerous, and S is constant within them."""
-    return len(key) > 0 and key.max() >= LEAST_VALUES - 1 and mixed_share(key, group, weights) <= MOST_MIXED
+    return (
+        key is not None
+        and key.max(initial=0) >= LEAST_VALUES - 1
+        and mixed_share(key, group, weights) <= MOST_MIXED
+    )
 
 
 def repeated_people(
@@ -90,18 +86,18 @@ def repeated_people(
         return None
     group = distinct_codes(sensitive)[0]
     keys = chain(unused.items(), ((column.name, _copies(column, group, weights)) for column in measured))
-    clusters = {
-        name: np.where(key < 0, key.max() + np.cumsum(key < 0), key)
-        for name, key in keys
-        if key is not None and may_name_people(key, group, weights)
-    }
-    if not clusters:
+    found = {name: key for name, key in keys if key is not None and may_name_people(key, group, weights)}
+    if not found:
         return None
     amount = as_amount(outcome)
     values = distinct_codes(outcome)[0].astype(float) if amount is None else amount.values
     held = [bin_codes(column, weights, _BINS) for column in (sensitive, *features)]
-    for name, cluster in sorted(clusters.items(), key=lambda entry: entry[1].max()):
-        if any(residuals_correlate(cluster, each, values, weights) for each in (held[:1], held)):
+    for name, key in sorted(found.items(), key=lambda entry: entry[1].max() + np.sum(entry[1] < 0)):
+        if any(_residuals_correlate(key, each, values, weights) for each in (held[:1], held)):
+            # Each row with a blank is a person apart, numbered by its values and not by its place.
+            blank, cluster = np.flatnonzero(key < 0), key.copy()
+            kind, _ = joint_codes([each.take(blank) for each in (sensitive, outcome, *features)], len(blank))
+            cluster[blank[kind.argsort()]] = key.max() + 1 + np.arange(len(blank))
             return name, cluster
     return None
 
@@ -121,15 +117,15 @@ def _copies(column: Continuous, group: Codes, weights: Codes) -> Codes | None:
     return np.where(known, distinct_codes(column)[0], -1)
 
 
-def residuals_correlate(cluster: Codes, columns: Sequence[Codes], outcome: Floats, weights: Codes) -> bool:
-    """Whether outcomes, less these columns' effects, are more alike within clusters than chance allows."""
+def _residuals_correlate(key: Codes, columns: Sequence[Codes], outcome: Floats, weights: Codes) -> bool:
+    """Whether outcomes, less these columns' effects, are more alike within each key than by chance."""
     residuals = outcome
     for codes in 2 * list(columns):  # Two passes of backfitting.
         residuals = (
             residuals
             - (np.bincount(codes, weights * residuals) / np.maximum(np.bincount(codes, weights), 1))[codes]
         )
-    sums, squares, fourths = (np.bincount(cluster, weights * residuals**power) for power in (1, 2, 4))
+    sums, squares, fourths = (np.bincount(key + 1, weights * residuals**power)[1:] for power in (1, 2, 4))
     return bool(
         np.sum(sums**2 - squares) > CORRELATION_SCORE * np.sqrt(2 * max(np.sum(squares**2 - fourths), 0))
     )

@@ -286,10 +286,12 @@ def _side_labels(sides: Sides) -> tuple[str, ...]:
 
 def _interpreted(name: str, raw: Raw, graph: FairnessGraph, calendar: Calendar | None) -> Column:
     if name in graph.categorical or calendar or isinstance(raw, Measurements):
-        return interpret(name, raw, np.ones(len(raw.codes), dtype=np.int64), graph, calendar)
+        return interpret(name, raw, np.ones(len(raw.codes), dtype=np.int64), graph, calendar, new_rows=True)
     # A leading row that holds a number keeps a batch with none, such as one blank, from being refused.
     padded = RawColumn(np.append(0, raw.codes + 1), raw.values.astype(_holding_zero(raw)).insert(0, 0))
-    return interpret(name, padded, np.ones(len(padded.codes), dtype=np.int64), graph).take(slice(1, None))
+    return interpret(name, padded, np.ones(len(padded.codes), dtype=np.int64), graph, new_rows=True).take(
+        slice(1, None)
+    )
 
 
 def _holding_zero(raw: RawColumn) -> Any:

@@ -47,12 +47,18 @@ def records_under_header(
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """The records of a table whose first row is its header, and notes for the reader."""
     names = [label(name) for name in table.iloc[0]]
-    blank = table.apply(lambda cells: cells.isin([cell for cell in cells.unique() if not label(cell)]))
-    empty_rows, empty_columns = blank.all(axis=1).to_numpy(), blank.all().to_numpy()
-    table = table.set_axis(names, axis=1).loc[~empty_rows, ~empty_columns]
+    empty = np.arange(len(table))
+    for _, cells in table.items():
+        empty = (
+            empty[_are_blank(cells if len(empty) == len(table) else cells.iloc[empty])]
+            if len(empty)
+            else empty
+        )
+    used = [bool(name) or not _are_blank(table.iloc[:, place]).all() for place, name in enumerate(names)]
+    table = _without(table.set_axis(names, axis=1).loc[:, used], empty)
     heading = _equal_rows(table, 0)  # Files joined end to end repeat their header.
     if not set(map(folded, wanted)) <= set(map(folded, names)):
-        _refuse_headless(table[~heading], wanted, where)
+        _refuse_headless(_without(table, np.flatnonzero(heading)), wanted, where)
     notes = []
     for place in range(1, min(len(table), _MOST_FURTHER_HEADERS + 1)):
         if heading[place]:
@@ -62,13 +68,30 @@ def records_under_header(
             break
         heading |= further
         notes.append(f"Row {place + 1} of the table in {where} was taken for a further header, not a person.")
-    return table[~heading].reset_index(drop=True), tuple(notes)
+    return _without(table, np.flatnonzero(heading)).reset_index(drop=True), tuple(notes)
+
+
+def _are_blank(cells: "pd.Series[Any]") -> np.ndarray:
+    # Text from "!" to "~" starts with a visible character, which settles nearly every cell at once.
+    texts = cells.astype(str)
+    blank = np.array(~((texts >= "!") & (texts <= "~")))
+    doubtful = cells[blank]
+    blank[blank] = doubtful.isin([cell for cell in doubtful.unique() if not label(cell)])
+    return blank
+
+
+def _without(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """Where the rows are the first, nothing is copied."""
+    if np.array_equal(rows, np.arange(len(rows))):
+        return table.iloc[len(rows) :]
+    return table.iloc[np.delete(np.arange(len(table)), rows)]
 
 
 def _equal_rows(table: pd.DataFrame, place: int) -> np.ndarray:
     rows = np.ones(len(table), dtype=bool)
     for column, cell in enumerate(table.iloc[place]):
-        rows[rows] = table.iloc[:, column][rows] == cell
+        if np.count_nonzero(rows) > 1:
+            rows &= (table.iloc[:, column] == cell).to_numpy()
     return rows
 
 

@@ -3,11 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from causalfair.data.bins import binned
+from causalfair.data.bins import binned, refuse_misplaced_cuts
 from causalfair.data.columns import (
     MISSING,
     Categorical,
@@ -19,8 +21,9 @@ from causalfair.data.columns import (
     are_whole,
     count_distinct,
     recoded,
+    spaced,
 )
-from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, written_days
+from causalfair.data.dates import Calendar, as_days, is_no_date, mostly_dates, serial_days, written_days
 from causalfair.data.labels import label
 from causalfair.data.numerals import shown_numbers
 from causalfair.data.raw import FEW_SINGLES, Measurements, Raw, RawColumn
@@ -30,6 +33,7 @@ from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import MAX_LEVELS, refuse_past
 
+_READ_ONE_BY_ONE = 100  # So few values cost less in a loop than a vectorized pass does.
 ORDER_KEPT = ", with the order of the numbers kept"
 # Among words these could be categories (NA, North America), so they mean "missing" only among numbers.
 MISSING_AMONG_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "<na>", ".", "-"})
@@ -47,17 +51,25 @@ _ZERO_PADDED = re.compile(r"0\d+")
 
 
 def interpret(
-    name: str, raw: Raw, weights: Codes, graph: FairnessGraph, calendar: Calendar | None = None
+    name: str,
+    raw: Raw,
+    weights: Codes,
+    graph: FairnessGraph,
+    calendar: Calendar | None = None,
+    *,
+    new_rows: bool = False,
 ) -> Column:
     """Read one column as the graph declares, or else as its values show.
 
-    ``calendar`` is how a model's training data wrote the column, if they held dates.
+    ``new_rows`` are given to a fitted model. ``calendar`` is how its training data wrote dates.
     """
     if isinstance(raw, Measurements) and name not in graph.categorical and not calendar and weights.all():
         column: Column = _measured(name, raw.numbers, weights, _is_declared(name, graph))
     else:
         column = _coded(name, raw.coded if isinstance(raw, Measurements) else raw, weights, graph, calendar)
     if isinstance(column, Continuous) and name in graph.bins:
+        if not new_rows:
+            refuse_misplaced_cuts(column, graph.bins[name])
         return binned(column, graph.bins[name], weights)
     return column
 
@@ -84,7 +96,9 @@ def _coded(
     if raw.values.dtype.kind in "mM" and not as_labels:
         numbers, texts, calendar = _typed_days(raw, frequency)
     else:
-        numbers, texts = _numbers_and_texts(raw)
+        if not declared:
+            _refuse_many_words(name, raw.values, np.flatnonzero(frequency[:-1]))
+        numbers, texts = _numbers_and_texts(raw.values)
         numbers[frequency == 0] = np.nan
         texts = {place: text for place, text in texts.items() if frequency[place]}
         if name in graph.categorical:
@@ -106,6 +120,20 @@ def _coded(
     return _continuous(name, values, markers if markers.any() else None, words, calendar, may_be_codes)
 
 
+def _refuse_levels(name: str, levels: int) -> None:
+    refuse_past(MAX_LEVELS, levels, f"levels in column {name!r}", "Pool them, or leave it out.")
+
+
+def _refuse_many_words(name: str, values: "pd.Index[Any]", used: Codes) -> None:
+    """A sample shows that there are far too many levels, before each is read."""
+    if len(used) > 2 * MAX_LEVELS:
+        numbers, texts = _numbers_and_texts(values[used[spaced(len(used))]])
+        if 2 * len(texts) > len(numbers) and not (
+            mostly_dates(texts) or any(map(_DRESSED_NUMBER.fullmatch, texts.values()))
+        ):
+            _refuse_levels(name, len(used))
+
+
 def _typed_days(raw: RawColumn, frequency: Floats) -> tuple[Floats, dict[int, str], Calendar]:
     days = np.where(frequency > 0, np.append(as_days(raw.values), np.nan), np.nan)
     endless = np.flatnonzero(days >= _END_OF_TIME).tolist()
@@ -118,12 +146,18 @@ def _written_days(
     name: str, numbers: Floats, texts: dict[int, str], known: Calendar | None, declared: bool
 ) -> tuple[Floats, dict[int, str], Calendar | None]:
     """The column as days, with the words among them; or as it was, if it holds something else."""
-    plain = numbers[~np.isnan(numbers)]
-    if known is None and len(plain) >= len(texts):
+    plain = np.flatnonzero(~np.isnan(numbers))
+    if known is None and len(plain) >= len(texts) and np.isnan(serial_days(numbers[plain])).any():
         return numbers, texts, None
     days, calendar = written_days(name, texts, known)
     rest = {place: text for place, text in texts.items() if place not in days}
-    if stray := [*(text for text in rest.values() if not is_no_date(text)), *map(label, plain)]:
+    if days and not calendar.durations:  # A spreadsheet shows a date that lost its format as a number.
+        serials = serial_days(numbers[plain], list(days.values()))
+        days |= {place: day for place, day in zip(plain.tolist(), serials, strict=True) if not np.isnan(day)}
+        plain = plain[np.isnan(serials)]
+    if known is None and len(plain) >= len(texts):
+        return numbers, texts, None
+    if stray := [*(text for text in rest.values() if not is_no_date(text)), *map(label, numbers[plain])]:
         # Labels such as the school years 2011-12 and 2012-13 are dates only in part.
         if not (known or declared) and (len(texts) <= MOST_INTEGER_LEVELS or len(days) < 9 * len(stray)):
             return numbers, texts, None
@@ -214,16 +248,19 @@ def as_compared(column: Column, *, groups: bool) -> Column:
     )
 
 
-def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
+def _numbers_and_texts(values: "pd.Index[Any]") -> tuple[Floats, dict[int, str]]:
     """Each distinct value as a number or as text. One that is neither is missing."""
-    values = raw.values
     if values.dtype.kind in "iuf" and not np.any(np.abs(values.to_numpy(float, na_value=np.nan)) >= 2**53):
         short = values.dtype == np.float32 and len(values) < FEW_SINGLES
         exact = pd.Index(values.to_numpy().astype(str).astype(float)) if short else values
         return np.append(exact.to_numpy(dtype=float, na_value=np.nan), np.nan), {}
     numbers = np.full(len(values) + 1, np.nan)
-    texts = {}
-    for place, (value, missing) in enumerate(zip(values.tolist(), pd.isna(values), strict=True)):
+    texts, places = {}, np.arange(len(values))
+    if len(values) > _READ_ONE_BY_ONE and values.inferred_type == "string":
+        plain = np.asarray(values.str.fullmatch(f"(?:{_NUMBER.pattern})", na=False), dtype=bool)
+        numbers[places[plain]] = pa.array(values[plain], pa.large_string()).cast(pa.float64())
+        places, values = places[~plain], values[~plain]
+    for place, value, missing in zip(places.tolist(), values.tolist(), pd.isna(values), strict=True):
         text = "" if missing else label(value)
         if _NUMBER.fullmatch(text) or (isinstance(value, float) and not missing):
             numbers[place] = float(text)
@@ -235,18 +272,18 @@ def _numbers_and_texts(raw: RawColumn) -> tuple[Floats, dict[int, str]]:
 
 
 def _looks_continuous(name: str, raw: RawColumn, numbers: Floats, texts: dict[int, str]) -> bool:
-    distinct = np.unique(numbers[~np.isnan(numbers)])
+    distinct = count_distinct(numbers)
     dressed = [text for text in texts.values() if _DRESSED_NUMBER.fullmatch(text)]
     if raw.typed == "category" or any(map(_ZERO_PADDED.fullmatch, texts.values())):
         return False
     if len(dressed) > MOST_INTEGER_LEVELS:
         raise _stray_text_error(name, dressed)
-    if np.any(distinct % 1):
-        return len(distinct) > max(2, len(texts))
+    if not are_whole(numbers):
+        return distinct > max(2, len(texts))
     # Digits that a frame holds as text, with nothing else among them, are codes such as postcodes.
-    if raw.typed == "text" and len(distinct) == len(raw.values.dropna()):
+    if raw.typed == "text" and distinct == len(raw.values.dropna()):
         return False
-    return len(distinct) > max(MOST_INTEGER_LEVELS, len(texts))
+    return distinct > max(MOST_INTEGER_LEVELS, len(texts))
 
 
 def _check_stray_text(name: str, numbers: Floats, texts: dict[int, str]) -> None:
@@ -269,9 +306,7 @@ def _categorical(
     name: str, codes: Codes, numbers: Floats, texts: dict[int, str], frequency: Floats, reading: str
 ) -> Categorical:
     distinct = np.unique(numbers[~np.isnan(numbers)])
-    refuse_past(
-        MAX_LEVELS, len(distinct) + len(texts), f"levels in column {name!r}", "Pool them, or leave it out."
-    )
+    _refuse_levels(name, len(distinct) + len(texts))
     text_levels, text_codes, merged = _merge_spellings(texts, frequency)
     levels = (*map(label, distinct), *text_levels, MISSING)
     level_of = np.where(np.isnan(numbers), len(levels) - 1, np.searchsorted(distinct, numbers))

@@ -126,12 +126,14 @@ def missing_last(column: RawColumn) -> RawColumn:
     return replace(column, codes=codes)
 
 
-def label_codes(column: Raw) -> Codes:
-    """Codes that are equal where the labels are, in the labels' order, with -1 for a blank."""
+def label_codes(column: Raw, blanks: Any = ()) -> Codes:
+    """Codes in the labels' order, equal where they are. A blank is -1, as are the codes ``blanks``."""
     values = column.values
     if values.dtype.kind not in "iuf":
         values = pd.Index([folded(value) or None for value in values], dtype=object)
-    return np.append(pd.factorize(values, sort=True)[0], -1)[column.codes]
+    ranks = np.append(pd.factorize(values, sort=True)[0], -1)
+    ranks[list(blanks)] = -1
+    return ranks.take(column.codes)
 
 
 def count_equal_rows(

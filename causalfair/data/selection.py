@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import networkx as nx
-
 from causalfair.data.columns import Categorical
 from causalfair.data.dataset import Dataset
 
@@ -33,6 +31,8 @@ def selected_nodes(dataset: Dataset) -> tuple[str, ...]:
     ]
     if not constant:
         return tuple(graph.selected)
+    import networkx as nx
+
     dag = graph.to_networkx()
 
     def is_collider(node: str) -> bool:

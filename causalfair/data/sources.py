@@ -2,36 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from causalfair.data.columns import MANY_ROWS, Codes, Floats, all_alike, joint_codes, spaced
-from causalfair.data.dependence import (
-    LEAST_VALUES,
-    MOST_MIXED,
-    codes_of,
-    may_name_people,
-    mixed_share,
-    plainly_mixed,
-    refuse_weights_as_counts,
-)
+from causalfair.data.columns import MANY_ROWS, Codes, Floats, all_alike, spaced
+from causalfair.data.dependence import refuse_weights_as_counts
 from causalfair.data.engines import (
     ROWS_LOOKED_AT,
-    distinct_count,
     frame_errors,
     refuse_many_rows,
     worth_grouping,
 )
 from causalfair.data.files import Table
-from causalfair.data.labels import folded, label
-from causalfair.data.opening import fetch, open_source, peek, source_length, source_names
+from causalfair.data.labels import folded
+from causalfair.data.opening import fetch, open_source, peek, source_names
 from causalfair.data.parquet import ParquetFiles
 from causalfair.data.raw import (
     Raw,
+    RawColumn,
     count_equal_rows,
     factorize_cells,
     holds_measurements,
@@ -42,16 +33,11 @@ from causalfair.data.raw import (
     read_counts,
 )
 from causalfair.data.sample import Design, Sample
-from causalfair.data.unknowns import unknown_among
-from causalfair.errors import DataError, LimitError, listing, suggestion
+from causalfair.data.screening import ROWS_JUDGED, candidate_keys
+from causalfair.errors import DataError, listing, suggestion
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.limits import within_memory
 from causalfair.threads import in_parallel
-
-_ROWS_GLANCED = 100
-_ROWS_SCREENED = 2_000
-_ROWS_JUDGED = 50_000
-_ROWS_SEARCHED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +105,16 @@ def read_rows(
     used = {place for found in places.values() for place in found}
     unused = {place: str(name) for place, name in enumerate(available) if place not in used}
     keys = {}
-    if graph is not None and sample.clusters is None and counts is not None:
-        first = peek(source, _ROWS_JUDGED)
-        refuse_weights_as_counts(
-            first, places, graph.outcome, counts, read_amounts(first.iloc[:, places[counts][0]], "counts")
-        )
-    if graph is not None and sample.clusters is None and unused:
-        keys = _keys(source, [places[name][0] for name in graph.sensitive_columns], unused, seed)
+    coded: dict[int, RawColumn] = {}  # What the search has factorized already, by place.
+    if graph is not None and sample.clusters is None:
+        if counts is not None:
+            first = peek(source, ROWS_JUDGED)
+            people = read_amounts(first.iloc[:, places[counts][0]], "counts")
+            refuse_weights_as_counts(first, places, graph.outcome, counts, people)
+        if unused:
+            keys = candidate_keys(
+                source, [places[name][0] for name in graph.sensitive_columns], unused, coded
+            )
     places |= {f"\0{place}": [place] for place in keys}
     if isinstance(source, Table):
         frame, repeats, spreads, notes, typed = source.frame, None, None, source.notes, source.typed
@@ -153,22 +142,33 @@ def read_rows(
     rows = len(frame)
     del frame, source  # A column that was fetched is then freed as soon as it is read.
     measured = {name for name in wanted if name in series and holds_measurements(series[name])}
-    if measured and not keep_rows:
+    # Equal rows with a blank key are different people, so they must stay apart.
+    apart = keep_rows or any(
+        cells.hasnans or (cells == "").any() for name, cells in series.items() if name[:1] == "\0"
+    )
+    if (measured or apart) and not keep_rows:
         some = spaced(rows, ROWS_LOOKED_AT)
-        if (weights is not None and not weights.all()) or worth_grouping(
-            lambda: pd.DataFrame({name: cells.array[some] for name, cells in series.items()}), rows
+        if (weights is not None and not weights.all()) or (
+            not apart
+            and worth_grouping(
+                lambda: pd.DataFrame({name: cells.array[some] for name, cells in series.items()}), rows
+            )
         ):
-            measured = set()
+            measured, apart = set(), False
         else:
             refuse_many_rows(rows, len(series))
 
     def read(name: str) -> Any:
         cells = series.pop(name)
-        return measurements(cells) if name in measured else factorize_cells(cells, typed)
+        return (
+            measurements(cells)
+            if name in measured
+            else coded.get(places[name][0]) or factorize_cells(cells, typed)
+        )
 
     names = list(series)
     raw = list(in_parallel(read, names, None if 2 * rows > MANY_ROWS and not measured else 1))
-    if not (keep_rows or measured):
+    if not (apart or measured):
         raw, weights, moments = count_equal_rows(raw, weights, moments)
     elif weights is None:
         weights = all_alike(1, rows)
@@ -204,66 +204,6 @@ def _design(sample: Sample, columns: Mapping[str, Raw], people: Codes, moments: 
     )
     design = replace(design, weight_column=sample.weights, stratum_column=sample.strata)
     return design.clustered(clusters, sample.cluster_columns) if clusters else design
-
-
-def _keys(source: Any, sensitive: list[int], unused: Mapping[int, str], seed: int) -> dict[int, str]:
-    """The unused columns whose values are numerous and hold one group each. A few rows rule most out."""
-
-    def groups(frame: pd.DataFrame, places: Sequence[int]) -> Codes:
-        """-1 where the group is unknown."""
-        parts = [missing_last(factorize_cells(frame.iloc[:, place], False)) for place in places]
-        codes = []
-        for part in parts:
-            labels = [] if part.values.dtype.kind in "iuf" else list(map(label, part.values))
-            unknown = np.flatnonzero(np.isin(labels, unknown_among(labels, groups=True)))
-            codes.append(np.where(np.isin(part.codes, unknown), -1, label_codes(part)))
-        joint, _ = joint_codes([(each + 1, int(each.max()) + 2) for each in codes], len(frame))
-        return np.where(np.min(codes, axis=0) < 0, -1, joint)
-
-    whole = source.frame if isinstance(source, Table) else None
-    few = peek(source, _ROWS_SCREENED) if whole is None else whole
-    glance = few.iloc[:: len(few) // _ROWS_GLANCED + 1].to_numpy(object).T
-    unused = {
-        place: name
-        for place, name in unused.items()
-        if not plainly_mixed(glance[place], glance[sensitive[0]])
-    }
-    if not unused:
-        return {}
-    # A frame of moderate size is as quickly judged whole.
-    screened = whole is None or len(whole) > _ROWS_JUDGED
-    few = few.iloc[:: len(few) // _ROWS_SCREENED + 1] if screened else few
-    group, ones = groups(few, sensitive), np.ones(len(few))
-    rows, everyone = (
-        cache(lambda: source_length(source)),
-        cache(lambda: groups(source.frame, sensitive)),
-    )
-    found: dict[int, str] = {}
-    for place, name in unused.items():
-        key = codes_of(few.iloc[:, place])
-        if key is None or (mixed := mixed_share(key, group, ones)) > 2 * MOST_MIXED:
-            continue
-        if not screened:
-            found |= {place: name} if may_name_people(key, group, ones) else {}
-            continue
-        # Without a sign of repeats, a pass over very many rows for each column would cost too much.
-        measured = few.dtypes.iloc[place].kind == "f" and (few.iloc[:, place] % 1 > 0).any()
-        if np.isnan(mixed) and rows() > (_ROWS_JUDGED if measured else _ROWS_SEARCHED):
-            continue
-        if whole is not None:
-            key, members, people = codes_of(whole.iloc[:, place]), everyone(), np.ones(len(whole))
-        elif isinstance(source, ParquetFiles) or LEAST_VALUES <= distinct_count(source, place) < rows():
-            try:
-                frame, repeats, _, _ = fetch(source, [*sensitive, place], seed, False, False, None)
-            except LimitError:
-                continue
-            key, members = codes_of(frame.iloc[:, -1]), groups(frame, range(len(sensitive)))
-            people = np.ones(len(frame)) if repeats is None else repeats.astype(float)
-        else:
-            continue
-        if key is not None and may_name_people(key, members, people):
-            found[place] = name
-    return found
 
 
 def find_column(name: str, available: Sequence[Any]) -> list[int]:

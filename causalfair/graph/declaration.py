@@ -7,19 +7,18 @@ from itertools import combinations
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 
 from causalfair.errors import GraphError, listing, suggestion
-from causalfair.graph.dagitty import from_dagitty, to_dagitty
-from causalfair.graph.edges import DAG, INTERSECTION, Edges, read_edges
+from causalfair.graph.edges import DAG, INTERSECTION, Edges, check_structure, merge_nodes, read_edges
 from causalfair.graph.file import read_declaration, write_declaration
 from causalfair.graph.kinds import KINDS, Independence, check_kind
-from causalfair.graph.paths import OpenPath, open_paths
-from causalfair.limits import MAX_NODES, refuse_past
+from causalfair.limits import MAX_LEVELS, MAX_NODES, refuse_past
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from causalfair.graph.paths import OpenPath
 
 Names = str | Iterable[str]
 Bins = int | tuple[float, ...]
@@ -113,10 +112,9 @@ class FairnessGraph:
         columns = _names(sensitive)
         if not columns or len(_names(outcome)) != 1:
             raise GraphError("Name one outcome column and at least one sensitive column.")
-        dag, marked_hidden = read_edges(() if edges is None else edges)
-        refuse_past(MAX_NODES, len(dag), "nodes", "Declare the features that bear on the decision.")
-        if len(columns) > 1:
-            dag = _merge_nodes(dag, columns)
+        dag, marked_hidden = (None, []) if edges is None else read_edges(edges)
+        if dag and len(columns) > 1:
+            dag = merge_nodes(dag, columns)
         roles = {
             "outcome": _names(outcome),
             "explainable": _names(explainable),
@@ -126,13 +124,18 @@ class FairnessGraph:
         }
         _refuse_overlap({"sensitive": columns, **roles})
         with_role = [INTERSECTION.join(columns), *(name for names in roles.values() for name in names)]
-        refuse_past(MAX_NODES, len(with_role), "nodes", "Declare the features that bear on the decision.")
+        refuse_past(
+            MAX_NODES,
+            len({*with_role, *(dag or ())}),
+            "nodes",
+            "Declare the features that bear on the decision.",
+        )
         if dag:
-            _check_structure(dag, with_role)
+            check_structure(dag, with_role)
         vars(self).update(
             roles,
             outcome=roles["outcome"][0],
-            unexplainable=(*roles["unexplainable"], *(node for node in dag if node not in with_role)),
+            unexplainable=(*roles["unexplainable"], *(node for node in dag or () if node not in with_role)),
             sensitive_columns=columns,
             favorable=_values(favorable),
             unfavorable=_values(unfavorable),
@@ -241,6 +244,8 @@ class FairnessGraph:
         """
         if self.edges is None:
             raise GraphError("This needs the graph's edges. Declare them, as in 'Gender -> Dept -> Admit'.")
+        import networkx as nx
+
         dag: DAG = nx.DiGraph()
         dag.add_nodes_from(self.nodes)
         dag.add_edges_from(self.edges)
@@ -299,10 +304,12 @@ class FairnessGraph:
         >>> graph.implies(graph.independence("direct"))
         True
         """
+        if not self.has_edges:
+            return False
+        import networkx as nx
+
         given = {*independence.given, *self.selected}
-        return self.has_edges and nx.is_d_separator(
-            self.to_networkx(), {independence.first}, set(independence.others), given
-        )
+        return nx.is_d_separator(self.to_networkx(), {independence.first}, set(independence.others), given)
 
     def implied_absent(self) -> frozenset[str]:
         """Give the kinds of prejudice that the structure rules out.
@@ -322,7 +329,7 @@ class FairnessGraph:
         statements = {kind: self.independence(kind) for kind in KINDS}
         return frozenset(kind for kind, claim in statements.items() if claim.others and self.implies(claim))
 
-    def paths(self) -> tuple[OpenPath, ...]:
+    def paths(self) -> "tuple[OpenPath, ...]":
         """Give each open path between S and Y.
 
         Returns
@@ -337,6 +344,8 @@ class FairnessGraph:
         >>> [(str(path), path.kind) for path in graph.paths()]
         [('S -> E -> Y', 'explainable')]
         """
+        from causalfair.graph.paths import open_paths
+
         return open_paths(self.to_networkx(), self.sensitive, self.outcome, self.explainable)
 
     def to_dict(self) -> dict[str, Any]:
@@ -366,7 +375,8 @@ class FairnessGraph:
             key: getattr(self, key) for key in ("lower_is_better", "unit", "labels") if getattr(self, key)
         }
         if self.edges is not None:
-            alone = [[node] for node in nx.isolates(self.to_networkx())]
+            linked = {node for edge in self.edges for node in edge}
+            alone = [[node] for node in self.nodes if node not in linked]
             declared["edges"] = [*map(list, self.edges), *alone]
         return {"outcome": self.outcome, "sensitive": columns if len(columns) > 1 else columns[0], **declared}
 
@@ -450,6 +460,8 @@ class FairnessGraph:
         >>> cf.FairnessGraph.from_dagitty(graph.to_dagitty()) == graph
         True
         """
+        from causalfair.graph.dagitty import to_dagitty
+
         return to_dagitty(self.to_networkx(), self._roles())
 
     @staticmethod
@@ -473,6 +485,8 @@ class FairnessGraph:
         >>> cf.FairnessGraph.from_dagitty("dag { S [exposure]; Y [outcome]; S -> Y }").edges
         (('S', 'Y'),)
         """
+        from causalfair.graph.dagitty import from_dagitty
+
         return FairnessGraph(**from_dagitty(text, **declared))
 
     def plot(self) -> "Figure":
@@ -522,6 +536,7 @@ def _values(values: Any, columns: int = 1) -> tuple[Any, ...]:
 
 def _bins(name: str, cuts: Any) -> Bins:
     if isinstance(cuts, int | np.integer) and cuts >= 2:
+        refuse_past(MAX_LEVELS, int(cuts), f"bins of {name!r}", "Give fewer.")
         return int(cuts)
     points = np.asarray(cuts)
     if points.dtype.kind in "MOU" and all(re.match(r"\d{4}[-/.Q]", str(cut)) for cut in points.flat):
@@ -553,22 +568,4 @@ def _refuse_overlap(roles: Mapping[str, tuple[str, ...]]) -> None:
         if shared := sorted(set(roles[first]) & set(roles[second])):
             raise GraphError(
                 f"{listing(shared)} cannot be both {first} and {second}. Give each node one role."
-            )
-
-
-def _merge_nodes(dag: DAG, columns: tuple[str, ...]) -> DAG:
-    merged: DAG = nx.relabel_nodes(dag, dict.fromkeys(columns, INTERSECTION.join(columns)))
-    merged.remove_edges_from([(INTERSECTION.join(columns),) * 2])
-    return merged
-
-
-def _check_structure(dag: DAG, with_role: list[str]) -> None:
-    if not nx.is_directed_acyclic_graph(dag):
-        cycle = [edge[0] for edge in nx.find_cycle(dag)]
-        raise GraphError(f"The edges form a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one of them.")
-    for name in with_role:
-        if name not in dag:
-            raise GraphError(
-                f"{name!r} has a role but no edge.{suggestion(name, set(dag) - set(with_role))} "
-                f"The edges name {listing(dag)}. Add its edges, or drop its role."
             )

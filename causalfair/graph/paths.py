@@ -1,8 +1,8 @@
 """The open paths between the sensitive feature and the outcome."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Literal
 
 import networkx as nx
@@ -36,28 +36,30 @@ class OpenPath:
 
 
 def open_paths(dag: DAG, sensitive: str, outcome: str, explainable: Collection[str]) -> tuple[OpenPath, ...]:
-    def walk(nodes: tuple[str, ...], source: str) -> Iterator[OpenPath]:
-        last = nodes[-1]
-        if last == outcome:
+    found: list[OpenPath] = []
+    begun: list[tuple[tuple[str, ...], str]] = [((sensitive,), sensitive)]
+    while begun:
+        nodes, source = begun.pop()
+        if (last := nodes[-1]) == outcome:
             excused = any(node in explainable for node in nodes)
-            yield OpenPath(
-                nodes, source, "direct" if len(nodes) == 2 else "explainable" if excused else "red-lining"
+            found.append(
+                OpenPath(
+                    nodes, source, "direct" if len(nodes) == 2 else "explainable" if excused else "red-lining"
+                )
             )
-            return
-        # Stepping only where the outcome can still be reached keeps the work in step with the paths found.
-        rest = nx.restricted_view(dag, nodes, [])
-        leads_down = nx.ancestors(rest, outcome) | {outcome}
-        for child in dag.successors(last):
-            if child in leads_down:
-                yield from walk((*nodes, child), source)
-        if last == source:
-            for parent in dag.predecessors(last):
+            if len(found) > MAX_PATHS:
+                raise LimitError(f"The graph has more than {MAX_PATHS:,} open paths, too many to list.")
+            continue
+        steps = [(child, source) for child in dag.successors(last) if child not in nodes]
+        if len(steps) > 1 or last == source:
+            # Stepping only where Y can still be reached keeps the work in step with the paths found.
+            rest = nx.restricted_view(dag, nodes, [])
+            leads_down = nx.ancestors(rest, outcome) | {outcome}
+            steps = [step for step in steps if step[0] in leads_down]
+            for parent in dag.predecessors(last) if last == source else ():
                 if parent in leads_down or nx.ancestors(rest, parent) & leads_down:
-                    yield from walk((*nodes, parent), parent)
-
-    found = list(islice(walk((sensitive,), sensitive), MAX_PATHS + 1))
-    if len(found) > MAX_PATHS:
-        raise LimitError(f"The graph has more than {MAX_PATHS:,} open paths, too many to list.")
+                    steps.append((parent, parent))
+        begun += [((*nodes, node), turn) for node, turn in steps]
     return tuple(sorted(found, key=lambda path: (not path.causal, len(path.nodes), path.nodes)))
 
 

@@ -111,3 +111,22 @@ def test_bins_show_dates():
     assert np.bincount(read(people(DATES), bins={"x": ["2020-01-09"]}).codes).tolist() == [2, 58]
     with pytest.raises(cf.DataError, match="cut points must be dates"):
         read(people(DATES), bins={"x": [2020]})
+
+
+@pytest.mark.parametrize("written", [3, 55])
+def test_a_spreadsheets_serial_numbers_among_dates_are_dates(written):
+    cells = [*DATES[:written].strftime("%Y-%m-%d"), *(43_830 + 9 * np.arange(written, 60))]
+    assert read(people(cells)).values.tolist() == DAYS.tolist()
+
+
+@pytest.mark.parametrize("number", [2020, 18_300, 20_200_131])
+def test_other_numbers_among_dates_are_refused(number):
+    with pytest.raises(cf.DataError, match=f"should hold dates, but holds '{number}'"):
+        read(people([*DATES.strftime("%Y-%m-%d"), number]))
+
+
+def test_serial_numbers_are_not_cut_at_dates():
+    serials = people(43_830 + 9 * np.arange(60))
+    with pytest.raises(cf.DataError, match="serial dates"):
+        read(serials, bins={"x": ["2020-06-30"]})
+    assert np.bincount(read(serials, bins={"x": [43_840]}).codes).tolist() == [2, 58]

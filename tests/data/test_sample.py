@@ -129,3 +129,10 @@ def test_repeated_people_are_found_in_untidy_records(people):
         (long, GRAPH, None),
     ):
         assert encode(frame, graph, counts).design.cluster_columns == ("person",)
+
+
+def test_equal_rows_with_a_blank_key_are_different_people(people, tmp_path):
+    frame = pd.concat([people] * 3 + [people[:200].assign(person=np.nan)]).drop(columns="w")
+    for source in forms(frame, tmp_path)[:3]:
+        design = encode(source, GRAPH).design
+        assert (design.cluster_columns, design.units.sum()) == (("person",), 800)

@@ -11,7 +11,7 @@ import pytest
 
 import causalfair as cf
 from causalfair import limits
-from causalfair.data import columns, dependence, parquet, sources
+from causalfair.data import columns, dependence, interpretation, parquet, sources
 from causalfair.data.columns import Continuous, distinct_codes, joint_codes
 from causalfair.data.dataset import encode
 
@@ -119,3 +119,21 @@ def test_a_public_function_that_runs_out_of_memory_says_so(monkeypatch):
         cf.berkeley()
     assert caught.value.__context__ is None
     assert pickle.loads(pickle.dumps(cf.berkeley)) is cf.berkeley
+
+
+@pytest.mark.parametrize("rows", [101, 300])
+def test_too_many_levels_are_refused_but_not_so_many_amounts_or_dates(monkeypatch, rows):
+    monkeypatch.setattr(interpretation, "MAX_LEVELS", 100)
+    frame = people(rows)
+    with pytest.raises(cf.LimitError, match=f"{rows} levels in column 'a'"):
+        encode(frame.assign(a="case " + frame.a.astype(str)), GRAPH)
+    written = frame.assign(
+        a=frame.a.map("${:.5f}".format), b=pd.date_range("2020-01-01", periods=rows).astype(str)
+    )
+    assert all(isinstance(column, Continuous) for column in encode(written, GRAPH).features.values())
+
+
+def test_many_written_numbers_are_read_as_python_reads_them():
+    cells = [*map(str, people(200).a), "+1.5", ".5", "5.", "-0", "1E3", "2e-310", "1.e+2", " 7 "]
+    column = encode(people(len(cells)).assign(a=cells), GRAPH, keep_rows=True).features["a"]
+    assert column.values.tolist() == list(map(float, cells))

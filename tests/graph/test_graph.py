@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import causalfair as cf
+from causalfair.graph import paths
 from causalfair.graph.paths import unfair_edges
 
 
@@ -140,3 +141,18 @@ def test_paths_and_implications_match_brute_force(seed):
         assert (kind in declared.implied_absent()) != connected
     marked = unfair_edges(declared.to_networkx(), declared.sensitive, declared.outcome, declared.explainable)
     assert marked == {edge for path in declared.paths() if path.kind != "explainable" for edge in path.edges}
+
+
+def test_the_limits_on_nodes_and_bins():
+    chain = ["S", *map(str, range(998)), "Y"]
+    assert [path.nodes for path in graph(pairwise(chain)).paths()] == [tuple(chain)]
+    with pytest.raises(cf.LimitError, match="1,001 nodes"):
+        graph(pairwise(["first", *chain]))
+    with pytest.raises(cf.LimitError, match="bins of 'Y'"):
+        graph(bins={"Y": 10**9})
+
+
+def test_the_limit_on_paths(monkeypatch):
+    monkeypatch.setattr(paths, "MAX_PATHS", 3)
+    with pytest.raises(cf.LimitError, match="more than 3 open paths"):
+        graph(combinations("SABY", 2)).paths()
