@@ -18,7 +18,6 @@ from causalfair.data.columns import (
     count_distinct,
     distinct_codes,
     joint_codes,
-    value_ranks,
 )
 from causalfair.errors import DataError
 
@@ -28,8 +27,7 @@ LEAST_EXPECTED_MIXED = 5
 CORRELATION_SCORE = 2.0
 _BINS = 30  # Enough to take most of a feature's effect out of the outcomes.
 _MOST_COPIES = 60  # Of one measurement, on average. More suggests a scale, not a copy.
-_PLAINLY_MIXED = 0.5  # A share that no sample of a column that names people would show.
-_SAMPLED_ROWS = 100_000
+_SAMPLED_ROWS = (4_000, 100_000)  # An eighth of the rows, within these bounds.
 _LEAST_ROWS = 50
 _LARGEST_GROUPS = 50  # Smaller ones add next to nothing to the chance of a value with one group.
 _SMALL_COUNT = 20
@@ -47,9 +45,29 @@ def codes_of(cells: "pd.Series[Any]") -> Codes | None:
 
 def mixed_share(key: Codes, group: Codes, weights: Codes | None) -> float:
     """The values of the key that hold several groups, over the number by chance; NaN if too few repeat."""
+    mixed, expected = _mixed_values(key, group, weights)
+    return mixed / expected if expected >= LEAST_EXPECTED_MIXED else math.nan
+
+
+def sample_is_mixed(numbers: Floats, group: Codes, weights: Codes | None) -> bool:
+    """Whether some of a long column's values, each with all its rows, show that it does not name people."""
+    rows = min(max(len(numbers) // 8, _SAMPLED_ROWS[0]), _SAMPLED_ROWS[1])
+    if len(numbers) < 2 * rows:
+        return False
+    hashed = (numbers + 0.0).view(np.uint64)
+    hashed ^= hashed >> np.uint64(32)
+    hashed *= np.uint64(0x9E3779B97F4A7C15)  # Multiplicative hashing, by 2**64 over the golden ratio.
+    some = np.flatnonzero(hashed < 2**64 * rows // len(numbers))
+    key = pd.factorize(numbers[some])[0]
+    mixed, expected = _mixed_values(key, group[some], None if weights is None else weights[some])
+    allowed = MOST_MIXED * expected
+    return mixed > allowed + 4 * math.sqrt(allowed) + 2  # Beyond the sampling error of a Poisson count.
+
+
+def _mixed_values(key: Codes, group: Codes, weights: Codes | None) -> tuple[int, float]:
     known = (key >= 0) & (group >= 0)
     if not known.any():
-        return math.nan
+        return 0, 0.0
     if not known.all():
         key, group, weights = key[known], group[known], None if weights is None else weights[known]
     sizes, people = np.bincount(key, weights), np.sort(np.bincount(group, weights))
@@ -57,8 +75,7 @@ def mixed_share(key: Codes, group: Codes, weights: Codes | None) -> float:
     expected = values @ (1 - ((people[-_LARGEST_GROUPS:] / people.sum()) ** size[:, None]).sum(axis=1))
     example = np.empty(len(sizes), dtype=group.dtype)
     example[key] = group
-    mixed = np.count_nonzero(np.bincount(key.compress(group != example[key])))
-    return mixed / expected if expected >= LEAST_EXPECTED_MIXED else math.nan
+    return int(np.count_nonzero(np.bincount(key.compress(group != example[key])))), float(expected)
 
 
 def may_name_people(key: Codes | None, group: Codes, weights: Codes | None) -> bool:
@@ -104,14 +121,9 @@ def repeated_people(
 
 def _copies(column: Continuous, group: Codes, weights: Codes) -> Codes | None:
     """Codes of a measurement whose equal values could be copies, with -1 for a blank."""
-    values, known = column.values, ~column.missing()
-    if len(values) > 2 * _SAMPLED_ROWS:
-        # A multiplicative hash picks some of the values, each with all its rows.
-        hashed = values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        some = np.flatnonzero(known & (hashed < 2**64 * _SAMPLED_ROWS // len(values)))
-        if mixed_share(value_ranks(values[some])[0], group[some], weights[some]) > _PLAINLY_MIXED:
-            return None
-    distinct = count_distinct(values)
+    if sample_is_mixed(column.values, group, weights):
+        return None
+    distinct, known = count_distinct(column.values), ~column.missing()
     if not distinct < weights.sum(where=known) <= _MOST_COPIES * distinct:
         return None
     return np.where(known, distinct_codes(column)[0], -1)

@@ -108,7 +108,7 @@ def factorize_cells(cells: "pd.Series[Any]", typed: bool) -> RawColumn:
         return RawColumn(cells.array.codes, cells.dtype.categories, "category")
     if isinstance(cells.array, pd.arrays.ArrowStringArray):
         # pandas would widen the codes to 64 bits, which costs a seventh of a large test.
-        encoded = pa.chunked_array(cells).dictionary_encode().combine_chunks()
+        encoded = cells.array.__arrow_array__().dictionary_encode().combine_chunks()
         labels = pd.Index(encoded.dictionary, dtype=cells.dtype)
         return RawColumn(encoded.indices.fill_null(-1).to_numpy(), labels, "text" if typed else None)
     try:

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import Codes, are_whole, joint_codes, spaced
-from causalfair.data.dependence import LEAST_VALUES, MOST_MIXED, codes_of, may_name_people, mixed_share
+from causalfair.data.dependence import (
+    LEAST_VALUES,
+    MOST_MIXED,
+    codes_of,
+    may_name_people,
+    mixed_share,
+    sample_is_mixed,
+)
 from causalfair.data.engines import distinct_count
 from causalfair.data.files import Table
 from causalfair.data.labels import label
@@ -48,9 +55,7 @@ def candidate_keys(
         coded |= {place: factorize_cells(whole.iloc[:, place], source.typed) for place in sensitive}
         group = _groups(list(coded.values()))
         return {
-            place: name
-            for place, name in unused.items()
-            if may_name_people(codes_of(whole.iloc[:, place]), group, None)
+            place: name for place, name in unused.items() if _names_people(whole.iloc[:, place], group, None)
         }
     return {place: name for place, name in unused.items() if _passes_fetched(source, sensitive, place, rows)}
 
@@ -85,7 +90,16 @@ def _passes_fetched(source: Any, sensitive: list[int], place: int, rows: Callabl
     except LimitError:
         return False
     *groups, key = (cells for _, cells in frame.items())
-    return may_name_people(codes_of(key), _groups([factorize_cells(each, False) for each in groups]), repeats)
+    return _names_people(key, _groups([factorize_cells(each, False) for each in groups]), repeats)
+
+
+def _names_people(cells: "pd.Series[Any]", group: Codes, repeats: Codes | None) -> bool:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
+        numbers = cells.to_numpy(float)
+        # As floats, longer codes would run together.
+        if not (np.abs(numbers) >= 2**53).any() and sample_is_mixed(numbers, group, repeats):
+            return False
+    return may_name_people(codes_of(cells), group, repeats)
 
 
 def _groups(parts: Sequence[RawColumn]) -> Codes:

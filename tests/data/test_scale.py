@@ -90,7 +90,7 @@ def test_a_dataset_holds_little_but_its_numbers_and_none_of_the_callers_memory()
 
 
 def test_a_sample_of_a_measurements_values_still_shows_repeated_people(monkeypatch):
-    monkeypatch.setattr(dependence, "_SAMPLED_ROWS", 300)
+    monkeypatch.setattr(dependence, "_SAMPLED_ROWS", (300, 300))
     frame = people(1_000).round({"a": 2})
     assert encode(pd.concat([frame] * 3), GRAPH).design.cluster_columns == ("b",)
     assert encode(frame.round(3), GRAPH).design is None
