@@ -17,6 +17,7 @@ from causalfair.limits import MAX_TEXT_FILE_BYTES
 
 STANDARD_INPUT = Path("-")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_KEPT_UNMEASURED = 1 << 28  # Bytes. A longer stream is measured to its end before it is held.
 _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
 
@@ -110,11 +111,15 @@ def _only_member(path: Path, names: list[str]) -> str:
 
 def _bounded(stream: IO[bytes], path: Path) -> bytes:
     # One read of the whole limit would reserve that much memory for the smallest file.
-    chunks, size = [], 0
+    chunks, size, start = [], 0, stream.tell() if stream.seekable() else None
     while chunk := stream.read(1 << 24):
-        chunks.append(chunk)
-        size += len(chunk)
-        _refuse_large(size, path)
+        _refuse_large(size := size + len(chunk), path)
+        if start is None or size <= _KEPT_UNMEASURED:
+            chunks.append(chunk)
+    if start is not None and size > _KEPT_UNMEASURED:
+        chunks.clear()
+        stream.seek(start)
+        return stream.read(size)
     return b"".join(chunks)
 
 

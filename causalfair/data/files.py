@@ -85,7 +85,7 @@ def _read(path: Path, wanted: Sequence[str]) -> Table:
         return Table(_open_parquet([path]).collect())
     where = shown_path(path)
     try:
-        return _parsed(*read_content(path), wanted, where)
+        return _parsed(path, wanted, where)
     except CausalFairError:
         raise
     except MemoryError:
@@ -101,7 +101,8 @@ def _read(path: Path, wanted: Sequence[str]) -> Table:
         raise DataError(f"Cannot read {where}: {reason}. Mend the file, or save it again.") from None
 
 
-def _parsed(suffix: str, content: bytes, wanted: Sequence[str], where: str) -> Table:
+def _parsed(path: Path, wanted: Sequence[str], where: str) -> Table:
+    suffix, content = read_content(path)
     if suffix in PARQUET_SUFFIXES:
         return Table(pd.read_parquet(io.BytesIO(content)))
     if suffix in STATISTICAL_SUFFIXES:

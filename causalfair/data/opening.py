@@ -52,6 +52,19 @@ def fetch(
     return grouped_by_engine(source, places, seed, may_sample, summed)
 
 
+def rows_holding(source: Any, places: list[int], values: list[Any]) -> pd.DataFrame:
+    """The columns at these places, in the rows where the last of them holds one of these values."""
+    if isinstance(source, Table):
+        return source.frame.iloc[source.frame.iloc[:, places[-1]].isin(values).to_numpy(), places]
+    if isinstance(source, ParquetFiles):
+        return source.holding(places, values)
+    import narwhals as nw
+
+    with frame_errors():
+        found = select_places(source, places).filter(nw.col(f"column{places[-1]}").is_in(values))
+        return pd.DataFrame(found.lazy().collect().to_pandas())
+
+
 def peek(source: Any, rows: int) -> pd.DataFrame:
     if isinstance(source, Table):
         return source.frame.iloc[:rows]

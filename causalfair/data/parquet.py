@@ -152,6 +152,26 @@ class ParquetFiles:
             columns |= stack_frames(frames, part).items()
         return pd.DataFrame(columns, copy=False)
 
+    def holding(self, places: Sequence[int], values: list[Any]) -> pd.DataFrame:
+        """The columns at these places, in the rows where the last of them holds one of these values."""
+        import pyarrow.parquet as pq
+
+        frames, names = [pd.DataFrame()], [self.names[place] for place in places]
+        for file, layout in self._layouts.items():
+            if names[-1] in layout.names:
+                held, wanted = [name for name in names if name in layout.names], (names[-1], "in", values)
+                with _reading(file):
+                    table = pq.read_table(
+                        file,
+                        columns=held,
+                        filters=[wanted],
+                        partitioning=None,
+                        use_threads=False,
+                        pre_buffer=False,
+                    )
+                    frames.append(self._frame(file, table, len(table), names))
+        return stack_frames(frames, names)
+
     def head(self, rows: int, names: Sequence[str] | None = None) -> pd.DataFrame:
         """About this many rows, from the tops of the first files."""
         import pyarrow.parquet as pq

@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from causalfair.data.columns import Codes, Floats, code_type, joint_codes, spaced
 from causalfair.data.engines import refuse_many_rows

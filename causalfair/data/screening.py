@@ -19,17 +19,17 @@ from causalfair.data.dependence import (
 from causalfair.data.engines import distinct_count
 from causalfair.data.files import Table
 from causalfair.data.labels import label
-from causalfair.data.opening import fetch, peek, source_length
+from causalfair.data.opening import fetch, peek, rows_holding, source_length
 from causalfair.data.parquet import ParquetFiles
 from causalfair.data.raw import RawColumn, factorize_cells, label_codes
 from causalfair.data.unknowns import unknown_among
-from causalfair.errors import LimitError
+from causalfair.errors import DataError, LimitError
 
 _ROWS_GLANCED = 100
 _PLAINLY_MIXED_ROWS = 12  # Of those glanced at.
 _ROWS_SCREENED = 2_000
 ROWS_JUDGED = 50_000  # A frame this short is judged whole as quickly as it is screened.
-_ROWS_SEARCHED = 5_000_000
+_ROWS_SEARCHED = 5_000_000  # Past this, a column is read whole only if some of its values call for it.
 
 
 def candidate_keys(
@@ -50,7 +50,11 @@ def candidate_keys(
     if unused and (whole is None or len(whole) > ROWS_JUDGED):
         few = few.iloc[spaced(len(few), _ROWS_SCREENED)]
         group = _groups([factorize_cells(few.iloc[:, place], False) for place in sensitive])
-        unused = {place: name for place, name in unused.items() if _passes(few.iloc[:, place], group, rows)}
+        unused = {
+            place: name
+            for place, name in unused.items()
+            if _passes(source, [*sensitive, place], few.iloc[:, place], group, rows)
+        }
     if unused and whole is not None:
         coded |= {place: factorize_cells(whole.iloc[:, place], source.typed) for place in sensitive}
         group = _groups(list(coded.values()))
@@ -72,14 +76,30 @@ def _plainly_mixed(values: list[Any], groups: list[Any]) -> bool:
     return False
 
 
-def _passes(cells: "pd.Series[Any]", group: Codes, rows: Callable[[], int]) -> bool:
+def _passes(
+    source: Any, places: list[int], cells: "pd.Series[Any]", group: Codes, rows: Callable[[], int]
+) -> bool:
     """Whether some of a column's rows leave it worth reading whole."""
     key = codes_of(cells)
     if key is None or (mixed := mixed_share(key, group, None)) > 2 * MOST_MIXED:
         return False
-    # Without a sign of repeats, a pass over very many rows for each column would cost too much.
-    measured = cells.dtype.kind == "f" and not are_whole(cells.to_numpy(float, na_value=np.nan))
-    return not np.isnan(mixed) or rows() <= (ROWS_JUDGED if measured else _ROWS_SEARCHED)
+    if not np.isnan(mixed) or rows() <= ROWS_JUDGED:
+        return True
+    # Among very many rows, a pass over each unused measurement would cost too much.
+    if cells.dtype.kind == "f" and not are_whole(cells.to_numpy(float, na_value=np.nan)):
+        return False
+    if rows() <= _ROWS_SEARCHED:
+        return True
+    try:
+        values = cells[key >= 0].drop_duplicates().tolist()
+        return bool(values) and _holds_one_group_each(rows_holding(source, places, values))
+    except DataError:  # The engine cannot compare these values.
+        return True
+
+
+def _holds_one_group_each(frame: pd.DataFrame) -> bool:
+    key = codes_of(frame.iloc[:, -1]) if len(frame) else None
+    return key is not None and mixed_share(key, _leading_groups(frame), None) <= 2 * MOST_MIXED
 
 
 def _passes_fetched(source: Any, sensitive: list[int], place: int, rows: Callable[[], int]) -> bool:
@@ -89,8 +109,7 @@ def _passes_fetched(source: Any, sensitive: list[int], place: int, rows: Callabl
         frame, repeats, _, _ = fetch(source, [*sensitive, place], 0, False, False, None)
     except LimitError:
         return False
-    *groups, key = (cells for _, cells in frame.items())
-    return _names_people(key, _groups([factorize_cells(each, False) for each in groups]), repeats)
+    return _names_people(frame.iloc[:, -1], _leading_groups(frame), repeats)
 
 
 def _names_people(cells: "pd.Series[Any]", group: Codes, repeats: Codes | None) -> bool:
@@ -100,6 +119,10 @@ def _names_people(cells: "pd.Series[Any]", group: Codes, repeats: Codes | None) 
         if not (np.abs(numbers) >= 2**53).any() and sample_is_mixed(numbers, group, repeats):
             return False
     return may_name_people(codes_of(cells), group, repeats)
+
+
+def _leading_groups(frame: pd.DataFrame) -> Codes:
+    return _groups([factorize_cells(cells, False) for _, cells in frame.iloc[:, :-1].items()])
 
 
 def _groups(parts: Sequence[RawColumn]) -> Codes:

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import causalfair as cf
+from causalfair.data import screening
 from causalfair.data.dataset import encode
 
 GRAPH = cf.FairnessGraph(outcome="y", favorable=1, sensitive="s", protected="F", explainable="grade")
@@ -136,3 +137,16 @@ def test_equal_rows_with_a_blank_key_are_different_people(people, tmp_path):
     for source in forms(frame, tmp_path)[:3]:
         design = encode(source, GRAPH).design
         assert (design.cluster_columns, design.units.sum()) == (("person",), 800)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_people_who_return_far_apart_are_found_in_the_longest_data(people, tmp_path, monkeypatch, named):
+    for constant, rows in ("_ROWS_SCREENED", 100), ("ROWS_JUDGED", 200), ("_ROWS_SEARCHED", 300):
+        monkeypatch.setattr(screening, constant, rows)
+    people = people.drop(columns="w").assign(
+        person="p" + people.person.astype(str) if named else people.person
+    )
+    for source in forms(pd.concat([people] * 3, ignore_index=True), tmp_path):
+        assert encode(source, GRAPH).design.cluster_columns == ("person",)
+    monkeypatch.setattr(screening, "_names_people", lambda *_: pytest.fail("An identifier was read whole."))
+    assert [encode(source, GRAPH).design for source in forms(people, tmp_path)] == [None] * 5

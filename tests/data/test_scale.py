@@ -11,7 +11,7 @@ import pytest
 
 import causalfair as cf
 from causalfair import limits
-from causalfair.data import columns, dependence, interpretation, parquet, sources
+from causalfair.data import columns, content, dependence, interpretation, parquet, sources
 from causalfair.data.columns import Continuous, distinct_codes, joint_codes
 from causalfair.data.dataset import encode
 
@@ -137,3 +137,10 @@ def test_many_written_numbers_are_read_as_python_reads_them():
     cells = [*map(str, people(200).a), "+1.5", ".5", "5.", "-0", "1E3", "2e-310", "1.e+2", " 7 "]
     column = encode(people(len(cells)).assign(a=cells), GRAPH, keep_rows=True).features["a"]
     assert column.values.tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.csv.gz", "x.zip", "x.csv.bz2", "x.csv.xz", "x.tar.gz"])
+def test_a_long_file_is_measured_and_then_read_whole(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(content, "_KEPT_UNMEASURED", 100)
+    people(50).to_csv(tmp_path / name, index=False)
+    assert content.read_content(tmp_path / name)[1] == people(50).to_csv(index=False).encode()
