@@ -1,9 +1,8 @@
-"""Non-redundant clustering beside scikit-learn's KMeans, each with ten restarts.
+"""Non-redundant clustering beside scikit-learn's KMeans, each with ten starts.
 
 KMeans solves an easier problem and is a yardstick only. The data are simulated or come with scikit-learn.
 """
 
-import jax
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
@@ -44,11 +43,10 @@ def compare(name, X, known, hidden):
     """Print the times, and return the row of the table of accuracy."""
     clusters = len(set(hidden))
     ours, peer = NonRedundantClustering(clusters), KMeans(clusters, n_init=10, random_state=0)
-    jax.clear_caches()
-    first = seconds(lambda: ours.fit(X, known=known), repeats=1, warm=False)
-    theirs = seconds(lambda: peer.fit(X), repeats=3)
-    report(name, seconds(lambda: ours.fit(X, known=known), repeats=3, warm=False), "KMeans", theirs)
-    report(f"{name}, with compilation", first, "KMeans", theirs)
+    times = [seconds(fit, repeats=3) for fit in (lambda: ours.fit(X, known=known), lambda: peer.fit(X))]
+    report(
+        f"Clustering, 10 starts: {name}", times[0], "KMeans, 10 starts: ignores the known groups", times[1]
+    )
     scores = [adjusted_rand_score(truth, fit.labels_) for fit in (peer, ours) for truth in (known, hidden)]
     return f"| {name} | {' | '.join(f'{score:z.2f}' for score in scores)} |"
 
@@ -58,6 +56,7 @@ if __name__ == "__main__":
     rows = [
         compare("2,000 x 20 measurements, 2 groups", *measurements(2_000, 20, 2)),
         compare("The same, 80% overlap", *measurements(2_000, 20, 2, overlap=0.8)),
+        compare("The same, 90% overlap", *measurements(2_000, 20, 2, overlap=0.9)),
         compare("The same, 95% overlap", *measurements(2_000, 20, 2, overlap=0.95)),
         compare("100,000 x 50 measurements, 4 groups", *measurements(100_000, 50, 4)),
         compare("10,000 x 2,000 sparse counts, 4 groups", *documents(10_000, 2_000, 4)),

@@ -1,6 +1,5 @@
 import pickle
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +13,9 @@ from sklearn.metrics import adjusted_rand_score, mutual_info_score, normalized_m
 
 import causalfair as cf
 from causalfair.models import NonRedundantClustering
+from causalfair.models.clustering import rows
+from causalfair.models.clustering.k_means import k_means
 
-# Most cases share one shape, and so one compilation.
 ROWS, COLUMNS = 400, 12
 KNOWN = np.arange(ROWS) % 2
 
@@ -65,6 +65,37 @@ def test_a_hidden_grouping_that_leans_on_the_known_one_is_found_and_reported(mak
     assert model.redundancy_.p_value < 0.01
 
 
+def test_a_start_that_blurs_when_warm_does_not_displace_the_hidden_grouping():
+    rng = np.random.default_rng(0)
+    known = rng.integers(2, size=2000)
+    hidden = known ^ (rng.random(2000) < 0.05)
+    X = rng.normal(size=(2000, COLUMNS))
+    X[:, :2] += np.c_[20 * known, 6 * hidden]
+    assert adjusted_rand_score(hidden, fit(X, known).labels_) > 0.9
+
+
+def test_the_starts_are_as_good_as_scikit_learns():
+    rng = np.random.default_rng(0)
+    points, weights = rng.normal(size=(300, 3)) + 3 * rng.integers(2, size=(300, 3)), rng.random(300)
+    fits = k_means(points, weights, 8, 10, np.random.RandomState(0))
+    centres, labels, _ = min(fits, key=lambda fit: fit.inertia)
+    theirs = KMeans(8, n_init=10, random_state=0).fit(points, sample_weight=weights).inertia_
+    assert weights @ ((points - centres[labels]) ** 2).sum(axis=1) == pytest.approx(theirs, rel=0.01)
+
+
+@pytest.mark.parametrize("make", [measurements, counts])
+@pytest.mark.parametrize("small_group", [0, 10**6])
+def test_blocks_and_threads_change_nothing(make, small_group, monkeypatch):
+    X, known = make()[0], np.arange(ROWS) % 6
+    whole = fit(X, known)
+    for name in "_DENSE_CELLS", "_SPARSE_CELLS", "_CELLS_PER_THREAD":
+        monkeypatch.setattr(rows, name, 700)
+    monkeypatch.setattr(rows, "_SMALL_GROUP", small_group)
+    split = fit(X, known)
+    np.testing.assert_allclose(split.objective_path_, whole.objective_path_)
+    np.testing.assert_array_equal(split.predict(X[known % 2 == 1], known=known[1::2]), whole.labels_[1::2])
+
+
 def test_digits_are_found_under_a_planted_nuisance():
     images, digits = load_digits(return_X_y=True)
     kept = np.isin(digits, [0, 4, 7])
@@ -102,9 +133,8 @@ def test_the_information_in_counts_is_the_conditional_mutual_information():
 
 
 def test_it_reaches_the_best_of_all_partitions():
-    rows = 10
-    known, X = KNOWN[:rows], measurements()[0][:rows, :3]
-    partitions = np.arange(2**rows)[:, None] >> np.arange(rows) & 1
+    known, X = KNOWN[:10], measurements()[0][:10, :3]
+    partitions = np.arange(2**10)[:, None] >> np.arange(10) & 1
 
     def unexplained(labels):
         designs = np.c_[1 - known, known, labels], np.eye(4)[2 * known + labels]
@@ -189,7 +219,6 @@ def test_a_clone_repeats_the_fit_and_leaves_the_callers_state_alone():
     model = fit(frame)
     np.testing.assert_array_equal(clone(model).fit_predict(frame, known=KNOWN), model.labels_)
     np.testing.assert_array_equal(frame, measurements()[0])
-    assert not jax.config.jax_enable_x64
 
 
 TABLE = measurements()[0]
@@ -212,6 +241,9 @@ TABLE = measurements()[0]
         (np.where(TABLE > 3, np.nan, TABLE), {}, "finite numbers"),
         (np.ones((ROWS, COLUMNS)) + KNOWN[:, None], {}, "too few rows differ"),
         (np.tile(TABLE, (3, 1)), {"known": None, "n_clusters": 1001}, "past the limit"),
+        (csr_matrix((ROWS, 10**7)), {}, "parameters are past"),
+        (csr_matrix((10**5 + 1, 2)), {"known": None, "n_clusters": 1000}, "rows times clusters"),
+        (csr_matrix((ROWS, 10**6)), {"features": "continuous"}, "continuous cells"),
     ],
 )
 def test_bad_input_gets_a_clear_error(X, options, message):

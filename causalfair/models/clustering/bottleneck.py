@@ -7,99 +7,115 @@ With rows X, features Y, known groups Z and clusters C, it maximises
 Refitting the laws, reassigning the rows and cooling each raise this or leave it alone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import entr
+from scipy.special import entr
 
-from causalfair.data.columns import Codes
-from causalfair.models.clustering.families import Family, LogRatio, Matrix
-from causalfair.stats.arrays import Array, divide
+from causalfair.data.columns import Codes, Floats
+from causalfair.display.progress import progress
+from causalfair.models.clustering.families import Family, LogRatio
+from causalfair.models.clustering.rows import Block, Rows
+from causalfair.models.clustering.starts import Starts
+from causalfair.stats.arrays import divide
 
-COOLING = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64, 1 / 4096)  # The last is as good as a hard assignment.
+_COOLING = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 4096)  # The last is as good as a hard assignment.
+_LEAST_LOGIT = -60.0  # Smaller memberships change nothing, and subnormal numbers are slow.
 
 
 class Assignment(NamedTuple):
-    """The logits of a row's memberships."""
+    """The rule that gives a row its memberships."""
 
     log_ratio: LogRatio
-    log_shares: Array
-    temperature: Array
+    log_shares: Floats
+    temperature: float
+
+    def logits(self, block: Block) -> Floats:
+        """``(cluster, row)``."""
+        slopes, intercepts = (part[block.groups] / self.temperature for part in self.log_ratio)
+        return block.project(slopes, intercepts + self.log_shares)
+
+    def labels(self, rows: Rows) -> Codes:
+        """The likeliest clusters, in the order in which the rows were given."""
+        labels = np.empty_like(rows.order)
+        labels[rows.order] = np.concatenate([*rows.map(lambda block: self.logits(block).argmax(axis=0))])
+        return labels
 
 
-class Step(NamedTuple):
-    """How good the memberships were, and the rule that they give."""
+class Run:
+    """The annealing of one labelling: its laws, and its objective on the way.
 
-    objective: Array
-    information: Array
-    rule: Assignment
+    ``fit`` is the objective without the temperature's term.
+    """
 
+    def __init__(
+        self, rows: Rows, family: Family, labels: Codes, n_clusters: int, coordination: float
+    ) -> None:
+        self._rows, self._family, self._coordination = rows, family, coordination
+        self._shared_means = np.repeat(family.null_law()[0][:, None], n_clusters, axis=1)
+        self.temperatures: list[float] = []
+        self.objectives: list[float] = []
+        self._refit(lambda block: np.where(labels[block.rows] == np.arange(n_clusters)[:, None], 0, -np.inf))
 
-class Run(NamedTuple):
-    last: Step
-    temperatures: list[float]
-    objectives: list[float]
+    def settle(self, temperature: float, max_iter: int, tol: float) -> None:
+        """Iterate until the objective gains less than ``tol`` of itself."""
+        for _ in range(max_iter):
+            before = self.fit - temperature * self._compression
+            self._refit(self.rule(temperature).logits)
+            self.temperatures.append(temperature)
+            self.objectives.append(self.fit - temperature * self._compression)
+            if self.objectives[-1] - before <= tol * abs(before):
+                return
 
+    def rule(self, temperature: float) -> Assignment:
+        return Assignment(self._log_ratio, self._log_shares, temperature)
 
-@jax.jit
-def assign(rows: Matrix, rule: Assignment) -> Array:
-    """Each row's memberships ``(row, cluster)``."""
-    gains = rows.project(rule.log_ratio.slopes) + rule.log_ratio.intercepts[rows.groups]
-    return jax.nn.softmax(rule.log_shares + gains / rule.temperature)
+    def _refit(self, logits_of: Callable[[Block], Floats]) -> None:
+        def totals(block: Block) -> tuple[slice, Floats, Floats, float]:
+            logits = logits_of(block)
+            logits -= logits.max(axis=0)
+            memberships = np.exp(np.maximum(logits, _LEAST_LOGIT, out=logits))
+            scale = memberships.sum(axis=0)
+            memberships *= block.weights / scale
+            entropy = block.weights @ np.log(scale) - np.vdot(memberships, logits)
+            masses = np.add.reduceat(memberships, np.cumsum(block.sizes) - block.sizes, axis=1).T
+            return block.groups, block.total(memberships), masses, entropy
 
-
-@jax.jit
-def _step(
-    rows: Matrix,
-    family: Family,
-    memberships: Array,
-    shared_means: Array,
-    temperature: float,
-    coordination: float,
-) -> tuple[Step, Array, Array]:
-    masses = jax.ops.segment_sum(rows.weights[:, None] * memberships, rows.groups, len(shared_means))
-    shares = masses.sum(axis=0)
-    compression = entr(shares).sum() - rows.weights @ entr(memberships).sum(axis=1)
-    sums, masses = family.smoothed(rows.total(memberships, shared_means.shape), masses[..., None])
-    shared_means = family.improve_shared(shared_means, sums, masses)
-    free, shared = family.log_ratio(divide(sums, masses)), family.log_ratio(shared_means)
-    both = LogRatio(*(own + coordination * common for own, common in zip(free, shared, strict=True)))
-
-    def expected(ratio: LogRatio) -> Array:
-        return (sums * ratio.slopes).sum() + (masses[..., 0] * ratio.intercepts).sum()
-
-    rule = Assignment(both, jnp.log(shares), temperature)
-    return (
-        Step(expected(both) - temperature * compression, expected(free), rule),
-        assign(rows, rule),
-        shared_means,
-    )
+        family, shape = self._family, self._shared_means.shape
+        sums, masses, entropy = np.zeros(shape), np.zeros(shape[:2]), 0.0
+        for groups, own_sums, own_masses, own_entropy in self._rows.map(totals):
+            sums[groups] += own_sums
+            masses[groups] += own_masses
+            entropy += own_entropy
+        shares = masses.sum(axis=0)
+        self._log_shares, self._compression = np.log(shares), float(entr(shares).sum() - entropy)
+        sums, masses = family.smoothed(sums, masses[..., None])
+        self._shared_means = family.improve_shared(self._shared_means, sums, masses)
+        free, shared = family.log_ratio(divide(sums, masses)), family.log_ratio(self._shared_means)
+        self._log_ratio = LogRatio(*(a + self._coordination * b for a, b in zip(free, shared, strict=True)))
+        self.information, self.fit = (
+            float(np.vdot(sums, ratio.slopes) + np.vdot(masses, ratio.intercepts))
+            for ratio in (free, self._log_ratio)
+        )
 
 
 def anneal(
-    rows: Matrix,
+    rows: Rows,
     family: Family,
-    start: Codes,
+    starts: Starts,
     n_clusters: int,
-    temperatures: Iterable[float],
     coordination: float,
     max_iter: int,
     tol: float,
 ) -> Run:
-    """From hard labels, iterate at each temperature until the objective gains less than ``tol`` of itself."""
-    memberships = jax.device_put((start[:, None] == np.arange(n_clusters)).astype(float))
-    shared_means = jax.device_put(np.repeat(np.asarray(family.null_law()[0])[:, None], n_clusters, axis=1))
-    visited, objectives = [], []
-    for temperature in temperatures:
-        for iteration in range(max_iter):
-            step, memberships, shared_means = _step(
-                rows, family, memberships, shared_means, temperature, coordination
-            )
-            visited.append(temperature)
-            objectives.append(float(step.objective))
-            if iteration and objectives[-1] - objectives[-2] <= tol * abs(objectives[-1]):
-                break
-    return Run(jax.device_get(step), visited, objectives)
+    """The best run. Before each temperature the worse half are dropped (successive halving).
+
+    They are ranked by ``fit``, since a warm objective favours clusters that blur into each other.
+    """
+    runs = [Run(rows, family, labels, n_clusters, coordination) for labels in starts.labellings]
+    for step in progress(_COOLING, "Annealing"):
+        runs = sorted(runs, key=lambda run: -run.fit)[: (len(runs) + 1) // 2]
+        for run in runs:
+            run.settle(0.5 * (1 + coordination) * starts.merging_temperature * step, max_iter, tol)
+    return max(runs, key=lambda run: run.objectives[-1])

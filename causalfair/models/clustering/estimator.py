@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
@@ -16,22 +15,23 @@ from causalfair.data.labels import label
 from causalfair.data.sample import Sample
 from causalfair.data.sources import find_column, read_frame, read_rows
 from causalfair.data.table import tally
-from causalfair.display.progress import progress
 from causalfair.errors import DataError, listing
 from causalfair.limits import refuse_past
 from causalfair.models.archive import Saveable
-from causalfair.models.clustering.bottleneck import COOLING, Run, anneal, assign
-from causalfair.models.clustering.families import Family, Matrix, Multinomial, Normal, arrange, group_moments
+from causalfair.models.clustering.bottleneck import anneal
+from causalfair.models.clustering.families import Family, Multinomial, Normal, group_moments
 from causalfair.models.clustering.redundancy import Redundancy
+from causalfair.models.clustering.rows import Rows, arrange
 from causalfair.models.clustering.starts import Starts, find_starts
 from causalfair.models.weights import row_weights
+from causalfair.threads import one_thread
 
 FEATURES = ("auto", "counts", "continuous", "standardized")
 _FEWEST_COUNT_COLUMNS = 6  # Fewer columns of whole numbers are more often rounded measurements.
 _CLEAR_SEPARATION = 4.0  # Cutting a normal cloud in two gives 2.7, and a uniform one 3.5.
-MAX_WORKING_CELLS = 200_000_000
+MAX_WORKING_CELLS = 100_000_000
 MAX_CLUSTERS = 1_000
-MAX_PARAMETERS = 50_000_000
+MAX_PARAMETERS = 20_000_000
 _LARGEST_VALUE = 1e100  # Squares must not overflow.
 
 
@@ -40,16 +40,17 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_clusters : int
-    features : {"auto", "counts", "continuous", "standardized"}
+    n_clusters : int, default 2
+    features : {"auto", "counts", "continuous", "standardized"}, default "auto"
         Counts, measurements in one unit, or measurements in unlike units. "auto" decides from the data.
-    coordination : float
+    coordination : float, default 4
         The weight of the term that gives a cluster the same meaning in every known group.
-    n_init : int
-        Restarts. The one with the highest objective is kept.
-    max_iter, tol : int, float
+    n_init : int, default 10
+        Starts. Those that begin alike are annealed once, and the worse half are dropped at each temperature.
+    max_iter, tol : int and float, default 50 and 1e-4
         At each temperature, the most iterations, and the relative gain below which they stop.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default 0
+        Seeds the starts.
 
     Attributes
     ----------
@@ -67,8 +68,8 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
     --------
     >>> import causalfair as cf
     >>> X, known = [[0, 0.1], [0, 1.1], [9, 0.2], [9, 1.2]], ["a", "a", "b", "b"]
-    >>> model = cf.models.NonRedundantClustering().fit(X, known=known)  # doctest: +SKIP
-    >>> model.redundancy_.npi  # doctest: +SKIP
+    >>> model = cf.models.NonRedundantClustering().fit(X, known=known)
+    >>> model.redundancy_.npi
     0.0
     """
 
@@ -113,7 +114,7 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
         --------
         >>> import causalfair as cf
         >>> X, known = [[0, 0.1], [0, 1.1], [9, 0.2], [9, 1.2]], ["a", "a", "b", "b"]
-        >>> model = cf.models.NonRedundantClustering().fit(X, known=known)  # doctest: +SKIP
+        >>> model = cf.models.NonRedundantClustering().fit(X, known=known)
         """
         self._check_parameters()
         independent = not Sample.of(X).columns
@@ -124,14 +125,18 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
         weights = row_weights(sample_weight, X.shape[0])
         self._check_sizes(X, weights, known is not None)
         rng = random_source(self.random_state)
-        with jax.enable_x64(True):
-            reading = read_features(X, groups, weights, self.features, self.n_clusters, self.n_init, rng)
-            run = self._best_run(reading)
-            self.features_, self._family, self._rule = reading.features, reading.family, run.last.rule
-            labels = self._likeliest(reading.rows, reading.places)
+        with one_thread():
+            self.features_, self._family, rows, starts = read_features(
+                X, groups, weights, self.features, self.n_clusters, self.n_init, rng
+            )
+            run = anneal(
+                rows, self._family, starts, self.n_clusters, float(self.coordination), self.max_iter, self.tol
+            )
+            self._rule = run.rule(run.temperatures[-1])
+            labels = self._rule.labels(rows)
         self._order = np.argsort(-np.bincount(labels, weights, self.n_clusters), kind="stable")
         self.labels_ = np.argsort(self._order)[labels]
-        self.information_ = float(run.last.information)
+        self.information_ = run.information
         self.objective_path_, self.temperature_path_ = np.array(run.objectives), np.array(run.temperatures)
         self.n_iter_ = len(run.objectives)
         counts = tally([groups, self.labels_], (len(self._groups), self.n_clusters), weights)
@@ -157,8 +162,9 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
         --------
         >>> import causalfair as cf
         >>> X, known = [[0, 0.1], [0, 1.1], [9, 0.2], [9, 1.2]], ["a", "a", "b", "b"]
-        >>> model = cf.models.NonRedundantClustering().fit(X, known=known)  # doctest: +SKIP
-        >>> model.predict([[9, 1.0]], known=["b"])  # doctest: +SKIP
+        >>> model = cf.models.NonRedundantClustering().fit(X, known=known)
+        >>> model.predict([[9, 1.0]], known=["b"]).tolist() == [model.labels_[3]]
+        True
         """
         self._check_fitted()
         X, _ = _without_sampling(X, None)
@@ -173,22 +179,10 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
                 f"The known groups {listing(unseen)} were not seen in fitting. Fit again with them."
             )
         groups = np.array([fitted[group] for group in labels])[codes]
-        values, lengths = self._family.prepare(suited_to(self.features_, X), groups)
-        with jax.enable_x64(True):
-            return np.argsort(self._order)[self._likeliest(*arrange(values, groups, lengths))]
-
-    def _likeliest(self, rows: Matrix, places: Codes) -> Codes:
-        return np.asarray(np.asarray(assign(rows, self._rule))[places].argmax(axis=1))
-
-    def _best_run(self, reading: "Reading") -> Run:
-        rows, family, starts = reading.rows, reading.family, reading.starts
-        coordination = float(self.coordination)
-        temperatures = [0.5 * (1 + coordination) * starts.merging_temperature * step for step in COOLING]
-        runs = (
-            anneal(rows, family, start, self.n_clusters, temperatures, coordination, self.max_iter, self.tol)
-            for start in progress(starts.labellings, "Annealing")
+        rows = arrange(
+            suited_to(self.features_, X), groups, np.ones(len(groups)), self._family, len(self._order)
         )
-        return max(runs, key=lambda run: run.objectives[-1])
+        return np.argsort(self._order)[self._rule.labels(rows)]
 
     def _validated(self, X: Any, reset: bool) -> Any:
         try:
@@ -215,8 +209,7 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
         refuse_past(MAX_CLUSTERS, self.n_clusters, "clusters", "Ask for fewer.")
         remedy = "Use fewer clusters, features or known groups."
         refuse_past(MAX_PARAMETERS, groups * self.n_clusters * X.shape[1], "parameters", remedy)
-        entries = X.nnz if issparse(X) else X.shape[0]
-        refuse_past(MAX_WORKING_CELLS, entries * self.n_clusters, "working cells", remedy)
+        refuse_past(MAX_WORKING_CELLS, X.shape[0] * self.n_clusters, "rows times clusters", "Use fewer.")
 
     def _check_parameters(self) -> None:
         check_choice("features", self.features, FEATURES)
@@ -237,8 +230,7 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
 class Reading(NamedTuple):
     features: str
     family: Family
-    rows: Matrix
-    places: Codes
+    rows: Rows
     starts: Starts
 
 
@@ -260,12 +252,9 @@ def read_features(
             if features == "counts"
             else Normal.of(cells, groups, weights, standardize=features == "standardized")
         )
-        values, lengths = family.prepare(cells, groups)
-        if not weights @ lengths:
-            continue
-        rows, places = arrange(values, groups, weights * lengths / (weights @ lengths))
-        if starts := find_starts(rows, family, n_clusters, n_init, rng):
-            reading = Reading(features, family, rows, places, starts)
+        rows = arrange(cells, groups, weights, family, n_clusters)
+        if rows.weights.any() and (starts := find_starts(rows, family, n_clusters, n_init, rng)):
+            reading = Reading(features, family, rows, starts)
             if starts.separation >= _CLEAR_SEPARATION:
                 return reading
             likeliest = likeliest or reading
@@ -280,11 +269,11 @@ def read_features(
 def _candidates(X: Any, groups: Codes, weights: Floats) -> list[str]:
     if issparse(X) and X.min() >= 0:
         return ["counts"]
-    if X.min() < 0 or (X % 1).any():
+    if X.min() < 0 or (np.rint(X) != X).any():
         return ["continuous", "standardized"]
-    means, variances = group_moments(X, groups, weights)
+    _, variances = group_moments(X, groups, weights)
     # A count varies about as much as its mean, or more.
-    too_steady = variances < 0.4 * np.average(means[groups], axis=0, weights=weights)
+    too_steady = variances < 0.4 * (weights @ X) / weights.sum()
     if X.shape[1] >= _FEWEST_COUNT_COLUMNS and too_steady.mean() < 0.1:
         return ["counts", "continuous"]
     return ["continuous", "counts", "standardized"]

@@ -1,23 +1,24 @@
 """Where annealing starts: k-means in the main directions of what the known groups leave unexplained."""
 
-from itertools import cycle, islice
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-import jax
 import numpy as np
 from scipy.spatial.distance import pdist
-from sklearn.cluster import KMeans
 
-from causalfair.data.columns import Codes, Floats, joint_codes
+from causalfair.data.columns import Codes, Floats
 from causalfair.data.table import tally
-from causalfair.models.clustering.families import Family, Matrix
-from causalfair.stats.arrays import Array, divide
+from causalfair.models.clustering.families import Family
+from causalfair.models.clustering.k_means import Partition, k_means, nearest
+from causalfair.models.clustering.rows import Block, Rows
+from causalfair.stats.arrays import divide
 
 _SPARE_DIRECTIONS = 8
 _POWER_STEPS = 8
 _RESOLUTION = 1e-6
-_POINTS_PER_CLUSTER = 2_000
+_POINTS_PER_CLUSTER = 1_000
 _MOST_ORIGINS = 32
+_STARTS_PER_ORIGIN = 4
 _LEAST_MIXING = 0.01  # Two clusters that share no known group still need a temperature.
 _OUTLIER_SHARE = 0.1  # A cluster this much smaller than the mean may be a few stray rows.
 
@@ -39,54 +40,59 @@ class _Points(NamedTuple):
     groups: Codes
     weights: Floats
 
+    def measured_from(self, origins: Floats) -> Floats:
+        return self.places - origins.take(self.groups, axis=0)
+
 
 def find_starts(
-    rows: Matrix, family: Family, n_clusters: int, n_init: int, rng: np.random.RandomState
+    rows: Rows, family: Family, n_clusters: int, n_init: int, rng: np.random.RandomState
 ) -> Starts | None:
     """None when fewer rows differ than there are clusters."""
-    points = _Points(_embed(rows, family, n_clusters, rng), np.asarray(rows.groups), np.asarray(rows.weights))
     if n_clusters == 1:
-        return Starts([np.zeros(len(points.groups), dtype=int)], 1.0, np.inf)
+        return Starts([np.zeros_like(rows.groups)], 1.0, np.inf)
+    points = _Points(_embed(rows, family, n_clusters, rng), rows.groups, rows.weights)
     sample = _sample(points, n_clusters)
-    origins = [np.zeros((points.groups.max() + 1, points.places.shape[1]))]
+    origins = [np.zeros((points.groups[-1] + 1, points.places.shape[1]))]
     if len(origins[0]) > 1 and n_init > 1:
         origins.append(_even_origins(sample, len(origins[0]), n_clusters, rng))
-    views = [(origin, sample.places - origin[sample.groups]) for origin in origins]
-    views = [(origin, places) for origin, places in views if len(np.unique(places, axis=0)) >= n_clusters]
-    if not views:
+    origins = [each for each in origins if len(np.unique(_keys(sample.measured_from(each)))) >= n_clusters]
+    if not origins:
         return None
     fits = [
-        (_k_means(places, sample.weights, n_clusters, rng), origin)
-        for origin, places in islice(cycle(views), n_init)
+        (fit, origin)
+        for origin, starts in zip(origins, np.array_split(range(n_init), len(origins)), strict=True)
+        for fit in k_means(sample.measured_from(origin), sample.weights, n_clusters, len(starts), rng)
     ]
-    fits.sort(key=lambda pair: pair[0].inertia_)
-    labellings: list[Codes] = []
-    for fit, origin in fits:
-        labels = fit.predict(points.places - origin[points.groups])
-        if not any(_alike(labels, other, points.weights, n_clusters) for other in labellings):
-            labellings.append(labels)
-    best, origin = fits[0]
-    centres = best.cluster_centers_
-    separation = _separation(sample.places - origin[sample.groups], sample.weights, best.labels_, centres)
-    return Starts(labellings, _merging_temperature(sample, best.labels_, centres), separation)
+    distinct: list[tuple[Partition, Floats]] = []
+    for fit, origin in sorted(fits, key=lambda pair: pair[0].inertia):
+        if not any(_alike(fit.labels, other.labels, sample.weights, n_clusters) for other, _ in distinct):
+            distinct.append((fit, origin))
+    best, origin = distinct[0]
+    return Starts(
+        [nearest(points.measured_from(origin), fit.centres) for fit, origin in distinct],
+        _merging_temperature(sample, best),
+        _separation(sample.measured_from(origin), sample.weights, best),
+    )
 
 
-def _k_means(places: Floats, weights: Floats, n_clusters: int, seed: Any) -> Any:
-    return KMeans(n_clusters, n_init=1, random_state=seed).fit(places, sample_weight=weights)
+def _keys(places: Floats) -> Codes:
+    """A hash that is equal where the points are, but for rounding error."""
+    factors = np.random.default_rng(0).integers(2**63, size=places.shape[1]) | 1
+    return np.asarray(np.rint(places / _RESOLUTION).astype(np.int64) @ factors)
 
 
 def _sample(points: _Points, n_clusters: int) -> _Points:
     """The distinct points, sorted so that the order of the rows does not matter, and thinned if many."""
     counted = np.flatnonzero(points.weights)
-    grid = np.rint(points.places[counted] / _RESOLUTION)
-    columns = [np.unique(column, return_inverse=True) for column in (*grid.T, points.groups[counted])]
-    point, example = joint_codes([(codes, len(values)) for values, codes in columns], len(grid))
-    weights = np.asarray(np.bincount(point, points.weights[counted]), dtype=float)
+    _, point = np.unique((_keys(points.places) + points.groups)[counted], return_inverse=True)
+    weights = np.bincount(point, points.weights[counted])
+    example = np.empty(len(weights), dtype=np.intp)
+    example[point] = counted
     # Many points are thinned evenly. One that weighs as much as the gap between those kept is always kept.
     gap = np.median(weights) * len(example) / (_POINTS_PER_CLUSTER * n_clusters)
     kept = (np.diff(np.floor(np.cumsum(weights / gap)), prepend=0.0) > 0) | (weights >= gap)
-    chosen = example[kept]
-    return _Points(grid[chosen] * _RESOLUTION, points.groups[counted[chosen]], np.maximum(weights, gap)[kept])
+    places = np.rint(points.places[example[kept]] / _RESOLUTION) * _RESOLUTION
+    return _Points(places, points.groups[example[kept]], np.maximum(weights, gap)[kept])
 
 
 def _even_origins(points: _Points, n_groups: int, n_clusters: int, rng: np.random.RandomState) -> Floats:
@@ -95,37 +101,38 @@ def _even_origins(points: _Points, n_groups: int, n_clusters: int, rng: np.rando
     A group's mean leans towards its commonest cluster. Where that differs from group to group, residuals
     from the means put one cluster in several places; residuals from these origins do not.
     """
-    origins, seed = np.zeros((n_groups, points.places.shape[1])), rng.randint(2**31)
+    origins = np.zeros((n_groups, points.places.shape[1]))
     sizes = np.bincount(points.groups, minlength=n_groups)
     for group in np.argsort(-sizes, kind="stable")[:_MOST_ORIGINS]:
         if sizes[group] >= n_clusters:
             own = points.groups == group
-            fit = _k_means(points.places[own], points.weights[own], n_clusters, seed)
-            origins[group] = fit.cluster_centers_.mean(axis=0)
+            fits = k_means(points.places[own], points.weights[own], n_clusters, _STARTS_PER_ORIGIN, rng)
+            origins[group] = min(fits, key=lambda fit: fit.inertia).centres.mean(axis=0)
     return origins
 
 
-def _merging_temperature(points: _Points, labels: Codes, centres: Floats) -> float:
+def _merging_temperature(points: _Points, fit: Partition) -> float:
     """The least variance, within the known groups, that telling two clusters apart explains."""
-    masses = tally([labels, points.groups], (len(centres), points.groups.max() + 1), points.weights)
+    masses = tally([fit.labels, points.groups], (len(fit.centres), points.groups.max() + 1), points.weights)
     mixing = [
         divide(
             divide(own * masses[later:], own + masses[later:]).sum(axis=1), (own + masses[later:]).sum(axis=1)
         )
         for later, own in enumerate(masses[:-1], start=1)
     ]
-    return float((np.concatenate(mixing).clip(_LEAST_MIXING) * pdist(centres, "sqeuclidean")).min())
+    return float((np.concatenate(mixing).clip(_LEAST_MIXING) * pdist(fit.centres, "sqeuclidean")).min())
 
 
-def _separation(points: Floats, weights: Floats, labels: Codes, centres: Floats) -> float:
+def _separation(points: Floats, weights: Floats, fit: Partition) -> float:
     """The least distance between two centres, over their clusters' mean spread along that line."""
+    centres, labels, _ = fit
     sizes = np.bincount(labels, weights, len(centres))
     if sizes.min() < _OUTLIER_SHARE * sizes.mean():
         return 0.0
     spreads = np.empty((len(centres), len(centres)))
     for cluster, centre in enumerate(centres):
         along = (points[labels == cluster] - centre) @ (centres - centre).T
-        spreads[cluster] = np.sqrt(np.average(along**2, axis=0, weights=weights[labels == cluster]))
+        spreads[cluster] = np.sqrt(weights[labels == cluster] @ along**2 / sizes[cluster])
     mean_spreads = (spreads + spreads.T)[np.triu_indices(len(centres), 1)] / 2
     return float(divide(pdist(centres, "sqeuclidean"), mean_spreads, np.inf).min())
 
@@ -133,26 +140,29 @@ def _separation(points: Floats, weights: Floats, labels: Codes, centres: Floats)
 def _alike(first: Codes, second: Codes, weights: Floats, n_clusters: int) -> bool:
     """Whether two labellings agree on nearly all rows, so that annealing both would be wasted."""
     table = tally([first, second], (n_clusters, n_clusters), weights)
-    return bool(min(table.max(axis=0).sum(), table.max(axis=1).sum()) > 0.999 * table.sum())
+    return bool(min(table.max(axis=0).sum(), table.max(axis=1).sum()) > 0.99 * table.sum())
 
 
-def _embed(rows: Matrix, family: Family, dimensions: int, rng: np.random.RandomState) -> Floats:
+def _embed(rows: Rows, family: Family, dimensions: int, rng: np.random.RandomState) -> Floats:
     """The standardised residuals' principal components. Subspace iteration keeps sparse rows sparse."""
     means, variances = family.null_law()
-    scales = divide(np.array(1.0), np.sqrt(variances))
-    features = means.shape[1]
-    image = rng.normal(size=(features, min(dimensions + _SPARE_DIRECTIONS, features)))
-    for _ in range(1 if image.shape[1] == features else _POWER_STEPS):
-        directions = np.linalg.qr(image).Q
-        points, image = jax.device_get(_power_step(rows, means, scales, directions))
-    rotation = np.linalg.eigh(directions.T @ image).eigenvectors[:, ::-1][:, :dimensions]
-    return np.asarray(points @ rotation)
+    scales = divide(np.array(1.0), np.sqrt(variances))[:, None]
 
+    def along(directions: Floats, block: Block) -> Floats:
+        table = scales[block.groups] * directions.T
+        return block.project(table, -np.vecdot(table, means[block.groups, None]))
 
-@jax.jit
-def _power_step(rows: Matrix, means: Array, scales: Array, directions: Array) -> tuple[Array, Array]:
-    """The residuals along the directions, and their covariance times the directions."""
-    table = scales[:, None] * directions.T
-    points = rows.project(table) - (table * means[:, None]).sum(axis=-1)[rows.groups]
-    # The points of each group sum to zero, so the rows need no centring here.
-    return points, (rows.total(points, table.shape) * scales[:, None]).sum(axis=0).T
+    def covariance_times(directions: Floats, block: Block) -> Floats:
+        # Each group's residuals sum to zero, so the rows need no centring here.
+        sums = block.total(along(directions, block) * block.weights)
+        return np.asarray((sums * scales[block.groups]).sum(axis=0).T)
+
+    features, width = means.shape[1], dimensions + _SPARE_DIRECTIONS
+    whole = features <= width * _POWER_STEPS  # One pass over all directions is then cheaper.
+    image = np.eye(features) if whole else rng.normal(size=(features, width))
+    for _ in range(1 if whole else _POWER_STEPS):
+        directions = image if whole else np.linalg.qr(image).Q
+        image = sum(rows.map(partial(covariance_times, directions)), np.zeros_like(image))
+    main = directions @ np.linalg.eigh(directions.T @ image).eigenvectors[:, ::-1][:, :dimensions]
+    main *= np.sign(main[np.abs(main).argmax(axis=0), np.arange(main.shape[1])])
+    return np.concatenate([points.T for points in rows.map(partial(along, main))])
