@@ -1,9 +1,5 @@
-"""The neutral recommender beside scikit-surprise's SVD: accuracy on MovieLens, and time on a million ratings.
+"""The neutral recommender beside scikit-surprise's SVD: time, or with --accuracy the errors on MovieLens."""
 
-Our times run from the raw frame, with the penalty on. The peer gets its input ready encoded.
-"""
-
-import jax
 import numpy as np
 import pandas as pd
 from surprise import SVD, Dataset, Reader
@@ -76,37 +72,41 @@ def accuracy(films):
     recent = films.groupby("item").viewpoint.first()
     print(f"Recent: {recent.mean():.0%} of films, {films.viewpoint.mean():.0%} of ratings")
     for options in ({"eta": 0}, {}, {"term": "spread"}):
-        share = fit(films, **options).recommend(films.user).item.map(recent).mean()
-        print(f"Recent in top-ten lists: {share:.0%} with {options or 'the defaults'}")
+        model = fit(films, **options)
+        shares = [
+            model.recommend(films.user, balanced=each).item.map(recent).mean() for each in (True, False)
+        ]
+        print("Recent in top-ten lists: {:.0%}, or {:.0%} unbalanced, with".format(*shares), options)
 
 
 def speed(users, items):
     ratings = simulated(users, items)
     train, test = ratings[:RATINGS], ratings[RATINGS:]
     encoded = peer_input(train)
-    jax.clear_caches()
-    first = seconds(lambda: fit(train), repeats=1, warm=False)
 
     def timed(sweeps):
-        model = NeutralRecommender(max_iter=sweeps)
+        model = NeutralRecommender(max_iter=sweeps, eta=0)  # The peer has no penalty.
         time = seconds(lambda: model.fit(train, train.rating), repeats=1, warm=False)
-        # The peer has no penalty, so the errors are compared without one.
-        return time, error(fit(train, max_iter=sweeps, eta=0).predict(test), test)
+        return time, error(model.predict(test), test)
 
     ours = {sweeps: timed(sweeps) for sweeps in (4, 6, 8, NeutralRecommender().max_iter)}
-    size = f"A million ratings, {users:,} users, {items:,} items"
+    size = f"A million raw ratings, {users:,} users, {items:,} items"
     for name, options in PEERS.items():
         peer = SVD(random_state=0, **options)
         theirs = seconds(lambda peer=peer: peer.fit(encoded), repeats=1, warm=False)
         their_error = error(peer_predictions(peer, test), test)
-        beside = f"Surprise SVD, {name}, error {their_error:.4f}"
+        beside = f"Surprise SVD, encoded, one core, {name}, error {their_error:.4f}"
         equal = min((sweeps for sweeps in ours if ours[sweeps][1] <= their_error), default=max(ours))
         for sweeps in sorted({equal, max(ours)}):
             report(f"{size}: {sweeps} sweeps, error {ours[sweeps][1]:.4f}", ours[sweeps][0], beside, theirs)
-        report(f"{size}: {max(ours)} sweeps, with compilation", first, beside, theirs)
 
 
 if __name__ == "__main__":
-    accuracy(movielens(parser(__doc__).parse_args().data))
-    speed(6_040, 3_706)
-    speed(50_000, 10_000)
+    arguments = parser(__doc__)
+    arguments.add_argument("--accuracy", action="store_true")
+    args = arguments.parse_args()
+    if args.accuracy:
+        accuracy(movielens(args.data))
+    else:
+        speed(6_040, 3_706)
+        speed(50_000, 10_000)

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import causalfair as cf
 from causalfair.models import NeutralRecommender
-from causalfair.models.padding import block_layout
+from causalfair.models.recommender import estimator, factorization
 from causalfair.models.recommender.neutrality import neutralize
 
 USERS, ITEMS, NOISE = 120, 100, 0.3
@@ -136,10 +136,35 @@ def test_lists_hold_the_best_predictions(model, exclude_rated):
     candidates = TEST if exclude_rated else PAIRS
     ranked = candidates.assign(prediction=model.predict(candidates))
     expected = ranked.sort_values(["user", "prediction"], ascending=[True, False]).groupby("user").head(5)
-    lists = model.recommend(range(USERS), 5, exclude_rated=exclude_rated)
+    lists = model.recommend(range(USERS), 5, exclude_rated=exclude_rated, balanced=False)
     np.testing.assert_allclose(lists.prediction, expected.prediction)
     np.testing.assert_allclose(lists.prediction, model.predict(lists))
     assert lists["rank"].tolist() == [1, 2, 3, 4, 5] * USERS
+
+
+@pytest.mark.parametrize("n", [1, 5, 10])
+def test_lists_hold_each_viewpoint_in_proportion_and_its_best_items(model, n):
+    plain, lists = (model.recommend(range(USERS), n, balanced=balanced) for balanced in (False, True))
+    due = (TEST.item % 2).groupby(TEST.user).mean()
+    assert abs((plain.item % 2).mean() - due.mean()) > 0.1
+    assert (lists.item % 2).mean() == pytest.approx(due.mean(), abs=0.04 / n + 0.005)
+    assert ((lists.item % 2).groupby(lists.user).sum() - n * due).abs().max() < 1.05
+    assert lists["rank"].tolist() == [*range(1, n + 1)] * USERS
+    assert lists.groupby("user").prediction.is_monotonic_decreasing.all()
+    left = TEST.merge(lists, how="left").query("rank != rank")
+    best_left = pd.Series(model.predict(left), left.index).groupby([left.user, left.item % 2]).max()
+    assert not (best_left - lists.prediction.groupby([lists.user, lists.item % 2]).min() > 0).any()
+    pd.testing.assert_frame_equal(model.recommend(0, n), lists[:n])
+
+
+def test_lists_are_balanced_only_as_far_as_the_penalty_reaches():
+    off = fit(eta=0)
+    pd.testing.assert_frame_equal(off.recommend(range(USERS)), off.recommend(range(USERS), balanced=False))
+    model = fit(TRAIN.assign(viewpoint=TRAIN.viewpoint.where(TRAIN.item > 20)))
+    plain, lists = (model.recommend(range(USERS), balanced=balanced) for balanced in (False, True))
+    unknown = [each.query("item <= 20")[["user", "item"]].to_numpy() for each in (plain, lists)]
+    np.testing.assert_array_equal(*unknown)
+    assert len(lists) == len(plain)
 
 
 def test_a_list_ends_when_the_unrated_items_do(model):
@@ -201,14 +226,22 @@ def test_no_table_of_users_by_items_is_built():
     assert peak < 8 * 500 * members / 2
 
 
-@given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.sampled_from([1, 4, 64]))
-def test_blocks_hold_each_row_once_among_its_own_group(sizes, widest):
-    groups = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
-    rows, owners = block_layout(groups, widest)
-    block, slot = np.nonzero(rows < len(groups))
-    assert sorted(rows[block, slot]) == list(range(len(groups)))
-    assert (groups[rows[block, slot]] == owners[block]).all()
-    assert rows.size <= 2 * len(groups)
+def test_batches_and_threads_change_nothing(monkeypatch):
+    expected = fit(max_iter=5).predict(TEST)
+    monkeypatch.setattr(factorization, "_CELLS_AT_ONCE", 30_000)
+    alone = fit(max_iter=5).predict(TEST)
+    monkeypatch.setattr(factorization, "_RATINGS_PER_THREAD", 1)
+    np.testing.assert_array_equal(fit(max_iter=5).predict(TEST), alone)
+    np.testing.assert_allclose(alone, expected, atol=1e-4)
+
+
+def test_too_large_a_model_or_list_is_refused(model, monkeypatch):
+    monkeypatch.setattr(estimator, "MAX_PARAMETERS", 15 * (USERS + ITEMS) - 1)
+    with pytest.raises(cf.LimitError, match="Lower n_factors"):
+        fit()
+    monkeypatch.setattr(estimator, "MAX_LISTED", 19)
+    with pytest.raises(cf.LimitError, match="fewer users"):
+        model.recommend([0, 1])
 
 
 @pytest.mark.parametrize(

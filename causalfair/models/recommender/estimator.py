@@ -17,10 +17,13 @@ from causalfair.errors import CausalFairError, DataError
 from causalfair.limits import refuse_past
 from causalfair.models.archive import Saveable
 from causalfair.models.recommender.factorization import Posterior, Side, factorize
+from causalfair.models.recommender.lists import balanced_best, best
 from causalfair.models.recommender.neutrality import TERMS, Neutrality, measure, neutralize
 from causalfair.models.recommender.ratings import column, encode_ratings, find_identifiers, find_viewpoints
 
-MAX_NORMAL_EQUATION_CELLS = 500_000_000
+MAX_FACTORS = 1_000
+MAX_PARAMETERS = 100_000_000
+MAX_LISTED = 100_000_000
 _CELLS_AT_ONCE = 1 << 18
 
 
@@ -39,15 +42,15 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
     ----------
     user, item, viewpoint : str
         Columns of ``X``. The viewpoint has one value for each user, or one for each item.
-    eta : float
+    eta : float, default 100
         The penalty's strength. It divides the gaps between viewpoints by ``1 + eta``; 0 turns it off.
-    term : {"mean", "spread"}
+    term : {"mean", "spread"}, default "mean"
         Match the viewpoints' mean predictions, or their standard deviations as well.
-    n_factors : int
+    n_factors : int, default 14
         The most latent factors to use. Those that the ratings do not support shrink to nothing.
-    max_iter : int
+    max_iter : int, default 15
         Sweeps over the ratings.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default 0
         Seeds the starting factors.
 
     Attributes
@@ -66,8 +69,8 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
     >>> import pandas as pd
     >>> import causalfair as cf
     >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
-    >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
-    >>> model.recommend(2).item.tolist()  # doctest: +SKIP
+    >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])
+    >>> model.recommend(2).item.tolist()
     ['b']
     """
 
@@ -113,7 +116,7 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
-        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])
         """
         self._check_parameters()
         refuse_reordered(X, y=y, sample_weight=sample_weight)
@@ -122,12 +125,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
             read_frame(sample_of(X).refuse("The recommender"), names), y, *names, sample_weight
         )
         users, items = ratings.users, ratings.items
-        refuse_past(
-            MAX_NORMAL_EQUATION_CELLS,
-            max(len(ratings.user_ids), len(ratings.item_ids)) * (self.n_factors + 2) ** 2,
-            "cells of normal equations",
-            "Lower n_factors, or drop the users and items with fewest ratings.",
-        )
+        parameters = (len(ratings.user_ids) + len(ratings.item_ids)) * (self.n_factors + 1)
+        remedy = "Lower n_factors, or drop the users and items with fewest ratings."
+        refuse_past(MAX_PARAMETERS, parameters, "parameters", remedy)
         self.viewpoint_owner_, self.viewpoints_ = ratings.owner, ratings.viewpoint_values
         self.rating_range_ = float(ratings.values.min()), float(ratings.values.max())
         self._mean, self._scale = ratings.values.mean(), ratings.values.std()
@@ -171,8 +171,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
-        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
-        >>> model.predict(X)  # doctest: +SKIP
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])
+        >>> model.predict(X).shape
+        (3,)
         """
         return self._predict(X)[0]
 
@@ -194,8 +195,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
-        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
-        >>> model.score(X, [5, 2, 4])  # doctest: +SKIP
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])
+        >>> model.score(X, [5, 2, 4]) < 1
+        True
         """
         refuse_reordered(sample_of(X).refuse("The recommender"), y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
@@ -217,8 +219,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
-        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
-        >>> model.neutrality(X).mean_gap  # doctest: +SKIP
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])
+        >>> model.neutrality(X).mean_gap < 0.1
+        True
         """
         predictions, viewpoints = self._predict(sample_of(X).refuse("The recommender"))
         known = viewpoints < len(self.viewpoints_)
@@ -230,8 +233,10 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
             )
         return measure(predictions[known], codes, labels)
 
-    def recommend(self, users: Any, n: int = 10, *, exclude_rated: bool = True) -> pd.DataFrame:
-        """List each user's best items.
+    def recommend(
+        self, users: Any, n: int = 10, *, exclude_rated: bool = True, balanced: bool = True
+    ) -> pd.DataFrame:
+        """List each user's best items, with each viewpoint in proportion.
 
         Parameters
         ----------
@@ -240,6 +245,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         n : int, default 10
         exclude_rated : bool, default True
             Leave out the items that the user rated in training.
+        balanced : bool, default True
+            Where the viewpoint belongs to the items, give each value its share of the items that could be
+            listed; the gap from that share is divided by ``1 + eta``. False lists the highest predictions.
 
         Returns
         -------
@@ -251,8 +259,9 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> X = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "viewpoint": ["old", "new", "old"]})
-        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])  # doctest: +SKIP
-        >>> model.recommend([1, 2], n=1)  # doctest: +SKIP
+        >>> model = cf.models.NeutralRecommender(n_factors=1).fit(X, [5, 2, 4])
+        >>> model.recommend([1, 2], n=1)[["user", "item"]].values.tolist()
+        [[2, 'b']]
         """
         self._check_fitted()
         check_count("n", n, 1)
@@ -262,30 +271,30 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         frame = frame[~column(frame, self.user).duplicated().to_numpy()]
         rows = self._find(frame, self.user, self._users, self.viewpoint_owner_ == "user")
         n = min(n, len(self._items.ids))
-        best, scores = np.empty((len(rows), n), dtype=int), np.empty((len(rows), n))
+        refuse_past(MAX_LISTED, len(rows) * n, "listed items", "Lower n, or ask for fewer users at a time.")
+        items, scores = np.empty((len(rows), n), dtype=int), np.empty((len(rows), n))
         for chunk in _chunks(len(rows), len(self._items.ids)):
-            best[chunk], scores[chunk] = self._best_items(rows[chunk], n, exclude_rated)
+            items[chunk], scores[chunk] = self._best_items(rows[chunk], n, exclude_rated, balanced)
         listed, rank = np.nonzero(scores > -np.inf)
         return pd.DataFrame(
             {
                 self.user: column(frame, self.user).to_numpy()[listed],
                 "rank": rank + 1,
-                self.item: self._items.ids[best[listed, rank]],
+                self.item: self._items.ids[items[listed, rank]],
                 "prediction": scores[listed, rank].clip(*self.rating_range_),
             }
         )
 
-    def _best_items(self, users: Codes, n: int, exclude_rated: bool) -> tuple[Codes, Floats]:
+    def _best_items(self, users: Codes, n: int, exclude_rated: bool, balanced: bool) -> tuple[Codes, Floats]:
         items = np.arange(len(self._items.ids))
         left, right = self._users.vectors[users], self._items.vectors[: len(items)]
         scores = self._mean + self._scale * (left[:, :1] + right[:, 0] + left[:, 1:] @ right[:, 1:].T)
         scores = self._adjustment.apply(scores, self._viewpoints_of(users[:, None], items))
         if exclude_rated:
             scores[self._rated[users].nonzero()] = -np.inf
-        best = np.argpartition(-scores, n - 1)[:, :n]
-        scores = np.take_along_axis(scores, best, axis=1)
-        order = np.lexsort((best, -scores))
-        return np.take_along_axis(best, order, axis=1), np.take_along_axis(scores, order, axis=1)
+        if not (balanced and self.eta and self.viewpoint_owner_ == "item"):
+            return best(scores, n)
+        return balanced_best(scores, n, self._items.viewpoints[items], len(self.viewpoints_), self.eta, users)
 
     def _predict(self, X: Any) -> tuple[Floats, Codes]:
         self._check_fitted()
@@ -323,6 +332,7 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         check_number("eta", self.eta, 0)
         check_choice("term", self.term, TERMS)
         check_count("n_factors", self.n_factors, 0)
+        refuse_past(MAX_FACTORS, self.n_factors, "factors", "Lower n_factors.")
         check_count("max_iter", self.max_iter, 1)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -4,28 +4,24 @@ A user or an item is a vector: its bias, then its factors. Each has a normal pri
 mean vector. The priors and the noise are estimated along the way, so no regularisation needs tuning.
 """
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.display.progress import progress
-from causalfair.models.padding import block_layout, padded, rounded_up
 from causalfair.stats.arrays import Array, divide
+from causalfair.threads import in_parallel, one_thread
 
-_WIDEST_BLOCK = 64
-_SIZES_PER_DOUBLING = 8
-_RATINGS_AT_ONCE = 1 << 13  # Their vectors stay in the processor's cache.
+_CELLS_AT_ONCE = 1 << 19
+_RATINGS_PER_THREAD = 1 << 16
+_MOST_PADDING = 1.25
 _FIRST_PRIOR = 0.3
 _FIRST_NOISE = 0.2
 _LEAST_VARIANCE = 1e-4
+_NEGLIGIBLE = 1e-12  # Unused factors would shrink to subnormal numbers, which are slow.
 _WARM_UP_SWEEPS = 3
 _SOLVER_STEPS = 3
-
-_einsum = partial(jnp.einsum, precision="highest")  # A GPU would otherwise round to ten bits.
 
 
 class Side(NamedTuple):
@@ -45,15 +41,17 @@ class Posterior(NamedTuple):
     prior_variances: Array
 
 
-class _Blocks(NamedTuple):
-    """One side's ratings ``(batch, block, slot)``. An empty slot's partner is past the last."""
+class _Batch(NamedTuple):
+    """All the ratings ``(member, slot)`` of some members. An empty slot's partner is past the last."""
 
-    members: Array
-    partners: Array
+    members: Codes
+    partners: Codes
     ratings: Array
     weights: Array
+    weighted: bool
 
 
+@one_thread()
 def factorize(
     users: Side,
     items: Side,
@@ -67,33 +65,19 @@ def factorize(
 
     The weights average 1.
     """
-    n_users, n_items = len(users.viewpoints), len(items.viewpoints)
-    users, items = _padded(users), _padded(items)
-    user_blocks, item_blocks = (
-        _blocks(users, items, ratings, weights),
-        _blocks(items, users, ratings, weights),
-    )
+    user_batches = _batches(users, items, ratings, weights, n_factors + 2)
+    item_batches = _batches(items, users, ratings, weights, n_factors + 2)
     of_users, of_items = _first_posterior(users, n_factors), _first_posterior(items, n_factors)
-    start = rng.normal(0, _FIRST_PRIOR, (n_items, n_factors))
+    start = rng.normal(0, _FIRST_PRIOR, (len(items.viewpoints), n_factors))
     of_items.means[_order_by_ratings(items, users, ratings), 1:] = start
-    noise = np.float32(_FIRST_NOISE)
+    noise = _FIRST_NOISE
     for sweep in progress(range(sweeps), "Factorising"):
-        of_users, _ = _update(of_users, of_items, user_blocks, users.viewpoints, noise)
-        of_items, squared_error = _update(of_items, of_users, item_blocks, items.viewpoints, noise)
+        of_users, _ = _update(of_users, of_items, user_batches, users.viewpoints, noise)
+        of_items, squared_error = _update(of_items, of_users, item_batches, items.viewpoints, noise)
         # Factors that are still random explain nothing, and the true noise would switch them off for good.
         if sweep >= _WARM_UP_SWEEPS:
-            noise = np.float32(max(float(squared_error) / len(ratings), _LEAST_VARIANCE))
-    return _trimmed(of_users, n_users), _trimmed(of_items, n_items)
-
-
-def _padded(side: Side) -> Side:
-    """With spare members, who have no ratings and whose viewpoint is past the last."""
-    return side._replace(viewpoints=padded(side.viewpoints, side.n_viewpoints, _SIZES_PER_DOUBLING))
-
-
-def _trimmed(posterior: Posterior, n_members: int) -> Posterior:
-    means, variances, centres, prior_variances = jax.device_get(posterior)
-    return Posterior(means[:n_members], variances[:n_members], centres, prior_variances)
+            noise = max(squared_error / len(ratings), _LEAST_VARIANCE)
+    return of_users, of_items
 
 
 def _order_by_ratings(items: Side, users: Side, ratings: Floats) -> Codes:
@@ -112,79 +96,70 @@ def _first_posterior(side: Side, n_factors: int) -> Posterior:
     )
 
 
-def _blocks(side: Side, other: Side, ratings: Floats, weights: Floats) -> _Blocks:
-    rows, members = block_layout(side.members, _WIDEST_BLOCK)
-    batch = min(rounded_up(len(rows), _SIZES_PER_DOUBLING), _RATINGS_AT_ONCE // rows.shape[1])
-    spare = -len(rows) % batch
-    rows = np.pad(rows, [(0, spare), (0, 0)], constant_values=len(ratings)).reshape(-1, batch, rows.shape[1])
-    return _Blocks(
-        jax.device_put(np.pad(members, (0, spare)).reshape(-1, batch).astype(np.int32)),
-        jax.device_put(np.append(other.members, len(other.viewpoints)).astype(np.int32)[rows]),
-        *(jax.device_put(np.append(part, 0).astype(np.float32)[rows]) for part in (ratings, weights)),
-    )
+def _batches(side: Side, other: Side, ratings: Floats, weights: Floats, size: int) -> list[_Batch]:
+    """Members with about as many ratings go together, so that their sums are one batched product."""
+    counts, weighted = np.bincount(side.members), bool((weights != 1).any())
+    order = np.argsort(side.members.astype(np.min_scalar_type(len(counts))), kind="stable")
+    starts, ranked = np.cumsum(counts) - counts, np.argsort(counts, kind="stable")
+    partners = np.append(other.members[order], len(other.viewpoints)).astype(np.int32)
+    values = [np.append(part[order], 0).astype(np.float32) for part in (ratings, weights)]
+    batches, first, rising = [], 0, counts[ranked]
+    while first < len(ranked):
+        widest = max(int(rising[first] * _MOST_PADDING), size // 2)
+        most = max(_CELLS_AT_ONCE // (size * (widest + size)), 1)
+        members = ranked[first : min(first + most, np.searchsorted(rising, widest, "right"))]
+        slots = np.arange(counts[members[-1]])
+        places = np.where(slots < counts[members, None], starts[members, None] + slots, len(order))
+        batches.append(_Batch(members, partners[places], values[0][places], values[1][places], weighted))
+        first += len(members)
+    return batches
 
 
-def _moments(other: Posterior, blocks: _Blocks, n_members: int) -> tuple[Array, Array]:
-    """Each member's summed products and variances of (rating less partner's bias, 1, partner's factors)."""
-    means, variances = (
-        jnp.pad(
-            jnp.hstack([part[:, :1], jnp.full((len(part), 1), fill, part.dtype), part[:, 1:]]),
-            [(0, 1), (0, 0)],
-        )
-        for part, fill in ((other.means, 1), (other.variances, 0))
-    )
-    size = means.shape[1]
-
-    def add(sums: tuple[Array, Array], batch: _Blocks) -> tuple[tuple[Array, Array], None]:
-        rows = means[batch.partners]
-        rows = jnp.where(jnp.arange(size) == 0, batch.ratings[..., None] - rows, rows)
-        weights = batch.weights[..., None]
-        products = sums[0].at[batch.members].add(_einsum("bsi,bsj->bij", weights * rows, rows))
-        return (
-            products,
-            sums[1].at[batch.members].add((weights * variances[batch.partners]).sum(axis=1)),
-        ), None
-
-    empty = jnp.zeros((n_members, size, size), means.dtype), jnp.zeros((n_members, size), means.dtype)
-    return jax.lax.scan(add, empty, blocks)[0]
+def _descend(gram: Array, target: Array, diagonal: Array, means: Array) -> tuple[Array, Array]:
+    """A few steps of conjugate gradients from each member's last solution; and the residuals that remain."""
+    residual = target - (gram @ means[..., None])[..., 0]
+    direction, last_size = np.zeros_like(means), np.zeros_like(means[:, :1])
+    for _ in range(_SOLVER_STEPS):
+        scaled = residual / diagonal
+        size = np.vecdot(residual, scaled)[:, None]
+        direction = scaled + divide(size, last_size) * direction
+        image = (gram @ direction[..., None])[..., 0]
+        length = divide(size, np.vecdot(direction, image)[:, None])
+        means, residual, last_size = means + length * direction, residual - length * image, size
+    return means, residual
 
 
-def _descend(gram: Array, ridge: Array, target: Array, diagonal: Array, start: Array) -> Array:
-    """A few steps of conjugate gradients on each member's normal equations, from its last solution."""
-
-    def times(vectors: Array) -> Array:
-        return _einsum("mij,mj->mi", gram, vectors) + ridge * vectors
-
-    def step(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        means, residual, direction, last_size = state
-        size = (residual**2 / diagonal).sum(axis=1, keepdims=True)
-        direction = residual / diagonal + divide(size, last_size) * direction
-        image = times(direction)
-        length = divide(size, (direction * image).sum(axis=1, keepdims=True))
-        return means + length * direction, residual - length * image, direction, size
-
-    first = start, target - times(start), jnp.zeros_like(start), jnp.zeros_like(start[:, :1])
-    return jax.lax.fori_loop(0, _SOLVER_STEPS, step, first)[0]
-
-
-@jax.jit
 def _update(
-    own: Posterior, other: Posterior, blocks: _Blocks, viewpoints: Array, noise: Array
-) -> tuple[Posterior, Array]:
+    own: Posterior, other: Posterior, batches: list[_Batch], viewpoints: Codes, noise: float
+) -> tuple[Posterior, float]:
     """One side's best posterior given the other's, and the expected sum of squared errors under both."""
-    products, variances_sum = _moments(other, blocks, len(viewpoints))
-    identity = jnp.eye(own.means.shape[1], dtype=products.dtype)
-    gram, target = products[:, 1:, 1:] + variances_sum[:, 1:, None] * identity, products[:, 0, 1:]
-    ridge, curvature = noise / own.prior_variances, (gram * identity).sum(axis=2)
-    means = _descend(gram, ridge, target + ridge * own.centres[viewpoints], curvature + ridge, own.means)
-    variances = noise / (curvature + ridge)
+    # A partner is (bias, 1, factors), and a last one of zeros fills the empty slots.
+    partners = np.zeros((2, len(other.means) + 1, other.means.shape[1] + 1), np.float32)
+    partners[0, :-1], partners[1, :-1] = np.insert(other.means, 1, 1, 1), np.insert(other.variances, 1, 0, 1)
+    ridge = noise / own.prior_variances
+    means, variances = np.empty_like(own.means), np.empty_like(own.means)
 
-    explained = means * (2 * target - _einsum("mij,mj->mi", gram, means)) - variances * curvature
-    squared_error = (products[:, 0, 0] + variances_sum[:, 0] - explained.sum(axis=1)).sum()
+    def solve(batch: _Batch) -> float:
+        uncertainty = (batch.weights[:, None] @ partners[1].take(batch.partners, axis=0))[:, 0]
+        rows = partners[0].take(batch.partners, axis=0)
+        rows[..., 0] = errors = batch.ratings - rows[..., 0]
+        products = (rows * batch.weights[..., None] if batch.weighted else rows)[..., 1:].mT @ rows
+        target, gram = products[..., 0], products[..., 1:]
+        diagonal = np.einsum("mii->mi", gram)  # A view.
+        diagonal += uncertainty[:, 1:] + ridge
+        pull = ridge * own.centres[viewpoints[batch.members]]
+        found, residual = _descend(gram, target + pull, diagonal.copy(), own.means[batch.members])
+        means[batch.members], variances[batch.members] = found, noise / diagonal
+        explained = found * (target - pull + residual + ridge * found) - noise * (1 - ridge / diagonal)
+        return float(np.vdot(batch.weights * errors, errors) + uncertainty[:, 0].sum() - explained.sum())
 
-    real = (viewpoints < len(own.centres))[:, None]
+    threads = sum(batch.ratings.size for batch in batches) // _RATINGS_PER_THREAD
+    squared_error = sum(in_parallel(solve, batches, most=threads))
+    means[np.abs(means) < _NEGLIGIBLE] = 0
     # One average member in every viewpoint gives a rare or absent one a sensible centre.
-    totals = jax.ops.segment_sum(means, viewpoints, len(own.centres)) + means.mean(axis=0, where=real)
-    centres = totals / (jnp.bincount(viewpoints, length=len(own.centres))[:, None] + 1)
-    prior_variances = ((means - centres[viewpoints]) ** 2 + variances).mean(axis=0, where=real)
-    return Posterior(means, variances, centres, jnp.maximum(prior_variances, _LEAST_VARIANCE)), squared_error
+    totals = np.transpose([np.bincount(viewpoints, column, len(own.centres)) for column in means.T])
+    sizes = np.bincount(viewpoints, minlength=len(own.centres))[:, None]
+    centres = ((totals + totals.sum(axis=0) / len(means)) / (sizes + 1)).astype(np.float32)
+    prior_variances = ((means - centres.take(viewpoints, axis=0)) ** 2 + variances).mean(axis=0, dtype=float)
+    prior_variances = np.maximum(prior_variances, _LEAST_VARIANCE).astype(np.float32)
+    return Posterior(means, variances, centres, prior_variances), squared_error
