@@ -1,27 +1,23 @@
-"""Rule mining and situation testing: speed beside the peers or, with --errors, how often they are wrong.
-
-Our times run from the raw frame to the finished table of results. The peers get their input ready encoded.
-"""
+"""Rule mining and situation testing: speed beside the peers or, with --errors, how often they are wrong."""
 
 from functools import partial
 
-import fim
 import numpy as np
 import pandas as pd
-from mlxtend.frequent_patterns import fpgrowth
 from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
 
 import causalfair as cf
 from benchmarks.harness import adult, parser, report, seconds
 from causalfair.data.dataset import encode
+from causalfair.discovery.contexts import MIN_ELIFT, Thresholds, mine
 from causalfair.discovery.features import with_ranges
 
 NUMBERS = ["age", "education-num", "hours-per-week", "capital-gain"]
 EXPLAINABLE = [*NUMBERS, "occupation", "workclass"]
 OTHERS = ["education", "marital-status", "relationship", "race", "capital-loss", "native-country"]
 ROLES = {"outcome": "income", "favorable": ">50K", "sensitive": "sex", "protected": "Female"}
-DEPTH, K = 3, 16
+DEPTH, K, REPLICATES = 3, 16, 200
 
 
 def enlarged(people, times):
@@ -35,58 +31,66 @@ def enlarged(people, times):
     return copies
 
 
-def mining(people, min_count, repeats):
+def mining(people, min_count):
+    import fim
+    from mlxtend.frequent_patterns import fpgrowth
+
     graph = cf.FairnessGraph(**ROLES, explainable=EXPLAINABLE, unexplainable=OTHERS)
-    ours = seconds(
-        lambda: cf.discriminatory_rules(people, graph, min_count=min_count, max_depth=DEPTH).to_frame()
-    )
     ranged = with_ranges(encode(people, graph, keep_rows=True))
     items = pd.get_dummies(pd.DataFrame({name: f.codes for name, f in ranged.features.items()}).astype(str))
-    work = f"Rules, {len(people):,} rows, support {min_count}, depth {DEPTH}"
-
-    def grow(baskets):
-        return fpgrowth(baskets, min_support=(min_count - 0.5) / len(baskets), max_len=DEPTH)
-
+    baskets = [np.flatnonzero(basket).tolist() for basket in items.to_numpy()]
     protected = items[ranged.sensitive.codes == 0]
-    searched = cf.discriminatory_rules(people, graph, min_count=min_count, max_depth=DEPTH).contexts_searched
-    assert len(grow(protected)) + 1 == searched, "the two miners must find the same contexts"
-    for rows, baskets in (("all rows", items), ("protected rows only", protected)):
-        theirs = seconds(lambda baskets=baskets: grow(baskets), repeats, warm=False)
-        report(work, ours, f"mlxtend fpgrowth, {rows}", theirs)
-    lists = [np.flatnonzero(basket).tolist() for basket in items.to_numpy()]
-    compiled = seconds(lambda: fim.fpgrowth(lists, supp=-min_count, zmax=DEPTH), repeats)
-    report(work, ours, "pyfim fpgrowth (C), all rows", compiled)
+
+    def count():
+        return mine(ranged.table(ranged.features), Thresholds(MIN_ELIFT, min_count, DEPTH))
+
+    def grow():
+        found = fpgrowth(protected, min_support=(min_count - 0.5) / len(protected), max_len=DEPTH)
+        assert len(found) + 1 == contexts, "the two miners must find the same contexts"
+
+    size, contexts = f"{len(people):,} rows, support {min_count}, depth {DEPTH}", len(count())
+    compiled = seconds(lambda: fim.fpgrowth(baskets, supp=-min_count, zmax=DEPTH), 3)
+    report(
+        f"Counting contexts, encoded, {size}", seconds(count, 3), "pyfim (C): one count to our four", compiled
+    )
+    ours = seconds(lambda: cf.discriminatory_rules(people, graph, min_count=min_count, max_depth=DEPTH), 3)
+    work = f"Rules: encode, count, test and explain, {size}"
+    report(work, ours, "pyfim (C): encoded, counts only", compiled)
+    report(work, ours, "mlxtend: encoded, counts only the protected", seconds(grow, 1, warm=False))
 
 
-def situations(people, repeats, metrics):
-    graph = cf.FairnessGraph(**ROLES, explainable=EXPLAINABLE)
-    ours = seconds(lambda: cf.situation_test(people, graph, k=K).to_frame(), repeats)
+def situations(name, people, graph, searches, repeats):
+    """Ours also encodes, tests and adjusts. The peer gets the points and only searches, on all cores."""
+    ours = seconds(lambda: cf.situation_test(people, graph, k=K), repeats, warm=repeats > 1)
+    numbers = people[list(graph.explainable)].select_dtypes("number")
     # Halved indicators make the Manhattan distance count a mismatch as 1, as Luong's does.
-    indicators = pd.get_dummies(people[EXPLAINABLE].drop(columns=NUMBERS)) / 2
-    points = np.column_stack([people[NUMBERS] / people[NUMBERS].std(), indicators])
-    protected = (people["sex"] == "Female").to_numpy()
-    refused = points[protected & (people["income"] != ">50K").to_numpy()]
+    indicators = [pd.get_dummies(people[name]) / 2 for name in graph.explainable if name not in numbers]
+    points = np.column_stack([numbers / numbers.std(), *indicators])
+    protected = people[graph.sensitive_columns[0]].isin(graph.protected).to_numpy()
+    refused = points[protected & ~people[graph.outcome].isin(graph.favorable).to_numpy()]
 
-    def search(metric):
+    def search(algorithm, metric):
         for group, wanted in ((protected, K + 1), (~protected, K)):
-            NearestNeighbors(n_neighbors=wanted, algorithm="brute", metric=metric).fit(
-                points[group]
-            ).kneighbors(refused)
+            finder = NearestNeighbors(n_neighbors=wanted, algorithm=algorithm, metric=metric, n_jobs=-1)
+            finder.fit(points[group]).kneighbors(refused)
 
-    for metric in metrics:
-        theirs = seconds(lambda metric=metric: search(metric), repeats, warm=False)
-        report(
-            f"Situations, {len(people):,} rows, k = {K}", ours, f"scikit-learn brute force, {metric}", theirs
-        )
+    for algorithm, metric in searches:
+        theirs = seconds(partial(search, algorithm, metric), repeats, warm=False)
+        peer = f"scikit-learn {algorithm}, {metric}: encoded, searches only, no ties"
+        report(f"Situation test, {name}, {len(people):,} rows", ours, peer, theirs)
 
 
 def speed(folder):
-    people = adult(folder)
-    mining(people, 20, repeats=3)
-    mining(enlarged(people, 10), 200, repeats=1)
-    situations(people, repeats=3, metrics=["euclidean", "manhattan"])
-    # Euclidean is the peer's fast path; Manhattan would take many minutes at this size.
-    situations(enlarged(people, 10), repeats=1, metrics=["euclidean"])
+    people, graph = adult(folder), cf.FairnessGraph(**ROLES, explainable=EXPLAINABLE)
+    mining(people, 20)
+    mining(enlarged(people, 10), 200)
+    # Ours is a Manhattan distance, but the Euclidean one is the peer's fast path.
+    situations("Adult", people, graph, [("brute", "euclidean"), ("brute", "manhattan")], 2)
+    situations("Adult", enlarged(people, 4), graph, [("brute", "euclidean")], 1)
+    rng = np.random.default_rng(0)
+    for rows in 30_000, 300_000:
+        data = decisions(rng.normal(size=(rows, 3)), *rng.random((2, rows)) < 0.5)
+        situations("three numbers", *data, [("kd_tree", "manhattan")], 1)
 
 
 def rate(what, trial, replicates):
@@ -128,11 +132,13 @@ def errors_on_compas(folder):
     for min_elift in 1.2, 1:
         what = f"COMPAS, race shuffled, min_elift={min_elift}"
         rate(f"{what}: any rule", partial(any_rule, min_elift=min_elift), 1000)
-        rate(f"{what}: a planted context ranks first", partial(planted_first, min_elift=min_elift), 200)
+        rate(
+            f"{what}: a planted context ranks first", partial(planted_first, min_elift=min_elift), REPLICATES
+        )
     rate(
         "COMPAS, race shuffled: any flag",
         lambda rng: cf.situation_test(shuffled(rng), graph).people_flagged > 0,
-        200,
+        REPLICATES,
     )
 
 
@@ -144,10 +150,11 @@ def decisions(features, protected, granted):
     return data.assign(s=protected, y=granted), graph
 
 
-def fair_decisions(rng, columns, score, segregation, sharpness, numbers=5):
+def fair_decisions(rng, rows, columns, score, segregation, sharpness, numbers=None):
     """The group and the decision both follow one score of the features, and nothing else links them."""
-    features = rng.normal(size=(3000, columns))
-    features[:, numbers:] = features[:, numbers:] > 0
+    features = rng.normal(size=(rows, columns))
+    if numbers:
+        features[:, numbers:] = features[:, numbers:] > 0
     level, chance = score(features), rng.random((2, len(features)))
     return decisions(features, chance[0] < expit(-segregation * level), chance[1] < expit(sharpness * level))
 
@@ -156,42 +163,38 @@ def curved(x):
     return 1.2 * np.sin(2 * x[:, 0]) + 0.7 * (x[:, 1] ** 2 - 1) + 0.5 * x[:, 2] + x[:, 5] - 0.5
 
 
+def product(x):
+    return np.sign(x[:, :4].prod(axis=1))
+
+
 FAIR = {
-    "One feature": (1, lambda x: x[:, 0], 1.5, 2),
-    "A threshold on the sum of three": (3, lambda x: x.sum(axis=1), 1, 1e6),
-    "Curved, mixed types": (6, curved, 1, 1),
-    "Curved, a threshold, almost no overlap": (6, curved, 20, 1e6),
-    "The sign of a product of three": (5, lambda x: np.sign(x[:, :3].prod(axis=1)), 2, 2),
-    "The sign of a product of four": (5, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2),
-    "The same among ten features": (10, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2),
-    "The same among ten numbers": (10, lambda x: np.sign(x[:, :4].prod(axis=1)), 2, 2, 10),
+    "A threshold on the sum of three features": (1000, 3, lambda x: x.sum(axis=1), 1, 1e6),
+    "Curves in six features of mixed types": (1000, 6, curved, 1, 1, 5),
+    "The sign of a product of four among five features": (1000, 5, product, 2, 2),
+    "The same among ten": (1000, 10, product, 2, 2),
+    "The same among ten, with 3,000 people": (3000, 10, product, 2, 2),
+    "The sign of a product of all of eight features": (1000, 8, lambda x: np.sign(x.prod(axis=1)), 2, 2),
 }
 
 
 def errors_of_situations():
-    def fair(rng, scenario, k):
-        result = cf.situation_test(*fair_decisions(rng, *scenario), k=k)
-        shares = np.array([result.people_flagged, result.people_not_comparable]) / result.people_refused
-        return result.people_flagged > 0, *shares
+    def fair(rng, scenario):
+        result = cf.situation_test(*fair_decisions(rng, *scenario))
+        return result.people_flagged > 0, result.people_not_comparable / result.people_refused
 
-    def planted(rng, shift, k):
-        protected = rng.random(4000) < 0.4
-        features = rng.normal(size=(4000, 2)) - shift * protected[:, None] / np.sqrt(2)
-        granted = rng.random(4000) < expit(1 + features.sum(axis=1))
+    def planted(rng, columns, shift):
+        protected = rng.random(2000) < 0.4
+        features = rng.normal(size=(2000, columns)) - shift * protected[:, None] / np.sqrt(columns)
+        granted = rng.random(2000) < expit(1 + features[:, :2].sum(axis=1))
         hit = protected & (features[:, 0] > 0.3)
-        frame = cf.situation_test(*decisions(features, protected, granted & ~hit), k=k).to_frame()
-        flagged, hit = frame["flagged"].to_numpy(), hit[frame["row"]]
-        return flagged[hit].mean(), (flagged & ~hit).sum() / max(1, flagged.sum())
+        flagged = cf.situation_test(*decisions(features, protected, granted & ~hit)).relabel().changes["row"]
+        return hit[flagged].sum() / hit.sum(), (~hit[flagged]).sum() / max(1, len(flagged))
 
-    for k, replicates in (K, 50), (64, 10):
-        for name, scenario in FAIR.items():
-            what = f"{name}, k = {k}: any flag, share flagged, share not tested"
-            rate(what, partial(fair, scenario=scenario, k=k), replicates)
-        for shift in 0, 1:
-            what = (
-                f"A planted region, groups {shift} sd apart, k = {k}: share found, share of flags outside it"
-            )
-            rate(what, partial(planted, shift=shift, k=k), 20)
+    for name, scenario in FAIR.items():
+        rate(f"{name}: any flag, share not tested", partial(fair, scenario=scenario), REPLICATES)
+    for columns, shift in (2, 0), (2, 1), (6, 0):
+        what = f"A planted region, {columns} features, groups {shift} sd apart: found, flags outside it"
+        rate(what, partial(planted, columns=columns, shift=shift), REPLICATES)
 
 
 def main():

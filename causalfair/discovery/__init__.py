@@ -2,7 +2,8 @@
 
 from causalfair.discovery.indirect import indirect_rules
 from causalfair.discovery.repair import repair_rules
-from causalfair.discovery.results import DiscriminatoryRules, IndirectRules, Rule, RuleRepair
+from causalfair.discovery.repair_result import RuleRepair
+from causalfair.discovery.results import DiscriminatoryRules, IndirectRules, Rule
 from causalfair.discovery.rules import discriminatory_rules
 from causalfair.discovery.situation import situation_test
 from causalfair.discovery.situation_result import SituationTest

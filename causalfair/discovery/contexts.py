@@ -93,7 +93,7 @@ class Search:
             if not len(frequent):
                 continue
             # The rare values share one last code, which never makes a context.
-            code = np.full(len(column.levels), len(frequent))
+            code = np.full(len(column.levels), len(frequent), np.min_scalar_type(len(frequent)))
             code[frequent] = np.arange(len(frequent))
             self._codes.append(code[column.codes][self.stratum])
             self.frequent_items.append(len(self.vocabulary) + np.arange(len(frequent)))
@@ -124,24 +124,37 @@ class Search:
         return descend(self.root(), 0, depth)
 
     def _extensions(self, level: Level, features: Sequence[int], *, with_rows: bool) -> Iterator[Level]:
-        cell, weights = self._cell[level.rows], self._weights[level.rows]
+        rows, contexts, context_of = level.rows, len(level.items), level.context_of
+        # Counting a few rows in a spare context is cheaper than leaving them out of each feature's codes.
+        whole = 2 * len(rows) > len(self.stratum)
+        if whole:
+            context_of = np.full(len(self.stratum), contexts)
+            context_of[rows] = level.context_of
+        cell, weights = (each if whole else each.take(rows) for each in (self._cell, self._weights))
+        cell = cell + _CELLS * context_of
         for feature in features:
-            items = self.frequent_items[feature]
-            size = len(items) + 1
-            key = level.context_of * size + self._codes[feature][level.rows]
-            if len(level.items) * size > 2 * len(key):
-                keys, key = np.unique(key, return_inverse=True)
-            else:
-                keys = np.arange(len(level.items) * size)
-            tables = np.bincount(key * _CELLS + cell, weights, len(keys) * _CELLS).reshape(-1, 2, 2)
-            parent, code = np.divmod(keys, size)
-            frequent = (tables[:, 0, 0] + tables[:, 0, 1] >= self.min_count) & (code < len(items))
-            inside = np.flatnonzero(frequent[key]) if with_rows else key[:0]
+            items, codes = self.frequent_items[feature], self._codes[feature]
+            key = np.multiply(codes if whole else codes.take(rows), _CELLS * (contexts + 1), dtype=np.intp)
+            key += cell
+            size, pairs = (len(items) + 1) * (contexts + 1), None
+            if size > 2 * len(key):
+                pairs, pair = np.unique(key // _CELLS, return_inverse=True)
+                size, key = len(pairs), _CELLS * pair + key % _CELLS
+            tables = np.bincount(key, weights, size * _CELLS).reshape(-1, 2, 2)
+            (frequent,) = (tables[:, 0, 0] + tables[:, 0, 1] >= self.min_count).nonzero()
+            code, parent = np.divmod(frequent if pairs is None else pairs[frequent], contexts + 1)
+            real = (code < len(items)) & (parent < contexts)
+            frequent, inside, child = frequent[real], key[:0], key[:0]
+            if with_rows:
+                child = np.full(size, UNCOVERED)
+                child[frequent] = np.arange(len(frequent))
+                child = child.take(key >> 2)
+                inside = np.flatnonzero(child != UNCOVERED)
             yield Level(
-                np.column_stack([level.items[parent[frequent]], items[code[frequent]]]),
-                tables[frequent].astype(float, copy=False),
-                level.rows[inside],
-                (np.cumsum(frequent) - 1)[key[inside]],
+                np.concatenate([level.items.take(parent[real], axis=0), items[code[real], None]], axis=1),
+                tables.take(frequent, axis=0).astype(float, copy=False),
+                inside if whole else rows.take(inside),
+                child.take(inside),
             )
 
 

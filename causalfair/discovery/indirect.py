@@ -5,39 +5,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.data.bins import in_ranges
-from causalfair.data.columns import Categorical, Codes, Floats, any_unknown
+from causalfair.data.columns import Codes, Floats, any_unknown
 from causalfair.data.content import source_paths
-from causalfair.data.dataset import column_by_value
-from causalfair.data.interpretation import interpret
-from causalfair.data.labels import folded, label
-from causalfair.data.raw import RawColumn
-from causalfair.data.sides import NEITHER, split_sides
-from causalfair.data.sources import Rows, column_names, read_rows, sample_of
-from causalfair.data.table import StrataTable, cross_tabulate
+from causalfair.data.table import StrataTable
+from causalfair.discovery.background import Stacked, stack
 from causalfair.discovery.contexts import (
     MIN_COUNT,
     MIN_ELIFT,
     Contexts,
     Thresholds,
     context_label,
+    members,
     mine,
     multiplicity,
 )
-from causalfair.discovery.features import CONTEXT_RANGES, are_codes, as_codes
 from causalfair.discovery.missing import context_weights
 from causalfair.discovery.results import IndirectRules
 from causalfair.display.privacy import MIN_CELL
-from causalfair.errors import DataError, GraphError, listing
+from causalfair.errors import GraphError
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import refuse_past, within_memory
 from causalfair.prejudice.evidence import NotCompared, Options
 from causalfair.prejudice.results.omissions import Omissions
 from causalfair.stats.arrays import divide
 from causalfair.stats.rules import least_rate, redlining_bound
 
+MAX_PAIRS = 20_000_000
 _RATES = ("coverage", "purity", "proxy_denial_rate", "context_denial_rate")
 
 
+@within_memory
 def indirect_rules(
     data: Any,
     graph: FairnessGraph,
@@ -57,7 +54,8 @@ def indirect_rules(
     Parameters
     ----------
     data : path, list of paths or data frame
-        The outcome and the features, one row for each person. Weights, clusters and strata are refused.
+        The outcome and the features. Weights, clusters and strata are refused. People who are found to
+        repeat, here or in the background, widen the allowance for chance.
     graph : FairnessGraph
         The columns' roles, with ``protected`` and ``favorable``.
     background : path, list of paths or data frame
@@ -68,16 +66,10 @@ def indirect_rules(
         The fewest decisions with a proxy in a context.
     max_depth : int, optional
         The most features that a proxy and its context fix together.
-    significance : float, default 0.05
-        The familywise error rate of the search.
-    counts : str, optional
-        A column that says how many people each row counts.
+    significance, counts, seed, min_cell
+        As in ``discriminatory_rules``.
     background_counts : str, optional
-        The same for the background.
-    seed : int, default 0
-        Unused: nothing is drawn.
-    min_cell : int, default 5
-        The fewest people whose rate is printed, plotted or exported.
+        The background's column of counts.
 
     Returns
     -------
@@ -107,90 +99,32 @@ def indirect_rules(
         raise GraphError(
             "Indirect rules need a FairnessGraph after the data, with protected= and favorable=."
         )
-    for source in data, background:
-        sample_of(source).refuse("Mining indirect rules")
-    held = set(map(folded, column_names(background, graph.columns)))
-    if not (shared := tuple(name for name in graph.features if folded(name) in held)):
-        raise DataError(
-            f"The background data hold none of the graph's features ({listing(graph.features)}). "
-            "Give background data with the sensitive column and a feature such as the postcode."
-        )
-    decisions = read_rows(data, [graph.outcome, *shared], counts, keep_rows=False)
-    census = read_rows(background, [*graph.sensitive_columns, *shared], background_counts, keep_rows=False)
-    table, protected = _stack(decisions, census, shared, graph)
-
+    stacked = stack(data, background, (counts, background_counts), graph)
+    table, shared = stacked.table, tuple(column.name for column in stacked.table.columns)
     contexts = mine(table, thresholds, "decisions")
+    pairs = int((2**contexts.depths - 1).sum())
+    refuse_past(MAX_PAIRS, pairs, "pairs of a proxy and a context", "Raise min_count, or lower max_depth.")
     narrow, wide = _nested_pairs(contexts)
     tail = significance / multiplicity(contexts.depths[narrow]) / len(_RATES)
     lifted = thresholds.reached_by(redlining_bound(*_rates(contexts.tables[narrow], contexts.tables[wide])))
-    candidates = _tabulate(
-        contexts, context_weights(contexts, table), narrow[lifted], wide[lifted], tail[lifted]
-    )
+    candidates = _tabulate(contexts, stacked, narrow[lifted], wide[lifted], tail[lifted])
     return IndirectRules(
         omissions=Omissions(not_compared=_not_compared(table)),
         thresholds=thresholds,
         min_cell=min_cell,
-        protected=protected,
+        protected=stacked.protected,
         significance=significance,
         features=shared,
         features_without_background=tuple(name for name in graph.features if name not in shared),
         pairs_searched=len(narrow),
         candidates=candidates.reset_index(drop=True),
-        rows_dropped=int(decisions.weights.sum() - table.counts[:, 0].sum()),
+        rows_dropped=stacked.rows_dropped,
+        notes=stacked.notes,
         _table=table,
         _contexts=contexts,
         _pairs=np.column_stack([wide, narrow])[lifted][candidates.index],
         _files=source_paths(data) + source_paths(background),
     )
-
-
-def _stack(
-    decisions: Rows, census: Rows, shared: tuple[str, ...], graph: FairnessGraph
-) -> tuple[StrataTable, str]:
-    """One table of both sources, so that a value means the same in both; and the protected group's name.
-
-    Group 0 counts the decisions, denied then granted. Group 1 counts the background, protected then not.
-    """
-    outcome = column_by_value(decisions, [graph.outcome], graph)
-    outcomes = split_sides(outcome, "favorable", graph.favorable, graph.unfavorable).codes(outcome)
-    sensitive = column_by_value(census, graph.sensitive_columns, graph)
-    groups = split_sides(sensitive, "protected", graph.protected, graph.unprotected)
-    if not groups.other:
-        raise DataError(
-            f"Column {sensitive.name!r} of the background data holds one group only. Give data with both."
-        )
-    sides = np.concatenate([np.where(outcomes < NEITHER, 1 - outcomes, outcomes), groups.codes(sensitive)])
-    sources = np.repeat([0, 1], [len(decisions.weights), len(census.weights)])
-    weights = np.concatenate([decisions.weights, census.weights])
-    usable = sides < NEITHER
-
-    features = []
-    for name in shared:
-        column = interpret(name, _joined(decisions.columns[name], census.columns[name]), weights, graph)
-        if are_codes(column.take(usable), (2 * sources + sides)[usable], weights[usable]):
-            column = as_codes(column)
-        features.append(in_ranges(column, weights, CONTEXT_RANGES).take(usable))
-        if not np.intersect1d(*(features[-1].codes[sources[usable] == source] for source in (0, 1))).size:
-            raise DataError(
-                f"Column {name!r} has no value in common between the decisions and the background data. "
-                "Code it the same way in both."
-            )
-    source, side = (
-        Categorical("source", sources[usable], ("decisions", "background")),
-        Categorical("side", sides[usable], ("first", "second")),
-    )
-    table = cross_tabulate(source, side, features, weights[usable])
-    return table, f"{sensitive.name} = {', '.join(groups.named)}"
-
-
-def _joined(first: RawColumn, second: RawColumn) -> RawColumn:
-    """One column after the other. If either's type says that it holds codes, both do."""
-    code, values = pd.factorize(first.values.append(second.values).map(label))
-    code_of_first, code_of_second = (
-        np.append(part, len(values)) for part in np.split(code, [len(first.values)])
-    )
-    codes = np.concatenate([code_of_first[first.codes], code_of_second[second.codes]])
-    return RawColumn(codes, values, first.typed or second.typed)
 
 
 def _not_compared(table: StrataTable) -> NotCompared | None:
@@ -229,15 +163,33 @@ def _nested_pairs(contexts: Contexts) -> tuple[Codes, Codes]:
 def _lower_limit(inside: Floats, around: Floats, tail: Floats) -> Floats:
     """The bound at the lower limits of three rates, and at the upper limit of the rate that divides it."""
     *rising, (denied, granted) = _rate_counts(inside, around)
-    coverage, purity, proxy_rate = (least_rate(*pair, tail) for pair in rising)
-    return np.asarray(redlining_bound(coverage, purity, proxy_rate, 1 - least_rate(granted, denied, tail)))
+    # A weighted count can be a fraction of one event, which bounds no rate from below.
+    coverage, purity, proxy_rate, granting = (
+        least_rate(events * (events >= 1), others, tail) for events, others in (*rising, (granted, denied))
+    )
+    return np.asarray(redlining_bound(coverage, purity, proxy_rate, 1 - granting))
 
 
-def _tabulate(contexts: Contexts, weights: Floats, narrow: Codes, wide: Codes, tail: Floats) -> pd.DataFrame:
+def _design_effects(contexts: Contexts, stacked: Stacked, used: Codes) -> Floats:
+    """Kish's design effect ``(context, source)``, were a person's rows all alike; 1 where not ``used``."""
+    effects = np.ones((len(contexts), 2))
+    if stacked.squares is not None:
+        for index in np.unique(used):
+            strata = members(stacked.table.columns, contexts.conditions(index), len(stacked.squares))
+            effects[index] = divide(
+                stacked.squares[strata].sum(axis=0), contexts.tables[index].sum(axis=1), 1
+            )
+    return effects
+
+
+def _tabulate(contexts: Contexts, stacked: Stacked, narrow: Codes, wide: Codes, tail: Floats) -> pd.DataFrame:
     inside, around = contexts.tables[narrow], contexts.tables[wide]
-    rates, low = _rates(inside, around), _lower_limit(inside, around, tail)
+    effects = _design_effects(contexts, stacked, np.append(narrow, wide))
+    effect = np.maximum(effects[narrow], effects[wide])[..., None]
+    rates, low = _rates(inside, around), _lower_limit(inside / effect, around / effect, tail)
+    weights = context_weights(contexts, stacked.table)
     if (weights != 1).any():  # Blanks that follow the decision, or the group, distort the proxy's rates.
-        scale = weights[narrow].max(axis=-1, keepdims=True)
+        scale = weights[narrow].max(axis=-1, keepdims=True) * effect
         part, whole = (contexts.tables[each] * weights[each] / scale for each in (narrow, wide))
         low = np.minimum(low, _lower_limit(part, np.maximum(whole, part), tail))
     bound = redlining_bound(*rates)

@@ -1,30 +1,37 @@
 """Luong's distance between people, and their exact nearest neighbours with ties.
 
-The distance is the mean of one term for each explainable feature. The search takes a block of nearby points
-at a time. Distances are first worked out in small integers, which is several times faster, and only for the
-points that the block's extent cannot rule out. The few within rounding of the k-th are then measured exactly.
+The distance is the mean of one term for each explainable feature. A few features are searched with a k-d
+tree. More are scanned, a block of nearby points at a time: distances are first worked out in small integers,
+and only for the points that the block's extent cannot rule out. Either way, candidates are measured exactly.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
+from scipy.spatial import KDTree
 
 from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.data.labels import find_label
+from causalfair.display.progress import progress
 from causalfair.errors import DataError, GraphError, listing, suggestion
+from causalfair.limits import refuse_past
+from causalfair.threads import in_parallel
 
 Numbers = NDArray[Any]
+MAX_COMPARISONS = 5_000_000_000_000
+MAX_NEIGHBOURS = 2_000_000_000
 _BLOCK = 384
 _PAIRS_AT_ONCE = 1 << 18  # Small enough to stay in the processor's cache.
 _FEW_POINTS = 128
 _FEWEST_STEPS = 64
 _SPARE = 12  # Working on this many times k points gives a radius close to the true one.
 _TIE = 1e-9
+_TREE_DIMENSIONS, _TREE_NEIGHBOURS = 5, 1_000  # Past either, the scan is faster.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +51,15 @@ class Axis:
     def span(self) -> float:
         """No two points are further apart."""
         return 1.0 if self.nominal else float(self.values.max())
+
+    @property
+    def dimensions(self) -> int:
+        """The coordinates whose absolute differences add up to the distance."""
+        return int(self.values.max()) + 1 if self.nominal and self.values.max() > 1 else 1
+
+    def coordinates(self) -> Numbers:
+        values = self.values[:, None]
+        return values if self.dimensions == 1 else (values == np.arange(self.dimensions)) / 2
 
     def in_whole_steps(self, steps: np.signedinteger[Any]) -> Self:
         """The axis in small integers, ``steps`` to a unit. Distances are then off by one step at most."""
@@ -134,17 +150,21 @@ def _is_number(level: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Point ``points[i]`` holds ``people[i]`` people, at ``distances[i]`` from query ``owner[i]``."""
+    """Point ``points[i]`` holds ``people[i]`` people of a group, at ``distances[i]`` from a query.
+
+    That query is the point ``queries[owner[i]]``.
+    """
 
     owner: Codes
     points: Codes
     people: Floats
     distances: Floats
-    queries: int
+    queries: Codes
+    group: int
 
     def total(self, values: Floats) -> Numbers:
         """Each query's sum of one value for each pair."""
-        return np.bincount(self.owner, values, self.queries)
+        return np.bincount(self.owner, values, len(self.queries))
 
 
 class Space:
@@ -152,16 +172,39 @@ class Space:
 
     def __init__(self, axes: Sequence[Axis], sizes: Floats, k: int, max_distance: float) -> None:
         self.axes, self._sizes, self._k, self._max_distance = axes, sizes, k, max_distance
+        self._members, self._trees = [np.flatnonzero(sizes[:, group]) for group in (0, 1)], []
+        if sum(axis.dimensions for axis in axes) <= _TREE_DIMENSIONS and k <= _TREE_NEIGHBOURS:
+            self._places = np.hstack([axis.coordinates() for axis in axes], dtype=float)
+            self._trees = [*in_parallel(lambda points: KDTree(self._places[points]), self._members)]
+            return
         # Each ordered axis can be a step off, in either of two distances that are compared.
         self._slack = 2 * sum(not axis.nominal for axis in axes)
         span = max(1.0, sum(axis.span for axis in axes))
         dtype = np.int16 if span * _FEWEST_STEPS < np.iinfo(np.int16).max else np.int32
         self._steps = dtype((np.iinfo(dtype).max - 2 * self._slack) // span)
         self._coarse = [axis.in_whole_steps(self._steps) for axis in axes]
-        self._members = [np.flatnonzero(sizes[:, group]) for group in (0, 1)]
         self._coarse_members = [_take(self._coarse, points) for points in self._members]
 
-    def blocks(self, queries: Codes) -> Iterator[Codes]:
+    def summaries(self, queries: Codes, summarise: Callable[[Pairs], Any], width: int) -> Floats:
+        """Each group's neighbours of these rising points, summed up as ``(query, group, width)``."""
+        if not self._trees:
+            remedy = "Round or bin the numbers, so that more people share their features, or test a sample."
+            comparisons = len(queries) * len(self._sizes) * len(self.axes)
+            refuse_past(MAX_COMPARISONS, comparisons, "comparisons of a feature", remedy)
+        neighbours = 2 * len(queries) * min(self._k, len(self._sizes))
+        refuse_past(MAX_NEIGHBOURS, neighbours, "neighbours in all", "Lower k.")
+        found, blocks = np.zeros((len(queries), 2, width)), list(self._blocks(queries))
+
+        def search(block: Codes) -> None:
+            for group in (0, 1):
+                for pairs in self.nearest(block, group):
+                    found[np.searchsorted(queries, pairs.queries), group] = np.transpose(summarise(pairs))
+
+        for _ in progress(in_parallel(search, blocks), "Finding neighbours", len(blocks)):
+            pass
+        return found
+
+    def _blocks(self, queries: Codes) -> Iterator[Codes]:
         """Split points into compact blocks, by halving along the axis on which they spread most."""
         if len(queries) <= _BLOCK:
             yield from [queries] if len(queries) else []
@@ -176,13 +219,28 @@ class Space:
         offsets = np.flatnonzero(np.diff(keys[order])) + 1 - middle
         cut = middle + min(offsets[np.abs(offsets) < 0.8 * middle], key=abs, default=0)
         for half in np.split(queries[order], [cut]):
-            yield from self.blocks(half)
+            yield from self._blocks(half)
 
-    def nearest(self, block: Codes, group: int) -> Iterator[tuple[Codes, Pairs]]:
-        """Places in the block, and their k nearest people of a group with all who tie with the last.
+    def nearest(self, block: Codes, group: int) -> Iterator[Pairs]:
+        """The block's k nearest people of a group, part by part, with all who tie with the last.
 
         A query stands for a protected person, who is not their own neighbour.
         """
+        return self._looked_up(block, group) if self._trees else self._scanned(block, group)
+
+    def _looked_up(self, block: Codes, group: int) -> Iterator[Pairs]:
+        members, count = self._members[group], self._k + 2
+        while len(block):
+            count = min(count, len(members))
+            distances, places = self._trees[group].query(self._places[block], np.arange(count) + 1, p=1)
+            kth = distances[:, min(self._k, count - 1)]
+            done = (distances[:, -1] > kth + 2 * _TIE * len(self.axes)) | (count == len(members))
+            if done.any():
+                owner = np.repeat(np.arange(done.sum()), count)
+                yield self._trimmed(block[done], owner, members[places[done].ravel()], group)
+            block, count = block[~done], 2 * count
+
+    def _scanned(self, block: Codes, group: int) -> Iterator[Pairs]:
         members, queries = self._coarse_members[group], _take(self._coarse, block)
         floors = (ours.floor_to(theirs) for ours, theirs in zip(queries, members, strict=True))
         floor = _add(floors, self._steps, np.zeros(len(self._members[group]), self._steps.dtype))
@@ -204,7 +262,7 @@ class Space:
 
     def _settle(
         self, block: Codes, pending: Codes, group: int, near: Codes, radius: Numbers, reach: Any
-    ) -> Iterator[tuple[Codes, Pairs]]:
+    ) -> Iterator[Pairs]:
         """Shrink the pending radii. One within reach is final, since every point inside it is near."""
         queries = _take(self._coarse, block[pending])
         axes = list(zip(queries, _take(self._coarse_members[group], near), strict=True))
@@ -227,7 +285,7 @@ class Space:
                 if len(query):
                     starts = np.diff(query, prepend=-1) > 0
                     settled, points = pending[query[starts]], self._members[group][near[point]]
-                    yield settled, self._trimmed(block[settled], np.cumsum(starts) - 1, points, group)
+                    yield self._trimmed(block[settled], np.cumsum(starts) - 1, points, group)
 
     def _trimmed(self, queries: Codes, owner: Codes, points: Codes, group: int) -> Pairs:
         origins = queries[owner]
@@ -239,7 +297,7 @@ class Space:
         before = np.append(0, reached)[np.searchsorted(owner, np.arange(len(queries)))]
         limits = np.minimum(distances[order[np.searchsorted(reached, before + self._k)]], self._max_distance)
         kept = np.flatnonzero((distances <= limits[owner] + _TIE) & (people > 0))
-        return Pairs(owner[kept], points[kept], people[kept], distances[kept], len(queries))
+        return Pairs(owner[kept], points[kept], people[kept], distances[kept], queries, group)
 
 
 def _take(axes: Sequence[Axis], points: Codes) -> list[Axis]:

@@ -31,12 +31,13 @@ from causalfair.discovery.features import (
     with_ranges,
 )
 from causalfair.discovery.missing import Attrition
-from causalfair.discovery.results import RuleRepair
+from causalfair.discovery.repair_result import RuleRepair
 from causalfair.discovery.rules import find_rules, screen
 from causalfair.discovery.source import positions_of, read_source, records_of
 from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import CausalFairError, DataError, listing
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import within_memory
 from causalfair.prejudice.evidence import Options
 from causalfair.stats.rules import redlining_bound
 
@@ -59,6 +60,7 @@ class Edit:
     rule: str
 
 
+@within_memory
 def repair_rules(
     data: Any,
     graph: FairnessGraph,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -93,14 +94,14 @@ def withheld_contexts(contexts: Contexts, table: StrataTable, min_cell: int) -> 
 
 def _near_twins(contexts: Contexts, table: StrataTable, min_cell: int) -> NDArray[np.bool_]:
     """The contexts that hold nearly the same people of a group as an earlier one, by any features."""
-    inside = np.zeros((len(contexts), len(table.counts)), dtype=bool)
-    for index, flags in enumerate(inside):
-        flags[members(table.columns, contexts.conditions(index), len(flags))] = True
+    inside = cache(lambda index: members(table.columns, contexts.conditions(index), len(table.counts)))
     sizes, people = contexts.tables.sum(axis=2), table.counts.sum(axis=2)
     close = (np.abs(sizes[:, None] - sizes) < min_cell).any(axis=-1)
     twins = np.zeros(len(contexts), dtype=bool)
     for later, earlier in np.argwhere(np.tril(close, -1)):
-        twins[later] |= too_few(people[inside[later] != inside[earlier]].sum(axis=0), min_cell).any()
+        if not twins[later]:
+            differing = np.setxor1d(inside(later), inside(earlier), assume_unique=True)
+            twins[later] = too_few(people[differing].sum(axis=0), min_cell).any()
     return twins
 
 

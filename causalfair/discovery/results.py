@@ -1,4 +1,4 @@
-"""The results of mining and repairing rules, with all their sentences."""
+"""The results of mining rules, with all their sentences."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from causalfair.data.columns import Codes, Floats
-from causalfair.data.dataset import Dataset, DatasetResult
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.data.table import StrataTable
 from causalfair.discovery.contexts import UNCOVERED, Contexts, Tested, Thresholds, context_label
@@ -38,12 +37,6 @@ if TYPE_CHECKING:
 _PRINTED, _PLOTTED = 10, 12
 _MOST_UNREPORTED_INTERVALS = 500  # Each takes a millisecond or two.
 _WITHHELD = "figures withheld, as they would describe too few people"
-_WORDING = {
-    "label": "unprotected, from granted to denied",
-    "sensitive": "granted, from unprotected to protected",
-    "grant": "protected, from denied to granted",
-    "generalization": "protected and lacking the ground for denial, from denied to granted",
-}
 
 
 class Explanation(NamedTuple):
@@ -333,13 +326,14 @@ class IndirectRules(WithOmissions, _RuleList):
     pairs_searched: int
     candidates: pd.DataFrame
     rows_dropped: int
+    notes: tuple[str, ...]
     omissions: Omissions
     _contexts: Contexts
     _pairs: Codes  # Each candidate's context and proxy, as places among the contexts.
     _files: tuple[Path, ...]
 
     def __len__(self) -> int:
-        return len(self.to_frame())
+        return int(self._listed(unfiltered=False).sum())
 
     def _listed(self, unfiltered: bool) -> np.ndarray:
         return np.asarray((self.candidates["significant"] & ~self.candidates["covered"]) | unfiltered)
@@ -360,6 +354,7 @@ class IndirectRules(WithOmissions, _RuleList):
             "features_without_background": list(self.features_without_background),
             "pairs_searched": self.pairs_searched,
             "rows_dropped": self.rows_dropped,
+            "notes": list(self.notes),
             **self.omissions.to_dict(),
         }
 
@@ -395,81 +390,7 @@ class IndirectRules(WithOmissions, _RuleList):
                 f"Left out {counted(self.rows_dropped, 'decision')}, of unknown group, for their outcome."
             )
         chart = Chart("rules", "The lower bound on the elift through each proxy", self._draw)
-        return Section("Rules behind a proxy", [*lines, *self.omissions.lines(), chart])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RuleRepair(DatasetResult):
-    """The new ``data``, its ``changes``, and the rules mined ``before`` and ``after``."""
-
-    dataset: Dataset
-    data: pd.DataFrame
-    changes: pd.DataFrame
-    before: DiscriminatoryRules
-    after: DiscriminatoryRules
-
-    @property
-    def people_changed(self) -> int:
-        return int(self.changes["people"].sum())
-
-    def to_frame(self) -> pd.DataFrame:
-        """Give the changed records.
-
-        Returns
-        -------
-        pandas.DataFrame
-            One row for each change. ``row`` is the record's position in the source.
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
-        ...                          protected="Male", explainable=["Dept"])
-        >>> repair = cf.repair_rules(cf.berkeley(), graph, "grant", counts="Freq", min_elift=1.05)
-        >>> repair.to_frame()["rule"].tolist()
-        ['Dept = A']
-        """
-        return self.changes.copy()
-
-    def to_dict(self, *, people: bool = False) -> dict[str, Any]:
-        """Give the totals and the rules as plain values.
-
-        Parameters
-        ----------
-        people : bool, default False
-            Add the list of changed records.
-
-        Returns
-        -------
-        dict
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> graph = cf.FairnessGraph(outcome="Admit", favorable="Admitted", sensitive="Gender",
-        ...                          protected="Male", explainable=["Dept"])
-        >>> repair = cf.repair_rules(cf.berkeley(), graph, "grant", counts="Freq", min_elift=1.05)
-        >>> repair.to_dict()["after"]["rules"]
-        []
-        """
-        return {
-            "people_changed": self.people_changed,
-            "changes": plain_records(self.changes) if people else None,
-            **self.before.omissions.to_dict(),
-            "before": self.before.to_dict(),
-            "after": self.after.to_dict(),
-        }
-
-    def describe(self) -> Section:
-        by_method = self.changes.groupby("method")["people"].sum()
-        lines = [
-            f"Changed {self.people_changed:,} of {counted(self.rows_used, 'record')}.",
-            *(f"  {people:,} {_WORDING[str(method)]}" for method, people in by_method.items()),
-            f"Discriminatory rules: {len(self.before):,} before, {len(self.after):,} on mining again.",
-            *self.before.dataset.notes,
-            *["A change applies to all of a person's rows."] * (self.dataset.design is not None),
-        ]
-        return Section("Repair of discriminatory rules", [*lines, *self.before.omissions.lines()])
+        return Section("Rules behind a proxy", [*lines, *self.notes, *self.omissions.lines(), chart])
 
 
 def _numbered(rules: list[str], total: int) -> list[str]:

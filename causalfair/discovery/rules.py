@@ -1,7 +1,7 @@
 """Discriminatory rules: test each frequent context, drop the redundant, and look for explanations."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from causalfair.data.bins import in_ranges
-from causalfair.data.columns import Codes, Floats, any_unknown, as_amount, distinct_codes, joint_codes
+from causalfair.data.columns import Codes, Floats, any_unknown, as_amount, joint_codes
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.sources import sample_of
 from causalfair.data.table import StrataTable, strata_of, tally
@@ -34,6 +34,7 @@ from causalfair.discovery.missing import (
 from causalfair.discovery.results import DiscriminatoryRules, Explanation
 from causalfair.display.privacy import MIN_CELL
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import within_memory
 from causalfair.prejudice.evidence import GAP_TOLERANCE, LEAST_OVERLAP, Options
 from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
 from causalfair.prejudice.results.omissions import Omissions
@@ -48,6 +49,7 @@ _PEOPLE_PER_STRATUM = 50
 _MOST_RANGES = 32
 
 
+@within_memory
 def discriminatory_rules(
     data: Any,
     graph: FairnessGraph,
@@ -173,7 +175,8 @@ class _Explainer:
     def __init__(self, dataset: Dataset, ranged: Dataset, attrition: Attrition | None) -> None:
         self._dataset, self._attrition = dataset, attrition
         self._features = ranged.categorical(ranged.features)
-        self._cells = cells_of(dataset)
+        self._cells, self._weights = cells_of(dataset), dataset.weights.astype(float)
+        self._strata = cache(self._fine_strata)
 
     def explain(self, conditions: dict[str, str]) -> Explanation | None:
         """The one feature that explains most of a context's gap or, failing that, all of them together."""
@@ -204,6 +207,8 @@ class _Explainer:
             return None
         half = gaps.cv_score(everyone[None]) / 2
         remaining = [float(gaps.mantel_haenszel_gap(table)) for table in tables]
+        if max(remaining) >= half:
+            return None
         for table, gap in zip(tables, remaining, strict=True):
             margin = Z_95 * mantel_haenszel_error(table)
             if not (gap + margin < half and (gap <= margin or gap + margin <= GAP_TOLERANCE)):
@@ -217,30 +222,25 @@ class _Explainer:
 
         Unless ``narrowing``, there are none if too little of a group lies in such strata.
         """
-        (stratum, count), cells = self._strata[grounds], self._cells[rows]
-        table = tally([stratum[rows], cells], (count + 1, 4), self._dataset.weights[rows]).reshape(-1, 2, 2)
+        cells, count = self._strata(grounds)
+        table = tally([cells.take(rows)], (4 * count + 4,), self._weights.take(rows)).reshape(-1, 2, 2)
         everyone, known = table.sum(axis=0), table[:-1]
         matched = known[known.sum(axis=2).all(axis=1)]
         if not narrowing and (matched.sum(axis=(0, 2)) / everyone.sum(axis=1)).min() < LEAST_OVERLAP:
             return everyone, []
         tables = [*weightings(matched, inverse_probabilities(everyone, everyone - table[-1]))]
         if attrition := self._attrition:
-            shares = attrition.shares(everyone, tally([cells // 2], (2,), attrition.absent[rows]))
+            shares = attrition.shares(everyone, tally([self._cells[rows] // 2], (2,), attrition.absent[rows]))
             tables = [trimmed(each, shares, narrowing=narrowing) for each in tables]
         return everyone, tables
 
-    @cached_property
-    def _strata(self) -> dict[tuple[str, ...], tuple[Codes, int]]:
-        explainable = self._dataset.graph.explainable
-        return {grounds: self._fine_strata(grounds) for grounds in {*zip(explainable), explainable}}
-
     def _fine_strata(self, grounds: tuple[str, ...]) -> tuple[Codes, int]:
-        """Numbers are cut as finely as the data allow, since a wide range leaves confounding inside it.
+        """Each row's cell, four to a stratum, and the strata. Unknown grounds come after the last.
 
-        The rows with an unknown ground come after the last stratum.
+        Numbers are cut as finely as the data allow, since a wide range leaves confounding inside it.
         """
         columns, weights = self._dataset.select(grounds), self._dataset.weights
-        stratum, example = joint_codes([distinct_codes(column) for column in columns], len(weights))
+        stratum, example = joint_codes(columns, len(weights))
         if len(example) * _PEOPLE_PER_EXACT_STRATUM > weights.sum():
             numbers = max(1, sum(as_amount(column) is not None for column in columns))
             count = np.clip(
@@ -249,7 +249,8 @@ class _Explainer:
             stratum, example = strata_of(
                 [in_ranges(column, weights, int(count)) for column in columns], len(weights)
             )
-        return np.where(any_unknown(columns, len(weights)), len(example), stratum), len(example)
+        stratum = np.where(any_unknown(columns, len(weights)), len(example), stratum)
+        return 4 * stratum + self._cells, len(example)
 
 
 def _covering(rules: Tested, explainer: _Explainer) -> tuple[Codes, dict[int, Explanation]]:
@@ -265,6 +266,8 @@ def _covering(rules: Tested, explainer: _Explainer) -> tuple[Codes, dict[int, Ex
         for places in listed.generalisations(depth):
             pairs = proven[np.array(places)]
             specific, general = pairs[:, (covered_by[pairs] == UNCOVERED).all(axis=0)]
+            if not len(specific):
+                continue
             stays = _stands_out(rules, specific, general)
             for pair in np.flatnonzero(~stays & np.isin(general, list(explanations))):
                 rule, grounds = specific[pair], explanations[general[pair]].features

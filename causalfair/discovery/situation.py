@@ -1,48 +1,40 @@
-"""Situation testing: was a refused person treated worse than like people of the other group?
+"""Situation testing: was a refused person treated worse than similar people of the other group?
 
 Where the groups' features differ, a person's unprotected neighbours lean towards their own group's features,
 and a fair decision looks like discrimination. So unbalanced neighbourhoods are not tested, and a finding must
-survive subtracting the difference that a regression on the features predicts. If that regression's residuals
-show that it is misspecified, the findings that rest on it are withheld.
+survive subtracting the difference that the features predict, and the most that a missed pattern could add.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Codes, Column, Floats, any_unknown, distinct_codes, joint_codes
+from causalfair.data.columns import Codes, Floats, any_unknown, joint_codes
 from causalfair.data.table import tally
+from causalfair.discovery.expectation import expected_difference
 from causalfair.discovery.features import PROTECTED_DENIED, cells_of, code_names, with_codes
 from causalfair.discovery.missing import Attrition, inverse_probabilities, trimmed, weightings
 from causalfair.discovery.neighbours import Axis, Pairs, Space, axes_of
 from causalfair.discovery.situation_result import NEIGHBOURS, NOWHERE, Settings, SituationTest
 from causalfair.discovery.source import read_source
 from causalfair.display.privacy import MIN_CELL
-from causalfair.display.progress import progress
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.learners.canonical import canonical_rows
-from causalfair.learners.neighbours import missed_pattern
-from causalfair.learners.regression import conditional_mean
-from causalfair.limits import refuse_past
+from causalfair.limits import within_memory
 from causalfair.prejudice.evidence import GAP_TOLERANCE, Options
 from causalfair.prejudice.results.omissions import Omissions
 from causalfair.stats.arrays import divide
 from causalfair.stats.rules import fisher_log_p
 
-MAX_COMPARISONS = 5_000_000_000_000
-MAX_NEIGHBOURS = 2_000_000_000
-_BACKGROUND_POINTS = 3_000  # Points besides the neighbours to which the regression is fitted.
-# Of the test of misspecification. Only a bias against the protected group can accuse, so it is one-sided.
-_MISSPECIFIED_Z = 2.0
 _MOST_IMBALANCE_Z = 3.0
 # Shares of a feature's variance that lie between the two neighbourhoods: always allowed, and never allowed.
 _SLIGHT, _GROSS = 0.2, 0.7
 
 
+@within_memory
 def situation_test(
     data: Any,
     graph: FairnessGraph,
@@ -115,12 +107,10 @@ def situation_test(
     cells = cells_of(dataset)
     known = ~any_unknown(dataset.select(graph.explainable), len(cells))
     complete, point_of = dataset.take(known), np.full(len(cells), NOWHERE)
-    point_of[known], example = joint_codes(
-        [distinct_codes(column) for column in complete.select(graph.explainable)], known.sum()
-    )
+    point_of[known], example = joint_codes(complete.select(graph.explainable), known.sum())
     people = tally([point_of[known], cells[known]], (len(example), 4), complete.weights).reshape(-1, 2, 2)
     queries = np.flatnonzero(people[:, 0, 0])  # The points at which a protected person was refused.
-    _check_size(people, len(queries), len(graph.explainable), k)
+    _check_size(people, k)
 
     codes = [name for name in code_names(complete) if name not in (ordinal or ())]
     axes = [axis.take(example) for axis in axes_of(complete, ordinal or {}, codes)]
@@ -133,22 +123,32 @@ def situation_test(
     p_value = np.where(balanced, np.exp(fisher_log_p(tables)), np.nan)
 
     # The adjustment can only raise a p-value, so only the tests that would reject need it.
-    expected, withheld = np.where((distances == 0).all(axis=1), 0, np.nan), np.zeros_like(balanced)
+    expected, allowance = np.where((distances == 0).all(axis=1), 0, np.nan), np.zeros(len(queries))
     suspect = (benjamini_hochberg(p_value, people[queries, 0, 0]) <= significance) & np.isnan(expected)
     if suspect.any():
-        expected[suspect], withheld[suspect] = _expected_difference(space, features, people, queries[suspect])
-        p_value[withheld] = np.nan
+        expected[suspect], allowance[suspect] = expected_difference(space, features, people, queries[suspect])
     weights = inverse_probabilities(dataset.table().counts[0], people.sum(axis=0))
     shares = attrition.shares(tables, unseen) if attrition else np.zeros(2)
-    net = (_net_of(trimmed(each, shares), np.nan_to_num(expected)) for each in weightings(tables, weights))
-    worst = np.maximum(p_value, np.exp(np.max([fisher_log_p(each) for each in net], axis=0)))
+
+    def adjusted(difference: Floats) -> Floats:
+        net = [
+            fisher_log_p(_net_of(trimmed(each, shares), difference)) for each in weightings(tables, weights)
+        ]
+        return benjamini_hochberg(np.maximum(p_value, np.exp(np.max(net, axis=0))), people[queries, 0, 0])
+
+    predicted = np.fmax(expected, 0)
+    p_adjusted, withheld = adjusted(predicted), np.isinf(allowance)
+    if allowance.any():
+        plain, p_adjusted = p_adjusted, adjusted(predicted + np.minimum(allowance, 1))
+        withheld |= suspect & (plain <= significance) & (p_adjusted > significance)
+        p_value[withheld] = p_adjusted[withheld] = np.nan
     tests = {
         "expected_difference": expected,
         "protected_distance": distances[:, 0],
         "unprotected_distance": distances[:, 1],
         "comparable": balanced & ~withheld,
         "p_value": p_value,
-        "p_adjusted": benjamini_hochberg(worst, people[queries, 0, 0]),
+        "p_adjusted": p_adjusted,
     }
 
     # A person with an unknown feature gets a last, blank test, which has no neighbours.
@@ -169,16 +169,13 @@ def situation_test(
     )
 
 
-def _check_size(people: Floats, queries: int, features: int, k: int) -> None:
+def _check_size(people: Floats, k: int) -> None:
     protected, unprotected = people.sum(axis=(0, 2)).astype(np.int64)
     if k > min(protected - 1, unprotected):
         raise DataError(
             f"k={k:,} needs that many neighbours in each group, but the data hold {protected:,} protected "
             f"and {unprotected:,} unprotected people whose features are known. Lower k."
         )
-    remedy = "Round or bin the numbers, so that more people share their features, or test a sample."
-    refuse_past(MAX_COMPARISONS, queries * len(people) * features, "comparisons of a feature", remedy)
-    refuse_past(MAX_NEIGHBOURS, 2 * queries * min(k, len(people)), "neighbours in all", "Lower k.")
 
 
 def benjamini_hochberg(p_values: Floats, people: Floats) -> Floats:
@@ -190,84 +187,46 @@ def benjamini_hochberg(p_values: Floats, people: Floats) -> Floats:
     return np.minimum(adjusted, 1)
 
 
-def _neighbours(space: Space, queries: Codes) -> Iterator[tuple[Codes, int, Pairs]]:
-    """Places among the queries, a group, and their neighbours in it."""
-    for block in progress(list(space.blocks(queries)), "Finding neighbours"):
-        places = np.searchsorted(queries, block)
-        for group in (0, 1):
-            for part, pairs in space.nearest(block, group):
-                yield places[part], group, pairs
-
-
 def _neighbourhoods(
     space: Space, counts: Floats, absent: Floats, queries: Codes
 ) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
     """By query and group: the outcomes, the people without one, and the mean distance; and the balance."""
-    tables = np.zeros((len(queries), 2, 2))
-    unseen, distances = np.zeros((2, len(queries), 2))
-    moments = np.zeros((len(queries), 2, 2, len(space.axes)))
-    for places, group, pairs in _neighbours(space, queries):
-        granted = counts[pairs.points, group, 1]
-        tables[places, group] = np.transpose([pairs.total(pairs.people - granted), pairs.total(granted)])
-        distances[places, group] = pairs.total(pairs.people * pairs.distances)
-        unseen[places, group] = pairs.total(absent[pairs.points, group])
-        moments[places, group] = _moments(space.axes, queries[places], pairs)
-    sizes = tables.sum(axis=2)
-    return tables, unseen, divide(distances, sizes, np.nan), _balanced(moments, sizes)
 
+    def summarise(pairs: Pairs) -> list[Floats]:
+        granted, unseen = counts[pairs.points, pairs.group, 1], absent[pairs.points, pairs.group]
+        totals = map(pairs.total, (pairs.people - granted, granted, unseen, pairs.people * pairs.distances))
+        return [*totals, *_moments(space.axes, pairs)]
 
-def _expected_difference(
-    space: Space, features: Sequence[Column], counts: Floats, queries: Codes
-) -> tuple[Floats, bool]:
-    """The neighbourhoods' difference in the probability of denial, by a regression on the features alone.
-
-    Also whether the residuals of the group and of the decision correlate between nearby points.
-    """
-    # The fits use the neighbours and an even sample of the other points.
-    *_, rank = canonical_rows(features, counts.sum(axis=(1, 2)))
-    used = rank % max(1, len(rank) // _BACKGROUND_POINTS) == 0
-    for _, _, pairs in _neighbours(space, queries):
-        used[pairs.points] = True
-    point, group, outcome = np.nonzero(counts * used[:, None, None])
-    columns, people = [column.take(point) for column in features], counts[point, group, outcome]
-    group_residual, outcome_residual = (
-        each - conditional_mean(each, columns, people) for each in (group, outcome)
-    )
-    chance = np.full(len(rank), np.nan)
-    chance[point] = 1 - outcome + outcome_residual
-    rates = np.zeros((len(queries), 2))
-    for places, side, pairs in _neighbours(space, queries):
-        rates[places, side] = pairs.total(pairs.people * chance[pairs.points]) / pairs.total(pairs.people)
-    missed = missed_pattern(group_residual, outcome_residual, columns, people).score > _MISSPECIFIED_Z
-    return np.round(rates[:, 0] - rates[:, 1], 9), bool(missed)
+    found = space.summaries(queries, summarise, 4 + 2 * len(space.axes))
+    tables, sizes = found[..., :2].copy(), found[..., :2].sum(axis=2)
+    balanced = _balanced(found[..., 4::2], found[..., 5::2], sizes)
+    return tables, found[..., 2], divide(found[..., 3], sizes, np.nan), balanced
 
 
 def _net_of(tables: Floats, difference: Floats) -> Floats:
-    """The tables with their margins kept and this much less difference in denial rates, if it is positive."""
+    """The tables with their margins kept and this much less difference in denial rates."""
     sizes = tables.sum(axis=2)
-    predicted = np.maximum(difference, 0) * divide(sizes.prod(axis=1), sizes.sum(axis=1))
+    predicted = difference * divide(sizes.prod(axis=1), sizes.sum(axis=1))
     shift = np.minimum(predicted, np.minimum(tables[:, 0, 0], tables[:, 1, 1]))
     net: Floats = tables + shift[:, None, None] * np.array([[-1, 1], [1, -1]])
     return net
 
 
-def _moments(axes: Sequence[Axis], queries: Codes, pairs: Pairs) -> Floats:
-    """The sums and sums of squares ``(query, 2, feature)`` of how the neighbours differ from each query."""
-    origin = queries[pairs.owner]
-    sums = []
+def _moments(axes: Sequence[Axis], pairs: Pairs) -> list[Floats]:
+    """Feature by feature, the sum and the sum of squares of how the neighbours differ from each query."""
+    origin, sums = pairs.queries[pairs.owner], []
     for axis in axes:
         offset = axis.values[pairs.points] - axis.values[origin]
         column = offset != 0 if axis.nominal else offset
         weighted = pairs.people * column
-        sums.append([pairs.total(weighted), pairs.total(weighted * column)])
-    return np.transpose(sums)
+        sums += [pairs.total(weighted), pairs.total(weighted * column)]
+    return sums
 
 
-def _balanced(sums: Floats, sizes: Floats) -> NDArray[np.bool_]:
-    """Whether no feature tells the neighbourhoods apart. ``sums`` is ``(query, group, 2, feature)``."""
-    people = sizes.sum(axis=1, keepdims=True)
-    means = divide(sums[:, :, 0], sizes[..., None])
-    mean, mean_square = np.moveaxis(divide(sums.sum(axis=1), people[..., None]), 1, 0)
+def _balanced(sums: Floats, squares: Floats, sizes: Floats) -> NDArray[np.bool_]:
+    """Whether no feature tells the neighbourhoods apart, from their moments ``(query, group, feature)``."""
+    people, means = sizes.sum(axis=1, keepdims=True), divide(sums, sizes[..., None])
+    mean, mean_square = divide(sums.sum(axis=1), people), divide(squares.sum(axis=1), people)
     variance = (mean_square - mean**2) * divide(people, sizes.prod(axis=1, keepdims=True))
     # z squared is the between share times the people, so a fixed limit would pass any imbalance among
     # few people, and none among many.

@@ -161,7 +161,7 @@ class SituationTest(Discovery):
         cells = cells_of(dataset)
         distances = np.full((2, self._point_of.max() + 2), np.nan)
         for group in (0, 1):
-            for _, pairs in self._space.nearest(self._point_of[found], group):
+            for pairs in self._space.nearest(self._point_of[found], group):
                 distances[group, pairs.points] = pairs.distances
         distance = distances[cells // 2, self._point_of]
         people = dataset.weights - (np.arange(len(cells)) == found[0])
@@ -266,9 +266,9 @@ class SituationTest(Discovery):
             lines.append(f"{unlike:,} could not be tested: their two neighbourhoods are unlike.")
         if withheld:
             lines.append(
-                f"{withheld:,} could not be tested: their neighbours' rates differ, but decisions follow a "
-                "pattern in the features that is too fine to allow for. Give the score that decisions use "
-                "as an explainable feature."
+                f"{withheld:,} could not be tested: their neighbours' rates differ, but a pattern in the "
+                "features that is too fine to allow for could account for that. Name fewer explainable "
+                "features, such as the score that decisions use."
             )
         lines.append(
             "A person without a flag is not shown to have been treated fairly: "
@@ -279,4 +279,6 @@ class SituationTest(Discovery):
         chart = Chart(
             "situations", "The difference in denial rates among each person's neighbours", self._draw
         )
-        return Section("People refused where their likes were accepted", [*lines, *self._rows_lines(), chart])
+        return Section(
+            "People refused where similar people were accepted", [*lines, *self._rows_lines(), chart]
+        )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.data.columns import Codes, Continuous, distinct_codes, joint_codes
+from causalfair.data.columns import Codes, Continuous, joint_codes
 from causalfair.data.content import source_paths
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.sources import find_column, read_table, sample_of
@@ -128,5 +128,5 @@ def positions_of(dataset: Dataset) -> Codes:
 
 def records_of(dataset: Dataset, *keys: Codes) -> Codes:
     """Codes that are equal where the rows are, in the graph's columns and in these keys."""
-    columns = [*map(distinct_codes, dataset.columns.values()), *((key, int(key.max()) + 1) for key in keys)]
-    return joint_codes(columns, len(dataset.weights))[0]
+    further = [(key, int(key.max()) + 1) for key in keys]
+    return joint_codes([*dataset.columns.values(), *further], len(dataset.weights))[0]

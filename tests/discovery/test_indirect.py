@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.discovery import indirect_rules
+from causalfair.discovery import indirect, indirect_rules
 
 
 @pytest.fixture
@@ -70,3 +70,37 @@ def test_an_unusable_background_is_refused(town, spoil, message):
     data, graph = town()
     with pytest.raises(cf.DataError, match=message):
         indirect_rules(data, graph, spoil(data))
+
+
+@pytest.mark.parametrize("key", ["applicant", "income"])
+@pytest.mark.parametrize("copied", [0, 1])
+def test_copies_of_people_add_no_certainty(town, declare, key, copied):
+    data = town()[0][:600].assign(income=np.random.default_rng(0).lognormal(size=600))
+    data = data.assign(applicant=data.index) if key == "applicant" else data
+    graph = declare(unexplainable=["postcode", "income"] if key == "income" else ["postcode"])
+    data = data.drop(columns="income") if key == "applicant" else data
+
+    def mined(sources):
+        rules = indirect_rules(sources[0], graph, sources[1], max_depth=1, min_count=1)
+        return rules, rules.to_frame().set_index("proxy").loc["postcode = 01", "elift_bound_low"]
+
+    sources = [data.drop(columns="s"), data.drop(columns="y")]
+    once, limit = mined(sources)
+    sources[copied] = sources[copied].loc[data.index.repeat(8)]
+    repeated, same = mined(sources)
+    assert same == pytest.approx(limit)
+    assert (once.notes, f"same {key!r}" in str(repeated)) == ((), True)
+    assert mined([cf.Sample(source, clusters=False) for source in sources])[1] > limit + 0.02
+
+
+def test_a_district_is_not_taken_for_a_person(town):
+    data, graph = town()
+    data = data.assign(street=data["postcode"] + (data.index % 30).astype(str), town=data["postcode"] < "03")
+    assert indirect_rules(data.drop(columns="s"), graph, data.drop(columns="y")).notes == ()
+
+
+def test_too_many_pairs_are_refused(town, monkeypatch):
+    monkeypatch.setattr(indirect, "MAX_PAIRS", 10)
+    data, graph = town()
+    with pytest.raises(cf.LimitError, match="pairs of a proxy"):
+        indirect_rules(data, graph, data)

@@ -151,6 +151,8 @@ def test_an_exploding_search_is_refused_and_the_default_goes_less_deep(decide, d
     data, graph = decide(features, *rng.random((2, 1000)) < 0.5), declare(unexplainable=list(features))
     with pytest.raises(cf.LimitError, match="Raise min_count"):
         cf.discriminatory_rules(data, graph, min_count=1, max_depth=5)
+    with pytest.raises(cf.LimitError, match="features in one context"):
+        cf.discriminatory_rules(data, graph, max_depth=9)
     assert cf.discriminatory_rules(data, graph, min_count=1).depth == 2
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 import causalfair as cf
-from causalfair.discovery import situation
+from causalfair.discovery import neighbours
 from causalfair.discovery.situation import benjamini_hochberg
 
 ORDER = ["low", "middle", "high"]
@@ -66,17 +66,27 @@ def test_neighbours_equal_brute_force(mixed, rows, missing, k, max_distance):
     protected, denied = (data["s"] == "f").to_numpy(), (data["y"] == "no").to_numpy()
     assert frame["row"].tolist() == np.flatnonzero(protected & denied).tolist()
 
-    expected, neighbours = [], []
+    expected, nearest = [], []
     for group in (protected, ~protected):
         apart = np.where(group, distances[frame["row"]], np.nan)
         near = apart <= np.minimum(np.sort(apart)[:, [k - 1]], max_distance or np.inf) + 1e-9
         expected += [(near & denied).sum(axis=1), near.sum(axis=1)]
-        neighbours += np.flatnonzero(near[first]).tolist()
+        nearest += np.flatnonzero(near[first]).tolist()
     np.testing.assert_array_equal(frame[COUNTS].to_numpy().T, expected)
     cases = result.comparables(frame["row"][first])
-    assert sorted(cases["row"]) == sorted(neighbours)
+    assert sorted(cases["row"]) == sorted(nearest)
     np.testing.assert_allclose(cases["distance"], distances[frame["row"][first], cases["row"]], atol=1e-12)
     assert cases["y"].tolist() == data["y"][cases["row"]].tolist()
+
+
+@pytest.mark.parametrize(("names", "k"), [(["pay", "job"], 5), (["years", "grade"], 16), (["job"], 1)])
+def test_the_tree_and_the_scan_agree_despite_ties(mixed, declare, monkeypatch, names, k):
+    data, graph = mixed(0, 400, 0)[0], declare(explainable=names)
+    looked_up = cf.situation_test(data, graph, k=k)
+    monkeypatch.setattr(neighbours, "_TREE_DIMENSIONS", 0)
+    scanned = cf.situation_test(data, graph, k=k)
+    np.testing.assert_array_equal(looked_up._tables, scanned._tables)
+    pd.testing.assert_frame_equal(looked_up._tests, scanned._tests)
 
 
 def test_row_order_changes_nothing(unfair):
@@ -186,20 +196,32 @@ def test_other_bad_input(mixed, declare, monkeypatch):
         cf.situation_test(data, declare(unexplainable=["pay"]))
     with pytest.raises(cf.DataError, match="not a protected person who was refused"):
         cf.situation_test(data, graph).comparables(data.index[data["s"] == "m"][0])
-    monkeypatch.setattr(situation, "MAX_COMPARISONS", 1000)
+    monkeypatch.setattr(neighbours, "MAX_COMPARISONS", 1000)
     with pytest.raises(cf.LimitError, match="Round or bin"):
         cf.situation_test(data, graph)
+    monkeypatch.setattr(neighbours, "MAX_NEIGHBOURS", 100)
+    with pytest.raises(cf.LimitError, match="Lower k"):
+        cf.situation_test(data, declare(explainable=["pay"]))
 
 
-@pytest.mark.parametrize("columns", ["abcd", "abcdefghij"])
-def test_findings_are_withheld_where_fair_decisions_follow_a_pattern_too_fine_to_learn(columns):
+@pytest.mark.parametrize(("columns", "rows"), [("abcd", 3_000), ("abcdefghij", 3_000), ("abcdefghij", 600)])
+def test_findings_are_withheld_where_fair_decisions_follow_a_pattern_too_fine_to_learn(columns, rows):
     rng = np.random.default_rng(10)
-    people = pd.DataFrame(rng.normal(size=(3_000, len(columns))), columns=[*columns])
+    people = pd.DataFrame(rng.normal(size=(rows, len(columns))), columns=[*columns])
     high = people[[*"abcd"]].prod(axis=1) > 0
-    people = people.assign(s=high ^ (rng.random(3_000) > 0.12), y=high ^ (rng.random(3_000) < 0.12))
+    people = people.assign(s=high ^ (rng.random(rows) > 0.12), y=high ^ (rng.random(rows) < 0.12))
     graph = cf.FairnessGraph(
         outcome="y", favorable=True, sensitive="s", protected=True, explainable=[*columns]
     )
     result = cf.situation_test(people, graph)
     assert result.people_flagged == 0
     assert "too fine to allow for" in str(result)
+
+
+def test_victims_are_found_among_features_that_do_not_matter(decide, declare):
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(3_000, 5)), columns=[*"abcde"])
+    protected = rng.random(3_000) < 0.4
+    victim = protected & (features["a"] > 0.3)
+    data = decide(features, protected, (rng.random(3_000) < expit(1 + features["a"])) & ~victim)
+    assert cf.situation_test(data, declare(explainable=[*"abcde"])).people_flagged > 0.6 * victim.sum()
