@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,13 +12,14 @@ from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import UNKNOWN, FramedDataset
 from causalfair.errors import FitError as FitError
+from causalfair.errors import listing
 from causalfair.models.fair.curves import GroupSteps, fit_steps
 from causalfair.models.fair.decisions import Decider
 from causalfair.models.fair.logistic import Calibration, fit_logistic
 from causalfair.models.fair.prices import Prices, Programme, fit_prices
 from causalfair.models.fair.reports import DecisionReport, note
-from causalfair.models.fair.small_groups import ENOUGH_PEOPLE
-from causalfair.models.fair.target import ERROR_RATES, Strata, decision_table, like_people, resolve
+from causalfair.models.fair.small_groups import borrowing_notes
+from causalfair.models.fair.target import ERROR_RATES, Strata, decision_table, matched_strata, resolve
 from causalfair.models.fair.thresholds import (
     RATE_TOLERANCE,
     TIE,
@@ -26,6 +28,7 @@ from causalfair.models.fair.thresholds import (
     Scored,
     fit_rule,
     offset_for_rate,
+    rows_of_each,
 )
 from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
 from causalfair.stats.gaps import mantel_haenszel_gap
@@ -34,7 +37,7 @@ T = TypeVar("T")
 
 _LEAST_USEFUL_SPREAD, _LEAST_SPREAD = 0.1, 0.02
 _LEAST_TIED, _LEAST_TIED_GAP = 5, 0.02  # So many people with one score, who move the gap so much, stay tied.
-_FEW_SCORES = 200
+_FEW_SCORES, _FEW_IN_A_GROUP = 200, 20
 
 
 @dataclass(eq=False, repr=False)
@@ -117,7 +120,7 @@ class FairClassifier(Decider):
 
     def _learn_residual(self, people: FramedDataset, stratum: Codes) -> None:
         """A blind model corrects by what the features tell of the group."""
-        self.group_model_ = fit_logistic(people, people.group, by_group=False)
+        self.group_model_ = self._cached("group", lambda: fit_logistic(people, people.group, by_group=False))
 
     def _expected_residual(self, people: FramedDataset, stratum: Codes) -> Floats:
         return np.asarray(expit(self.group_model_.log_odds(people)) - self.strata_.propensity[stratum])
@@ -134,7 +137,7 @@ class FairClassifier(Decider):
         return scored if margin is None else replace(scored, margin=margin)
 
     def _left_out_residual(self, people: FramedDataset, stratum: Codes) -> Floats:
-        log_odds = self.group_model_.left_out_log_odds(people, people.group)
+        log_odds = self._cached("left out", lambda: self.group_model_.left_out_log_odds(people, people.group))
         return np.asarray(expit(log_odds) - self.strata_.propensity[stratum])
 
     def _check_settings(self) -> None:
@@ -179,11 +182,12 @@ class FairClassifier(Decider):
             self.calibration_ = sides.by_member(scores, people) if self.by_member_ else sides
         if self._is_joint(people):
             self.strata_.loadings(people, stratum)  # Refuses data in which nobody can be compared.
-            accepted = self._settle_joint_rule(self._chance(people, scores) - 0.5, people, stratum)
+            margin = self._chance(people, scores) - 0.5
+            accepted = self._settle_joint_rule(margin, people, stratum)
             if accepted is not None:
                 return accepted
             if (people.every_group and len(people.members) > 2) or self._outcomes or self.min_ratio:
-                raise FitError(self._why_missed())
+                raise FitError(self._why_missed(margin, people))
             self._notes.append(note("sides_only"))
         if self._is_blind and self._corrects:
             self._learn_residual(people, stratum)
@@ -193,11 +197,20 @@ class FairClassifier(Decider):
         """Whether the target is more than the one gap of each block that a single sort closes."""
         return self._corrects and bool(len(people.members) > 2 or self._outcomes or self.min_ratio)
 
-    def _why_missed(self) -> str:
+    def _why_missed(self, margin: Floats, people: FramedDataset) -> str:
+        scores = np.array([len(np.unique(margin[rows])) for rows in rows_of_each(people.member)])
+        few = np.flatnonzero((scores > 0) & (scores <= min(_FEW_IN_A_GROUP, scores.max() / 2)))
+        tied = f" The people of {listing(people.members[member] for member in few)} share very few scores."
         remedies = ["raise allowed_gap= or tolerance=" if self.min_ratio is None else "lower min_ratio="]
-        remedies += ["let randomize=True split people who share a score"] * (not self.randomize)
-        remedies += ["use a model that sees the group"] * self._is_blind
-        return f"The decisions miss the target for some group. To meet it, {', or '.join(remedies)}."
+        remedies += ["pool those with another group"] * bool(few.size) + self._other_remedies()
+        return (
+            f"The decisions miss the target for some group.{tied * bool(few.size)} To meet it, "
+            f"{', or '.join(remedies)}."
+        )
+
+    def _other_remedies(self) -> list[str]:
+        lottery = ["let randomize=True split people who share a score"] * (not self.randomize)
+        return lottery + ["use a model that sees the group"] * self._is_blind
 
     @property
     def _ignores_group(self) -> bool:
@@ -226,16 +239,7 @@ class FairClassifier(Decider):
         known = (people.group != UNKNOWN) & (not self._ignores_group)
         if self._is_blind or known.all():
             return self._chance(people, scores) - 0.5
-        margin, others, unprotected = (
-            np.empty(len(people)),
-            people.take(~known),
-            self.strata_.propensity[stratum],
-        )
-        first, second = (self._chance(self.encoding_.as_group(others, side)) for side in (0, 1))
-        margin[~known] = first + unprotected[~known] * (second - first) - 0.5
-        if known.any():
-            margin[known] = self._chance(people.take(known)) - 0.5
-        return margin
+        return self._over_sides(self._chance, people, known, self.strata_.propensity[stratum]) - 0.5
 
     def _scored(self, people: FramedDataset, stratum: Codes, scores: "Floats | None" = None) -> Scored:
         margin, block = self._margin(people, stratum, scores), self.strata_.block[stratum]
@@ -261,7 +265,8 @@ class FairClassifier(Decider):
         """Fit a rule for several gaps at once. Gives the chances of acceptance, or None if it misses."""
         programme, notes = self._programme(people, stratum), len(self._notes)
         if self._is_blind:
-            programme = replace(programme, membership=programme.membership.blinded(people))
+            blinded = self._cached("groups", partial(programme.membership.blinded, people))
+            programme = replace(programme, membership=blinded)
         membership = programme.membership
         accepted = self._fit_joint_rule(programme, margin, people, stratum, membership.chances(people))
         if accepted is not None and len(np.unique(margin)) > _FEW_SCORES:
@@ -280,7 +285,7 @@ class FairClassifier(Decider):
         if accepted is None:
             del self._notes[notes:]
             return None
-        self._note_small_groups(people)
+        self._notes += borrowing_notes(people, self._outcomes)
         if self.rule_.reverses:
             self._notes.append(note("band" if isinstance(self.rule_, GroupSteps) else "order_reversed"))
         return accepted
@@ -300,13 +305,6 @@ class FairClassifier(Decider):
             people, rule_at, lambda fitted: fitted[1] * fitted[2]
         )
         return accepted if met and np.ptp(accepted) > TIE else None
-
-    def _note_small_groups(self, people: FramedDataset) -> None:
-        rows = [people.label == outcome for outcome in self._outcomes] or [True]
-        heads = np.array([np.bincount(people.member, people.weights * own) for own in rows])
-        small = np.flatnonzero((heads.min(axis=0) < ENOUGH_PEOPLE) & (np.bincount(people.member) > 0))
-        if small.size:
-            self._notes.append(note("borrowed", groups=[people.members[member] for member in small]))
 
     def _settle_rule(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Floats:
         """Fit the rule and vouch for it. Gives each row's chance of acceptance."""
@@ -328,7 +326,7 @@ class FairClassifier(Decider):
 
     def _misses(self, rule: Rule, scored: Scored, people: FramedDataset) -> bool:
         """Whether the rule misses the target on these scores by more than a standard error."""
-        table = decision_table(like_people(people, self.strata_.cuts), people, rule.chance(scored))
+        table = decision_table(matched_strata(people, self.strata_.cuts), people, rule.chance(scored))
         limit = self.allowed_gap + self.tolerance + mantel_haenszel_error(table)
         return bool(abs(mantel_haenszel_gap(table)) > limit)
 

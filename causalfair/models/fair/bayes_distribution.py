@@ -148,13 +148,15 @@ class Conjugate(NamedTuple):
             self.scale / (self.shape - 1),
         )
 
-    def draw(self, rng: np.random.Generator) -> Parameters:
-        variance = self.scale / rng.gamma(self.shape)
+    def draw(self, rng: np.random.Generator, draws: int) -> Parameters:
+        """With a leading axis of draws."""
+        shape, levels = (np.broadcast_to(part, (draws, *part.shape)) for part in (self.shape, self.levels))
+        variance = self.scale / rng.gamma(shape)
         return Parameters(
-            rng.beta(*self.classes.sum(axis=1)[::-1]),
-            rng.beta(self.classes[:, 1], self.classes[:, 0]),
-            NO_FLIPS,
-            self._normalised(np.maximum(rng.gamma(self.levels), np.finfo(float).tiny ** 0.5)),
+            rng.beta(*self.classes.sum(axis=1)[::-1], size=draws),
+            rng.beta(self.classes[:, 1], self.classes[:, 0], (draws, 2)),
+            np.tile(NO_FLIPS, (draws, 1, 1)),
+            self._normalised(np.maximum(rng.gamma(levels), np.finfo(float).tiny ** 0.5)),
             rng.normal(self.centre, np.sqrt(variance / self.centre_weight)),
             variance,
         )

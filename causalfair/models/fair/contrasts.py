@@ -14,10 +14,11 @@ from scipy import sparse
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.table import tally
+from causalfair.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.models.fair.small_groups import FEWEST_APART, group_sizes
 from causalfair.models.fair.target import ERROR_RATES, Cuts, strata_and_keys
 from causalfair.stats.arrays import divide
 
-FEWEST_APART = 30  # Smaller groups' rates are mostly noise, so they are taken together, side by side.
 NOBODY = -1
 
 
@@ -41,6 +42,8 @@ class Contrasts:
     def of(cls, people: FramedDataset, stratum: Codes, group: Codes, family: Codes) -> "Contrasts":
         """``family[stratum, group]`` is that of each cell's effect, or ``NOBODY``."""
         (strata, groups), mass = family.shape, people.mass / people.mass.sum()
+        remedy = "Name fewer explainable features, or pool the groups."
+        refuse_past(2 * MAX_TABLE_CELLS, strata * groups**2, "strata times pairs of groups", remedy)
         sizes, heads = (tally([stratum, group], family.shape, part) for part in (mass, people.weights))
         share = divide(sizes, sizes.sum(axis=1, keepdims=True))
         counted = (family != NOBODY) & (share > 0) & (share < 1)
@@ -69,16 +72,15 @@ class Contrasts:
     @classmethod
     def reported(cls, people: FramedDataset, cuts: Cuts, outcomes: tuple[int, ...] = ()) -> "Contrasts":
         """Among people with each of these outcomes, or else in one family over the strata of ``cuts``."""
-        group, enough = lumped(people, outcomes)
+        group, enough = compared_groups(people, outcomes)
         if outcomes:
-            stratum, family = people.label, [label if label in outcomes else NOBODY for label in (0, 1)]
+            stratum, family = people.label, np.where(np.isin([0, 1], outcomes), [0, 1], NOBODY)
         else:
             stratum, keys = strata_and_keys(people, cuts)
-            family = [0] * keys.shape[1]
+            family = np.zeros(keys.shape[1], dtype=np.intp)
         stratum, group = np.where(enough[group[people.member]], stratum, len(family)), group[people.member]
-        return cls.of(
-            people, stratum, group, np.repeat([*family, NOBODY], len(enough)).reshape(-1, len(enough))
-        )
+        families = np.broadcast_to(np.append(family, NOBODY)[:, None], (len(family) + 1, len(enough)))
+        return cls.of(people, stratum, group, families)
 
     @classmethod
     def of_target(cls, people: FramedDataset, explainable: Cuts, target: str | None) -> "Contrasts":
@@ -92,8 +94,9 @@ class Contrasts:
     @property
     def pairs(self) -> tuple[Codes, Codes]:
         """The later and the earlier effect of each pair in one family."""
-        later, earlier = np.nonzero(np.tril(self.family[:, None] == self.family, -1))
-        return later, earlier
+        first = np.searchsorted(self.family, self.family)  # The effects are sorted by family.
+        later = np.repeat(np.arange(len(first)), np.arange(len(first)) - first)
+        return later, first[later] + np.arange(len(later)) - np.searchsorted(later, later)
 
     def gaps(self, effects: Floats) -> Floats:
         """The pairs' differences, from effects (..., effect). Of two sides, unprotected minus protected."""
@@ -121,14 +124,12 @@ class Contrasts:
         return np.asarray(loadings.T * residuals)
 
 
-def lumped(people: FramedDataset, outcomes: tuple[int, ...] = ()) -> tuple[Codes, Any]:
+def compared_groups(people: FramedDataset, outcomes: tuple[int, ...] = ()) -> tuple[Codes, Any]:
     """The group in which each value of S is compared, and whether each group can be judged.
 
     The last entry is for a value that is not known, and is a group of its own.
     """
-    count = len(people.members)
-    heads = tally([people.member, people.label], (count + 1, 2), people.weights)[:-1]
-    heads = heads[:, outcomes].min(axis=1) if outcomes else heads.sum(axis=1)
+    count, heads = len(people.members), group_sizes(people, outcomes)
     side = people.member_sides * (not people.every_group)
     apart = heads >= min(FEWEST_APART, np.sort(heads)[-2] if people.every_group else np.inf)
     key = np.where(apart, np.arange(count), count) + side * (count + 1)

@@ -7,27 +7,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from causalfair.arguments import check_choice
 from causalfair.data.columns import Continuous, Floats
 from causalfair.data.encoding import FramedDataset
+from causalfair.data.framed import MAX_PEOPLE
 from causalfair.data.sample import Sample
 from causalfair.data.sources import find_column
-from causalfair.errors import CausalFairError, FitError, GraphError
+from causalfair.errors import FitError, GraphError
+from causalfair.limits import refuse_past
 from causalfair.models.fair import learner
 from causalfair.models.fair.adapter import FairAdapter, read_as, require_edges, saved_mechanisms
-from causalfair.models.fair.linear import LinearClassifier, LinearRegressor
-from causalfair.models.fair.model import FairModel
 from causalfair.models.fair.reports import note
-
-_FAVOURABLE = np.array([0.0, 1.0])
 
 
 @dataclass(eq=False, repr=False)
-class CounterfactuallyFair(FairModel):
+class CounterfactuallyFair(learner.Wrapper):
     """An estimator that learns and predicts in the reference group's world, so unfair paths cannot reach it.
 
     What the group passes on through the explainable features stays. Predicting reads the sensitive column, to
@@ -74,22 +71,18 @@ class CounterfactuallyFair(FairModel):
     True
     """
 
-    estimator: Any = None
     _: KW_ONLY
     using: str = "features"
     reference: Any = None
     mechanisms: Any = None
-    raw: bool = False
+
+    _retrains = True
+    _runs_users_code = True  # Or NumPyro's, whose handlers are global.
 
     @property
     def _numeric(self) -> bool:
         kind = learner.kind_of(self.estimator)
         return kind == "regressor" if kind else not getattr(self.graph, "favorable", ())
-
-    @property
-    def _learner(self) -> Any:
-        default = LinearRegressor if self._numeric else LinearClassifier
-        return default() if self.estimator is None else self.estimator
 
     def _target(self) -> str:
         return "unfair_paths"
@@ -98,17 +91,8 @@ class CounterfactuallyFair(FairModel):
         super()._check_settings()
         require_edges(self.graph)
         check_choice("using", self.using, ("features", "latent"))
-        check_choice("raw", self.raw, (False, True))
-        learner.check_estimator(self.estimator, "regressor" if self._numeric else "classifier", "Ridge()")
-        if isinstance(self.estimator, FrozenEstimator):
-            raise CausalFairError(
-                "A FrozenEstimator cannot learn from adapted rows. Give the one that it wraps."
-            )
         if self.using == "latent" and not self.graph.hidden:
             raise GraphError("using='latent' needs a hidden node. Declare one as hidden=, with its edges.")
-
-    def _prepared(self, people: FramedDataset) -> FramedDataset:
-        return learner.one_by_one(people, self._learner)
 
     def _rows(self, people: FramedDataset) -> pd.DataFrame:
         places = [find_column(name, list(people.frame))[0] for name in self._inputs]
@@ -134,8 +118,8 @@ class CounterfactuallyFair(FairModel):
                 "In the reference group's world everyone has one outcome. Give another reference=."
             )
         world = self._world(people)
-        self.formula_ = None if self.raw and self.estimator is not None else learner.formula_for(world)
-        self.estimator_ = learner.fitted_copy(self._learner, self._input(world), outcome, weights, self._seed)
+        self._learn_formula(world)
+        self.estimator_ = self._fitted_learner(world, outcome)
         self.shift_ = 0.0
         scores = self._scores(world)
         if not self._numeric:
@@ -158,19 +142,18 @@ class CounterfactuallyFair(FairModel):
             features |= {name: Continuous(name, own, known) for name, own in latents.items()}
         return replace(people, features=features, frame=frame, source_rows=np.arange(len(rows)))
 
-    def _input(self, world: FramedDataset) -> Any:
-        if self.formula_ is None:
-            return world.frame
-        return learner.matrix_of(world, self.formula_, blind=True, by_member=False)
+    def _input(self, people: FramedDataset, fitted: Any = None) -> Any:
+        return people.frame if self.formula_ is None else super()._input(people)
 
     def _scores(self, world: FramedDataset) -> Floats:
         """Amounts, or log-odds of the favourable outcome."""
         if self._numeric:
             return learner.finite(self.estimator_.predict(self._input(world))) + self.shift_
-        return learner.log_odds_of(self.estimator_, self._input(world), _FAVOURABLE)
+        return learner.log_odds_of(self.estimator_, self._input(world))
 
     def _values(self, people: FramedDataset) -> Floats:
         """A row of several people gets their mean, since each has a rank of their own among ties."""
+        refuse_past(MAX_PEOPLE, people.rows_used, "people taken one by one", "Give a sample of them.")
         person = np.repeat(np.arange(len(people)), people.weights)
         scores = self._scores(self._world(people.one_of(person)))
         return np.bincount(person, scores if self._numeric else scores > 0) / people.weights

@@ -5,7 +5,7 @@ picks the most accurate points within the curves' hulls that meet the target (Ha
 A point off the curve needs a band of scores, in which a lottery decides or only an interval is accepted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from scipy.special import expit, logit
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
-from causalfair.errors import FitError
-from causalfair.models.fair.small_groups import own_share, quantiles, shrunk_means
+from causalfair.errors import FitError, listing
+from causalfair.models.fair.small_groups import FEWEST_APART, credibility, quantiles, shrunk_means
 from causalfair.models.fair.thresholds import TIE, Goal, Steps, rows_of_each
 from causalfair.stats.arrays import divide
 
@@ -131,6 +131,12 @@ def fit_steps(
 ) -> GroupSteps | None:
     """Steps that equalise the rates among people with these outcomes, or among all. None if ties bar it."""
     curves = _curves(margin, people, outcomes)
+    flat = [people.members[member] for member, curve in curves.items() if len(curve.cuts) == 2]
+    if len(outcomes) == 2 and not goal.allowed and 0 < len(flat) < len(curves):
+        raise FitError(
+            f"Everyone in {listing(flat)} has the same score, so the odds are equal only if all scores are "
+            "ignored. Pool that group with another, leave it out, or add features that tell its people apart."
+        )
     size = _GRID if len(curves) <= _MOST_FINE_GROUPS else _COARSE_GRID
     mass = np.bincount(people.member, people.mass)[list(curves)] / people.mass.sum()
     points = _best_points(list(curves.values()), mass, goal, rate, size)
@@ -154,9 +160,11 @@ def _curves(margin: Floats, people: FramedDataset, outcomes: tuple[int, ...]) ->
     spread, curves = quantiles(deviations, people.mass, _DONORS), {}
     for member, rows in enumerate(rows_of_each(people.member)):
         if rows.size:
-            own = people.take(rows)
+            own = replace(people, features={}).take(rows)
             # Where many share a score, the group's own counts say more than any smooth shape.
-            smooth = own_share(own.weights.sum()) < 1 and 2 * len(np.unique(margin[rows])) > own.rows_used
+            smooth = own.rows_used < FEWEST_APART or (
+                credibility(own.rows_used) < 1 and 2 * len(np.unique(margin[rows])) > own.rows_used
+            )
             donors = expit(means[member] + spread) - 0.5 if smooth else None
             curves[member] = _own_curve(margin[rows], own, outcomes, donors)
     return curves
@@ -170,7 +178,7 @@ def _own_curve(
     own_mass, label = people.mass / people.mass.sum(), people.label
     mass = own_mass
     if donors is not None:
-        own, nothing = own_share(people.weights.sum()), np.zeros(len(donors))
+        own, nothing = credibility(people.weights.sum()), np.zeros(len(donors))
         mass = np.append(own * own_mass, nothing + (1 - own) / len(donors))
         margin, own_mass, label = (
             np.append(margin, donors),
@@ -182,7 +190,7 @@ def _own_curve(
         seen = np.array([own_mass * (label == outcome) for outcome in outcomes])
         expected = np.array([mass * (0.5 + (2 * outcome - 1) * margin + TIE) for outcome in outcomes])
         seen, expected = (divide(part, part.sum(axis=1, keepdims=True)) for part in (seen, expected))
-        compared = expected + own_share(heads)[:, None] * (seen - expected)
+        compared = expected + credibility(heads)[:, None] * (seen - expected)
     heaviest = people.person_weight.max() / np.average(people.person_weight, weights=people.weights)
     return _Curve.of(margin, mass, compared, float(heaviest / max(np.min(heads), 1)))
 

@@ -15,14 +15,13 @@ from causalfair.data.encoding import FramedDataset
 from causalfair.errors import FitError
 from causalfair.models.fair.bayes_distribution import Conjugate, Parameters, Statistics, conjugate, log_joint
 from causalfair.models.fair.naive_bayes import BayesClassifier
-from causalfair.models.fair.target import (
-    decision_table,
-)
+from causalfair.models.fair.target import decision_table
 from causalfair.models.padding import padded
 from causalfair.stats.arrays import Array
 from causalfair.stats.gaps import group_rates
 
 _SETTLED = 1e-6  # The mean change, in one step, of a person's chance of the favourable label.
+_MANY_ROWS = 2**16  # From here, padding to a power of two costs more than another compilation.
 
 
 @dataclass(eq=False, repr=False)
@@ -83,7 +82,8 @@ class HiddenFairLabel(BayesClassifier):
     def _estimate(self, people: FramedDataset) -> Parameters:
         people = people.counted()
         membership = self.layout_.membership()
-        rows = Statistics(*(padded(part.T).T for part in self.layout_.rows(people)))
+        steps = 1 if len(people) < _MANY_ROWS else 8
+        rows = Statistics(*(padded(part.T, steps=steps).T for part in self.layout_.rows(people)))
         recorded = _fewest_flips(people)
         with jax.enable_x64(True):
             rows, slots = jax.device_put((rows, padded(membership)))

@@ -8,7 +8,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.contrasts import Contrasts
 from causalfair.models.fair.measures import merits
-from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table, like_people
+from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table, matched_strata
 from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
 from causalfair.stats.arrays import divide
 from causalfair.stats.draws import JEFFREYS, JointDraws
@@ -32,7 +32,7 @@ def accuracy_and_gap(
         gap = draws.overall_gap(values, people.group.astype(float), JEFFREYS if exact else None)[0]
     else:
         value = contrasts.widest(values, signed=True)
-        gap = _conditional_gap(value, people, like_people(people, explainable), values, draws)
+        gap = _conditional_gap(value, people, matched_strata(people, explainable), values, draws)
     return _accuracy(people, values, draws), gap
 
 

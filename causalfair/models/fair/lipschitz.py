@@ -20,9 +20,7 @@ from causalfair.limits import refuse_past
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.reports import note
-from causalfair.models.fair.target import (
-    unknown_in,
-)
+from causalfair.models.fair.target import unknown_in
 from causalfair.models.fair.thresholds import Lottery, Rule, Scored
 
 MAX_INDIVIDUALS = 3_000
@@ -82,6 +80,10 @@ class LipschitzClassifier(FairClassifier):
         return not self.randomize
 
     _is_blind = True
+
+    @property
+    def _runs_users_code(self) -> bool:
+        return self.metric is not None
 
     def _learn(self, people: FramedDataset, stratum: Codes) -> None:
         profile, example = people.profiles()
@@ -269,9 +271,9 @@ def best_lottery(
     """The Lipschitz chances ``p`` with the greatest ``gains @ p``.
 
     Each entry of ``gaps @ p`` stays within ±``allowed``, or if ``one_sided`` below it.
-    A ``quota`` is the individuals' shares of the
-    people, and the share to accept. Of the n² constraints ``p[i] - p[j] <= distances[i, j]`` few bind, so
-    the first round has those of near neighbours, and each later one adds the most violated.
+    A ``quota`` is the individuals' shares of the people, and the share to accept. Of the n² constraints
+    ``p[i] - p[j] <= distances[i, j]`` few bind, so the first round has those of near neighbours, and each
+    later one adds the most violated.
     """
     equality = {} if quota is None else {"A_eq": quota[0][None], "b_eq": [quota[1]]}
     size = len(gains)

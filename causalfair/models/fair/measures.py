@@ -8,9 +8,10 @@ from causalfair.data.columns import Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.table import tally
 from causalfair.display.privacy import any_too_few, withheld
-from causalfair.models.fair.contrasts import FEWEST_APART, Contrasts
+from causalfair.models.fair.contrasts import Contrasts
 from causalfair.models.fair.reports import DecisionReport, GroupFigures, PredictionReport, note
-from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table, like_people, unknown_in
+from causalfair.models.fair.small_groups import FEWEST_APART
+from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table, matched_strata, unknown_in
 from causalfair.prejudice.results.exposure import Cells, Detail
 from causalfair.prejudice.results.heads import head_counts
 from causalfair.prejudice.results.sampling import SamplingSummary
@@ -27,11 +28,11 @@ def merits(people: FramedDataset, values: Floats) -> Floats:
     return np.asarray(1 - (people.amount - values) ** 2 / (variance or np.nan))
 
 
-def direct_effect(people: FramedDataset, worlds: Floats) -> float | None:
+def direct_effect(people: FramedDataset, sums: Floats) -> float | None:
     """From the baseline people's summed values under each value of S, followed by their mass."""
-    if not worlds[-1]:
+    if not sums[-1]:
         return None
-    means, count = worlds[:-1] / worlds[-1], len(people.members)
+    means, count = sums[:-1] / sums[-1], len(people.members)
     if people.every_group:
         return float(np.ptp(means))
     shares = np.bincount(people.member, people.mass, count + 1)[:count] + 1e-9
@@ -48,7 +49,7 @@ def measure(
     direct: float | None = None,
 ) -> Any:
     """A ``DecisionReport`` of chances of acceptance, or a ``PredictionReport`` of amounts."""
-    stratum, plain = like_people(people, explainable), Contrasts.reported(people, {})
+    stratum, plain = matched_strata(people, explainable), Contrasts.reported(people, {})
     heads = head_counts(people, 2 * stratum + people.group, 2 * int(stratum.max()) + 2).reshape(-1, 2)
     detail = Cells.of_table(heads).detail(min_cell)
     if any_too_few(plain.people, min_cell):

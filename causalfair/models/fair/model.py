@@ -1,13 +1,14 @@
 """What fair classifiers and regressors share: reading people, refusing a leak, and the report."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from causalfair.data.columns import Floats, as_amount, distinct_codes
+from causalfair.data.columns import Codes, Floats, as_amount, distinct_codes
 from causalfair.data.encoding import Encoding, FramedDataset
 from causalfair.data.labels import folded
 from causalfair.data.sources import sample_of
@@ -20,6 +21,8 @@ from causalfair.models.fair.measures import direct_effect, measure, merits
 from causalfair.models.fair.recoding import are_codes, original_labels
 from causalfair.models.fair.reports import Report
 from causalfair.models.fair.target import learn_cuts
+
+T = TypeVar("T")
 
 _MOST_MOVED = 200_000  # Rows times groups that are predicted for the direct effect.
 _FEWEST_TO_COPY = 20  # Among fewer people a feature can match the outcome by chance.
@@ -35,6 +38,7 @@ class FairModel(GraphEstimator):
 
     _unsaved: ClassVar[tuple[str, ...]] = ("_notes", "_callers_labels", "conjugate_", "group_shares_")
     _original_labels = None  # By code, where scikit-learn has recoded the outcome.
+    _cache = cast(dict[Hashable, Any] | None, None)
     by_member_ = False  # Whether the model tells more groups apart than the two sides.
 
     @property
@@ -65,6 +69,28 @@ class FairModel(GraphEstimator):
 
     def _remarks(self, report: Any) -> list[str]:
         return []
+
+    @property
+    def _runs_users_code(self) -> bool:
+        """Such code may not bear several threads."""
+        return False
+
+    def _cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A frontier's copies of one model share, within a fold, what their constraint does not change."""
+        if self._cache is not None and key not in self._cache:
+            self._cache[key] = make()
+        return make() if self._cache is None else self._cache[key]
+
+    def _over_sides(
+        self, values_of: Callable[[FramedDataset], Floats], people: FramedDataset, known: Any, share: Floats
+    ) -> Floats:
+        """A row whose group is not ``known`` is a mixture of the sides, with this ``share`` unprotected."""
+        values, others = np.empty(len(people)), people.take(~known)
+        first, second = (values_of(self.encoding_.as_group(others, side)) for side in (0, 1))
+        values[~known] = first + share[~known] * (second - first)
+        if known.any():
+            values[known] = values_of(people.take(known))
+        return values
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -110,7 +136,7 @@ class FairModel(GraphEstimator):
         others = (counts, *sample_of(X).columns, self.graph.outcome if y is None else None)
         self._keep_columns(people.frame, others)
         trained, values = self._fit(encoding, people)
-        self.report_ = self._measure(trained, values, self._worlds(people), *self._notes)
+        self.report_ = self._measure(trained, values, self._interventions(people), *self._notes)
         return self
 
     def _fit(self, encoding: Encoding, people: FramedDataset) -> tuple[FramedDataset, Floats]:
@@ -138,7 +164,7 @@ class FairModel(GraphEstimator):
         self._class_order = np.argsort(comparable)
         self.classes_ = self.labels_[self._class_order]
 
-    def _worlds(self, people: FramedDataset) -> Floats:
+    def _interventions(self, people: FramedDataset) -> Floats:
         """The baseline people's summed values under each value of S with the same features, then their mass.
 
         The baseline is the protected side, or everyone where there is none.
@@ -152,11 +178,11 @@ class FairModel(GraphEstimator):
             rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_MOVED // count, replace=False))
         some = people.take(rows)
         some = replace(some, frame=some.frame.iloc[some.rows], source_rows=np.arange(len(some)))
-        worlds = (self._values(self.encoding_.as_member(some, member)) for member in range(count))
-        return np.array([*(mass * np.average(values, weights=some.mass) for values in worlds), mass])
+        sums = (self._values(self.encoding_.as_member(some, member)) for member in range(count))
+        return np.array([*(mass * np.average(values, weights=some.mass) for values in sums), mass])
 
-    def _measure(self, people: FramedDataset, values: Floats, worlds: Floats, *notes: str) -> Report:
-        effect = direct_effect(people, worlds)
+    def _measure(self, people: FramedDataset, values: Floats, sums: Floats, *notes: str) -> Report:
+        effect = direct_effect(people, sums)
         report: Report = measure(people, self.explainable_cuts_, values, self.target_, self.min_cell, effect)
         report = replace(report, unused_columns=getattr(self, "unused_columns_", ()))
         return report._noted(*notes, *self._remarks(report))
@@ -202,7 +228,7 @@ class FairModel(GraphEstimator):
         0.44
         """
         people = self._read_labelled(X, y, counts, sample_weight)
-        return self._measure(people, self._values(people), self._worlds(people))
+        return self._measure(people, self._values(people), self._interventions(people))
 
     def score(self, X: Any, y: Any = None, counts: Any = None, *, sample_weight: Any = None) -> float:
         """Give the share of decisions that agree with the outcome, or for a regressor R².
@@ -249,7 +275,7 @@ def refuse_copies(people: FramedDataset) -> None:
         if people.weights[known].sum() < max(_FEWEST_TO_COPY, people.rows_used / 2):
             continue
         if people.amount is None:
-            copies = _copies_labels(distinct_codes(column)[0][known], people.take(known))
+            copies = _copies_labels(*distinct_codes(column), people.label, people.weights * known)
         elif (numbers := as_amount(column)) is None:
             continue
         else:
@@ -263,8 +289,8 @@ def refuse_copies(people: FramedDataset) -> None:
             )
 
 
-def _copies_labels(codes: Any, people: FramedDataset) -> bool:
+def _copies_labels(codes: Codes, size: int, labels: Codes, weights: Codes) -> bool:
     """Whether each outcome goes with one value of its own, nearly always."""
-    table = tally([people.label, codes], (2, int(codes.max()) + 1), people.weights)
+    table = tally([labels, codes], (2, size + 1), weights)
     commonest, sizes = table.argmax(axis=1), table.sum(axis=1)
     return bool(sizes.all() and np.ptp(commonest) and (table.max(axis=1) >= _LEAST_AGREEMENT * sizes).all())

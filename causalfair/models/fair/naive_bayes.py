@@ -119,7 +119,6 @@ class BayesClassifier(FairClassifier):
         >>> callable(model.numpyro_model(cf.berkeley(), counts="Freq"))
         True
         """
-
         people = self._read_labelled(X, y, counts)
         kept = Encoding.learn(self.graph, self._named(X), self._decoded(y), counts)[1].independent(
             "The posterior"
@@ -156,7 +155,6 @@ class BayesClassifier(FairClassifier):
         >>> model = cf.models.TwoNaiveBayes(berkeley_graph()).fit(cf.berkeley(), counts="Freq")
         >>> model.sample_posterior(cf.berkeley(), counts="Freq")  # doctest: +SKIP
         """
-
         self._check_draws(draws, seed)
         chains = run_nuts(self.numpyro_model(X, y, counts), seed=seed, draws=draws)
         if not chains.diagnostics.converged:
@@ -235,9 +233,8 @@ class _ConjugateClassifier(BayesClassifier):
         self._check_kept("conjugate_", "The exact posterior")
         if self.conjugate_ is None:
             raise DataError(f"The posterior {NEEDS_INDEPENDENT_ROWS}")
-        rng = np.random.default_rng(seed)
-        drawn = zip(*(self.conjugate_.draw(rng) for _ in range(draws)), strict=True)
-        return ModelPosterior(self, Parameters(*(as_chains(np.array(part)) for part in drawn)), "exact", seed)
+        drawn = self.conjugate_.draw(np.random.default_rng(seed), draws)
+        return ModelPosterior(self, Parameters(*map(as_chains, drawn)), "exact", seed)
 
 
 @dataclass(eq=False, repr=False)

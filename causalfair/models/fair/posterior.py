@@ -15,10 +15,7 @@ from causalfair.display.result import Result
 from causalfair.errors import DataError
 from causalfair.limits import refuse_past
 from causalfair.models.fair.bayes_distribution import Parameters
-from causalfair.models.fair.target import (
-    decision_table,
-    like_people,
-)
+from causalfair.models.fair.target import decision_table, matched_strata
 from causalfair.stats.arviz_bridge import to_arviz
 from causalfair.stats.estimate import Estimate
 from causalfair.stats.indices import INDICES
@@ -115,7 +112,7 @@ class ModelPosterior(Result):
         people = people.take(people.group != UNKNOWN)
         if len(np.unique(people.group)) < 2:
             raise DataError("The indices compare the groups, so X must hold rows of both.")
-        stratum = like_people(people, self._model.explainable_cuts_)
+        stratum = matched_strata(people, self._model.explainable_cuts_)
         fitted = decision_table(stratum, people, self._model._values(people))
         rng = np.random.default_rng(self.seed)
         drawn = [  # Gamma weights on the cells are a Bayesian bootstrap of the rows.

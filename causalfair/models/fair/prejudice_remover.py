@@ -13,12 +13,9 @@ from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.logistic import KNOTS, MOST_ROUNDS, fit_logistic
+from causalfair.models.fair.logistic import KNOTS, MOST_ROUNDS, Logistic, fit_logistic
 from causalfair.models.fair.reports import DecisionReport, note
-from causalfair.models.fair.target import (
-    decision_table,
-    like_people,
-)
+from causalfair.models.fair.target import decision_table, matched_strata
 from causalfair.models.padding import padded
 from causalfair.stats.arrays import divide
 from causalfair.stats.information import mutual_information
@@ -98,10 +95,13 @@ class PrejudiceRemover(FairClassifier):
         whole = self._corrects and not (self.allowed_gap or self.min_ratio or self._outcomes)
         mild = _ETA_BEFORE_THRESHOLDS if whole else 0.0
         self.eta_ = mild if self.eta is None or self.target_ is None else float(self.eta)
-        alike = like_people(people, self.strata_.cuts)
+        self.logistic_ = self._cached(("scorer", self.eta_), lambda: self._fitted_scorer(people))
+
+    def _fitted_scorer(self, people: FramedDataset) -> Logistic:
+        alike = matched_strata(people, self.strata_.cuts)
         if self._outcomes:  # People with another outcome are compared with nobody.
             alike = np.where(np.isin(people.label, self._outcomes), people.label, 2 + people.group)
-        self.logistic_ = fit_logistic(
+        return fit_logistic(
             people,
             people.label,
             by_group=not self.blind,

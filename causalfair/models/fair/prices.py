@@ -18,9 +18,9 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.table import tally
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
-from causalfair.models.fair.contrasts import NOBODY, Contrasts, lumped
+from causalfair.models.fair.contrasts import NOBODY, Contrasts, compared_groups
 from causalfair.models.fair.logistic import Logistic, fit_logistic
-from causalfair.models.fair.small_groups import ENOUGH_PEOPLE, own_share
+from causalfair.models.fair.small_groups import ENOUGH_PEOPLE, credibility
 from causalfair.models.fair.thresholds import TIE, Goal, Steps
 from causalfair.stats.arrays import divide
 
@@ -151,7 +151,7 @@ class Programme:
         pooled: bool = False,
     ) -> "Programme":
         """``stratum`` is ``strata`` for people compared with nobody. ``pooled`` strata share one gap."""
-        membership = Membership(lumped(people, outcomes)[0], 2 if outcomes else strata + 1, outcomes)
+        membership = Membership(compared_groups(people, outcomes)[0], 2 if outcomes else strata + 1, outcomes)
         group, shape = membership.group[people.member], (membership.strata, membership.groups)
         stratum, place = people.label if outcomes else stratum, np.indices(shape)[0]
         if outcomes:
@@ -178,7 +178,7 @@ class Programme:
         kept, person, noise = (
             abs(rows) @ np.append(part, 0)
             for part in (
-                error * (1 - own_share(contrasts.people)),
+                error * (1 - credibility(contrasts.people)),
                 goal.heaviest / 2 / contrasts.people,
                 error**2,
             )

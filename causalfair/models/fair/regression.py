@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.frozen import FrozenEstimator
 
 from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import UNKNOWN, FramedDataset
 from causalfair.data.table import tally
 from causalfair.models.fair import learner
-from causalfair.models.fair.linear import LinearRegressor
 from causalfair.models.fair.model import FairModel
 from causalfair.models.fair.reports import note
-from causalfair.models.fair.small_groups import ENOUGH_PEOPLE, own_share, quantiles, shrunk_means
+from causalfair.models.fair.small_groups import borrowing_notes, credibility, quantiles, shrunk_means
 from causalfair.models.fair.target import PARITIES, Strata, resolve
 from causalfair.models.fair.thresholds import rows_of_each
 from causalfair.stats.arrays import divide
@@ -26,7 +24,7 @@ _MOST_OPTIMISM = 0.05  # In R²: training predictions that gain more are memoris
 
 
 @dataclass(eq=False, repr=False)
-class FairRegressor(RegressorMixin, FairModel):
+class FairRegressor(RegressorMixin, learner.Wrapper):
     """Any regressor, with each group's predictions moved by the least that makes the groups alike.
 
     Matching distributions sends each person to the same rank in the groups' Wasserstein barycentre, so the
@@ -62,12 +60,10 @@ class FairRegressor(RegressorMixin, FairModel):
     True
     """
 
-    estimator: Any = None
     _: KW_ONLY
     match: str = "distribution"
     remove: str | None = "auto"
     allowed_gap: float = 0.0
-    raw: bool = False
 
     _numeric = True
     score = FairModel.score
@@ -76,9 +72,7 @@ class FairRegressor(RegressorMixin, FairModel):
         super()._check_settings()
         check_choice("match", self.match, ("distribution", "mean"))
         check_choice("remove", self.remove, ("auto", *PARITIES, None))
-        check_choice("raw", self.raw, (False, True))
         check_number("allowed_gap", self.allowed_gap, 0)
-        learner.check_estimator(self.estimator, "regressor", "LinearRegression()")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -88,33 +82,12 @@ class FairRegressor(RegressorMixin, FairModel):
     def _target(self) -> str | None:
         return resolve(self.remove, self.graph)
 
-    @property
-    def _fits_estimator(self) -> bool:
-        return self.estimator is not None and not isinstance(self.estimator, FrozenEstimator)
-
-    def _prepared(self, people: FramedDataset) -> FramedDataset:
-        return learner.one_by_one(people, self.estimator) if self._fits_estimator else people
-
-    def _input(self, people: FramedDataset, scorer: Any = None) -> Any:
-        if self.formula_ is None:
-            return learner.frame_of(people, scorer, blind=False)
-        return learner.matrix_of(people, self.formula_, blind=False, by_member=self.by_member_)
-
-    def _fitted_scorer(self, people: FramedDataset) -> Any:
-        if isinstance(self.estimator, FrozenEstimator):
-            return self.estimator
-        if self.estimator is None:
-            return LinearRegressor().fit(self._input(people), people.truth, people.mass)
-        weights = people.mass if people.is_weighted else None
-        return learner.fitted_copy(self.estimator, self._input(people), people.truth, weights, self._seed)
-
     def _scores(self, scorer: Any, people: FramedDataset) -> Floats:
         return learner.finite(scorer.predict(self._input(people, scorer)))
 
     def _train(self, people: FramedDataset) -> Floats:
-        as_matrix = self.estimator is None or (self._fits_estimator and not self.raw)
-        self.formula_ = learner.formula_for(people, _KNOTS * (self.estimator is None)) if as_matrix else None
-        self.scorer_ = self._fitted_scorer(people)
+        self._learn_formula(people, _KNOTS * (self.estimator is None))
+        self.scorer_ = self._fitted_learner(people, people.truth)
         conditional = self.target_ == "explainable_indirect"
         self.strata_, stratum = Strata.learn(people, self.explainable_cuts_ if conditional else {})
         scores = self._scores(self.scorer_, people)
@@ -123,23 +96,20 @@ class FairRegressor(RegressorMixin, FairModel):
             return scores
         self.strata_.loadings(people, stratum)  # Refuses data in which nobody can be compared.
         if self._fits_estimator:
-            scores = self._honest(scores, people)
+            scores = self._out_of_sample(scores, people)
         self.levels_ = _levels(scores, people, stratum, len(self.strata_.block))
         compared = stratum < self.strata_.keys.shape[1]
         rest = (scores - self.levels_[stratum])[compared]
         self.moves_ = _moves(rest, people.take(compared), self.match == "mean", self.allowed_gap)
-        heads = np.bincount(people.member, people.weights)
-        if small := [
-            people.members[member] for member in np.flatnonzero((heads > 0) & (heads < ENOUGH_PEOPLE))
-        ]:
-            self._notes.append(note("borrowed", groups=small))
+        self._notes += borrowing_notes(people)
         return self._moved(scores, people, stratum)
 
-    def _honest(self, own: Floats, people: FramedDataset) -> Floats:
+    def _out_of_sample(self, own: Floats, people: FramedDataset) -> Floats:
         """Memorised predictions are more spread out than new people's."""
 
         def held_out(held: Any) -> Floats:
-            return self._scores(self._fitted_scorer(people.take(~held)), people.take(held))
+            fitted = self._fitted_learner(people.take(~held), people.truth[~held])
+            return self._scores(fitted, people.take(held))
 
         masks = learner.folds_of(people, learner.FOLDS, self._seed)
         truth, first = people.truth[masks[0]], held_out(masks[0])
@@ -161,12 +131,7 @@ class FairRegressor(RegressorMixin, FairModel):
         stratum, known = self.strata_.locate(people), people.group != UNKNOWN
         if known.all():
             return self._moved(self._scores(self.scorer_, people), people, stratum)
-        values, others = np.empty(len(people)), people.take(~known)
-        first, second = (self._values(self.encoding_.as_group(others, side)) for side in (0, 1))
-        values[~known] = first + self.strata_.propensity[stratum[~known]] * (second - first)
-        if known.any():
-            values[known] = self._values(people.take(known))
-        return values
+        return self._over_sides(self._values, people, known, self.strata_.propensity[stratum])
 
     def predict(self, X: Any) -> Floats:
         """Predict each row's amount.
@@ -212,7 +177,7 @@ def _moves(rest: Floats, people: FramedDataset, means_only: bool, allowed: float
     curves = np.tile(means[:, None], 1 if means_only else _QUANTILES)
     mass, own = (
         np.bincount(people.member, people.mass, count),
-        own_share(np.bincount(people.member, people.weights)),
+        credibility(np.bincount(people.member, people.weights)),
     )
     if not means_only:
         common = quantiles(deviations, people.mass, _QUANTILES)

@@ -28,7 +28,7 @@ from causalfair.models.fair.target import (
     Strata,
     decision_table,
     learn_cuts,
-    like_people,
+    matched_strata,
     resolve,
 )
 from causalfair.stats.gaps import stratum_rates
@@ -164,7 +164,7 @@ class Massaging(GroupThresholds):
     def _training_rows(self, people: FramedDataset, stratum: Codes) -> FramedDataset:
         if not self._corrects:
             return people
-        return _repaired(people, like_people(people, self.strata_.cuts), self._seed, self._copies)[0]
+        return _repaired(people, matched_strata(people, self.strata_.cuts), self._seed, self._copies)[0]
 
 
 @dataclass(eq=False, repr=False)
@@ -254,7 +254,7 @@ def _repair(
     target, explainable = resolve(remove, graph), learn_cuts(people, graph.explainable)
     strata, stratum = Strata.learn(people, explainable if target == "explainable_indirect" else {})
     strata.loadings(people, stratum)  # Refuses data in which nobody can be compared.
-    repaired, places, moves = _repaired(people, like_people(people, strata.cuts), seed, copies)
+    repaired, places, moves = _repaired(people, matched_strata(people, strata.cuts), seed, copies)
     relabelled = int((repaired.label != people.label[np.searchsorted(people.rows, repaired.rows)]).sum())
     notes = [*people.notes, *[note("relabelled", people=relabelled)] * (copies and relabelled > 0)]
     labels = strata.labels(people)

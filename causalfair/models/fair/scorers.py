@@ -1,12 +1,10 @@
 """Group thresholds over any scorer."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
-from causalfair.arguments import check_choice
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.labels import find_label
@@ -16,12 +14,9 @@ from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.reports import note
 
-# The gain in area under the ROC curve that training scores may have. Error rates feel it more than parity.
-HARMLESS_TO_PARITY, HARMLESS_TO_ERROR_RATES = 0.02, 0.01
-
 
 @dataclass(eq=False, repr=False)
-class GroupThresholds(FairClassifier):
+class GroupThresholds(learner.Wrapper, FairClassifier):
     """Any scorer, fitted with no constraint, and a threshold for each group that meets the target.
 
     Parameters
@@ -51,67 +46,48 @@ class GroupThresholds(FairClassifier):
     0.71
     """
 
-    estimator: Any = None
-    _: KW_ONLY
-    raw: bool = False
-
     @property
     def _needs_calibration(self) -> bool:
         return self.estimator is not None
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("raw", self.raw, (False, True))
-        scores = any(hasattr(self.estimator, name) for name in ("predict_proba", "decision_function"))
-        if self.estimator is not None and (isinstance(self.estimator, type) or not scores):
+    def _check_estimator(self, given: Any) -> None:
+        if isinstance(given, type) or not (
+            hasattr(given, "predict_proba") or hasattr(given, "decision_function")
+        ):
             raise CausalFairError(
                 "estimator must be a scikit-learn classifier with predict_proba or decision_function, such "
-                f"as LogisticRegression(); got {self.estimator!r}. For a numeric outcome, use FairRegressor."
+                f"as LogisticRegression(); got {given!r}. For a numeric outcome, use FairRegressor."
             )
 
     def _training_rows(self, people: FramedDataset, stratum: Codes) -> FramedDataset:
         """The rows that the scorer learns from."""
         return people
 
-    @property
-    def _fits_estimator(self) -> bool:
-        return self.estimator is not None and not isinstance(self.estimator, FrozenEstimator)
-
-    def _prepared(self, people: FramedDataset) -> FramedDataset:
-        return learner.one_by_one(people, self.estimator) if self._fits_estimator else people
-
     def _learn(self, people: FramedDataset, stratum: Codes) -> "Floats | None":
         self.formula_ = None
-        if self._fits_estimator and not self.raw:
-            self.formula_ = learner.formula_for(people)
-        self.scorer_ = self._fitted_scorer(people, stratum)
+        if self.estimator is not None:
+            self._learn_formula(people)
+        key = ("scorer", self._corrects, self.by_member_)
+        self.scorer_ = self._cached(key, lambda: self._fitted_scorer(people, stratum))
         if not (self._fits_estimator and self._corrects):
             return None
 
         def held_out(held: Any) -> Floats:
             return self._scores(self._fitted_scorer(people.take(~held), stratum[~held]), people.take(held))
 
-        harmless = HARMLESS_TO_ERROR_RATES if self._outcomes else HARMLESS_TO_PARITY
-        scores, kind = learner.honest_scores(people, self._log_odds(people), held_out, self._seed, harmless)
-        if kind != "own":
-            self._notes.append(note("overfitted"))
+        def out_of_sample() -> tuple[Floats, str]:
+            own = self._log_odds(people)
+            return learner.out_of_sample_scores(people, own, held_out, self._seed, bool(self._outcomes))
+
+        scores, kind = self._cached("scores", out_of_sample)
+        self._notes += [note("overfitted")] * (kind != "own")
         return scores
 
     def _fitted_scorer(self, people: FramedDataset, stratum: Codes) -> Any:
-        if isinstance(self.estimator, FrozenEstimator):
-            return self.estimator
-        training = self._training_rows(people, stratum)
+        training = people if self._is_frozen else self._training_rows(people, stratum)
         if self.estimator is None:
             return fit_logistic(training, training.label, by_group=True)
-        weights = training.mass if training.is_weighted else None
-        return learner.fitted_copy(
-            self.estimator, self._input(training, None), training.label, weights, self._seed
-        )
-
-    def _input(self, people: FramedDataset, scorer: Any) -> Any:
-        if self.formula_ is None:
-            return learner.frame_of(people, scorer, blind=False)
-        return learner.matrix_of(people, self.formula_, blind=False, by_member=self.by_member_)
+        return self._fitted_learner(training, training.label)
 
     def _log_odds(self, people: FramedDataset) -> Floats:
         return self._scores(self.scorer_, people)
@@ -123,8 +99,8 @@ class GroupThresholds(FairClassifier):
         return learner.log_odds_of(scorer, self._input(people, scorer), self._favourable_classes(scorer))
 
     def _favourable_classes(self, scorer: Any) -> Floats:
-        if not isinstance(scorer, FrozenEstimator):
-            return np.array([0.0, 1.0])
+        if not self._is_frozen:
+            return learner.SECOND_CLASS
         sides = self.encoding_.outcomes
         places = [
             find_label(label, (*sides.named, *sides.other, *sides.neither)) for label in scorer.classes_

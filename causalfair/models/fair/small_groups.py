@@ -6,23 +6,38 @@ import numpy as np
 
 from causalfair.data.columns import Floats
 from causalfair.data.encoding import FramedDataset
+from causalfair.data.table import tally
 from causalfair.graph.edges import INTERSECTION
+from causalfair.models.fair.reports import note
 from causalfair.stats.arrays import divide
 
+FEWEST_APART = 30  # Smaller groups' rates are mostly noise, so they are taken together, side by side.
 ENOUGH_PEOPLE = 100  # From here a rate's standard error is 0.05 or less, and a group stands alone.
 _ROUNDS = 20
 
 
-def own_share(people: Any) -> Floats:
-    """The weight that a group's own data get."""
+def credibility(people: Any) -> Floats:
+    """The weight that a group's own data get, against the other groups'."""
     return np.asarray(np.minimum(people / ENOUGH_PEOPLE, 1))
 
 
 def quantiles(values: Floats, mass: Floats, count: int) -> Floats:
     """The values in the middle of ``count`` equal slices of the mass."""
-    order = np.argsort(values)
-    running = np.cumsum(mass[order])
-    return np.asarray(values[order][np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])])
+    return np.asarray(
+        np.quantile(values, (np.arange(count) + 0.5) / count, weights=mass, method="inverted_cdf")
+    )
+
+
+def group_sizes(people: FramedDataset, outcomes: tuple[int, ...]) -> Floats:
+    """The people of each value of S or, given outcomes, those who have the rarest of them."""
+    heads = tally([people.member, people.label], (len(people.members) + 1, 2), people.weights)[:-1]
+    return np.asarray(heads[:, outcomes].min(axis=1) if outcomes else heads.sum(axis=1))
+
+
+def borrowing_notes(people: FramedDataset, outcomes: tuple[int, ...] = ()) -> list[str]:
+    """A note that names the groups with too few people, or too few with one of these outcomes."""
+    small = np.flatnonzero((group_sizes(people, outcomes) < ENOUGH_PEOPLE) & (group_sizes(people, ()) > 0))
+    return [note("borrowed", groups=[people.members[member] for member in small])] * bool(small.size)
 
 
 def shrunk_means(values: Floats, people: FramedDataset) -> tuple[Floats, Floats]:
@@ -45,7 +60,7 @@ def shrunk_means(values: Floats, people: FramedDataset) -> tuple[Floats, Floats]
         root = seen / np.sqrt(between + noise)
         expected = traits @ np.linalg.lstsq(traits * root[:, None], means * root)[0]
         between *= float(np.sum((root * (means - expected)) ** 2)) / freedom
-    pull = noise / (between + noise) * (1 - own_share(heads))
+    pull = noise / (between + noise) * (1 - credibility(heads))
     return means + pull * (expected - means), deviations
 
 

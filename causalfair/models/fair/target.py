@@ -61,7 +61,7 @@ def unknown_in(people: FramedDataset, cuts: Cuts) -> NDArray[np.bool_]:
     return any_unknown([people.features[name] for name in cuts], len(people))
 
 
-def like_people(people: FramedDataset, cuts: Cuts) -> Codes:
+def matched_strata(people: FramedDataset, cuts: Cuts) -> Codes:
     """Strata in which to compare these rows. Those with an unknown feature are last, each group apart."""
     stratum, keys = strata_and_keys(people, cuts)
     return np.where(stratum == keys.shape[1], stratum + people.group, stratum)

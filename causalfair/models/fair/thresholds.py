@@ -320,4 +320,6 @@ def _solve(
 
 def rows_of_each(codes: Codes) -> list[Codes]:
     """The rows that hold each code, from 0 up."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    sizes = np.bincount(codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")  # A radix sort.
+    return np.split(order, np.cumsum(sizes)[:-1])

@@ -6,6 +6,7 @@ group residual. Where whole leaves overshoot the target, the knapsack is solved 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from causalfair.data.columns import Codes, Continuous, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.data.table import tally
 from causalfair.models.fair.base import FairClassifier
+from causalfair.models.fair.target import Cuts
 from causalfair.models.fair.thresholds import Scored
 from causalfair.stats.arrays import divide
 from causalfair.stats.information import mutual_information
@@ -88,21 +90,21 @@ class FairTree(FairClassifier):
 
     _is_blind = True
 
-    def _learn(self, people: FramedDataset, stratum: Codes) -> None:
-        self.cuts_ = {
-            name: _cuts(column, people.mass) if isinstance(column, Continuous) else None
-            for name, column in people.features.items()
-        }
-        grower = _Grower(
-            people,
-            self.cuts_,
-            CRITERIA[self.criterion if self._corrects else "outcome"],
-            self.min_leaf or np.sqrt(people.mass.sum()) / 2,
-        )
-        self.root_ = grower.grow(np.arange(len(people)), self.max_depth)
+    def _learn(self, people: FramedDataset, stratum: Codes) -> Floats:
+        criterion = self.criterion if self._corrects else "outcome"
+        self.cuts_, self.root_ = self._cached(("tree", criterion), lambda: self._grown(people, criterion))
         leaf = self._leaves(people)
         sizes, favoured = (np.bincount(leaf, people.mass * part) for part in (1, people.label))
         self.leaf_log_odds_: Floats = logit((favoured + 0.5) / (sizes + 1))
+        return self.leaf_log_odds_[leaf]
+
+    def _grown(self, people: FramedDataset, criterion: str) -> tuple[Cuts, Split | int]:
+        cuts = {
+            name: _cuts(column, people.mass) if isinstance(column, Continuous) else None
+            for name, column in people.features.items()
+        }
+        grower = _Grower(people, cuts, CRITERIA[criterion], self.min_leaf or np.sqrt(people.mass.sum()) / 2)
+        return cuts, grower.grow(np.arange(len(people)), self.max_depth)
 
     def _learn_residual(self, people: FramedDataset, stratum: Codes) -> None:
         """Leaves relabelled by their raw mix of groups are picked for its noise, and the gap returns.
@@ -129,7 +131,7 @@ class FairTree(FairClassifier):
         return self.leaf_residuals_[self._leaves(people)]
 
     def _leaves(self, people: FramedDataset) -> Codes:
-        codes = {name: cut_codes(people.features[name], cuts)[0] for name, cuts in self.cuts_.items()}
+        codes = cache(lambda name: cut_codes(people.features[name], self.cuts_[name])[0])
         leaf = np.empty(len(people), dtype=np.intp)
         pending: list[tuple[Split | int, Codes]] = [(self.root_, np.arange(len(people)))]
         while pending:
@@ -137,7 +139,7 @@ class FairTree(FairClassifier):
             if isinstance(node, int):
                 leaf[rows] = node
             else:
-                left = node.goes_left[codes[node.feature][rows]]
+                left = node.goes_left[codes(node.feature)[rows]]
                 pending += [(node.left, rows[left]), (node.right, rows[~left])]
         return leaf
 
@@ -152,11 +154,13 @@ class _Grower:
     def __init__(
         self,
         people: FramedDataset,
-        cuts: Mapping[str, "Floats | None"],
+        cuts: Cuts,
         criterion: Callable[[Floats, Floats], Floats],
         min_leaf: float,
     ) -> None:
-        self.columns = {name: cut_codes(people.features[name], points) for name, points in cuts.items()}
+        coded = ((name, *cut_codes(people.features[name], points)) for name, points in cuts.items())
+        # Narrow codes stay in the processor's cache while a node's rows are gathered.
+        self.columns = {name: (codes.astype(np.min_scalar_type(size)), size) for name, codes, size in coded}
         self.cuts, self.criterion, self.min_leaf = cuts, criterion, min_leaf
         self.cell, self.weights = 2 * people.group + people.label, people.mass
         self.leaves = 0

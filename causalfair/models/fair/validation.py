@@ -1,9 +1,11 @@
 """Judging models by their hard decisions for people whom they did not learn from."""
 
+import copy
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ from causalfair.display.privacy import check_min_cell
 from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, DataError, FitError, GraphError, LimitError, listing
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.limits import refuse_past
+from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.models.fair.contrasts import Contrasts
 from causalfair.models.fair.frontier_result import Frontier, Point
 from causalfair.models.fair.intervals import accuracy_and_gap, changes
@@ -30,10 +32,15 @@ from causalfair.models.fair.reports import note
 from causalfair.models.fair.results import HeldOut
 from causalfair.models.fair.target import REMOVABLE, Cuts, dealt_folds, learn_cuts, resolve
 from causalfair.models.fair.tree import FairTree
+from causalfair.threads import in_parallel
 
 ALLOWED_GAPS = (0.0, 0.02, 0.05, 0.1, None)
 MAX_FOLDS = 100
 MAX_FITS = 5_000
+_FEWEST_IN_PARALLEL = 10_000  # On fewer rows, threads mostly wait for the interpreter.
+_CELLS_IN_PARALLEL = 40_000_000  # Rows times features of the folds that are fitted at once: about 3 GB.
+
+Caches: TypeAlias = defaultdict[int, dict[Any, Any]]  # Each fold's, as ``FairModel._cached`` keeps it.
 
 
 def cross_validate(
@@ -134,12 +141,16 @@ def frontier(
     refuse_past(MAX_FITS, len(trials) * len(dealt), "fits", "Give fewer models, allowed gaps or folds.")
     if min_cell is None:
         min_cell = max(model.min_cell for model in named.values())
-    baseline, old, worlds = _in_use(in_use, named, dealt)
-    baseline = baseline and replace(baseline, held_out=dealt.judge(old, worlds, target, min_cell))
-    points = tuple(_judged(trial, dealt, target, old) for trial in progress(trials, "Cross-validating"))
+    baseline, old, sums = _in_use(in_use, named, dealt)
+    baseline = baseline and replace(baseline, held_out=dealt.judge(old, sums, target, min_cell))
+    points: list[Point] = []
+    for trial in progress(trials, "Cross-validating"):
+        if not points or trial.name != points[-1].name:
+            caches: Caches = defaultdict(dict)
+        points.append(_judged(trial, dealt, caches, target, old))
     if all(point.failure for point in points):
         raise FitError(f"No model could be fitted. {points[0].name}: {points[0].failure}")
-    return Frontier(points, graph, target, len(dealt), baseline)
+    return Frontier(tuple(points), graph, target, len(dealt), baseline)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +170,8 @@ class _Folds:
     ) -> "_Folds":
         check_seed(seed)
         encoding, people = Encoding.learn(graph, data, None, counts, numeric=numeric)
+        remedy = "Give a sample of the rows, or pool the groups."
+        refuse_past(MAX_TABLE_CELLS, len(people) * len(people.members), "rows times groups", remedy)
         refuse_copies(people)
         notes: tuple[str, ...] = ()
         if np.ndim(folds):
@@ -166,7 +179,10 @@ class _Folds:
         else:
             people, fold = _at_random(people, folds, seed)
         for number in range(fold.max() + 1):
-            if any(len(np.unique(side[fold != number])) < 2 for side in (people.group, people.label)):
+            if any(
+                not side[fold != number].any() or side[fold != number].all()
+                for side in (people.group, people.label)
+            ):
                 raise DataError(
                     "One fold holds all of a group or of an outcome, so the others cannot learn it. "
                     "Give more rows, or other folds."
@@ -176,24 +192,32 @@ class _Folds:
     def __len__(self) -> int:
         return int(self.fold.max()) + 1
 
-    def decisions(self, model: FairModel) -> tuple[Floats, Floats]:
-        """Each row's value from the copy that never saw it, and the copies' summed ``_worlds``."""
-        people, values, worlds, model = self.people, np.empty(len(self.people)), [], clone(model)
+    def decisions(self, model: FairModel, caches: Caches | None = None) -> tuple[Floats, Floats]:
+        """Each row's value from the copy that never saw it, and the copies' summed ``_interventions``."""
+        people, model = self.people, clone(model)
         model._check_settings()
-        for number in range(len(self)):
-            held = self.fold == number
+
+        def held_out(number: int) -> tuple[Floats, Floats]:
+            own, held = copy.copy(model), self.fold == number
+            own._cache = None if caches is None else caches[number]
             try:
-                model._fit(self.encoding, people.take(~held))
+                own._fit(self.encoding, people.take(~held))
             except FitError as error:
                 raise FitError(f"Without fold {number + 1} of {len(self)}: {error}") from error
-            values[held] = model._values(people.take(held))
-            worlds.append(model._worlds(people.take(held)))
-        return values, np.sum(worlds, axis=0)
+            unseen = people.take(held)
+            return own._values(unseen), own._interventions(unseen)
 
-    def judge(self, values: Floats, worlds: Floats, target: str | None, min_cell: int) -> HeldOut:
+        alone = model._runs_users_code or len(people) < _FEWEST_IN_PARALLEL
+        threads = 1 if alone else _CELLS_IN_PARALLEL // (len(people) * len(people.features))
+        parts, sums = zip(*in_parallel(held_out, range(len(self)), threads), strict=True)
+        values = np.empty(len(people))
+        values[np.argsort(self.fold, kind="stable")] = np.concatenate(parts)
+        return values, np.sum(sums, axis=0)
+
+    def judge(self, values: Floats, sums: Floats, target: str | None, min_cell: int) -> HeldOut:
         """``target`` says which gap is measured."""
         people = self.people
-        report = measure(people, self.explainable, values, target, min_cell, direct_effect(people, worlds))
+        report = measure(people, self.explainable, values, target, min_cell, direct_effect(people, sums))
         report = replace(report, unused_columns=people.unused_columns)._noted(*self.notes)
         return HeldOut(
             *accuracy_and_gap(people, self.explainable, values, target, self.seed), report, len(self)
@@ -201,7 +225,7 @@ class _Folds:
 
 
 def _in_use(given: Any, named: Mapping[str, FairModel], folds: _Folds) -> tuple[Point | None, Any, Any]:
-    """The model in use, its decisions and its ``_worlds``. Only a fair model's direct effect is known."""
+    """The model in use, its decisions and, for a fair model, its ``_interventions``."""
     refits = [(name, model) for name, model in named.items() if isinstance(model, BlindRefit)]
     if given is None and not refits:
         return None, None, None
@@ -354,12 +378,12 @@ def _variants(model: FairModel, gaps: list[float | None], target: str) -> Iterat
             yield f"allowed_gap={gap:g}", clone(model).set_params(allowed_gap=gap)
 
 
-def _judged(trial: Point, folds: _Folds, target: str, old: "Floats | None") -> Point:
+def _judged(trial: Point, folds: _Folds, caches: Caches, target: str, old: "Floats | None") -> Point:
     try:
-        new, worlds = folds.decisions(trial.model)
+        new, sums = folds.decisions(trial.model, caches)
     except (FitError, LimitError) as error:
         return replace(trial, failure=str(error))
-    trial = replace(trial, held_out=folds.judge(new, worlds, target, trial.model.min_cell))
+    trial = replace(trial, held_out=folds.judge(new, sums, target, trial.model.min_cell))
     if old is None:
         return trial
     contrasts = Contrasts.of_target(folds.people, folds.explainable, target)
