@@ -51,7 +51,12 @@ class Membership:
     def groups(self) -> int:
         return int(self.group.max()) + 1
 
+    def _check_size(self, people: FramedDataset) -> None:
+        size = len(people) * (self.groups - 1)  # The last group is for unknown values.
+        refuse_past(MAX_TABLE_CELLS, size, "rows times groups", "Give fewer of either.")
+
     def blinded(self, people: FramedDataset) -> "Membership":
+        self._check_size(people)
         parts = [people.take(people.label == label) for label in (0, 1)] if self.outcomes else [people]
         return replace(self, models=tuple(self._models_of(part) for part in parts))
 
@@ -75,7 +80,7 @@ class Membership:
         if not self.models:
             known = sparse.coo_array((np.ones(len(group)), (np.arange(len(group)), group)))
             return [known] * (2 if self.outcomes else 1)
-        refuse_past(MAX_TABLE_CELLS, len(people) * self.groups, "rows times groups", "Give fewer of either.")
+        self._check_size(people)
         found = []
         for label, models in enumerate(self.models):
             chances = np.empty((len(people), self.groups))

@@ -5,8 +5,9 @@ replace the sorted labels by 0, 1, ... before they call ``fit``, and tell the es
 names both labels says what the codes mean. Otherwise the codes are taken at their face, which is right for 0
 and 1, -1 and 1, and truth values, and plainly fails for text.
 
-That leaves labels such as 1 and 2 with ``favorable=1``, which arrive exactly as 0 and 1 do. Nothing that is
-passed tells them apart, so a clone notes the labels that its caller holds. The note only ever refuses a fit.
+That leaves labels such as 1 and 2 with ``favorable=1``, which arrive exactly as true 0 and 1 do: the same
+array, and no tag, hook or metadata that differs. Refusing every 0 and 1 without ``unfavorable`` would refuse
+the commonest use. So a clone notes the labels that its caller holds, and the note only ever refuses a fit.
 """
 
 import inspect

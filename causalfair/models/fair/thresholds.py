@@ -9,6 +9,8 @@ whole sets of tied people are accepted or rejected: a knapsack problem, which Hi
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.errors import FitError
+from causalfair.stats.arrays import divide
 
 RATE_TOLERANCE = 0.02
 _BISECTIONS, _SLOW_BISECTIONS = 24, 8
@@ -271,7 +274,10 @@ def best_steps(
         np.bincount(cell, part).astype(float) for part in (2 * margin * shares, gap_change, shares)
     )
     lower = np.setdiff1d(np.arange(starts[-1]), starts[1:] - 1)
-    accepted = _solve(gains, gap_changes, sizes, lower, limits)
+    # Strata may be hundreds, and most need no search. Only a lone block has a rate to aim at.
+    accepted = _ordered(gains, gap_changes, starts, limits) if limits.rate is None else None
+    if accepted is None:
+        accepted = _solve(gains, gap_changes, sizes, lower, limits)
     if accepted is None:
         return {}
     parts = np.split(accepted, starts[1:-1])
@@ -287,6 +293,24 @@ def _cuts(scores: Floats, weights: Floats) -> Floats:
         after = np.searchsorted(share[ends], np.arange(1, _MOST_CELLS) / _MOST_CELLS + TIE)
         ends = ends[np.unique(np.clip([after - 1, after], 0, len(ends) - 1))]
     return (scores[ends] + scores[ends + 1]) / 2
+
+
+def _ordered(gains: Floats, gap_changes: Floats, starts: Codes, limits: Limits) -> "NDArray[np.bool_] | None":
+    """The best threshold for each group, if Lagrange's bound shows that reversals could gain little more."""
+    place = np.arange(len(gains))
+    above = [(place >= np.arange(start, end + 1)[:, None]) & (place < end) for start, end in pairwise(starts)]
+    gain, gap = (reduce(np.add.outer, [own @ part for own in above]) for part in (gains, gap_changes))
+    miss = (np.abs(gap) - limits.allowed).clip(0)
+    merit = np.where(miss < limits.slack, gain - _GAP_PRICE * miss, -np.inf)
+    shifts = np.append(divide(gains, gap_changes), [0, -_GAP_PRICE, _GAP_PRICE])
+    bounds = (gains - shifts[:, None] * gap_changes).clip(0).sum(axis=1) + np.abs(shifts) * limits.allowed
+    if (
+        np.min(bounds + (np.abs(shifts) - _GAP_PRICE).clip(0) * limits.slack)
+        > merit.max() + 2 * _REVERSAL_PRICE
+    ):
+        return None
+    best = np.unravel_index(merit.argmax(), merit.shape)
+    return np.asarray(np.any([own[cut] for own, cut in zip(above, best, strict=True)], axis=0))
 
 
 def _solve(

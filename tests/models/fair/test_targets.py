@@ -148,6 +148,17 @@ def test_small_groups_are_not_fitted_to_their_noise():
     assert "lean on the other groups" in str(model.report_)
 
 
+@pytest.mark.parametrize("randomize", [False, True])
+def test_a_group_of_identical_rows_borrows_if_tiny_and_is_named_if_not(randomize):
+    model = models.GroupThresholds(EVERY, remove="equalized_odds", randomize=randomize)
+    alone = model.fit(TRAIN).score(NEW)
+    model.fit(pd.concat([TRAIN, TRAIN.iloc[[0, 0]].assign(s="D")], ignore_index=True))
+    assert model.report_.gap < 0.01
+    assert model.score(NEW) == pytest.approx(alone, abs=0.015)
+    with pytest.raises(models.FitError, match="Everyone in 'D' has the same score"):
+        model.fit(cf.Sample(pd.concat([TRAIN, TRAIN.iloc[[0] * 40].assign(s="D")]), clusters=False))
+
+
 def test_a_small_group_is_withheld():
     frame = TRAIN.assign(s=TRAIN["s"].mask(TRAIN.index < 3, "D"))
     report = models.GroupThresholds(EVERY).fit(frame).report_
