@@ -10,7 +10,7 @@ import pandas as pd
 from causalfair.data.bins import in_ranges
 from causalfair.data.columns import Categorical, Codes, Continuous, Floats
 from causalfair.data.dataset import column_by_value
-from causalfair.data.dependence import may_name_people, residuals_correlate
+from causalfair.data.dependence import _residuals_correlate, may_name_people
 from causalfair.data.files import Table
 from causalfair.data.interpretation import interpret
 from causalfair.data.labels import folded, label
@@ -127,10 +127,10 @@ def _repeats(
         if not key.max() + 1 < weights[key >= 0].sum() <= _MOST_ROWS_A_PERSON * (key.max() + 1):
             continue
         others = (rows.columns[other].codes for other in features if other != name)
-        if any(may_name_people(key, other, rows.weights) for other in others):
-            person = np.where(key < 0, key.max() + np.cumsum(key < 0), key)
-            if residuals_correlate(person, list(features.values()), sides.astype(float), weights):
-                found.append((name, np.where(key < 0, 1.0, np.bincount(person, weights)[person])))
+        if any(may_name_people(key, other, rows.weights) for other in others) and _residuals_correlate(
+            key, list(features.values()), sides.astype(float), weights
+        ):
+            found.append((name, np.where(key < 0, 1.0, np.bincount(key + 1, weights)[key + 1])))
     return max(found, key=lambda each: each[1] @ weights, default=None)
 
 

@@ -58,7 +58,7 @@ def _lifted(points: Array) -> Floats:
     return np.vstack([points.T, np.ones_like(points[:, 0]), np.vecdot(points, points)])
 
 
-def _squares(centres: Floats, lifted: Array) -> Floats:
+def _squares(centres: Array, lifted: Array) -> Array:
     """The squared distances ``(start, centre, point)``."""
     lengths = np.vecdot(centres, centres)[..., None]
     return np.concatenate([-2 * centres, lengths, np.ones_like(lengths)], axis=-1) @ lifted
