@@ -1,7 +1,6 @@
-"""Error rates and costs of the tools built on an audit: python -m benchmarks.answers [PART ...]."""
+"""Error rates of the tools built on an audit: python -m benchmarks.answers [PART ...]."""
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -89,7 +88,7 @@ def pay():
             "gap found after the raises": cf.prejudice_test(paid, PAY, "direct").verdict == "detected",
         }
 
-    report("A firm of 500", 150, trial)
+    report("A firm of 500", 200, trial)
 
 
 def predictions():
@@ -115,35 +114,7 @@ def gate():
         report(f"Rates of {rate} and 0.5, in groups of {people}", 400, trial)
 
 
-def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
-
-
-def costs():
-    from fairlearn.metrics import MetricFrame, false_positive_rate, true_positive_rate
-    from sklearn.metrics import precision_score
-
-    rng = np.random.default_rng(0)
-    staff, batch = firm(rng, 20_000).assign(site=rng.choice(list("abcdefghij"), 20_000)), loans(rng, 20_000)
-    cf.audit(staff[:200], PAY)
-    result, seconds = timed(lambda: cf.audit(staff, PAY))
-    print(f"CPU seconds on 20,000 rows. An audit of pay: {seconds:.2f}")
-    print(
-        f"Its contributions: {timed(lambda: result.contributions)[1]:.2f}; shortfalls: "
-        f"{timed(result.shortfalls)[1]:.2f}"
-    )
-    print(f"Ten slices: {timed(lambda: cf.audit_slices(staff, PAY, 'site'))[1]:.2f}")
-    result, seconds = timed(lambda: cf.audit_predictions(batch, RATES, "repaid", "score"))
-    print(f"Predictions: {seconds:.2f}; their sweep: {timed(lambda: result.sweep)[1]:.2f}")
-    metrics = {"tpr_gap": true_positive_rate, "fpr_gap": false_positive_rate, "ppv_gap": precision_score}
-    columns = {"y_true": batch["repaid"], "y_pred": batch["y"], "sensitive_features": batch["s"]}
-    frame, seconds = timed(lambda: MetricFrame(metrics=metrics, **columns))
-    apart = max(abs(gap - result.indices[name].value) for name, gap in frame.by_group.diff().iloc[1].items())
-    print(f"fairlearn, three of the gaps without intervals: {seconds:.2f}; they differ by {apart:.1g}")
-
-
 if __name__ == "__main__":
-    for part in (highest, slices, pay, predictions, gate, costs):
+    for part in (highest, slices, pay, predictions, gate):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

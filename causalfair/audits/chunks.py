@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from causalfair.data.columns import Codes, Column, Floats, as_amount
+from causalfair.data.columns import Codes, Column, Floats, as_amount, spaced
 
 CHUNK_ROWS = 2**13
-SAMPLE_ROWS = 2**15
+SAMPLE_ROWS = 2**14
 _DAMPING = 1e-12  # Of each term's sum of squares: it covers the rounding among collinear terms.
 _DENSE = 0.1  # The share of entries past which dense products are faster.
 
@@ -25,7 +25,7 @@ def chunks(kept: NDArray[np.bool_]) -> Iterator[Codes]:
 def sample_of(kept: NDArray[np.bool_]) -> Codes:
     """The places of at most ``SAMPLE_ROWS`` of them, evenly spaced."""
     rows = np.flatnonzero(kept)
-    return rows[:: (len(rows) - 1) // SAMPLE_ROWS + 1].copy()
+    return rows[spaced(len(rows), SAMPLE_ROWS)].copy()
 
 
 def as_read(column: Column, rows: Codes) -> Column:
@@ -48,5 +48,5 @@ def gram(matrix: Any, weights: Floats) -> Floats:
 def inverted(products: Floats, precision: Floats) -> tuple[Floats, Floats]:
     """The inverse of a Gram matrix with a ridge, and the share of each coefficient that the ridge sets."""
     ridge = precision + _DAMPING * np.diag(products)
-    inverse = np.linalg.inv(products + np.diag(ridge))
+    inverse = np.linalg.inv(products + np.diag(ridge)).astype(float)
     return inverse, ridge * np.diag(inverse)

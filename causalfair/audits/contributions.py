@@ -6,7 +6,7 @@ times the mean of their coefficients. What such sums miss of the explained gap i
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from scipy import sparse
 
 from causalfair.audits.chunks import as_read, chunks, gram, inverted, sample_of, side_by_side
 from causalfair.audits.contribution_result import Contributions
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes, spaced
 from causalfair.data.dataset import Dataset
 from causalfair.data.table import strata_of, tally
 from causalfair.errors import DataError, GraphError
@@ -86,27 +86,29 @@ def _oaxaca_blinder(
 
     A row's terms times its group's loadings give the weight of its outcome in each part.
     """
-    values, mass = np.asarray(outcome_values(dataset)), dataset.mass
-    groups = [compared & (distinct_codes(dataset.sensitive)[0] == side) for side in (0, 1)]
-    products, moments, centre = (
-        np.zeros((2, len(owner), len(owner))),
-        np.zeros((2, len(owner))),
-        values.mean(),
-    )
-    for side, members in enumerate(groups):
-        for rows in chunks(members):
-            products[side] += gram(matrix := terms(rows), mass[rows])
-            moments[side] += matrix.T @ (mass[rows] * (values[rows] - centre))
+    bare = replace(dataset, features={})
+    centre = np.mean(np.asarray(outcome_values(bare.take(spaced(len(compared))))))
+
+    def each_chunk(side: int) -> Iterator[tuple[Codes, Any, Floats, Floats]]:
+        for rows in chunks(compared & (distinct_codes(dataset.sensitive)[0] == side)):
+            yield rows, terms(rows), np.asarray(outcome_values(some := bare.take(rows))) - centre, some.mass
+
+    products, moments = np.zeros((2, len(owner), len(owner))), np.zeros((2, len(owner)))
+    for side in (0, 1):
+        for _, matrix, values, mass in each_chunk(side):
+            products[side] += gram(matrix, mass)
+            moments[side] += matrix.T @ (mass * values)
     inverses = np.array([inverted(each, precision)[0] for each in products])
     coefficients, sizes = np.einsum("gij,gj->gi", inverses, moments), products[:, 0, 0]
     owned, means = owner[:, None] == np.arange(owner.max() + 1), products[:, 0] / sizes[:, None]
     loadings = inverses @ (owned * (means[1] - means[0])[:, None]) / 2
     effects = owned * coefficients.mean(axis=0)[:, None]
-    influences = np.zeros((owned.shape[1], len(values)), dtype=np.float32)
-    for side, members in enumerate(groups):
-        spare = max(1 - np.count_nonzero(means.any(axis=0)) / dataset.weights.sum(where=members), 0.25)
-        for rows in chunks(members):
-            residuals = values[rows] - centre - (matrix := terms(rows)) @ coefficients[side]
+    influences = np.zeros((owned.shape[1], len(compared)), dtype=np.float32)
+    for side in (0, 1):
+        people = dataset.weights.sum(where=compared & (distinct_codes(dataset.sensitive)[0] == side))
+        spare = max(1 - np.count_nonzero(means.any(axis=0)) / people, 0.25)
+        for rows, matrix, values, _ in each_chunk(side):
+            residuals = values - matrix @ coefficients[side]
             of_mean = (matrix @ effects - means[side] @ effects) * (2 * side - 1) / sizes[side]
             influences[:, rows] = (matrix @ loadings[side]).T * residuals / math.sqrt(spare) + of_mean.T
     return (means[1] - means[0]) @ effects, influences, loadings
@@ -134,7 +136,8 @@ def _terms(dataset: Dataset, columns: Sequence[Column], compared: np.ndarray) ->
 
     blocks = [(place, block(partial(as_read, column)), _RIDGE) for place, column in enumerate(columns)]
     lines = [terms(sample) for _, terms, _ in blocks]
-    refuse_past(MAX_TERMS, sum(each.shape[1] for each in lines), "terms in a regression", "Pool rare values.")
+    refuse = partial(refuse_past, MAX_TERMS, what="terms in a regression", remedy="Pool rare values.")
+    refuse(sum(each.shape[1] for each in lines))
     values = values - np.average(values, weights=weights)
     residuals = values - fitted(
         [sparse.csr_array(1.0 * distinct_codes(some.sensitive)[0][:, None]), *lines], values
@@ -158,6 +161,7 @@ def _terms(dataset: Dataset, columns: Sequence[Column], compared: np.ndarray) ->
     blocks.insert(0, (-1, lambda rows: sparse.csr_array(np.ones((len(rows), 1))), _RIDGE))
     places, makers, precisions = zip(*blocks, strict=True)
     widths = [terms(sample[:1]).shape[1] for terms in makers]
+    refuse(sum(widths))
     owner, precision = (np.repeat(each, widths) for each in (places, precisions))
     return lambda rows: side_by_side([terms(rows) for terms in makers]), owner, precision
 
@@ -166,7 +170,7 @@ def _as_codes(column: Column, values: "pd.Index[Any]", rows: Codes) -> Column:
     """Whole numbers as categories, with a first one for those that are not among these values."""
     numbers = as_read(column, rows)
     assert isinstance(numbers, Continuous)
-    return Categorical("", values.get_indexer(numbers.values) + 1, ("",) * (len(values) + 1))
+    return Categorical("", values.get_indexer(pd.Index(numbers.values)) + 1, ("",) * (len(values) + 1))
 
 
 def _exposes(dataset: Dataset, compared: np.ndarray, terms: Terms, loadings: Floats, min_cell: int) -> bool:

@@ -25,7 +25,7 @@ from causalfair.threads import one_thread
 MOST_COEFFICIENTS = 1_000
 _RIDGE = 1e-9  # For each row: enough to settle collinear columns, and too little to move a coefficient.
 _MOST_PASSES = 50
-_CONVERGED = 1e-8  # The fall in deviance that one more Newton step may still promise.
+_CONVERGED = 1e-7  # The fall in deviance that one more Newton step may still promise.
 _WIDEST_SUM = 1e4  # The standard deviation of a count past which Fisher's test is the normal one.
 
 
@@ -146,9 +146,9 @@ def _regression(method: str, dataset: Dataset, given: tuple[str, ...]) -> Conven
         return None
     ridge = np.full(len(formula.names) + 1, min(_RIDGE * mass.sum(where=known), 1e-4))
     try:
-        if logistic:  # A sample can be separable where the whole is not, so its prior is firm.
+        if logistic:  # A sample can be separable where the whole is not, so its prior is firmer.
             counts = mass[sample, None] * np.c_[1 - values[sample], values[sample]]
-            start = logistic_mode(terms(sample), counts, ridge + (len(sample) < known.sum()))
+            start = logistic_mode(terms(sample), counts, ridge + 0.01 * (len(sample) < known.sum()))
         else:
             start = linear_mode(terms(sample), values[sample, None] - centre, mass[sample], ridge)
     except FloatingPointError:

@@ -36,6 +36,7 @@ from causalfair.stats.estimate import DRAWS, Z_95
 from causalfair.stats.variance import Sampling
 
 HIGHEST = "highest"
+MAX_PAIRED_ROWS = 40_000_000  # Each comparison holds its own copy of the reference's rows.
 _LIKELY_BETTER = 1.28  # The z at which another group's advantage withholds an all-clear.
 
 
@@ -122,6 +123,11 @@ def audit_groups(
         raise DataError(
             f"The reference {listing(sides.named)} leaves no other group in column {graph.sensitive!r}."
         )
+    in_reference = np.isin(sensitive.levels, sides.named)
+    copies = np.count_nonzero(in_reference[sensitive.codes]) * len(sides.other)
+    refuse_past(
+        MAX_PAIRED_ROWS, int(copies), "rows of the reference, over all the groups,", "Pool some groups."
+    )
 
     pairs = [
         with_sides(dataset, graph.replace(protected=[group], unprotected=list(sides.named)))
@@ -144,7 +150,6 @@ def audit_groups(
     ]
     if pools:
         table = complete_cases(dataset, graph.explainable)[0].table(graph.explainable).counts
-        in_reference = np.isin(sensitive.levels, sides.named)
         table = np.concatenate(
             [table[:, ~in_reference], table[:, in_reference].sum(axis=1, keepdims=True)], axis=1
         )

@@ -188,7 +188,8 @@ def _lift(dataset: Dataset, truth: Categorical, merited: Sequence[str]) -> int:
     """1 if people with these values are plainly favoured more often than the rest, -1 if less, or else 0."""
     known, merits = ~truth.unknown(), np.isin(truth.levels, merited)[truth.codes]
     sampling, decision = Sampling.of(dataset), np.asarray(outcome_values(dataset))
-    lift = sampling.mean(decision, 1.0 * (known & merits)) - sampling.mean(decision, 1.0 * (known & ~merits))
+    high, low = (sampling.mean(decision, (known & side).astype(float)) for side in (merits, ~merits))
+    lift = high - low
     return int(np.sign(lift.value)) if abs(lift.value) > _PLAIN * sampling.error(lift) else 0
 
 
@@ -218,7 +219,9 @@ def _scored(dataset: Dataset, columns: list[Column], graph: FairnessGraph, named
         name, score = column.name, sign * column.values
     uneven = bool(dataset.unrecorded and excess_recorded(dataset).any())
     for own in () if known.all() else (sensitive.codes == 0, sensitive.codes == 1):
-        favoured, refused = (sampling.mean(1.0 * known, own * side) for side in (decision, 1 - decision))
+        favoured, refused = (
+            sampling.mean(known.astype(float), own * side) for side in (decision, 1 - decision)
+        )
         difference = favoured - refused
         uneven |= abs(difference.value) > max(_LEAST_UNEVEN, _PLAIN * sampling.error(difference))
     codes = np.where(known, np.isin(truth.levels, merited)[truth.codes], UNKNOWN)

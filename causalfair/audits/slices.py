@@ -28,6 +28,7 @@ from causalfair.prejudice.incomplete import outcome_values
 from causalfair.prejudice.priors import Priors, check_priors
 from causalfair.prejudice.verdicts import require_sides
 from causalfair.stats.estimate import DRAWS
+from causalfair.threads import cores, in_parallel
 
 PERIODS = {"month": "M", "quarter": "Q", "year": "Y"}
 
@@ -105,7 +106,11 @@ def audit_slices(
             not_done[name] = str(obstacle)
     if not audited:
         raise DataError(f"No value of {listing(names)} holds both groups, so there is no slice to audit.")
-    found = [examine(each, options, priors) for each in progress(audited.values(), "Auditing slices")]
+    # Tables gain nothing from threads, and a few slices use the cores better within each.
+    apart = not whole.is_discrete(whole.columns) and len(audited) >= cores()
+    work = partial(examine, options=options, priors=priors)
+    steps = in_parallel(work, list(audited.values()), None if apart else 1)
+    found = list(progress(steps, "Auditing slices", len(audited)))
     verdicts = conclude_together([(indices.dataset, evidence) for evidence, indices, _ in found], options)
     audits = {}
     for name, tests, (_, indices, joint) in zip(audited, verdicts, found, strict=True):

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.multitest import multipletests
 
 import causalfair as cf
-from causalfair.audits import parts
+from causalfair.audits import groups, parts
 from causalfair.graph.kinds import FAMILIES
 
 GRAPH = cf.FairnessGraph(
@@ -189,8 +189,15 @@ def test_parts_worked_out_on_threads_are_those_worked_out_in_any_order(monkeypat
         (lambda data: cf.audit_groups(data, GRAPH.replace(sensitive="g", protected=None)), "501 groups"),
         (lambda data: cf.audit_slices(data, GRAPH, "g"), "501 slices"),
         (lambda data: cf.audit_predictions(data, GRAPH, "e", "u", thresholds=range(201)), "201 thresholds"),
+        (
+            lambda data: cf.audit_groups(
+                data, GRAPH.replace(unexplainable=[], sensitive="u", protected=None)
+            ),
+            "16 rows of the",
+        ),
     ],
 )
-def test_limits(call, message):
+def test_limits(call, message, monkeypatch):
+    monkeypatch.setattr(groups, "MAX_PAIRED_ROWS", 15)
     with pytest.raises(cf.CausalFairError, match=f"{message}.* past the limit"):
         call(fair(0, 2_004).assign(g=[f"g{row % 501}" for row in range(2_004)]))

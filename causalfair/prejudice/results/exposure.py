@@ -20,6 +20,7 @@ from causalfair.data.columns import (
     any_unknown,
     distinct_codes,
     joint_codes,
+    spaced,
 )
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import any_too_few, too_few, withheld
@@ -27,7 +28,6 @@ from causalfair.prejudice.results.heads import count_people, head_counts, heads,
 from causalfair.stats import gaps
 
 _ROUNDING = 1e-11
-_ROWS_GLANCED = 1_000
 
 
 class Detail(IntEnum):
@@ -59,8 +59,7 @@ class Cells:
     @classmethod
     def of(cls, dataset: Dataset, given: Sequence[Column]) -> "Cells":
         """Strata are in the order of the columns' values."""
-        rows = len(dataset.weights)
-        stratum, example = joint_codes([distinct_codes(column) for column in given], rows)
+        stratum, example = joint_codes(given, len(dataset.weights))
         cell = 2 * stratum + distinct_codes(dataset.sensitive)[0]
         del stratum
         cells = cls.of_table(count_people(cell, 2 * len(example), dataset.weights, None).reshape(-1, 2))
@@ -141,8 +140,7 @@ def _rank(figures: Sequence[Floats], cells: NDArray[np.bool_] | bool) -> int:
 def singles_out(column: Column, dataset: Dataset, min_cell: int) -> bool:
     """Whether too few people differ from the commonest value: a dependence on it is then about them."""
     if isinstance(column, Continuous):  # A few rows mostly show that many differ, and save a sort.
-        some = slice(None, None, len(dataset.weights) // _ROWS_GLANCED + 1)
-        rows = dataset.take(some)
+        rows = dataset.take(some := spaced(len(dataset.weights)))
         people = head_counts(rows, *distinct_codes(column.take(some)))
         if np.count_nonzero(people) > 2 and heads(rows) - people.max() >= min_cell:
             return False

@@ -265,5 +265,6 @@ class ShownIndices(Indices):
 
 def _masked(rates: pd.DataFrame, hidden: Any) -> pd.DataFrame:
     rates = rates.astype({"favorable": "Int64"})
-    rates.loc[np.asarray(hidden), rates.columns.difference(["side", "rows"])] = np.nan
+    if np.any(hidden):
+        rates.loc[np.asarray(hidden), rates.columns.difference(["side", "rows"])] = np.nan
     return rates
