@@ -1,14 +1,14 @@
-"""A discrete audit of a large Parquet file, beside DuckDB's bare group-by."""
+"""A discrete audit of a large Parquet file, beside DuckDB's group-by; and of a CSV file, beside pandas."""
 
-import argparse
 import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
+import pandas as pd
 
 import causalfair as cf
-from benchmarks.harness import in_new_process, report, seconds
+from benchmarks.harness import adult, in_new_process, parser, report, seconds
 
 GRAPH = cf.FairnessGraph(
     outcome="loan",
@@ -43,13 +43,30 @@ def timed_group_by(path):
     )
 
 
+def time_text(data, path):
+    rows = pd.concat([adult(data)] * 10)
+    rows.to_csv(path, index=False)
+    graph = cf.FairnessGraph(
+        outcome=rows.columns[-1],
+        favorable=">50K",
+        sensitive="sex",
+        protected="Female",
+        explainable="education",
+    )
+    ours = seconds(lambda: cf.prejudice_test(path, graph, "direct"), 3)
+    work = f"`prejudice_test` on a CSV file of {len(rows):,} rows"
+    report(work, ours, "`pandas.read_csv` alone", seconds(lambda: pd.read_csv(path), 3))
+
+
 if __name__ == "__main__":
-    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, default=100_000_000)
-    size = arguments.parse_args().rows
+    given = arguments.parse_args()
+    size = given.rows
     with TemporaryDirectory() as folder:
         file = str(Path(folder, "loans.parquet"))
         in_new_process(write, file, size)
         ours, megabytes = in_new_process(timed_audit, file)
         work = f"`audit`, printed, {size:,} Parquet rows ({megabytes:.0f} MB at most)"
         report(work, ours, "DuckDB's group-by alone", in_new_process(timed_group_by, file))
+        time_text(given.data, Path(folder, "adult.csv"))

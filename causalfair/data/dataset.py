@@ -42,13 +42,13 @@ _BIN_IT = " and, as the column is continuous, bins="
 class Dataset:
     """The graph's columns, encoded. Row ``i`` stands for ``weights[i]`` people.
 
-    ``groups`` and ``outcomes`` hold the labels on each side when the graph names protected and favourable
-    values. ``dropped`` counts the people left out, by reason. ``source_rows`` gives each row's position in
-    the source when rows were kept. ``unrecorded`` counts the people without an outcome (and
-    ``unrecorded_mass`` weighs them), and ``undecided``
-    those whose outcome is on neither side, by their value of S. ``pooled`` holds S and Y as they were before
-    several values were pooled into one side. ``unrecorded_rows`` are the groups' rows without an outcome.
-    ``design`` says how the rows were sampled, unless they are independent people of equal weight.
+    ``groups`` and ``outcomes`` hold each side's labels, if the graph names protected and favourable values.
+    ``dropped`` counts the people left out, by reason. By their value of S, ``unrecorded`` counts those with
+    no outcome, ``unrecorded_mass`` weighs them, and ``undecided`` counts those whose outcome is on neither
+    side. ``unrecorded_rows`` are the groups' rows without an outcome. ``pooled`` holds S and Y as they were
+    before several values became one side. ``source_rows`` are the rows' places in the source, if rows were
+    kept. ``design`` says how they were sampled, unless they are independent people of equal weight.
+    Arrays may be shared or read-only, so nothing writes into them.
     """
 
     graph: FairnessGraph
@@ -215,7 +215,7 @@ class Dataset:
             return replace(self, pooled={}, design=None).counted().fingerprint()
         digest = hashlib.sha256()
 
-        def add(part: Codes | Floats, kind: str) -> None:
+        def add(part: np.ndarray, kind: str) -> None:
             for start in range(0, len(part), MANY_ROWS):
                 digest.update(np.nan_to_num(part[start : start + MANY_ROWS]).astype(kind, copy=False).data)
 
@@ -354,9 +354,6 @@ def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = (
         if count := int(dataset.weights[kept & rejected].sum()):
             dropped.append((reason, count))
         kept &= ~rejected
-    sided = replace(
-        dataset, graph=graph, sensitive=sensitive, outcome=outcome, groups=groups, outcomes=outcomes
-    )
     pooled = {
         column.name: column
         for column, sides in ((dataset.sensitive, groups), (dataset.outcome, outcomes))
@@ -365,27 +362,18 @@ def with_sides(dataset: Dataset, graph: FairnessGraph, listed: Sequence[Any] = (
         and sides
         and len(sides.named + sides.other) > 2
     }
+    unrecorded, undecided, weights = outcome_status == ABSENT, outcome_status == NEITHER, dataset.weights
+    notes = dict.fromkeys([*dataset.notes, *absences(sensitive, groups), *absences(outcome, outcomes)])
     sided = replace(
-        sided,
+        replace(dataset, graph=graph, sensitive=sensitive, outcome=outcome, groups=groups, outcomes=outcomes),
         dropped=tuple(dropped),
-        notes=tuple(
-            dict.fromkeys([*dataset.notes, *absences(sensitive, groups), *absences(outcome, outcomes)])
-        ),
-        unrecorded={
-            **dataset.unrecorded,
-            **_by_value_of_s(dataset, outcome_status == ABSENT, dataset.weights),
-        },
-        unrecorded_mass={
-            **dataset.unrecorded_mass,
-            **_by_value_of_s(dataset, outcome_status == ABSENT, dataset.mass),
-        },
-        undecided={
-            **dataset.undecided,
-            **_by_value_of_s(dataset, outcome_status == NEITHER, dataset.weights),
-        },
+        notes=tuple(notes),
+        unrecorded={**dataset.unrecorded, **_by_value_of_s(dataset, unrecorded, weights)},
+        unrecorded_mass={**dataset.unrecorded_mass, **_by_value_of_s(dataset, unrecorded, dataset.mass)},
+        undecided={**dataset.undecided, **_by_value_of_s(dataset, undecided, weights)},
         pooled={**dataset.pooled, **pooled},
     )
-    absent = (outcome_status == ABSENT) & (sensitive_status < NEITHER) & (dataset.weights > 0)
+    absent = unrecorded & (sensitive_status < NEITHER) & (weights > 0)
     sided = replace(sided, unrecorded_rows=sided.take(absent) if absent.any() else None)
     del sensitive_status, outcome_status
     sided = _tidied(sided.take(kept))

@@ -124,7 +124,8 @@ class Encoding:
         names = [*self.features, *(self.graph.sensitive_columns if with_group else ())]
         columns, unknown = self._columns(frame, names), np.full(len(frame), UNKNOWN)
         sensitive = [columns[name] for name in names[len(self.features) :]]
-        joint = _joined(sensitive) if with_group else None
+        joint = intersection(sensitive) if with_group else None
+        assert not isinstance(joint, Continuous)
         group = unknown if joint is None else _side_codes(joint, self.groups, self.graph.protected)
         return FramedDataset(
             self.graph,
@@ -149,7 +150,7 @@ class Encoding:
         if isinstance(outcome, Continuous):
             people, side = replace(people, amount=outcome.values), UNKNOWN * outcome.missing()
         else:
-            side = _side_codes(_joined([outcome]), self.outcomes, self.graph.favorable).astype(int)
+            side = _side_codes(outcome, self.outcomes, self.graph.favorable).astype(int)
         rows = read_rows(sample, [name], counts, keep_rows=True)
         known = (side != UNKNOWN) & (people.group != UNKNOWN) & (rows.weights > 0)
         if not known.any():
@@ -348,12 +349,6 @@ def _recoded(column: Column, known: Column) -> Column:
     assert isinstance(column, Continuous) and isinstance(known, Continuous)
     markers = np.append(0, _places(column.marker_labels, known.marker_labels) + 1)
     return replace(known, values=column.values, markers=markers[column.markers])
-
-
-def _joined(columns: Sequence[Column]) -> Categorical:
-    joint = intersection(columns)
-    assert isinstance(joint, Categorical)
-    return joint
 
 
 def _side_codes(column: Categorical, sides: Sides, named: Sequence[Any]) -> Codes:

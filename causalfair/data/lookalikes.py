@@ -1,6 +1,7 @@
 """When two different labels are probably one value, spelt in two ways."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
@@ -17,7 +18,8 @@ _LEAST_LIKENESS = 0.8  # Two swapped letters in five.
 
 
 def bare(text: str) -> str:
-    """A key shared by labels that differ only by case, spaces and stray punctuation."""
+    """A key shared by labels that differ only by case, width, spaces and stray punctuation."""
+    text = unicodedata.normalize("NFKC", text)
     return text.rstrip(_STRAY_PUNCTUATION).lstrip("'\"").replace(" ", "").casefold()
 
 

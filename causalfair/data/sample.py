@@ -108,7 +108,6 @@ class Design:
         return replace(self, cluster=cluster, units=units, cluster_columns=names)
 
     def take(self, rows: Any) -> Self:
-        parts = {name: getattr(self, name) for name in ("weight", "square", "cluster", "stratum")}
-        return replace(
-            self, **{name: take_rows(part, rows) for name, part in parts.items() if part is not None}
-        )
+        weight, square, stratum = (take_rows(part, rows) for part in (self.weight, self.square, self.stratum))
+        cluster = None if self.cluster is None else self.cluster[rows]
+        return replace(self, weight=weight, square=square, cluster=cluster, stratum=stratum)

@@ -109,8 +109,8 @@ def read_rows(
     if graph is not None and sample.clusters is None:
         if counts is not None:
             first = peek(source, ROWS_JUDGED)
-            people = read_amounts(first.iloc[:, places[counts][0]], "counts")
-            refuse_weights_as_counts(first, places, graph.outcome, counts, people)
+            given = read_amounts(first.iloc[:, places[counts][0]], "counts")
+            refuse_weights_as_counts(first, places, graph.outcome, counts, given)
         if unused:
             keys = candidate_keys(
                 source, [places[name][0] for name in graph.sensitive_columns], unused, coded

@@ -136,3 +136,9 @@ def test_one_decision_for_all_gets_an_answer(everyone):
 def test_an_empty_side_that_could_be_misnamed_is_refused(values, unfavorable):
     with pytest.raises(cf.DataError, match="'hired' does not occur"):
         encode(outcomes(*values), GRAPH.replace(favorable="hired", unfavorable=unfavorable))
+
+
+def test_a_listed_value_in_full_width_letters_is_not_the_other_side(loans, graph):
+    loans.loc[0, "sex"] = "\uff26"
+    with pytest.raises(cf.DataError, match="only 'F' is listed as protected"):
+        encode(loans, graph)
