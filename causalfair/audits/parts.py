@@ -16,19 +16,14 @@ from causalfair.stats.draws import JointDraws
 from causalfair.threads import one_thread
 
 MOST_CONTINUOUS_GRAPH_TESTS = 15
-# With fewer rows, threads wait on the interpreter's lock. With more, their memory would add up.
-_ROWS_FOR_THREADS = range(5_000, 1_000_000)
-
-
-def concurrent(dataset: Dataset) -> list[str]:
-    """The parts that gain from a thread each. Proxies and the graph's tests use all cores by themselves."""
-    names = ["decomposition", "causation", "contributions", "causation_if_exogenous", "sensitivity"]
-    return names * (len(dataset.weights) in _ROWS_FOR_THREADS)
 
 
 @one_thread()
 def work_out(name: str, indices: Indices, joint: JointDraws | None, options: Options) -> Any:
-    """Each part seeds its own draws, so none depends on which others were made, or when."""
+    """Each part seeds its own draws, so none depends on which others were made.
+
+    They take turns, since the causal ones share their fits, and the slow ones use all cores by themselves.
+    """
     if name == "contributions":
         return None if joint is None else contributions_of(indices, joint)
     work: dict[str, Callable[[Dataset, Options], Any]] = {

@@ -26,7 +26,6 @@ from causalfair.prejudice.results.sampling import SamplingSummary
 from causalfair.prejudice.results.verdict import PrejudiceTest, plotted
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.nuts import Diagnostics
-from causalfair.threads import in_parallel
 
 if TYPE_CHECKING:  # These load with the first part that needs them, and a printed summary needs none.
     from causalfair.audits.contribution_result import Contributions
@@ -194,15 +193,7 @@ class Audit(DatasetResult):
     @property
     def parts(self) -> dict[str, Any]:
         """Everything beyond the tests and indices that could be worked out."""
-        self._work_ahead()
         return {name: part for name in PART_TITLES if (part := getattr(self, name)) is not None}
-
-    def _work_ahead(self) -> None:
-        """Threads go round the cached properties, each of which has one lock for all audits before 3.12."""
-        from causalfair.audits.parts import concurrent
-
-        names = [name for name in concurrent(self.dataset) if name not in vars(self)]
-        vars(self).update(zip(names, in_parallel(self._part, names), strict=True))
 
     @cached_property
     def _disclosed(self) -> tuple[dict[str, PrejudiceTest], ShownIndices]:
@@ -333,9 +324,6 @@ class ShownAudit(Audit):
 
     def shown(self) -> "ShownAudit":
         return self
-
-    def _work_ahead(self) -> None:
-        self._whole._work_ahead()
 
     @cached_property
     def conventional(self) -> tuple[Conventional, ...]:

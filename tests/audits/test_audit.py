@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.multitest import multipletests
 
 import causalfair as cf
-from causalfair.audits import groups, parts
+from causalfair.audits import groups
 from causalfair.graph.kinds import FAMILIES
 
 GRAPH = cf.FairnessGraph(
@@ -173,14 +172,13 @@ def test_discovery_can_be_added(applicants, admissions):
     assert {"rules", "situations", "proxies", "decomposition"} <= set(written)
 
 
-def test_parts_worked_out_on_threads_are_those_worked_out_in_any_order(monkeypatch):
-    result = cf.audit(
-        fair(0), GRAPH.replace(edges="s -> e -> y; u -> y", explainable=["e", "u"], unexplainable=[])
+def test_the_parts_do_not_depend_on_the_order_in_which_they_are_read():
+    graph = GRAPH.replace(
+        edges="s -> e -> y; u -> y", explainable=["e", "u"], unexplainable=[], continuous="e"
     )
-    backwards = replace(result)
-    assert backwards.sensitivity and backwards.contributions and backwards.decomposition
-    monkeypatch.setattr(parts, "_ROWS_FOR_THREADS", range(10**9))
-    assert result.to_json() == backwards.to_json()
+    forwards, backwards = (cf.audit(fair(0, 300), graph) for _ in range(2))
+    assert all([backwards.sensitivity, backwards.causation, backwards.decomposition, backwards.contributions])
+    assert forwards.to_json() == backwards.to_json()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 from causalfair.data.columns import any_unknown
 from causalfair.data.dataset import Dataset
 from causalfair.display.privacy import MIN_CELL, any_too_few
-from causalfair.display.sentences import left_out_sentences
 from causalfair.prejudice.evidence import NotCompared
 from causalfair.prejudice.incomplete import complete_cases
 from causalfair.prejudice.results.heads import group_heads
@@ -51,7 +50,10 @@ class Omissions:
         }
 
     def lines(self) -> list[str]:
-        lines = left_out_sentences(self.left_out)
+        lines = []
+        if any(self.left_out.values()):
+            groups = "; ".join(f"{group}, {people:,}" for group, people in self.left_out.items())
+            lines.append(f"Rows left out for their outcome, by group: {groups}.")
         if unknown := self.not_compared:
             gap = "" if self.few or unknown.gap is None else f" Their own gap is {unknown.gap:z,.4f}."
             lines.append(
