@@ -299,7 +299,9 @@ def read_unsided(
         rows.weights,
         unused_columns=rows.unused,
         notes=rows.notes,
-        source_rows=np.arange(len(rows.weights), dtype=code_type(len(rows.weights))),
+        source_rows=np.arange(
+            len(rows.weights), dtype=np.intp if keep_rows else code_type(len(rows.weights))
+        ),
         files=source_paths(data),
         design=rows.design,
     )
