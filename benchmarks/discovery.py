@@ -37,7 +37,8 @@ def mining(people, min_count):
 
     graph = cf.FairnessGraph(**ROLES, explainable=EXPLAINABLE, unexplainable=OTHERS)
     ranged = with_ranges(encode(people, graph, keep_rows=True))
-    items = pd.get_dummies(pd.DataFrame({name: f.codes for name, f in ranged.features.items()}).astype(str))
+    known = {name: pd.Series(each.codes).mask(each.unknown()) for name, each in ranged.features.items()}
+    items = pd.get_dummies(pd.DataFrame(known).astype("category"))
     baskets = [np.flatnonzero(basket).tolist() for basket in items.to_numpy()]
     protected = items[ranged.sensitive.codes == 0]
 
@@ -170,9 +171,8 @@ def product(x):
 FAIR = {
     "A threshold on the sum of three features": (1000, 3, lambda x: x.sum(axis=1), 1, 1e6),
     "Curves in six features of mixed types": (1000, 6, curved, 1, 1, 5),
-    "The sign of a product of four among five features": (1000, 5, product, 2, 2),
-    "The same among ten": (1000, 10, product, 2, 2),
-    "The same among ten, with 3,000 people": (3000, 10, product, 2, 2),
+    "The sign of a product of four among ten features": (1000, 10, product, 2, 2),
+    "The same, with 3,000 people": (3000, 10, product, 2, 2),
     "The sign of a product of all of eight features": (1000, 8, lambda x: np.sign(x.prod(axis=1)), 2, 2),
 }
 
@@ -192,7 +192,7 @@ def errors_of_situations():
 
     for name, scenario in FAIR.items():
         rate(f"{name}: any flag, share not tested", partial(fair, scenario=scenario), REPLICATES)
-    for columns, shift in (2, 0), (2, 1), (6, 0):
+    for columns, shift in (2, 1), (6, 0):
         what = f"A planted region, {columns} features, groups {shift} sd apart: found, flags outside it"
         rate(what, partial(planted, columns=columns, shift=shift), REPLICATES)
 
