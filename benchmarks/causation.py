@@ -1,10 +1,15 @@
-"""The speed of the causal bounds and the decomposition, and the decomposition of COMPAS.
+"""The speed of the causal bounds, effects and decomposition, and the decomposition of COMPAS.
 
-The peer for the decomposition, R's faircause, is not a Python package and is not run here.
+The peer for the decomposition, R's faircause, is not a Python package and is not run here. DoubleML, if it is
+installed, is the peer for an adjusted effect.
 """
+
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import causalfair as cf
 from benchmarks import harness
@@ -34,10 +39,14 @@ def speed(adult):
         ),
         "13 columns, by regression": everything,
     }.items():
-        seconds = harness.seconds(lambda graph=graph: cf.probabilities_of_causation(adult, graph))
+        seconds = harness.seconds(lambda graph=graph: cf.probabilities_of_causation(adult, graph), 3)
         harness.report(f"Adult bounds, 4,000 draws: {work}", seconds)
     harness.report(
-        "Adult decomposition, 13 columns", harness.seconds(lambda: cf.decompose(adult, everything), 3)
+        "Adult decomposition, 13 columns",
+        harness.seconds(lambda: cf.decompose(adult, everything), 1, warm=False),
+    )
+    harness.report(
+        "Adult sensitivity, 3 covariates", harness.seconds(lambda: cf.sensitivity(adult, everything), 3)
     )
     for values, work in (2, "solved"), (10, "solved"), (30, "refused"):
         model = StructuralModel("z -> s -> y; s <- h -> y", np.random.default_rng(0), {"z": values})
@@ -46,6 +55,29 @@ def speed(adult):
             lambda d=data, m=model: cf.probabilities_of_causation(d, m.graph, counts="n"), 3
         )
         harness.report(f"Programme with an instrument of {values} values, {work}", seconds)
+
+
+def adjusted_effect(rows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 4)), columns=(names := list("abcd")))
+    logit = np.sin(frame["a"]) + frame["b"] * frame["c"] / 3
+    frame["s"] = rng.binomial(1, expit(logit))
+    frame["y"] = rng.binomial(1, expit(logit + frame["d"] + frame["s"] / 2))
+    graph = standard_model(names, [], outcome="y", favorable=1, sensitive="s", protected=0)
+
+    def peer():
+        from doubleml import DoubleMLData, DoubleMLIRM
+
+        return DoubleMLIRM(
+            DoubleMLData(frame, "y", "s", names), *[HistGradientBoostingClassifier()] * 2
+        ).fit()
+
+    harness.report(
+        f"`causal_effect`, {rows:,} rows, 4 continuous covariates",
+        harness.seconds(lambda: cf.causal_effect(frame, graph), 1),
+        "DoubleML `DoubleMLIRM` with boosted trees; it cross-fits five folds, and we fit once",
+        find_spec("doubleml") and harness.seconds(peer, 1),
+    )
 
 
 def compas(frame):
@@ -62,4 +94,6 @@ def compas(frame):
 if __name__ == "__main__":
     folder = harness.parser(__doc__).parse_args().data
     speed(harness.adult(folder))
+    for size in (4_000, 40_000):
+        adjusted_effect(size)
     compas(pd.read_csv(folder / "compas_two_years.csv.gz"))

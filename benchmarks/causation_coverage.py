@@ -17,6 +17,9 @@ import causalfair as cf
 from benchmarks import mixed_scenarios
 from benchmarks.scenarios import DISCRETE
 from benchmarks.structural_models import StructuralModel, declared, resampled, six_nodes
+from causalfair.causation import causation_of, decompose_dataset
+from causalfair.data.dataset import encode
+from causalfair.prejudice.evidence import Options
 
 DRAWS = 1_000
 TARGET = 0.92
@@ -105,24 +108,32 @@ def adjusted_truth(share, rates):
     return [*ends, counterfactual - own, share @ unprotected / share.sum() - counterfactual]
 
 
-def adjusted_runs(sample, truth, runs):
+def adjusted_runs(sample, population, runs):
+    truth = adjusted_truth(*population())
     for _ in range(runs):
         frame = sample()
         if frame["s"].nunique() < 2 or not frame["y"].any():
             continue
         graph = declared([("s", "y"), *product(frame.columns.drop(["s", "y"]), "sy")])
-        hits = covered(ends_of(cf.probabilities_of_causation(frame, graph, draws=DRAWS)), truth[:6])
+        dataset, options = encode(frame, graph), Options(draws=DRAWS)
+        hits = covered(ends_of(causation_of(dataset, options)), truth[:6])
         try:
-            parts = cf.decompose(frame, graph, draws=DRAWS)
+            parts = decompose_dataset(dataset, options)
         except cf.DataError:
             yield [*hits, False, False]
         else:
             yield [*hits, *covered([parts.direct, parts.spurious], truth[6:])]
 
 
+def drawn(features, share, rates, rng):
+    group = rng.binomial(1, share)
+    return pd.DataFrame({"s": group, "y": rng.binomial(1, rates[np.arange(len(group)), group]), **features})
+
+
 def discrete(scenario, effect, runs, rng):
-    _, share, rates = scenario.chances(400_000, effect, rng)
-    return adjusted_runs(lambda: scenario.sample(effect, rng), adjusted_truth(share, rates), runs)
+    return adjusted_runs(
+        lambda: scenario.sample(effect, rng), lambda: scenario.chances(400_000, effect, rng)[1:], runs
+    )
 
 
 def continuous(shape, effect, runs, rng, group_logit=0):
@@ -131,27 +142,63 @@ def continuous(shape, effect, runs, rng, group_logit=0):
         logit = shape(features)
         return features, expit(logit + group_logit), expit(logit[:, None] + [0, effect])
 
-    def sample(rows=2_000):
-        features, share, rates = people(rows)
-        group = rng.binomial(1, share)
-        return pd.DataFrame({"s": group, "y": rng.binomial(1, rates[np.arange(rows), group]), **features})
-
-    return adjusted_runs(sample, adjusted_truth(*people(400_000)[1:]), runs)
+    return adjusted_runs(lambda: drawn(*people(2_000), rng), lambda: people(400_000)[1:], runs)
 
 
 def no_effect(rows, runs, rng):
     """Equal rates in eight strata: every lower bound sits on its kink."""
     cells = pd.DataFrame(product(range(8), range(2), range(2)), columns=["z", "s", "y"]).assign(n=1.0)
-    truth = adjusted_truth(np.full(1, 0.5), np.full((1, 2), 0.5))
 
     def sample():
         counted = resampled(cells, rows, rng)
         return counted.loc[counted.index.repeat(counted.pop("n"))]
 
-    return adjusted_runs(sample, truth, runs)
+    return adjusted_runs(sample, lambda: (np.full(1, 0.5), np.full((1, 2), 0.5)), runs)
+
+
+def skewed(runs, rng):
+    """A lognormal and a heavy-tailed covariate, a step in the rates, and an effect that changes sign."""
+
+    def people(rows):
+        a, b = rng.lognormal(size=rows), rng.standard_t(3, rows)
+        logit = 0.8 * np.log(a) + 0.7 * (b > 0.5)
+        rates = expit(np.column_stack([logit - 0.5, logit - 0.5 + 0.8 * np.tanh(b + 0.5)]))
+        return {"a": a, "b": b}, expit(logit - 0.3), rates
+
+    return adjusted_runs(lambda: drawn(*people(800), rng), lambda: people(400_000)[1:], runs)
+
+
+def blanks(runs, rng, rows=800):
+    """Half of the other group's refusals lack a continuous mediator. Only the direct part is everyone's."""
+    graph, x = declared("s -> x -> y; s -> y"), rng.normal(size=400_000)
+    truth = np.mean(expit(x + 0.5) - expit(x))
+    for _ in range(runs):
+        s = rng.integers(2, size=rows)
+        x = rng.normal(0.6 * s)
+        y = rng.binomial(1, expit(x + 0.5 * s))
+        frame = pd.DataFrame({"s": s, "y": y, "x": np.where(rng.random(rows) < (s > y) / 2, np.nan, x)})
+        yield covered([cf.decompose(frame, graph, draws=DRAWS).direct], [truth])
+
+
+def mediated_amount(runs, rng, rows=500):
+    """The direct effect on a number, among everyone, with a continuous covariate and mediator."""
+    graph = cf.FairnessGraph(
+        "s -> m -> y; s -> y; s <- z -> y; z -> m", outcome="y", sensitive="s", protected=0
+    )
+    for _ in range(runs):
+        z = rng.uniform(-1.5, 1.5, rows)
+        s = rng.binomial(1, expit(0.7 * z))
+        m = rng.normal(0.4 * s + 0.5 * z)
+        y = np.sin(2 * z) + m + s * (0.5 + 0.3 * m) + rng.laplace(size=rows)
+        found = cf.causal_effect(pd.DataFrame({"z": z, "s": s, "m": m, "y": y}), graph, "direct", draws=DRAWS)
+        low, high = found.interval()
+        yield [low <= 0.5 <= high]
 
 
 def designs(runs, rng):
+    # These three were written after the methods' constants were set. Tune nothing on them.
+    for held_out in skewed, blanks, mediated_amount:
+        yield f"held out: {held_out.__name__}", held_out(runs, rng)
     for name in EFFECTS:
         yield f"effect: {name}", effects(name, (300, 5_000), runs, rng)
     for name in MODELS:
@@ -169,18 +216,16 @@ def designs(runs, rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--only", default="", help="run the designs whose name matches this pattern")
-    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--seed", type=int, default=1919)
     arguments, failed = parser.parse_args(), []
     print("| Design | Both ends of the effect, or of PN, PS and PNS; then any direct and spurious parts |")
     rng = np.random.default_rng(arguments.seed)
     for design, runs in designs(arguments.runs, rng):
         if re.search(arguments.only, design):
             # Each design has its own stream, so that running it alone gives the same figures.
-            rng.bit_generator.state = np.random.default_rng(
-                [arguments.seed, *design.encode()]
-            ).bit_generator.state
+            rng.bit_generator.state = np.random.PCG64([arguments.seed, *design.encode()]).state
             outcomes = list(runs)
             failed += [design] * bool(falls_short(outcomes))
             print(f"| {design} | {' | '.join(f'{s:.3f}' for s in np.mean(outcomes, axis=0))} |", flush=True)

@@ -1,6 +1,7 @@
 """How often the causal methods accuse when rows are clustered, repeated or weighted."""
 
 import argparse
+import re
 from functools import partial
 
 import numpy as np
@@ -70,12 +71,12 @@ def accusations(data, graph):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
-    runs, rng = parser.parse_args().runs, np.random.default_rng(0)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--effect", type=float, default=0.0, help="the difference in log odds")
+    parser.add_argument("--only", default="", help="run the designs whose name matches this pattern")
+    given = parser.parse_args()
     print("| Design | Direct part | Lower bound | Breaking point |")
-    for name, design in DESIGNS.items():
-        fair, unfair = (
-            np.mean([accusations(*design(rng, effect)) for _ in range(times)], axis=0)
-            for effect, times in ((0.0, runs), (1.0, runs // 5))
-        )
-        print(f"| {name} | {' | '.join(map('{:.0%} / {:.0%}'.format, fair, unfair))} |", flush=True)
+    for name in filter(re.compile(given.only).search, DESIGNS):
+        rng = np.random.default_rng([1919, *name.encode()])
+        shares = np.mean([accusations(*DESIGNS[name](rng, given.effect)) for _ in range(given.runs)], axis=0)
+        print(f"| {name} | {' | '.join(map('{:.3f}'.format, shares))} |", flush=True)

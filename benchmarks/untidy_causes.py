@@ -4,6 +4,7 @@ Each design has a true direct effect, which is 0 for fair decisions.
 """
 
 import argparse
+import re
 from functools import partial
 
 import numpy as np
@@ -88,28 +89,17 @@ def pay(rng, rows=1000, gap=0.08):
     return pd.DataFrame({"s": s, "x": x, "z": z, "y": y}), graph, truth
 
 
-def main():
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--runs", type=int, default=40)
-    runs = arguments.parse_args().runs
-    print(f"| Design | Share of grants withheld | {' | '.join(ACCUSES)} |")
-    for name, design in DESIGNS.items():
-        for effect, count in (0, runs), (0.8, runs // 4):
-            samples = [design(np.random.default_rng(seed), effect) for seed in range(count)]
-            shares = [f"{np.mean([accuses(data) for data in samples]):.0%}" for accuses in ACCUSES.values()]
-            print(f"| {name} | {effect:.0%} | {' | '.join(shares)} |", flush=True)
-    found = []
-    for seed in range(runs):
-        data, graph, truth = pay(np.random.default_rng(seed))
-        direct = cf.decompose(data, graph, draws=400).direct
-        found.append(np.array([direct.value, *direct.interval()]) / truth)
-    value, low, high = np.transpose(found)
-    print(
-        f"Pay, direct part over its truth: mean {value.mean():.2f}, sd {value.std():.2f}, interval width "
-        f"{np.mean(high - low):.2f}, covered {np.mean((low <= 1) & (high >= 1)):.0%}, "
-        f"found {np.mean(low > 0):.0%}"
-    )
-
-
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--effect", type=float, default=0.0, help="the share of grants that is withheld")
+    parser.add_argument("--only", default="", help="run the designs whose name matches this pattern")
+    parser.add_argument("--methods", nargs="+", choices=ACCUSES, default=list(ACCUSES)[:3])
+    given, designs = parser.parse_args(), DESIGNS | {"Outcomes missing in one place": missing_in_one_place}
+    print(f"| Design | {' | '.join(given.methods)} |")
+    for name in filter(re.compile(given.only).search, designs):
+        samples = (
+            designs[name](np.random.default_rng([1919, run]), given.effect) for run in range(given.runs)
+        )
+        shares = np.mean([[ACCUSES[method](data) for method in given.methods] for data in samples], axis=0)
+        print(f"| {name} | {' | '.join(map('{:.3f}'.format, shares))} |", flush=True)

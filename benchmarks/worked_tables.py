@@ -1,6 +1,5 @@
 """Tables whose sharp bounds are known, and the CPU time that each takes with its intervals."""
 
-import time
 from itertools import product
 
 import numpy as np
@@ -92,17 +91,9 @@ def answer(name, asked, data=None, **options):
 
 
 if __name__ == "__main__":
-    answer("instrument", "total")
     for name, (*_, truths) in TABLES.items():
         for asked, truth in truths.items():
-            start = time.process_time()
             bounds, sharp = answer(name, asked)
-            seconds, ends = (
-                time.process_time() - start,
-                f"{bounds.lower.value:.5f} to {bounds.upper.value:.5f}",
-            )
+            ends = f"{bounds.lower.value:.5f} to {bounds.upper.value:.5f}"
             interval = "{:.3f} to {:.3f}".format(*bounds.interval())
-            print(
-                f"| {name} | {asked} | {truth} | {ends} | {sharp} | {interval} | {seconds:.2f} s |",
-                flush=True,
-            )
+            print(f"| {name} | {asked} | {truth} | {ends} | {sharp} | {interval} |", flush=True)

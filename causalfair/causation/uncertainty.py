@@ -83,7 +83,7 @@ class Ends:
         sources = [each.influences for each in (leader, self) if each]
         if not all(sources):
             return self
-        found = [source() for source in sources if source]
+        found = (source() for source in sources if source)
         stacked = np.vstack([np.pad(each, [(0, 0), (0, sampling.rows - each.shape[1])]) for each in found])
         # A root of the covariance stands for the influences, in a few rows.
         variances, directions = np.linalg.eigh(sampling.covariance(stacked))
