@@ -52,7 +52,11 @@ def cross_fitted_bounds(fits: Nuisance, monotone: bool) -> Finding:
 
     # Summed over any region, scores[g] estimates how many of group g there would be favoured in the other.
     scores = np.where(member, expected[::-1], odds * (outcome - expected[::-1])) * comparable
-    # One event of typical weight is added to the variance, as the sample may happen to lack a rare one.
+    # Residuals show no variance where the other group happens to have nobody. Summed over a region, this is
+    # the variance that the odds lead one to expect there, less that of the people who were sampled.
+    unit = np.cov(outcome, aweights=weights, ddof=0) * fits.sampling.squares.sum() / weights.sum()
+    shortfall = np.where(member, odds, -(odds**2)) * comparable * weights * unit
+    # One event of typical weight is added too, as the sample may happen to lack a rare one.
     odds *= comparable & ~member
     event = divide(odds**4 @ weights, odds**2 @ weights).clip(1, None) * fits.clustering.effect**2
     at_stake, compared = member & np.stack([outcome == 0, outcome == 1]), member & comparable
@@ -61,13 +65,12 @@ def cross_fitted_bounds(fits: Nuisance, monotone: bool) -> Finding:
     widening = _BEST_OF_TWO * fits.clustering.inflation * (1 if by_strata else fits.widening)
     deviates = widening * student_draws(fits.clustering.freedom, options.draws, rng)[:, None, None]
 
-    def estimator(terms: Floats, spread: Floats, estimand: int) -> Linearized:
-        """``spread`` is the variance, in each row, of the term that a randomised rule takes."""
+    def estimator(terms: Floats, unseen: float, estimand: int) -> Linearized:
         groups, inside, total = _GROUPS[estimand], populations[estimand], weights.sum()
         own, others = ((terms[groups] * rows).sum(axis=0) for rows in (member[groups], ~member[groups]))
         mean, share = augmented_mean(own, populations[2], others / total, weights), people[estimand] / total
         influence = (mean.influence - mean.value / share * (inside - share) / total) / share
-        unseen = spread @ fits.sampling.squares * fits.clustering.effect + event[groups].max()
+        unseen = unseen * fits.clustering.effect + event[groups].max()
         return Linearized(mean.value / share, influence, extra=unseen**0.5 / people[estimand])
 
     # Axes are (rule, estimand, end). The first rules are scored on held-out people, and the others are not.
@@ -96,10 +99,14 @@ def cross_fitted_bounds(fits: Nuisance, monotone: bool) -> Finding:
                 rules.append(expected[1] + expected[0] > 1 if end else expected[1] > expected[0])
                 rules.append(_additive_fit(gain, factors, weights, shrink=False) > 0)
         for place, rule in enumerate(rules):
-            terms = first + rule * change
+            terms, used = first + rule * change, (1 - rule if end and not monotone else rule, rule)
+            lacking = np.maximum(
+                [np.sum(each**2 * own) for each, own in zip(used, shortfall, strict=True)], 0
+            )
             values[place, :, end] = [terms[groups].sum(axis=0) @ weights for groups in _GROUPS] / people
             for estimand, groups in enumerate(_GROUPS if place < held_out else ()):
-                found = estimator(terms, rule * (1 - rule) * change[groups].sum(axis=0) ** 2, estimand)
+                lottery = rule * (1 - rule) * change[groups].sum(axis=0) ** 2 @ fits.sampling.squares
+                found = estimator(terms, lottery + lacking[groups].sum(), estimand)
                 errors[place, estimand, end] = error = fits.sampling.error(found)
                 if not place:
                     influences[estimand, end] = np.nan_to_num(found.influence / error)

@@ -10,6 +10,7 @@ from benchmarks.scenarios import DISCRETE
 DESIGNS = {
     "tied strata": (lambda runs, rng: coverage.no_effect(200, runs, rng), 60),
     "sparse strata, no effect": (lambda runs, rng: coverage.discrete(DISCRETE["D2"], 0, runs, rng), 15),
+    "rare group": (lambda runs, rng: coverage.discrete(DISCRETE["D5"], 0, runs, rng), 10),
     "rare outcome": (lambda runs, rng: coverage.discrete(DISCRETE["D6"], 1, runs, rng), 30),
     "continuous": (lambda runs, rng: coverage.continuous(mixed_scenarios.additive, 0.7, runs, rng), 8),
     "mediator": (lambda runs, rng: coverage.random_models("mediator", [500], runs, rng), 30),
