@@ -64,11 +64,9 @@ def by_adjustment(case: Case, query: Query) -> Finding | None:
     held = sorted({name for each in nestings if each for name in each.held})
 
     def bound(rows: Dataset) -> Finding:
-        ends_of_y = filled(rows, (0, 0))
-        first, second = (
-            [_mean(y, each, covariates, groups, options) for y in ends_of_y] for each in nestings
-        )
-        means, missing = [*first, *second], len(ends_of_y) > 1
+        both = filled(rows, (0, 0))
+        first, second = ([_mean(y, each, covariates, groups, options) for y in both] for each in nestings)
+        means, missing = [*first, *second], len(both) > 1
         contrasts = [first[0] - second[-1], first[-1] - second[0]]
         slack = np.array([first[0].slack[0] - second[-1].slack[1], first[-1].slack[1] - second[0].slack[0]])
         fitted, unmatched = any(each.by_regression for each in means), max(each.unmatched for each in means)

@@ -12,12 +12,7 @@ from causalfair.causation.missing import between_extremes, despite_blanks, extre
 from causalfair.causation.nuisance import Nuisance
 from causalfair.causation.sparse_strata import cross_fitted_bounds
 from causalfair.causation.structure import Structure
-from causalfair.causation.uncertainty import (
-    Cells,
-    Finding,
-    Formula,
-    canonical_order,
-)
+from causalfair.causation.uncertainty import Cells, Finding, Formula, canonical_order
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.dataset import Dataset
 from causalfair.data.table import strata_of

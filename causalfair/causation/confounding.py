@@ -15,12 +15,7 @@ import numpy as np
 
 from causalfair.causation import sentences
 from causalfair.causation.estimands import CAUSATION
-from causalfair.causation.missing import (
-    between_extremes,
-    complete_samples,
-    extremes,
-    joined,
-)
+from causalfair.causation.missing import between_extremes, complete_samples, extremes, joined
 from causalfair.causation.nuisance import GroupMeans
 from causalfair.causation.results import People
 from causalfair.causation.selection import as_selected, read
@@ -133,9 +128,8 @@ class _Rates:
         share = (unprotected.value + np.r_[0, groups.joint.errors(unprotected)]).clip(1e-9, 1 - 1e-9)
         rates = np.stack([1 - rates, rates], axis=-1).clip(0, 1)
         table = np.stack([1 - share, share], axis=-1)[..., None] * rates
-        least, most = (
-            (adjusted + end).clip(0, 1)[:, None] for end in np.transpose([m.slack for m, _ in others])
-        )
+        slack = np.transpose([mean.slack for mean, _ in others])
+        least, most = ((adjusted + end).clip(0, 1)[:, None] for end in slack)
         template = groups.gap
         if covariates:
             method = "adjusted rates; normal interval"

@@ -266,16 +266,15 @@ class District:
         ]
         slack = [np.zeros((len(rows), 0)) if each is None else each for rows, each in blocks]
         matrix = np.hstack([np.vstack([rows for rows, _ in blocks]), block_diag(*slack)])
-        self.polytope = Polytope(matrix, types.count, 1.0 * (np.arange(matrix.shape[1]) < types.count))
+        mass = (np.arange(matrix.shape[1]) < types.count).astype(float)
+        self.polytope = Polytope(matrix, types.count, mass)
 
     def laws(self, tables: Floats) -> tuple[Floats, Floats]:
         """For ``tables[table, cell]``, each constraint's share and the people behind it."""
         parts = [c_factor_of(self.table.margin(tables, self.scope), self.scope, self.nodes)]
         if self.assigned:
             parts.append(c_factor_of(self.table.assigned(tables), ["arm", "outcome"], ["outcome"]))
-        law, sizes = (
-            np.hstack([each.reshape(len(tables), -1) for each in side]) for side in zip(*parts, strict=True)
-        )
+        law, sizes = np.concatenate([np.reshape(part, (2, len(tables), -1)) for part in parts], axis=2)
         return law, sizes
 
     def fits(self, tables: Floats, seen: Floats) -> list[Fit]:

@@ -139,9 +139,8 @@ def _worlds(effect: Any, case: Case, side: int) -> tuple[str, World, World]:
     dag, direct = graph.to_networkx(), direct_world(graph, side)
     if named:
         return (effect, before, direct) if effect == "direct" else (effect, direct, after)
-    listed = (
-        effect.split(";") if isinstance(effect, str) else [effect] if isinstance(effect, OpenPath) else effect
-    )
+    listed = [effect] if isinstance(effect, OpenPath) else effect
+    listed = listed.split(";") if isinstance(listed, str) else listed
     paths = sorted(set(map(_path, listed))) if isinstance(listed, Iterable) else []
     if not paths:
         raise CausalFairError(f"effect is 'total', 'direct', 'indirect' or a list of paths; got {effect!r}.")

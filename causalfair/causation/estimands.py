@@ -48,9 +48,7 @@ class Estimands:
         wanted = np.ones((len(sensitive.levels), len(outcome.levels)), dtype=bool)
         for group, values in outcomes.items():
             wanted[level_flags(sensitive, group)] &= level_flags(outcome, values)
-        groups, results = (
-            level_flags(each, given.get(each.name, each.levels)) for each in (sensitive, outcome)
-        )
+        groups, results = (level_flags(c, given.get(c.name, c.levels)) for c in (sensitive, outcome))
         return cls(wanted, (groups[:, None] & results)[None])
 
     def people(self, dataset: Dataset) -> Floats:

@@ -51,7 +51,8 @@ class Nuisance:
         self.outcome = outcome_numbers(outcome)
         self.sampling, self.clustering = Sampling.of(dataset).merged(self.place), Clustering.of(dataset)
         self._fits = _FITS.setdefault(dataset, {}).setdefault((self.names, options), {})
-        self._origin, self._rows = ORIGINS.get(dataset, (None, None)) if dataset.is_binary else (None, None)
+        origin = ORIGINS.get(dataset) if dataset.is_binary else None
+        self._origin, self._rows = origin or (None, None)
 
     @property
     def weights(self) -> Floats:

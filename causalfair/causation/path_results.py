@@ -65,7 +65,7 @@ class Effect(Range, CausalResult):
         formulas = [mean * (len(finding.formulas) > 1) + each for each in finding.formulas]
         lower, upper = (finding.ends.estimate(0, end) for end in range(2))
         asked = {"effect": effect, "baseline": baseline, "among": among, "formula": " − ".join(formulas)}
-        return cls(lower, upper, attained=attained(finding), **asked, **grounds(finding, people))
+        return cls(lower, upper, attained=attained(finding), **grounds(finding, people) | asked)
 
     @property
     def identified(self) -> bool:

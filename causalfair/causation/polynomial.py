@@ -38,7 +38,7 @@ class Solution(NamedTuple):
     value: Floats
     gradient: Floats
     at: Floats
-    attained: Floats
+    attained: Floats = np.empty(0)
     distance: float = 0.0
     freedom: int = 0
     work: int = 0

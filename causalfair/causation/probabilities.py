@@ -216,13 +216,9 @@ def _carried(finding: Finding, case: Case, subgroup: Subgroup, names: Sequence[s
         return finding
     outside, (group, outcome) = ~subgroup.rows(case.dataset, names), case.dataset.binary(sentences.PURPOSE)
     cells, ends = Cells.of(case.dataset, (1 * outside, group.codes, outcome.codes), (2, 2, 2)), finding.ends
-    value, draws = (
-        bounds.bounds_within(np.nan_to_num(found).clip(0, 1), table)
-        for found, table in (
-            (ends.value, cells.counts),
-            (ends.draws, cells.draws(len(ends.draws), case.options.rng())),
-        )
-    )
+    value = bounds.bounds_within(np.nan_to_num(ends.value).clip(0, 1), cells.counts)
+    tables = cells.draws(len(ends.draws), case.options.rng())
+    draws = bounds.bounds_within(np.nan_to_num(ends.draws).clip(0, 1), tables)
     finding = replace(finding, ends=replace(ends, value=value, draws=draws), attained=None)
     if not np.any(value[:, 1] > 0):
         return finding

@@ -219,7 +219,7 @@ def _nearby(programme: Polynomial | Selection, work: int, rng: np.random.Generat
         seen = np.tile(table.counts, (len(batch), 1))
         solved = programme.solve(batch.reshape(seen.shape), seen, thorough=False)
         for rows in np.arange(len(seen)).reshape(-1, strata):
-            found.append(Solution(*(each[rows] for each in solved[:4])))
+            found.append(Solution(solved.value[rows], solved.gradient[rows], solved.at[rows]))
     return found
 
 

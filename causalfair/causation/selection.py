@@ -187,9 +187,8 @@ class Selection:
         two, prices = solution.x.reshape(2, -1), solution.eqlin.marginals[:-2].reshape(2, *law.shape)
         by_law = np.einsum("csv,cs->sv", prices, two @ selected.T)
         by_group = (blended(cost) - solution.ineqlin.marginals[-1] * everyone) @ solution.x
-        gradient = (
-            by_group[:, None] + (by_law - (by_law * given).sum(axis=1, keepdims=True)) / groups[:, None]
-        )
+        centred = by_law - (by_law * given).sum(axis=1, keepdims=True)
+        gradient = by_group[:, None] + centred / groups[:, None]
         attained = math.inf
         for mix in np.array([[1, 1], [1, _RARE], [_RARE, 1]]) @ two:
             rates = selected @ mix

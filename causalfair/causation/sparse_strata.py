@@ -43,10 +43,8 @@ def cross_fitted_bounds(fits: Nuisance, monotone: bool) -> Finding:
         factors.append(fits.stratum)
     else:
         fits.fit(0, 1)
-        expected, odds = (
-            np.stack([fits.expected(0), fits.expected(1)]),
-            np.stack([fits.odds(1), fits.odds(0)]),
-        )
+        expected = np.stack([fits.expected(0), fits.expected(1)])
+        odds = np.stack([fits.odds(1), fits.odds(0)])
         comparable = odds <= fits.odds_caps[::-1, None]
         factors.append(bin_codes(amount("rate", expected.mean(axis=0)), weights, bins))
 
@@ -79,30 +77,24 @@ def cross_fitted_bounds(fits: Nuisance, monotone: bool) -> Finding:
     influences = np.zeros((3, 2, len(weights)), np.float32)
     for end in range(2):
         # A rule adds the ``change`` to the ``first`` term for some of a row's people. Both are (group, row).
-        first, change = (
-            np.stack([scores[0], compared[1] * outcome]),
-            -np.stack([compared[0] * outcome, scores[1]]),
-        )
+        first = np.stack([scores[0], compared[1] * outcome])
+        change = -np.stack([compared[0] * outcome, scores[1]])
         if not (end and monotone):
             change += compared - first if end else first
         first = (first + (at_stake & ~comparable)) * end
-        gain, rules = change.sum(axis=0) * INWARDS[end], [np.ones(1)]
+        gain = change.sum(axis=0) * INWARDS[end]
+        rules: list[np.ndarray] = [np.ones(1)]
         if not monotone:
-            rules = [
-                _cross_fitted_rule(gain, factors, comparable.any(axis=0), fits, rng),
-                rules[0],
-                np.zeros(1),
-            ]
+            learnt = _cross_fitted_rule(gain, factors, comparable[0] | comparable[1], fits, rng)
+            rules = [learnt, np.ones(1), np.zeros(1)]
             if by_strata:
                 rules.append(fits.stratum_sums(gain) > 0)
             else:
                 rules.append(expected[1] + expected[0] > 1 if end else expected[1] > expected[0])
                 rules.append(_additive_fit(gain, factors, weights, shrink=False) > 0)
         for place, rule in enumerate(rules):
-            terms, used = first + rule * change, (1 - rule if end and not monotone else rule, rule)
-            lacking = np.maximum(
-                [np.sum(each**2 * own) for each, own in zip(used, shortfall, strict=True)], 0
-            )
+            terms, used = first + rule * change, (1.0 - rule if end and not monotone else rule, rule)
+            lacking = np.maximum((np.square(used) * shortfall).sum(axis=1), 0)
             values[place, :, end] = [terms[groups].sum(axis=0) @ weights for groups in _GROUPS] / people
             for estimand, groups in enumerate(_GROUPS if place < held_out else ()):
                 lottery = rule * (1 - rule) * change[groups].sum(axis=0) ** 2 @ fits.sampling.squares

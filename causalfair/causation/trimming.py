@@ -49,4 +49,4 @@ def trimming_shifts(dataset: Dataset, influences: Sequence[Floats], excess: Floa
             kept = trimmed(scored, excess, direction * influence)
             mass = kept.mass / (1 - excess[distinct_codes(kept.sensitive)[0]])
             shifts.append([mass @ each[kept.source_rows] - dataset.mass @ each for each in influences])
-    return np.array(shifts or [np.zeros(len(influences))])
+    return np.array(shifts) if shifts else np.zeros((1, len(influences)))
