@@ -51,8 +51,9 @@ class Nuisance:
         self.outcome = outcome_numbers(outcome)
         self.sampling, self.clustering = Sampling.of(dataset).merged(self.place), Clustering.of(dataset)
         self._fits = _FITS.setdefault(dataset, {}).setdefault((self.names, options), {})
-        origin = ORIGINS.get(dataset) if dataset.is_binary else None
-        self._origin, self._rows = origin or (None, None)
+        self._origin: Dataset | None = None
+        if dataset.is_binary and dataset in ORIGINS:
+            self._origin, self._rows = ORIGINS[dataset]
 
     @property
     def weights(self) -> Floats:

@@ -64,8 +64,9 @@ class Effect(Range, CausalResult):
         mean = "" if people.dataset.is_binary else f"Σ_{{{outcome}}} {outcome} "
         formulas = [mean * (len(finding.formulas) > 1) + each for each in finding.formulas]
         lower, upper = (finding.ends.estimate(0, end) for end in range(2))
-        asked = {"effect": effect, "baseline": baseline, "among": among, "formula": " − ".join(formulas)}
-        return cls(lower, upper, attained=attained(finding), **grounds(finding, people) | asked)
+        asked: dict[str, Any] = {"effect": effect, "baseline": baseline, "among": among}
+        asked |= grounds(finding, people)
+        return cls(lower, upper, formula=" − ".join(formulas), attained=attained(finding), **asked)
 
     @property
     def identified(self) -> bool:
