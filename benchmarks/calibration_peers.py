@@ -1,6 +1,6 @@
 """False alarms and power of other tools' tests, on the samples that calibrate ours.
 
-Learners and other settings are chosen by predictive loss on pilot seeds, never by a test's result.
+Learners, and RCIT's number of features, are chosen by predictive loss on pilot seeds.
 """
 
 import warnings
@@ -33,7 +33,7 @@ from benchmarks.scenarios import DISCRETE
 
 PACKAGES = ("DoubleML", "pgmpy", "causal-learn", "statsmodels", "lightgbm", "scikit-learn")
 MIXED = STANDARD | EFFECTS | {name: FURTHER[name] for name in ("forest", "network")}
-MIXED_PEERS = ("DoubleML", "GCM, cross-fitted", "GCM, in sample", "PillaiTrace", "RCIT")
+MIXED_PEERS = ("DoubleML", "GCM, cross-fitted", "GCM, in sample", "PillaiTrace", "RCIT", "RCIT, wide")
 CATEGORICAL_PEERS = ("statsmodels CMH", "pgmpy χ²", "causal-learn χ²", "causal-learn G")
 FOLDS = 5
 VALIDATION_ROWS = 4_000
@@ -115,6 +115,17 @@ class Predicted(BaseEstimator):
         return self.predictions[self.target_]
 
 
+def rcit(frame, count):
+    columns = np.column_stack([frame["S"], frame["Y"], design(frame)])
+    return CIT(columns, "rcit", num_f=count)(0, 1, range(2, columns.shape[1]))
+
+
+def wide_rcit(frame, seed):
+    """RCIT holds its level better with more features than predict best."""
+    np.random.seed(seed)  # noqa: NPY002
+    return rcit(frame, min(len(frame) // 2, 1_000))
+
+
 def mixed_rejections(scenario, rows, beta, learners, fourier_count, seed):
     frame = scenario.sample(rows, seed, beta)
     x, features = design(frame), list(frame.columns[2:])
@@ -128,13 +139,13 @@ def mixed_rejections(scenario, rows, beta, learners, fourier_count, seed):
         model = doubleml.DoubleMLPLR(data, learners["Y"], learners["S"], n_folds=FOLDS).fit()
         crossed = {"Y": model.predictions["ml_l"].ravel(), "S": model.predictions["ml_m"].ravel()}
         within = {name: clone(learners[name]).fit(x, frame[name]).predict_proba(x)[:, 1] for name in "SY"}
-        rcit = CIT(np.column_stack([frame["S"], frame["Y"], x]), "rcit", num_f=fourier_count)
         p_values = (
             model.pval.item(),
             pgmpy(ci_tests.GCM, crossed),
             pgmpy(ci_tests.GCM, within),
             pgmpy(ci_tests.PillaiTrace, crossed),
-            rcit(0, 1, range(2, 2 + x.shape[1])),
+            rcit(frame, fourier_count),
+            wide_rcit(frame, seed),
         )
     return rejections(MIXED_PEERS, p_values)
 
