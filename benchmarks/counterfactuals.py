@@ -1,6 +1,8 @@
-"""CPU seconds of fits and counterfactuals, beside plain NUTS and DoWhy's gcm."""
+"""Fits and counterfactuals, beside plain NUTS and DoWhy's gcm."""
 
 import time
+from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,8 @@ from benchmarks.harness import parser, report
 
 
 def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
 
 
 def compas(folder):
@@ -22,10 +24,28 @@ def compas(folder):
     roles = {"sensitive": "race", "protected": "African-American", "unprotected": "Caucasian"}
     graph = cf.FairnessGraph(edges, outcome="two_year_recid", favorable=0, explainable=mediators, **roles)
     fitted, fitting = timed(lambda: cf.GenerativeModel.fit(data, graph))
-    index, indexing = timed(lambda: fitted.posterior("cv_score"))
-    print(fitted, index, sep="\n")
+    _, indexing = timed(lambda: fitted.posterior("cv_score"))
     report("COMPAS, six nodes: the fit, with its imports", fitting)
-    report("One posterior index", indexing)
+    report("COMPAS: one posterior index, with its imports", indexing)
+
+
+def sizes(folder):
+    """Simulated rows: a parent with many levels, and numbers that never repeat."""
+    graph = cf.FairnessGraph(
+        "Z -> X -> Y; Z -> Y; S -> X; S -> Y", sensitive="S", protected=0, outcome="Y", favorable=1
+    )
+    for size in 20_000, 200_000:
+        rng = np.random.default_rng(0)
+        place, group = rng.integers(300, size=size), rng.integers(2, size=size)
+        score = rng.normal(rng.normal(size=300)[place] + 0.5 * group)
+        outcome = rng.logistic(0.5 * score + 0.3 * group + rng.normal(0, 0.5, 300)[place]) > 0
+        rows = pd.DataFrame(
+            {"Z": np.char.add("z", place.astype(str)), "S": group, "X": score, "Y": 1 * outcome}
+        )
+        report(
+            f"Fit {size:,} rows with a parent of 300 levels",
+            timed(partial(cf.GenerativeModel.fit, rows, graph))[1],
+        )
 
 
 def law_school(folder):
@@ -43,7 +63,6 @@ def law_school(folder):
         lambda: cf.GenerativeModel.fit(data, graph, mechanisms=dict.fromkeys(["K", *scores], "normal"))
     )
     effective = fitted.draws * fitted.posteriors["LSAT"].sampled.figures["effective_share"]
-    print(f"Effective draws: {effective:.0f} in {ours:.1f} s", flush=True)
     design = pd.get_dummies(data[["race", "sex"]].astype(str)).to_numpy(float)[:, :-1]
     observed = ((data[scores] - data[scores].mean()) / data[scores].std()).to_numpy()
 
@@ -57,10 +76,19 @@ def law_school(folder):
 
     chains, theirs = timed(lambda: run_nuts(plain, draws=60, chains=1, warmup=60, target_accept=0.8))
     plain_effective = numpyro.diagnostics.effective_sample_size(chains.samples["loadings"]).min()
-    print(f"Plain NUTS: {plain_effective:.1f} in {theirs:.1f} s")
+    peer = f"NumPyro NUTS with a latent a row ({plain_effective:.0f} effective draws, compilation included)"
+    report(
+        "Law school with a latent: 100 effective draws",
+        100 * ours / effective,
+        peer,
+        100 * theirs / plain_effective,
+    )
 
 
 def dowhy(folder):
+    if not find_spec("dowhy"):
+        print("DoWhy is not installed, so its row is left out.")
+        return
     import networkx as nx
     from dowhy import gcm
 
@@ -83,16 +111,12 @@ def dowhy(folder):
     ours = [timed(lambda: fitted.counterfactuals(rows, ["m"])["m"]) for _ in range(3)]
     theirs = [timed(lambda: gcm.counterfactual_samples(peer, {"S": lambda _: "m"}, rows)) for _ in range(3)]
     np.testing.assert_allclose(ours[0][0]["Y"], theirs[0][0]["Y"].astype(float), atol=1e-3)
-    report(
-        "Counterfactuals of 100,000 rows",
-        min(one for _, one in ours),
-        "DoWhy gcm",
-        min(one for _, one in theirs),
-    )
+    ours, theirs = (min(seconds for _, seconds in runs) for runs in (ours, theirs))
+    report("Counterfactuals of 100,000 rows in a linear model", ours, "DoWhy gcm", theirs)
 
 
 if __name__ == "__main__":
-    arguments, parts = parser(__doc__), {one.__name__: one for one in (compas, law_school, dowhy)}
+    arguments, parts = parser(__doc__), {one.__name__: one for one in (compas, sizes, law_school, dowhy)}
     arguments.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default, all")
     chosen = arguments.parse_args()
     for name in chosen.parts or parts:

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ def law_ranks(name, fits, seed, rows=40):
     )
     for truth in form.prior(fits, rng):
         found = fit(form, replace(data, values={"x": x, "y": form.kernel(truth).draw([x], rng.random(rows))}))
-        sampled = sample(found.target, found.mode, DRAWS, DRAWS, rng)
+        sampled = sample(found.target, found.mode, DRAWS, rng)
         ranks.append((sampled.draws < truth).mean(axis=0))
         methods[sampled.method] += 1
     frame = pd.DataFrame(ranks, columns=[": ".join(key) for key in form.keys])
@@ -87,18 +88,16 @@ def law_ranks(name, fits, seed, rows=40):
 
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--fits", type=int, default=60)
+    arguments.add_argument("--fits", type=int, default=200)
     fits = arguments.parse_args().fits
-    runs = {"table": table_ranks(fits, 0), "normal": linear_ranks(fits, 0)}
-    runs |= {name: law_ranks(name, fits, 0) for name in LAWS}
+    runs = {"table": table_ranks, "normal": linear_ranks} | {name: partial(law_ranks, name) for name in LAWS}
     print("| Law | Quantities | Coverage of 90% intervals | Least p-value of uniform ranks |")
-    for name, frame in runs.items():
+    for name, ranks_of in runs.items():
+        frame = ranks_of(fits, 0)
         uniform = min(stats.kstest(ranks, "uniform").pvalue for _, ranks in frame.items())
         covered = frame.apply(lambda ranks: ranks.between(0.05, 0.95).mean())
-        print(
-            f"| {name} | {frame.shape[1]} | {covered.min():.2f} to {covered.max():.2f} | {uniform:.3f} |",
-            frame.attrs,
-        )
+        coverage = f"{covered.min():.3f} to {covered.max():.3f}"
+        print(f"| {name} | {frame.shape[1]} | {coverage} | {uniform:.3f} |", frame.attrs, flush=True)
 
 
 if __name__ == "__main__":

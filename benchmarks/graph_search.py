@@ -1,5 +1,6 @@
 """Recovery of random six-node graphs by the PC search, with our tests and with pgmpy's."""
 
+import argparse
 import warnings
 from itertools import combinations
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 import causalfair as cf
 
-NODES, GRAPHS, ROWS = [*"SABCDY"], 4, 1_000
+NODES, ROWS = [*"SABCDY"], 1_000
 
 
 def simulated(kind, seed):
@@ -28,6 +29,9 @@ def simulated(kind, seed):
 
 
 def main():
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--graphs", type=int, default=200)
+    graphs = arguments.parse_args().graphs
     warnings.simplefilter("ignore")
     from pgmpy.causal_discovery import PC
 
@@ -35,7 +39,7 @@ def main():
     for kind, test in ("discrete", "chi_square"), ("linear", "pearsonr"), ("curved", "pearsonr"):
         totals, read = np.zeros(5, dtype=int), {"categorical": NODES[1:] * (kind == "discrete")}
         graph = cf.FairnessGraph(sensitive="S", protected=0, outcome="Y", unexplainable=NODES[1:-1], **read)
-        for seed in range(GRAPHS):
+        for seed in range(graphs):
             data, truth = simulated(kind, seed)
             theirs = PC("stable", test, significance_level=0.01, max_cond_vars=4, show_progress=False).fit(
                 data

@@ -1,15 +1,18 @@
 """Any NumPyro distribution as a mechanism."""
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from causalfair.data.columns import Floats
 from causalfair.errors import CausalFairError, GraphError, listing
+from causalfair.generative import laws
 from causalfair.generative.kernels import DiscreteKernel, Inputs, Kernel, Levels
 from causalfair.generative.mechanisms import (
     Mechanism,
@@ -24,6 +27,10 @@ from causalfair.stats.arrays import Array
 
 _TAIL = 1e-10  # Quantiles are taken no nearer than this to 0 or 1, where they may be infinite.
 _MOST_SUMMED = 4_096  # The values of a discrete distribution whose chances are added up for its quantiles.
+_BLOCK = (
+    1 << 14
+)  # JAX compiles every operation anew for each shape, so a function always gets this many rows.
+_NUMPYRO = threading.RLock()  # Its stack of effect handlers is shared by all threads.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,17 +120,20 @@ class FunctionKernel(Kernel):
         ]:
             raise GraphError(
                 f"The function of {self.node!r} should draw only continuous parameters, and return the "
-                "node's "
-                f"distribution; {listing(odd)} is discrete or observed."
+                f"node's distribution; {listing(odd)} is discrete or observed."
             )
         return sites
 
-    def priors(self, draws: int = 101, seed: int = 0) -> dict[str, Floats]:
+    def priors(self, draws: int = 101, seed: int = 0, unconstrained: bool = False) -> dict[str, Floats]:
         """Draws of each parameter from its prior."""
         import jax
+        from numpyro.distributions import biject_to
 
         def draw(key: Any) -> dict[str, Any]:
-            return {name: site["value"] for name, site in self.sites(key).items()}
+            return {
+                name: biject_to(site["fn"].support).inv(site["value"]) if unconstrained else site["value"]
+                for name, site in self.sites(key).items()
+            }
 
         with jax.enable_x64(True):
             try:
@@ -144,16 +154,15 @@ class FunctionKernel(Kernel):
         def argument(parent: str, levels: Levels, values: Array) -> Any:
             if not are_numbers(levels):
                 return Labels(parent, levels, jnp.asarray(values))
-            return jnp.asarray(levels)[values] if levels else jnp.asarray(values)
+            xp = np if isinstance(values, np.ndarray) else jnp  # JAX's indexing is slow unless compiled.
+            return jnp.asarray(xp.asarray(levels)[values] if levels else values)
 
         arguments = [argument(*domain, values) for domain, values in zip(self.domains, inputs, strict=True)]
+        function = self.function
+        if self.parameters:
+            function = handlers.block(handlers.substitute(function, self.parameters))
         try:
-            fixed = (
-                handlers.block(handlers.substitute(self.function, self.parameters))
-                if self.parameters
-                else None
-            )
-            distribution = (fixed or self.function)(*arguments)
+            distribution = function(*arguments)
         except TypeError as error:
             texts = [one for one in arguments if isinstance(one, Labels)]
             hint = (
@@ -179,26 +188,33 @@ class FunctionKernel(Kernel):
         choices = (dist.BernoulliProbs, dist.BernoulliLogits, dist.CategoricalProbs, dist.CategoricalLogits)
         return tuple(range(len(example.enumerate_support()))) if isinstance(example, choices) else ()
 
-    def _evaluate(self, inputs: Inputs, use: Callable[[Any], Array]) -> Floats:
+    def _evaluate(self, inputs: Inputs, use: Callable[[Any, Array], Array], points: Array = 0) -> Floats:
+        """``use(distribution, points)`` for blocks of rows. It gives an array whose first axis they are."""
         import jax
 
-        with jax.enable_x64(True):
-            try:
-                result = np.asarray(use(self.to_numpyro(np.broadcast_arrays(*inputs))), dtype=float)
-            except ValueError as error:
-                raise GraphError(f"The distribution of {self.node!r} cannot be used: {error}") from error
+        shape, parts = np.broadcast_shapes(*map(np.shape, [*inputs, points])), []
+        points, *inputs = (np.broadcast_to(one, shape).ravel() for one in (points, *inputs))
+        with _NUMPYRO, jax.enable_x64(True):
+            for start in range(0, len(points), _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                try:
+                    found = use(self.to_numpyro([_padded(one[rows]) for one in inputs]), points[rows])
+                except ValueError as error:
+                    raise GraphError(f"The distribution of {self.node!r} cannot be used: {error}") from error
+                parts.append(np.asarray(found, dtype=float)[: len(points[rows])])
+        result = np.concatenate(parts or [np.empty(0)])
         if np.isnan(result).any():
             raise GraphError(
                 f"The distribution of {self.node!r} is undefined for some values of its parents. "
                 "Keep its parameters in their range."
             )
-        return result
+        return result.reshape(shape + result.shape[1:])
 
     def draw(self, inputs: Inputs, noise: Floats) -> Array:
-        return self._evaluate(inputs, lambda law: _inverse_transform(law, noise))
+        return self._evaluate(inputs, _inverse_transform, noise)
 
     def log_density(self, inputs: Inputs, values: Array) -> Array:
-        return self._evaluate(inputs, lambda law: _log_density(law, np.asarray(values)))
+        return self._evaluate(inputs, _log_density, values)
 
     def supports(self, inputs: Inputs, values: Array) -> Array:
         """Whether each value lies in the distribution's support. Traced, so that no parameter is checked."""
@@ -210,35 +226,43 @@ class FunctionKernel(Kernel):
             )
 
     def ranks(self, inputs: Inputs, values: Array) -> tuple[Array, Array]:
-        def ends(law: Any) -> Array:
-            upper = np.asarray(law.cdf(values))
-            return [upper - np.exp(_log_density(law, values)) if law.support.is_discrete else upper, upper]
-
         try:
-            lower, upper = self._evaluate(inputs, ends)
+            ends = self._evaluate(inputs, _ranks, values).reshape(*np.shape(values), 2)
         except NotImplementedError:
-            if not self._evaluate(inputs, lambda law: law.support.is_discrete):
-                raise GraphError(
-                    f"NumPyro has no distribution function for {self.node!r}, so people's ranks in it are "
-                    "unknown."
-                ) from None
-            return super().ranks(inputs, values)
-        return lower, upper
+            raise GraphError(
+                f"NumPyro has no distribution function for {self.node!r}, so its ranks are unknown."
+            ) from None
+        return ends[..., 0], ends[..., 1]
 
 
 @dataclass(frozen=True, eq=False)
 class ChoiceKernel(DiscreteKernel, FunctionKernel):
     def probabilities(self, inputs: Inputs) -> Array:
-        def each_level(law: Any) -> Array:
-            return np.stack([_log_density(law, np.array(code)) for code in range(len(self.levels))], axis=-1)
+        from numpyro.distributions import BernoulliLogits
 
-        chances = np.exp(self._evaluate(inputs, each_level))
-        if not np.allclose(chances.sum(axis=-1), 1, atol=1e-5):
+        def each_level(law: Any, _: Array) -> Array:
+            if isinstance(law, BernoulliLogits) and len(self.levels) == 2:  # The common case, quickly.
+                return special.expit(np.outer(np.broadcast_to(law.logits, _BLOCK), [-1, 1]))
+            logs = [_log_density(law, np.full(_BLOCK, code)) for code in range(len(self.levels))]
+            return np.exp(np.column_stack(logs))
+
+        if not all(map(np.size, inputs)):
+            return np.empty((*np.broadcast_shapes(*map(np.shape, inputs)), len(self.levels)))
+        chances = self._evaluate(inputs, each_level)
+        totals = chances @ np.ones(len(self.levels))
+        if abs(totals - 1).max() > 1e-5:
             raise GraphError(
                 f"The chances of the {len(self.levels)} levels of {self.node!r} do not sum to one. "
                 "Give a level for each value of its distribution."
             )
-        return chances / chances.sum(axis=-1, keepdims=True)
+        return chances / totals[..., None]
+
+
+def _padded(values: Array) -> Array:
+    """A whole block, of the one type of its kind."""
+    block = np.full(_BLOCK, values[0], dtype=float if values.dtype.kind == "f" else np.intp)
+    block[: len(values)] = values
+    return block
 
 
 def _inverse_transform(law: Any, noise: Floats) -> Array:
@@ -247,47 +271,62 @@ def _inverse_transform(law: Any, noise: Floats) -> Array:
     try:
         return _quantile(law, noise.clip(_TAIL, 1 - _TAIL))
     except NotImplementedError:  # Without a distribution function, worlds can share only a random key.
-        return law.expand(noise.shape).sample(jax.random.key(int(noise.flat[0] * 2**53)))
+        return law.expand([_BLOCK]).sample(jax.random.key(int(noise[0] * 2**53)))
 
 
 def _quantile(law: Any, shares: Floats) -> Array:
-    """NumPyro has few quantile functions. SciPy supplies the common ones, and the rest are solved for."""
+    """NumPyro has few quantile functions. The common ones are at hand, and the rest are solved for."""
     from numpyro import distributions as dist
-    from scipy import stats
+
+    def parameter(name: str) -> Floats:
+        return np.broadcast_to(getattr(law, name), _BLOCK)[: len(shares)].astype(float)
+
+    def log(name: str) -> Floats:
+        return np.log(np.maximum(parameter(name), 1e-300))
 
     match law:
+        case dist.Normal():
+            return parameter("loc") + parameter("scale") * special.ndtri(shares)
+        case dist.LogNormal():
+            return np.exp(_quantile(law.base_dist, shares))
         case dist.Gamma():
-            return stats.gamma.ppf(shares, law.concentration) / law.rate
+            return laws.Gamma().quantile([log("concentration") - log("rate"), log("concentration")], shares)
         case dist.InverseGamma():
-            return stats.invgamma.ppf(shares, law.concentration) * law.rate
+            return parameter("rate") / special.gammainccinv(parameter("concentration"), shares)
         case dist.Beta():
-            return stats.beta.ppf(shares, law.concentration1, law.concentration0)
+            return special.betaincinv(parameter("concentration1"), parameter("concentration0"), shares)
         case dist.StudentT():
-            return stats.t.ppf(shares, law.df, law.loc, law.scale)
+            return parameter("loc") + parameter("scale") * special.stdtrit(parameter("df"), shares)
         case dist.Poisson():
-            return stats.poisson.ppf(shares, law.rate)
-        case dist.BinomialProbs() | dist.BinomialLogits():
-            return stats.binom.ppf(shares, law.total_count, law.probs)
-        case dist.GeometricProbs() | dist.GeometricLogits():
-            return stats.geom.ppf(shares, law.probs) - 1
+            return laws.Poisson().quantile([log("rate")], shares)
         case dist.GammaPoisson():
-            return stats.nbinom.ppf(shares, law.concentration, law.rate / (1 + law.rate))
+            return laws.NegativeBinomial().quantile([log("mean"), log("concentration")], shares)
+        case dist.BinomialProbs() | dist.BinomialLogits():
+            from scipy.stats import binom
+
+            return binom.ppf(shares, parameter("total_count"), parameter("probs"))
+        case dist.GeometricProbs() | dist.GeometricLogits():
+            return np.floor(np.log1p(-shares) / special.log1p(-parameter("probs")))
         case dist.discrete.ZeroInflatedProbs():
-            above = np.asarray((shares - law.gate) / (1 - law.gate))
-            return np.where(above > 0, _quantile(law.base_dist, above.clip(_TAIL)), 0)
+            above = (shares - parameter("gate")) / (1 - parameter("gate"))
+            return np.where(above > 0, _quantile(law.base_dist, above.clip(_TAIL))[: len(shares)], 0)
+    shares = _padded(shares)
     with suppress(NotImplementedError, ImportError):  # Some need TensorFlow Probability.
-        return law.icdf(shares)
+        return np.asarray(law.icdf(shares))
     return _by_summation(law, shares) if law.support.is_discrete else _by_bisection(law, shares)
 
 
+def _least(law: Any) -> Floats:
+    return np.broadcast_to(getattr(law.support, "lower_bound", 0), _BLOCK).astype(float)
+
+
 def _by_summation(law: Any, shares: Floats) -> Array:
-    first = np.asarray(getattr(law.support, "lower_bound", 0))
-    total, passed = np.zeros(()), 0
-    for steps in np.arange(_MOST_SUMMED).reshape(-1, 32, *[1] * shares.ndim):
-        sums = total + np.exp(_log_density(law, first + steps)).cumsum(axis=0)
-        total, passed = sums[-1], passed + (sums < shares).sum(axis=0)
-        if total.min() > 1 - _TAIL:
+    first, total, passed = _least(law), np.zeros(_BLOCK), np.zeros(_BLOCK)
+    for step in range(_MOST_SUMMED):
+        total += np.exp(_log_density(law, first + step))
+        if not (short := total < shares).any():
             return first + passed
+        passed += short
     raise NotImplementedError
 
 
@@ -308,13 +347,26 @@ def _by_bisection(law: Any, shares: Floats) -> Array:
     for _ in range(48):
         middle = (low + high) / 2
         low, high = np.where(short(middle), [middle, high], [low, middle])
-    return to_support(high)
+    return np.asarray(to_support(high))
+
+
+def _ranks(law: Any, values: Array) -> Floats:
+    """The chances of a lower value, and of one that is no higher, as two columns."""
+    values, discrete = _padded(values), law.support.is_discrete
+    try:
+        upper = np.asarray(law.cdf(values))
+    except NotImplementedError:
+        if not discrete:
+            raise
+        steps = range(max(int((values - _least(law)).max()), 0) + 1)
+        upper = sum((np.exp(_log_density(law, values - step)) for step in steps), np.zeros(_BLOCK))
+    return np.column_stack([upper - np.exp(_log_density(law, values)) if discrete else upper, upper])
 
 
 def _log_density(law: Any, values: Array) -> Array:
     """Minus infinity outside the support, where NumPyro would warn or return nonsense."""
-    inside = np.asarray(law.support(values))
-    safe = np.where(inside, values, law.support.feasible_like(values))
+    inside = np.asarray(law.support(values := _padded(values)))
+    safe = values if inside.all() else np.where(inside, values, law.support.feasible_like(values))
     return np.where(inside, law.log_prob(safe), -np.inf)
 
 

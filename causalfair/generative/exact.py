@@ -70,12 +70,8 @@ def elimination(network: Network, kept: Sequence[str]) -> Elimination:
     equation = f"{','.join(inputs)}->{output}"
     path, plan = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize="greedy")
     cells = max(int(plan.largest_intermediate), *map(math.prod, shapes))
-    refuse_past(
-        MAX_MODEL_CELLS,
-        cells,
-        f"cells on the way to the joint table of {listing(kept)}",
-        "Ask about fewer nodes, or give them fewer levels.",
-    )
+    what = f"cells on the way to the joint table of {listing(kept)}"
+    refuse_past(MAX_MODEL_CELLS, cells, what, "Ask about fewer nodes, or give them fewer levels.")
     return Elimination(tuple(needed), equation, path, cells)
 
 

@@ -47,14 +47,9 @@ def _tabular_cpd(network: Network, node: str) -> Any:
     from pgmpy.factors.discrete import TabularCPD
 
     parents, levels = list(network[node].parents), len(network[node].levels)
-    return TabularCPD(
-        node,
-        levels,
-        network.table(node).reshape(-1, levels).T.copy(),
-        evidence=parents or None,
-        evidence_card=list(network.shape(parents)) or None,
-        state_names={name: list(network[name].levels) for name in (node, *parents)},
-    )
+    table, shape = network.table(node).reshape(-1, levels).T.copy(), list(network.shape(parents))
+    states = {name: list(network[name].levels) for name in (node, *parents)}
+    return TabularCPD(node, levels, table, parents or None, shape or None, state_names=states)
 
 
 def _gaussian_cpd(network: Network, node: str) -> Any:
@@ -182,8 +177,7 @@ def to_numpyro(network: Network) -> Callable[..., dict[str, Any]]:
         values: dict[str, Any] = {}
         with numpyro.plate("(rows)", rows):
             for node, kernel in network.items():
-                law = kernel.to_numpyro([values[parent] for parent in kernel.parents])
-                values[node] = numpyro.sample(node, law)
+                values[node] = numpyro.sample(node, kernel.to_numpyro(kernel.inputs(values)))
         return values
 
     return model

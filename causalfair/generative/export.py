@@ -1,24 +1,25 @@
 """A fitted model's draws, likelihoods and predictions, laid out for ArviZ."""
 
-import math
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from causalfair.data.columns import Floats, distinct_codes
 from causalfair.display.progress import progress
-from causalfair.generative.fitting.posteriors import Posterior
+from causalfair.generative.fitting.posteriors import Posterior, kernel_draws
 from causalfair.generative.fitting.records import Records, distinct_rows
-from causalfair.generative.integration import Kernels, grids, is_blank, log_likelihood
+from causalfair.generative.integration import Grids, is_blank, log_likelihood
+from causalfair.generative.kernels import Kernels
 from causalfair.generative.network import Network, Values
-from causalfair.generative.workflow import kernel_draws
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.stats.arviz_bridge import CHAINS, as_chains, to_arviz
 from causalfair.stats.estimate import Estimate
 
 MOST_PEOPLE = 200_000
+MAX_EXPORTED_CELLS = 700_000_000
 _LEAST_DRAWS = 100
 _POINTWISE_CELLS = 20_000_000
 _PREDICTIVE_DRAWS = 200
@@ -37,12 +38,8 @@ def export(
     """Unless so many ``draws`` were ``asked`` for, there are as many as fit, and fewer predictive ones."""
     cells = {name: one.point.size for name, one in posteriors.items()}
     where = f"parameters, most of {max(cells, key=cells.__getitem__)!r},"
-    refuse_past(
-        MAX_TABLE_CELLS // _LEAST_DRAWS,
-        sum(cells.values()),
-        where,
-        "Declare edges that give the node fewer parents.",
-    )
+    remedy = "Declare edges that give the node fewer parents."
+    refuse_past(MAX_TABLE_CELLS // _LEAST_DRAWS, sum(cells.values()), where, remedy)
     draws = min(
         draws, MAX_TABLE_CELLS // sum(cells.values()), *(len(one.draws) for one in estimates.values())
     )
@@ -56,6 +53,9 @@ def export(
         draws = min(draws, max(_POINTWISE_CELLS // work, _LEAST_DRAWS))
     draws, rng = draws // CHAINS * CHAINS, np.random.default_rng([seed, 1])
     few = draws if asked else min(draws, _PREDICTIVE_DRAWS)
+    if records:
+        total = records.dataset.rows_used * (draws + 2 * few * len(records.values))
+        refuse_past(MAX_EXPORTED_CELLS, total, "values for single people", "Ask for fewer draws.")
     priors = {name: one.form.prior(few, rng) for name, one in posteriors.items()}
     groups: dict[str, dict[str, Floats]] = {"posterior": {}, "prior": {}}
     dims, coords = {}, dict[str, list[str]]()
@@ -70,25 +70,16 @@ def export(
         pointwise = _log_likelihoods(network, kernel_draws(posteriors, draws), observed, node)
         groups["log_likelihood"] = {node or "rows": pointwise}
         groups["sample_stats"]["data_log_likelihood"] = pointwise.sum(axis=1)
-        kept = (
-            one
-            for draw, one in enumerate(kernel_draws(posteriors, draws))
-            if draw % (draws // CHAINS) < few // CHAINS
-        )
+        kept = compress(kernel_draws(posteriors, draws), np.arange(draws) % (draws // CHAINS) < few // CHAINS)
         groups["posterior_predictive"] = _predictions(kept, observed, rng)
-        drawn_priors = (
-            {name: posteriors[name].form.kernel(priors[name][draw]) for name in network}
-            for draw in range(few)
-        )
+        drawn_priors = ({n: posteriors[n].form.kernel(priors[n][one]) for n in network} for one in range(few))
         with np.errstate(all="ignore"):
             groups["prior_predictive"] = _predictions(drawn_priors, observed, rng)
     chains: dict[str, Any] = {
         name: {key: as_chains(values) for key, values in group.items()} for name, group in groups.items()
     }
-    observed = {
-        name: np.where(is_blank(one), np.nan, one) if is_blank(one).any() else one
-        for name, one in observed.items()
-    }
+    for name in (name for name, one in observed.items() if is_blank(one).any()):
+        observed[name] = np.where(is_blank(observed[name]), np.nan, observed[name])
     return to_arviz(
         chains.pop("posterior"), dims=dims, coords=coords, pointwise="row", observed_data=observed, **chains
     )
@@ -127,7 +118,7 @@ def _log_likelihoods(
         effects = {name for name in network if node in network.ancestral([name])}
         given = {name: column for name, column in values.items() if name not in effects}
         views = [given | {node: values[node]}, given]
-    parts = [list(grids(network, view, rows)) for view in views]
+    parts = [Grids(network, view, rows) for view in views]
 
     def of(kernels: Kernels) -> Floats:
         whole, *rest = (
@@ -141,14 +132,11 @@ def _log_likelihoods(
 def _predictions(drawn: Iterable[Kernels], observed: Values, rng: np.random.Generator) -> dict[str, Floats]:
     """Each node anew, given the person's own parents. Latents and blanks are drawn too."""
     found: dict[str, list[Floats]] = {name: [] for name in observed}
-    blanks, rows = (
-        {name: is_blank(one) for name, one in observed.items()},
-        math.prod(next(iter(observed.values())).shape),
-    )
+    blanks, rows = {name: is_blank(one) for name, one in observed.items()}, len(next(iter(observed.values())))
     for kernels in drawn:
         values: Values = {}
         for name, kernel in kernels.items():
-            values[name] = new = kernel.draw([values[parent] for parent in kernel.parents], rng.random(rows))
+            values[name] = new = kernel.draw(kernel.inputs(values), rng.random(rows))
             if name in observed:
                 values[name] = np.where(blanks[name], new, observed[name])
                 found[name].append(new.astype(np.int32) if kernel.levels else new)

@@ -10,10 +10,9 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 from causalfair.data.columns import Floats
-from causalfair.errors import CausalFairError
 from causalfair.generative.choices import Multinomial
 from causalfair.generative.exact import conditional_table
-from causalfair.generative.fitting.regression import Regression, Training
+from causalfair.generative.fitting.regression import Regression, Training, dense
 from causalfair.generative.fitting.selection import best_kernel
 from causalfair.generative.kernels import DiscreteKernel, GaussianKernel, Kernel, LinearKernel, Term
 from causalfair.generative.law_kernels import LawKernel
@@ -21,7 +20,7 @@ from causalfair.generative.laws import Normal
 from causalfair.generative.network import Network, Values
 from causalfair.generative.simulated import Batch
 from causalfair.graph.kinds import Independence
-from causalfair.learners.glm import linear_mode, logistic_mode
+from causalfair.learners.glm import logistic_mode
 from causalfair.stats.arrays import Array, divide
 
 _BARRIERS = 10.0 ** -np.arange(1, 12, 2)
@@ -100,39 +99,31 @@ def fair_regression(
     cases = Batch((seed,), _ROWS).cases(network)
     cells = (*strata, sensitive)
     free = [node for node in proxies if not network.boundary([sensitive], [node], claim.given)]
-    if (
-        len(free) < len(proxies)
-        and 0 < math.prod(network.shape([*cells, outcome])) <= 4 * _MOST_CROSSED_CELLS
-    ):
-        regression, rows = _regression(network, outcome, [cells, *_blocks(network, proxies)], cases)
+    few_cells = 0 < math.prod(network.shape([*cells, outcome])) <= 4 * _MOST_CROSSED_CELLS
+    if few_cells and len(free) < len(proxies):
+        regression, _ = _regression(network, outcome, [cells, *_blocks(network, proxies)], cases)
         cell = np.ravel_multi_index([cases[node] for node in cells], network.shape(cells))
-        weights = _equal_rates(
-            regression.matrix(rows), _targets(network, outcome, cases), cell, network.shape(cells)[-1]
-        )
-        return regression.kernel(weights.T.ravel()), "logistic regression held to equal rates"
+        targets, groups = _targets(network, outcome, cases), network.shape(cells)[-1]
+        if (
+            weights := _equal_rates(dense(regression.matrix(cases, _ROWS)), targets, cell, groups)
+        ) is not None:
+            return regression.kernel(weights.T.ravel()), "logistic regression held to equal rates"
 
     upstream = network.ancestral([sensitive, *claim.given])
     observed = {sensitive, *features}
+    kernels = {node: network[node] for node in proxies if node not in (*free, *upstream)}
     residual = {
         node: kernel
-        for node in proxies
-        if isinstance(kernel := network[node], GaussianKernel)
-        and node not in (*free, *upstream)
-        and observed.issuperset(kernel.parents)
+        for node, kernel in kernels.items()
+        if isinstance(kernel, GaussianKernel) and observed.issuperset(kernel.parents)
     }
     # A Gaussian node's own noise is independent of S and the strata, although the node itself is not.
-    noise = {
-        node: cases[node] - kernel.predictor(network.inputs(node, cases))[..., 0]
-        for node, kernel in residual.items()
-    }
+    noise = {node: cases[node] - one.predictor(one.inputs(cases))[..., 0] for node, one in residual.items()}
     blocks = _blocks(network, [*strata, *free, *residual])
     regression, rows = _regression(network, outcome, blocks, cases | noise)
-    if isinstance(original := network[outcome], LawKernel) and not original.levels:
-        # The outcome keeps its law, and with it its support.
-        kernel, family = best_kernel(rows, original.law, regression.blocks), original.law.name
-    else:
-        kernel = _best_kernel(regression, regression.matrix(rows), _targets(network, outcome, cases))
-        family = "logistic" if regression.levels else "linear"
+    original = network[outcome]  # A number keeps its law, and with it its support.
+    law = original.law if isinstance(original, LawKernel) and not original.levels else regression.law
+    kernel, family = best_kernel(rows, law, regression.blocks), "linear" if law == Normal() else law.name
     for node, source in residual.items():
         kernel = _on_noise(kernel, node, source)
     return kernel, f"{family} regression on what is independent of S" if proxies else f"{family} regression"
@@ -157,24 +148,12 @@ def _regression(
 
 
 def _targets(network: Network, outcome: str, cases: Values) -> Floats:
-    """Each case's outcome or, where nothing else reveals it, its chances, which carry less noise."""
+    """Each case's level or, where nothing else reveals it, its chances, which carry less noise."""
     kernel = network[outcome]
-    if not isinstance(kernel, DiscreteKernel):
-        return np.asarray(cases[outcome][:, None])
+    assert isinstance(kernel, DiscreteKernel)
     if nx.descendants(network.dag, outcome):
         return np.asarray(np.eye(len(kernel.levels))[cases[outcome]])
-    return np.broadcast_to(kernel.probabilities(network.inputs(outcome, cases)), (_ROWS, len(kernel.levels)))
-
-
-def _mode(matrix: Floats, chances: Floats) -> tuple[Floats, Floats]:
-    return logistic_mode(matrix, chances / len(matrix), np.full(matrix.shape[1], _RIDGE))
-
-
-def _best_kernel(regression: Regression, matrix: Floats, targets: Floats) -> Kernel:
-    if regression.levels:
-        return regression.kernel(_mode(matrix, targets)[0].T.ravel())
-    weights, _ = linear_mode(matrix, targets, np.ones(_ROWS), np.full(matrix.shape[1], _RIDGE))
-    return regression.kernel(np.append(weights, np.log(np.std(targets - matrix @ weights) or 1e-300)))
+    return np.broadcast_to(kernel.probabilities(kernel.inputs(cases)), (_ROWS, len(kernel.levels)))
 
 
 def _on_noise(kernel: Kernel, node: str, source: GaussianKernel) -> Kernel:
@@ -190,11 +169,11 @@ def _on_noise(kernel: Kernel, node: str, source: GaussianKernel) -> Kernel:
     return replace(kernel, parents=parents, intercept=intercept, terms=(*kernel.terms, *terms))
 
 
-def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> Floats:
-    """The best logistic weights under which the groups of each stratum have the same mean chances."""
+def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> "Floats | None":
+    """The best logistic weights under which each stratum's groups have equal rates, if any are found."""
     from scipy.optimize import minimize
 
-    start, spread = _mode(matrix, chances)
+    start, spread = logistic_mode(matrix, chances / len(matrix), np.full(matrix.shape[1], _RIDGE))
     occurring, place, sizes = np.unique(cell, return_inverse=True, return_counts=True)
     neighbours = np.flatnonzero(np.diff(occurring // groups) == 0)
     if not neighbours.size:
@@ -212,9 +191,8 @@ def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> F
     def loss(whitened: Floats) -> tuple[float, Floats]:
         logs, current = log_chances(whitened), weights(whitened)
         gradient = _RIDGE * current + matrix.T @ (np.exp(logs) - chances)[:, 1:] / len(matrix)
-        return _RIDGE * (current**2).sum() / 2 - (chances * logs).sum() / len(
-            matrix
-        ), gradient.ravel() @ spread
+        misfit = -(chances * logs).sum() / len(matrix)
+        return misfit + _RIDGE * (current**2).sum() / 2, gradient.ravel() @ spread
 
     def gaps(whitened: Floats) -> Array:
         return (contrasts @ np.exp(log_chances(whitened)[:, 1:])).ravel()
@@ -230,9 +208,4 @@ def _equal_rates(matrix: Floats, chances: Floats, cell: Array, groups: int) -> F
 
     equal, options = {"type": "eq", "fun": gaps, "jac": jacobian}, {"ftol": 1e-10, "maxiter": 500}
     found = minimize(loss, np.zeros(start.size), jac=True, constraints=equal, method="SLSQP", options=options)
-    if not abs(gaps(found.x)).max() < 1e-6:
-        raise CausalFairError(
-            f"No logistic mechanism with equal rates was found ({found.message}). "
-            "Remove latent prejudice instead, which removes this kind too."
-        )
-    return weights(found.x)
+    return weights(found.x) if abs(gaps(found.x)).max() < 1e-6 else None

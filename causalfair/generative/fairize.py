@@ -1,10 +1,9 @@
 """The nearest network, in KL divergence, that is free of one kind of prejudice."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -18,12 +17,15 @@ from causalfair.generative.network import Network
 from causalfair.generative.results import Quantity
 from causalfair.generative.roles import without_sides
 from causalfair.generative.simulated import Batch, simulate
+from causalfair.generative.stand_ins import in_random_group, stand_in_names
 from causalfair.generative.truth import is_implied, true_information
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
 from causalfair.limits import refuse_past
 
 _MOST_CELLS_TO_EQUALISE = 1_000_000
+# A fair model without hidden stand-ins is preferred while it costs at most this factor, or these nats, more.
+_PLAIN_FACTOR, _PLAIN_NATS = 1.1, 1e-3
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def fairize(
     elif kind.endswith("latent"):
         repair = _free_features(network, claim, everything=kind == "latent")
     else:
-        repair = _free_outcome(network, claim, graph.features, seed)
+        repair = _free_outcome(graph, network, claim, seed)
     return claim, repair, _cost(graph, network, claim, repair, seed)
 
 
@@ -59,29 +61,13 @@ def _cost(
         return Quantity(max(repair.cost, 0))
     if repair.optimal:  # The closed forms cost just the information that they remove.
         return true_information(without_sides(graph), network, claim, seed)
-
-    def divergence(batch: Batch) -> dict[str, Any]:
-        seen = {node: values for node, values in batch.cases(network).items() if node not in graph.hidden}
-        with np.errstate(invalid="ignore"):
-            return {
-                "cost": np.nanmean(batch.log_density(network, seen) - batch.log_density(repair.network, seen))
-            }
-
-    return simulate(divergence, seed)["cost"]
+    return simulate(lambda batch: {"cost": _divergence(graph, network, repair.network, batch)}, seed)["cost"]
 
 
-def _stand_in_names(network: Network, nodes: Collection[str], role: str = "stand-in") -> dict[str, str]:
-    """An unused name for a hidden copy of each node."""
-
-    def unused(name: str) -> str:
-        return unused(name + "'") if name in network else name
-
-    return {node: unused(f"{node} ({role})") for node in nodes}
-
-
-def _reading(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
-    """The kernel with stand-ins in place of some parents."""
-    return replace(kernel, parents=tuple(names.get(parent, parent) for parent in kernel.parents))
+def _divergence(graph: FairnessGraph, network: Network, fair: Network, batch: Batch) -> float:
+    seen = {node: values for node, values in batch.cases(network).items() if node not in graph.hidden}
+    with np.errstate(invalid="ignore"):
+        return float(np.nanmean(batch.log_density(network, seen) - batch.log_density(fair, seen)))
 
 
 def _free_features(network: Network, claim: Independence, everything: bool) -> FairNetwork:
@@ -94,11 +80,8 @@ def _free_features(network: Network, claim: Independence, everything: bool) -> F
     if exact.is_exact(network, network):
         rest = [node for node in network if node != sensitive and node not in freed]
         with suppress(LimitError):
-            kernels = (
-                exact.factorised(network, [sensitive])
-                | exact.factorised(network, freed)
-                | exact.factorised(network, rest, [sensitive, *freed])
-            )
+            kernels = exact.factorised(network, [sensitive]) | exact.factorised(network, freed)
+            kernels |= exact.factorised(network, rest, [sensitive, *freed])
             return FairNetwork(Network(kernels), "closed form")
     return _with_stand_ins(network, sensitive, set(freed))
 
@@ -109,14 +92,11 @@ def _with_stand_ins(network: Network, sensitive: str, freed: Collection[str]) ->
     for node, kernel in network.items():
         if node not in freed and carriers.intersection(kernel.parents):
             carriers.add(node)
-    names = _stand_in_names(network, carriers.intersection(network.ancestral(freed)))
-    kernels = {names.get(node, node): _reading(network[node], names) for node in (*names, *freed)}
+    names = stand_in_names(network, carriers.intersection(network.ancestral(freed)))
+    kernels = {names.get(node, node): network[node].renamed(names) for node in (*names, *freed)}
     self_contained = set(network.ancestral([sensitive, *freed])) == {sensitive, *freed}
-    return FairNetwork(
-        network.with_kernels(kernels | _detached(network, sensitive)),
-        "a hidden stand-in takes the place of S",
-        optimal=self_contained,
-    )
+    fair = network.with_kernels(kernels | _detached(network, sensitive))
+    return FairNetwork(fair, "a hidden stand-in takes the place of S", optimal=self_contained)
 
 
 def _detached(network: Network, node: str) -> dict[str, Kernel]:
@@ -124,13 +104,13 @@ def _detached(network: Network, node: str) -> dict[str, Kernel]:
     if exact.is_exact(network, [node]):
         with suppress(LimitError):
             return exact.factorised(network, [node])
-    names = _stand_in_names(network, nx.ancestors(network.dag, node), "private")
-    return {names.get(member, member): _reading(network[member], names) for member in (*names, node)}
+    names = stand_in_names(network, nx.ancestors(network.dag, node), "private")
+    return {names.get(member, member): network[member].renamed(names) for member in (*names, node)}
 
 
-def _free_outcome(network: Network, claim: Independence, features: Sequence[str], seed: int) -> FairNetwork:
+def _free_outcome(graph: FairnessGraph, network: Network, claim: Independence, seed: int) -> FairNetwork:
     """Make Y independent of S given some features, by changing Y's mechanism and keeping P(X, S)."""
-    sensitive, (outcome,) = claim.first, claim.others
+    sensitive, (outcome,), features = claim.first, claim.others, graph.features
     # Of the features that matter, the strata are inside the condition and the proxies outside it.
     proxies = network.boundary(
         [outcome], [node for node in features if node not in claim.given], [sensitive, *claim.given]
@@ -151,7 +131,12 @@ def _free_outcome(network: Network, claim: Independence, features: Sequence[str]
                 return repair(kernel, "convex optimisation", True, cost)
             kernel, cost = _cancelled_slope(network, outcome, parents, len(strata))
             return repair(kernel, "linear-Gaussian, in closed form", False, cost)
-    return repair(*fair_regression(network, claim, features, strata, proxies, seed), False)
+    fitted = repair(*fair_regression(network, claim, features, strata, proxies, seed), False)
+    moved = Network(_without_outcome(network, outcome) | in_random_group(network, claim, seed))
+    costs = [_divergence(graph, network, one, Batch((seed,), 4096, 32)) for one in (fitted.network, moved)]
+    if costs[0] <= _PLAIN_FACTOR * costs[1] + _PLAIN_NATS:
+        return fitted
+    return FairNetwork(moved, "the outcome that each person would have in a group drawn at random", False)
 
 
 def _without_outcome(network: Network, outcome: str) -> dict[str, Kernel]:
@@ -165,8 +150,8 @@ def _without_outcome(network: Network, outcome: str) -> dict[str, Kernel]:
             return kept | {
                 node: exact.conditional(network, node, order[: order.index(node)]) for node in affected
             }
-    names = _stand_in_names(network, [outcome])
-    return {names.get(node, node): _reading(kernel, names) for node, kernel in network.items()}
+    names = stand_in_names(network, [outcome])
+    return {names.get(node, node): kernel.renamed(names) for node, kernel in network.items()}
 
 
 def _equal_rates(

@@ -1,15 +1,13 @@
 """What a fitted model adds to a declared one: its posterior, the checks of it, and its file."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 
 from causalfair.arguments import check_choice, check_count, check_seed
 from causalfair.data.archive import write_archive
@@ -17,46 +15,59 @@ from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset
 from causalfair.data.overwriting import refuse_overwriting
 from causalfair.display.document import Section
-from causalfair.display.result import Result
-from causalfair.errors import CausalFairError, DataError, GraphError, listing, suggestion
-from causalfair.generative.effects import PathEffect
+from causalfair.errors import CausalFairError, DataError, GraphError, listing
 from causalfair.generative.export import export
-from causalfair.generative.fitting.posteriors import Dirichlet, Posterior
+from causalfair.generative.fitting.posteriors import Dirichlet, Posterior, kernel_draws
 from causalfair.generative.fitting.records import Records
-from causalfair.generative.integration import Kernels
+from causalfair.generative.kernels import Kernels
+from causalfair.generative.network import Network
+from causalfair.generative.overlap import comparisons, outside_shares
 from causalfair.generative.people import AboutPeople
-from causalfair.generative.results import FittedMechanism, PredictiveCheck, describe_fit
+from causalfair.generative.population import SIDES
+from causalfair.generative.posterior_draws import Draws
+from causalfair.generative.predictive import predictive_check
+from causalfair.generative.results import FittedMechanism, PredictiveCheck, check_index, describe_fit
 from causalfair.generative.rows import People, Reading
 from causalfair.generative.saving import flattened, restored
-from causalfair.generative.workflow import Draws, kernel_draws, predictive_check
 from causalfair.generative.worlds import NAMED_PATHS
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG
+from causalfair.prejudice.evidence import LEAST_OVERLAP
 from causalfair.stats.estimate import Estimate
+from causalfair.stats.indices import GAP_PARTS
 
 _MOST_BLANK = 0.01  # A share of people. Blanks can move an effect by about as much.
+_NOTED_OUTSIDE = 0.05  # The share of a group outside the other's range from which a figure says so.
+_NO_PATH = "zero because the graph has no such path, which was not tested"
+_GAP_PARTS = (*GAP_PARTS, "relative_unexplained_gap")
 
 
-class Fitted(AboutPeople, Result):
-    """``summary`` holds the counts and notes of the training data, which a saved model keeps in
-    their place.
-    """
+class Fitted(AboutPeople):
+    """``summary`` holds the counts and notes of the training data, which a saved model keeps instead."""
 
-    declared: FairnessGraph
-    posteriors: Mapping[str, Posterior]
-    identification: Mapping[str, str]
-    readings: Mapping[str, Reading]
-    summary: Mapping[str, Any]
-    records: Records | None
-    draws: int
-    _seed: int
-    _causal: bool
-
-    @abstractmethod
-    def _derived(self, graph: FairnessGraph, mechanisms: Any) -> Any: ...
-
-    @abstractmethod
-    def _effect(self, paths: Any, hold: str | Iterable[str], baseline: str, among: str) -> PathEffect: ...
+    def __init__(
+        self,
+        declared: FairnessGraph,
+        posteriors: Mapping[str, Posterior],
+        identification: Mapping[str, str],
+        readings: Mapping[str, Reading],
+        summary: Mapping[str, Any],
+        draws: int,
+        seed: int,
+        records: Records | None = None,
+    ) -> None:
+        self.declared, self.posteriors, self.identification = declared, posteriors, identification
+        self.readings, self.summary, self.records = readings, summary, records
+        self.draws, self._seed, self._outside = draws, seed, dict(summary.get("outside", {}))
+        network = Network({node: posterior.mean for node, posterior in posteriors.items()})
+        categorical = [*declared.categorical, *declared.bins]
+        graph = declared.replace(
+            edges=network.dag, hidden=list(identification), bins=None, categorical=categorical
+        )
+        super().__init__(graph, network)
+        confounded = set(self.unidentified) & nx.ancestors(network.dag, graph.sensitive)
+        self._causal = declared.has_edges and set(declared.hidden) == set(identification) and not confounded
+        self.assumed_edges = tuple(sorted(set(network.dag.edges) - set(declared.edges or ())))
 
     @property
     def dataset(self) -> Dataset:
@@ -91,7 +102,7 @@ class Fitted(AboutPeople, Result):
         return {node: FittedMechanism(one, self.draws) for node, one in self.posteriors.items()}
 
     def _people(self, rows: Any, strict: bool = True) -> People:
-        return People(rows, self.graph, self.network, self.readings, self.summary["ignored"], strict)
+        return People(rows, self.graph, self.network, self.readings, strict)
 
     def _available(self, draws: int) -> int:
         if not self.draws:
@@ -101,11 +112,12 @@ class Fitted(AboutPeople, Result):
         return min(draws, self.draws)
 
     def _kernel_draws(self, draws: int) -> Iterator[Kernels]:
-        return (
-            kernel_draws(self.posteriors, self._available(draws))
-            if self.draws
-            else super()._kernel_draws(draws)
-        )
+        if not self.draws:
+            return super()._kernel_draws(draws)
+        return kernel_draws(self.posteriors, min(draws, self.draws))
+
+    def _selected(self) -> Sequence[str]:
+        return (*self.graph.selected, *self.summary.get("selected", ()))
 
     def _causes(self, sources: Collection[str]) -> DAG:
         """The declared edges, if no cause that was not fitted confounds what these nodes change."""
@@ -134,28 +146,68 @@ class Fitted(AboutPeople, Result):
 
     @cached_property
     def indices(self) -> dict[str, Estimate]:
-        """Each fairness index under the fitted model. Draw ``i`` of each is that of posterior model ``i``."""
-        return {
-            name: _estimate(*found, self._caveat(self.graph.explainable))
-            for name, found in (self._draws.of_table | self._draws.of_information).items()
-        }
+        """Each fairness index. One that blanks or a lack of overlap could falsify is NaN, with a ``note``."""
+        found = {}
+        for name in self._draws.names:
+            try:
+                found[name] = self._index(name)
+            except DataError as error:
+                found[name] = _estimate(np.nan, np.empty(0), str(error))
+        return found
 
-    def _blanks(self, nodes: Collection[str]) -> dict[str, int]:
-        """The people who lack each of these nodes, or Y."""
+    def _index(self, name: str) -> Estimate:
+        graph, conditional = self.graph, name in _GAP_PARTS or name.startswith("conditional_")
+        given = graph.explainable if conditional else ()
+        causes = self.network.ancestral([graph.sensitive, graph.outcome, *given])
+        # A blank that is a level of its own changes only the strata, but a blank number drops its row.
+        blank = [node for node in causes if node in given or self.posteriors[node].rows < self.rows_used]
+        notes = [self._check_blanks(blank, "fairness_indices"), self._check_draws(causes)]
+        if name in _GAP_PARTS:
+            notes.append(self._check_overlap(given, [0, 1], "fairness_indices"))
+        return _estimate(*self._draws.of_index(name), *notes)
+
+    def _check_blanks(self, nodes: Collection[str], instead: str) -> str:
+        """A note on the people who lack these nodes or Y, or an error if they are many."""
         people = {node: count for node, count in self.summary["blank"].items() if node in nodes}
-        return people | ({self.graph.outcome: lost} if (lost := sum(self.left_out.values())) else {})
+        people |= {self.graph.outcome: lost} if (lost := sum(self.left_out.values())) else {}
+        note = f"does not allow for the blanks in {listing(people)}, which can make or hide a gap"
+        if sum(people.values()) > _MOST_BLANK * self.rows_used:
+            raise DataError(f"A fitted model {note}. Use {instead} on the data, or fill the blanks in.")
+        return note * bool(people)
 
-    def _caveat(self, nodes: Collection[str]) -> str:
-        """What a figure that rests on these nodes and on Y leaves out."""
-        blank = list(self._blanks(nodes))
-        return f"does not allow for the blanks in {listing(blank)}, which can make or hide a gap" * bool(
-            blank
-        )
+    def _check_draws(self, nodes: Collection[str]) -> str:
+        rough = [node for node in nodes if not self.posteriors[node].sampled.converged]
+        return f"the posterior of {listing(rough)} is an approximation that failed its check" * bool(rough)
 
-    @property
-    def _blanks_could_mislead(self) -> bool:
-        blanks = self._blanks(self.network.ancestral([self.graph.outcome]))
-        return sum(blanks.values()) > _MOST_BLANK * self.rows_used
+    def _outside_shares(self, nodes: Collection[str]) -> list[float]:
+        """A saved model knows those of the named effects, and judges others on a sample of its own."""
+        sensitive = self.graph.sensitive
+        if (given := self.network.boundary([sensitive], nodes)) and given not in self._outside:
+            if self.records:
+                values, mass, _ = self.records.distinct([sensitive, *given])
+            else:
+                mass = np.ones(min(self.rows_used, 100_000))
+                values = self.network.sample(len(mass), self._seed, [sensitive, *given])
+            self._outside[given] = outside_shares(self.network, sensitive, self._groups()[0], values, mass)
+        return list(self._outside.get(given, [0.0, 0.0]))
+
+    def _check_overlap(self, nodes: Collection[str], groups: Collection[int], instead: str) -> str:
+        """A note on the people with no counterpart in the other group, or an error if they are many."""
+        share, group = max((self._outside_shares(nodes)[one], SIDES[one]) for one in groups)
+        causes = self.network.ancestral([self.graph.sensitive, self.graph.outcome])
+        changed = nx.descendants(causes.dag, self.graph.sensitive)
+        joining = [node for node in causes if node in changed and len(causes[node].parents) > 1]
+        if share < _NOTED_OUTSIDE or not joining:
+            return ""
+        lack = f"{share:.0%} of the {group} group lie outside the other's range of {listing(nodes)}"
+        chosen = [node for node in joining if node not in self.summary.get("stated", ())]
+        if share > 1 - LEAST_OVERLAP and chosen:
+            raise DataError(
+                f"The groups do not overlap: {lack}, where a fitted model would extrapolate. Use {instead} "
+                f"on the data or, if you know the form of {listing(chosen)}, state it with mechanisms=, "
+                "as in cf.Family('normal', linear=True)."
+            )
+        return f"{lack}, and are extrapolated"
 
     def effect(
         self,
@@ -175,7 +227,8 @@ class Fitted(AboutPeople, Result):
         Returns
         -------
         Estimate
-            It is refused if Y or a cause of it is blank for over 1% of people. Fewer blanks give a ``note``.
+            It is refused if Y or a cause of it is blank for over 1% of people, or if over 20% of a group have
+            no counterpart in the other. Fewer give a ``note``.
 
         Examples
         --------
@@ -185,31 +238,23 @@ class Fitted(AboutPeople, Result):
         >>> round(fitted.effect("indirect").value, 2)
         0.14
         """
-        found = self._posterior_effect(paths, hold, baseline, among)
-        caveat = self._caveat(causes := self.network.ancestral([self.graph.outcome]))
-        if self._blanks_could_mislead:
-            raise DataError(
-                f"A fitted effect {caveat}. Use causal_effect on the data for bounds, or fill the blanks in."
-            )
-        binned = [
-            node
-            for node in self.declared.bins
-            if node in causes and node not in (self.graph.sensitive, self.graph.outcome)
-        ]
-        inside = f"assumes that differences inside a bin of {listing(binned)} do not matter" * bool(binned)
-        return replace(found, note="; ".join(filter(None, [found.note, caveat, inside])))
-
-    def _posterior_effect(self, paths: Any, hold: str | Iterable[str], baseline: str, among: str) -> Estimate:
         if isinstance(paths, str) and paths == "indirect":
             total, direct = (
-                self._posterior_effect(one, hold, baseline, among) for one in ("total", "direct")
+                self.effect(one, hold=hold, baseline=baseline, among=among) for one in ("total", "direct")
             )
             size = min(len(total.draws), len(direct.draws))
-            return _estimate(total.value - direct.value, total.draws[:size] - direct.draws[:size])
+            note = total.note if direct.note.startswith(_NO_PATH) else direct.note
+            return _estimate(total.value - direct.value, total.draws[:size] - direct.draws[:size], note)
         effect, outcome = self._effect(paths, hold, baseline, among), self.graph.outcome
-        passes = outcome in effect.route.reach and effect.route.shown.get(outcome) != frozenset()
-        note = "" if passes else "zero because the graph has no such path, which was not tested"
-        return _estimate(*self._draws.of_effect(effect), note)
+        causes, pair = self.network.ancestral([outcome]), (self.graph.sensitive, outcome)
+        notes = [self._check_blanks(causes, "causal_effect"), self._check_draws(causes)]
+        if outcome in effect.route.reach and effect.route.shown.get(outcome) != frozenset():
+            notes += [self._check_overlap(*one, "causal_effect") for one in comparisons(effect, self.network)]
+        else:
+            notes.insert(0, _NO_PATH)
+        if binned := [node for node in self.declared.bins if node in causes and node not in pair]:
+            notes.append(f"assumes that differences inside a bin of {listing(binned)} do not matter")
+        return _estimate(*self._draws.of_effect(effect), *notes)
 
     def posterior(self, index: str | Callable[[Any], float], draws: int = 200) -> Estimate:
         """Give the posterior of an index, a path effect, or any function of a model.
@@ -225,6 +270,7 @@ class Fitted(AboutPeople, Result):
         Returns
         -------
         Estimate
+            An index or effect that blanks or a lack of overlap could falsify is refused, as in ``effect``.
 
         Examples
         --------
@@ -237,9 +283,7 @@ class Fitted(AboutPeople, Result):
             return _estimate(index(self), np.array([index(model) for model in self.models(draws)]))
         if (paths := str(index).removesuffix("_effect")) in NAMED_PATHS:
             return self.effect(paths)
-        if index in self._draws.of_table:
-            return _estimate(*self._draws.of_table[index], self._caveat(self.graph.explainable))
-        return self.indices[check_index(index, self.indices)]
+        return self._index(check_index(index, self._draws.names))
 
     def models(self, draws: int = 200) -> Iterator[Any]:
         """Draw models from the posterior.
@@ -322,27 +366,17 @@ class Fitted(AboutPeople, Result):
         >>> import arviz  # doctest: +SKIP
         >>> arviz.compare({"one": fitted.to_arviz(), "other": rival.to_arviz()})  # doctest: +SKIP
         """
-        estimates = dict(self.indices) if indices else {}
-        sound = self._causal and not (self.summary.get("selected") or self._blanks_could_mislead)
-        if sound and "cv_score" in estimates:
-            estimates |= {f"{paths}_effect": self.effect(paths) for paths in NAMED_PATHS[:3]}
+        estimates = {name: one for name, one in self.indices.items() if one.draws.size} if indices else {}
+        for paths in NAMED_PATHS[:3] if self.causal and "cv_score" in estimates else ():
+            with suppress(DataError, GraphError):
+                estimates[f"{paths}_effect"] = self.effect(paths)
         if log_likelihood is not None:
             check_choice(
-                "log_likelihood",
-                log_likelihood,
-                [node for node in self.network if node not in self.graph.hidden],
+                "log_likelihood", log_likelihood, [n for n in self.network if n not in self.graph.hidden]
             )
         size = self._available(self.draws if draws is None else check_count("draws", draws, 4))
-        return export(
-            self.network,
-            self.posteriors,
-            self.records,
-            estimates,
-            size,
-            draws is not None,
-            log_likelihood,
-            self._seed,
-        )
+        fit = self.network, self.posteriors, self.records
+        return export(*fit, estimates, size, draws is not None, log_likelihood, self._seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model and its posterior, without the training rows, for ``GenerativeModel.load``.
@@ -366,8 +400,14 @@ class Fitted(AboutPeople, Result):
         write_archive(path, self)
 
     def _saved_state(self) -> dict[str, Any]:
-        names = ("declared", "posteriors", "identification", "readings", "summary", "draws")
-        return {name: flattened(getattr(self, name)) for name in names} | {"seed": self._seed}
+        with suppress(GraphError):  # The overlap is measured while the rows are at hand.
+            self._outside_shares(self.graph.explainable if self.draws else ())
+            for paths in ("direct", "unfair") if self.draws else ():
+                for nodes, _ in comparisons(self._effect(paths, (), "protected", "everyone"), self.network):
+                    self._outside_shares(nodes)
+        names = ("declared", "posteriors", "identification", "readings", "draws")
+        state = {name: getattr(self, name) for name in names} | {"seed": self._seed}
+        return dict(flattened(state | {"summary": {**self.summary, "outside": self._outside}}))
 
     @classmethod
     def _from_saved(cls, state: Mapping[str, Any]) -> Self:
@@ -380,13 +420,8 @@ class Fitted(AboutPeople, Result):
         return describe_fit(self.summary, self.mechanisms, self.identification, self._causal)
 
     def to_dict(self) -> dict[str, Any]:
-        model = {"graph": self.graph.to_dict(), "causal": self._causal, "nodes": self._nodes()}
-        return model | {
-            name: getattr(self, name) for name in ("rows_used", "rows_dropped", "left_out", "identification")
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame.from_dict(self._nodes(), orient="index").rename_axis("node")
+        names = ("rows_used", "rows_dropped", "left_out", "identification")
+        return super().to_dict() | {name: getattr(self, name) for name in names}
 
     def _nodes(self) -> dict[str, dict[str, Any]]:
         """How each node was fitted. ``converged`` is false where an approximation failed its check."""
@@ -403,15 +438,6 @@ class Fitted(AboutPeople, Result):
         }
 
 
-def check_index(name: str, known: Collection[str]) -> str:
-    if name not in known:
-        raise CausalFairError(
-            f"{name!r} is not an index of this model.{suggestion(str(name), known)} "
-            f"Choose from {listing(known, 20)}."
-        )
-    return name
-
-
-def _estimate(value: float, draws: Floats, note: str = "") -> Estimate:
+def _estimate(value: float, draws: Floats, *notes: str) -> Estimate:
     method = "posterior of the fitted model; the value is that of its mean parameters"
-    return Estimate(value, draws, method, note, kind="posterior")
+    return Estimate(value, draws, method, "; ".join(filter(None, notes)), kind="posterior")

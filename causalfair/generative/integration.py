@@ -5,10 +5,9 @@ covariance (Naylor and Smith, 1982), so a few points serve however sharp that po
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import product
-from typing import TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -16,15 +15,13 @@ from scipy.special import ndtr, ndtri
 
 from causalfair.data.columns import Codes, Floats, joint_codes
 from causalfair.errors import listing
-from causalfair.generative.kernels import GaussianKernel, Kernel
-from causalfair.generative.network import Values
+from causalfair.generative.kernels import GaussianKernel, Kernel, Kernels
+from causalfair.generative.network import Values, with_ancestors
 from causalfair.limits import refuse_past
 from causalfair.stats.arrays import Array
 
-Kernels: TypeAlias = Mapping[str, Kernel]  # Parents before children.
-
 MAX_POINTS = 20_000
-_CELLS_IN_A_PART = 1 << 18
+_CELLS_IN_A_PART, _MOST_KEPT_CELLS = 1 << 18, 1 << 23
 _ADAPTATIONS = 15
 _IMPOSSIBLE = -1e30
 
@@ -102,7 +99,7 @@ class Grid:
             self.log_weights -= kernel.log_density(inputs, self.points[node])
 
     def _inputs(self, kernel: Kernel) -> list[Array]:
-        return [self.points[name] if name in self.points else self.values[name] for name in kernel.parents]
+        return kernel.inputs(self.values | self.points)
 
     def log_joint(self, kernels: Kernels) -> Floats:
         total = self.log_weights
@@ -150,13 +147,10 @@ def grids(
     order = np.argsort(pattern, kind="stable")
     for example, members in zip(examples, np.split(order, np.bincount(pattern).cumsum()[:-1]), strict=True):
         known = {node for node in values if node not in blanks or not blanks[node][example]}
-        needed, ties = known | {*wanted}, nx.Graph()  # type: set[str], nx.Graph[str]
-        for node in reversed(list(kernels)):
-            if node in needed:
-                needed.update(kernels[node].parents)
-                if tied := [name for name in (node, *kernels[node].parents) if name not in known]:
-                    nx.add_path(ties, tied)
-        relevant = {node: kernel for node, kernel in kernels.items() if node in needed}
+        relevant, ties = with_ancestors(kernels, [*known, *wanted]), nx.Graph()  # type: Kernels, nx.Graph[str]
+        for node, kernel in reversed(list(relevant.items())):
+            if tied := [name for name in (node, *kernel.parents) if name not in known]:
+                nx.add_path(ties, tied)
         for component in nx.connected_components(ties):
             unknown = [node for node in relevant if node in component]
             size = max(_CELLS_IN_A_PART // point_count(kernels, unknown, 11), 1)
@@ -165,16 +159,33 @@ def grids(
                 yield part, Grid(relevant, {node: values[node][part] for node in known}, unknown, len(part))
 
 
-def log_likelihood(
-    kernels: Kernels, values: Values, rows: int, parts: Sequence[tuple[Codes, Grid]]
-) -> Floats:
+class Grids:
+    """``grids`` for many passes. They are kept if they are small, and otherwise made again for each."""
+
+    def __init__(self, kernels: Kernels, values: Values, rows: int) -> None:
+        self._arguments = kernels, values, rows
+        self._kept: list[tuple[Codes, Grid]] | None = None
+
+    def __iter__(self) -> Iterator[tuple[Codes, Grid]]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        kept, cells = [], 0
+        for part, grid in grids(*self._arguments):
+            if (cells := cells + grid.size * grid.rows) <= _MOST_KEPT_CELLS:
+                kept.append((part, grid))
+            yield part, grid
+        self._kept = kept if cells <= _MOST_KEPT_CELLS else None
+
+
+def log_likelihood(kernels: Kernels, values: Values, rows: int, parts: Grids) -> Floats:
     """The log density of what each row shows. ``parts`` are its grids, under these kernels or near ones."""
     total = np.zeros(rows)
     for part, grid in parts:
         total[part] += normalised(grid.log_joint(kernels))[0]
     for node, column in values.items():
         if all(parent in values for parent in kernels[node].parents):
-            inputs = [values[parent] for parent in kernels[node].parents]
+            inputs = kernels[node].inputs(values)
             whole = ~np.any([is_blank(one) for one in (column, *inputs)], axis=0)
             known = slice(None) if whole.all() else whole
             total[known] += kernels[node].log_density([one[known] for one in inputs], column[known])

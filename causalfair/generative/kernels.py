@@ -5,10 +5,10 @@ turns one uniform number into a value, so worlds that share those numbers are co
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import accumulate, zip_longest
+from itertools import accumulate, compress, zip_longest
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -26,12 +26,8 @@ _TAIL = 1e-9  # Ranks nearer than this to 0 or 1 are lost in rounding.
 
 
 def refuse_large_table(node: str, cells: int) -> None:
-    refuse_past(
-        MAX_MODEL_CELLS,
-        cells,
-        f"cells in the table of {node!r}",
-        "Give the node fewer parents or levels, or a Logistic mechanism.",
-    )
+    remedy = "Give the node fewer parents or levels, or a Logistic mechanism."
+    refuse_past(MAX_MODEL_CELLS, cells, f"cells in the table of {node!r}", remedy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +47,8 @@ class Kernel(ABC):
         """The node's NumPyro distribution; the inputs may be traced."""
 
     def ranks(self, inputs: Inputs, values: Array) -> tuple[Array, Array]:
-        """The ends of the range of noise that gives each value. Here they are found by bisection."""
-        ends = []
-        for passed in (np.less, np.less_equal):
-            noise = np.full(np.shape(values), 0.5)
-            for step in 2.0 ** -np.arange(2, 36):
-                noise += np.where(passed(self.draw(inputs, noise), values), step, -step)
-            ends.append(noise)
-        return ends[0], ends[1]
+        """The ends of the range of noise that gives each value, for a kernel that is transported by them."""
+        raise NotImplementedError
 
     def transported(self, old: Inputs, values: Array, new: Inputs, jitter: Floats) -> Array:
         """What the noise behind these values gives with other inputs. ``jitter`` places it in its range."""
@@ -72,9 +62,19 @@ class Kernel(ABC):
             moved[far] += values[far] - self.draw([one[far] for one in old], kept[far])
         return moved
 
+    def inputs(self, values: Mapping[str, Array]) -> list[Array]:
+        return [values[parent] for parent in self.parents]
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The same kernel, reading other nodes in the place of some parents."""
+        return replace(self, parents=tuple(names.get(parent, parent) for parent in self.parents))
+
     def pruned(self) -> Self:
         """The same kernel without the parents that plainly have no effect."""
         return self
+
+
+Kernels: TypeAlias = Mapping[str, Kernel]  # Parents before children.
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,11 +145,8 @@ class TableKernel(DiscreteKernel):
 
     def pruned(self) -> Self:
         active = [bool(np.ptp(self.table, axis=axis).any()) for axis in range(len(self.parents))]
-        return replace(
-            self,
-            parents=tuple(parent for parent, kept in zip(self.parents, active, strict=True) if kept),
-            table=self.table[tuple(slice(None) if kept else 0 for kept in active)],
-        )
+        table = self.table[tuple(slice(None) if kept else 0 for kept in active)]
+        return replace(self, parents=tuple(compress(self.parents, active)), table=table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,11 +203,8 @@ class LinearKernel(Kernel):
     def pruned(self) -> Self:
         terms = [term for term in self.terms if term.weights.any()]
         kept = sorted({place for term in terms for place in term.places})
-        return replace(
-            self,
-            parents=tuple(self.parents[place] for place in kept),
-            terms=tuple(replace(term, places=tuple(map(kept.index, term.places))) for term in terms),
-        )
+        renumbered = tuple(replace(term, places=tuple(map(kept.index, term.places))) for term in terms)
+        return replace(self, parents=tuple(self.parents[place] for place in kept), terms=renumbered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +239,8 @@ class LogisticKernel(LinearKernel, DiscreteKernel):
     """The predictor holds the log-odds of each level after the first, against the first."""
 
     def logits(self, inputs: Inputs, xp: Any = np) -> Array:
-        return with_baseline(self.predictor(inputs, xp))
+        log_odds = self.predictor(inputs, xp)
+        return xp.concat([xp.zeros_like(log_odds[..., :1]), log_odds], axis=-1)
 
     def probabilities(self, inputs: Inputs) -> Array:
         if len(self.levels) == 2:  # The common case, without slow reductions along an axis of two.
@@ -264,11 +259,6 @@ class LogisticKernel(LinearKernel, DiscreteKernel):
         from numpyro.distributions import Categorical
 
         return Categorical(logits=self.logits(inputs, jnp))
-
-
-def with_baseline(log_odds: Array) -> Array:
-    xp = log_odds.__array_namespace__()
-    return xp.concat([xp.zeros_like(log_odds[..., :1]), log_odds], axis=-1)
 
 
 def constant(levels: Levels, value: float) -> Kernel:

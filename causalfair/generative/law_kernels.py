@@ -45,11 +45,8 @@ class LawKernel(LinearKernel):
 
         law, args = self.law, self.arguments(inputs, jnp)
         low, high = law.support
-        above = (
-            constraints.integer_greater_than(int(low))
-            if law.is_discrete
-            else constraints.greater_than_eq(low)
-        )
+        above = constraints.greater_than_eq(low)
+        above = constraints.integer_greater_than(int(low)) if law.is_discrete else above
 
         class Fitted(Distribution):  # type: ignore[misc]
             support = (

@@ -88,7 +88,7 @@ def _special(xp: Any) -> Any:
     return jax.scipy.special
 
 
-def _moments(y: Floats, mass: Floats) -> tuple[float, float]:
+def mean_and_sd(y: Floats, mass: Floats) -> tuple[float, float]:
     mean = float(np.average(y, weights=mass))
     return mean, math.sqrt(np.average((y - mean) ** 2, weights=mass)) or abs(mean) or 1.0
 
@@ -96,7 +96,7 @@ def _moments(y: Floats, mass: Floats) -> tuple[float, float]:
 @dataclass(frozen=True)
 class Normal(Law):
     def start(self, y: Floats, mass: Floats) -> tuple[list[float], list[float]]:
-        mean, sd = _moments(y, mass)
+        mean, sd = mean_and_sd(y, mass)
         return [mean, math.log(sd)], [sd, 0.5]
 
     def log_density(self, args: Arguments, y: Array, xp: Any = np) -> Array:
@@ -174,7 +174,7 @@ class Gamma(Law):
     family, name, arguments, support = "positive", "gamma", ("log mean", "log shape"), (0.0, math.inf)
 
     def start(self, y: Floats, mass: Floats) -> tuple[list[float], list[float]]:
-        mean, sd = _moments(y, mass)
+        mean, sd = mean_and_sd(y, mass)
         return [math.log(mean), 2 * math.log(mean / sd)], [min(sd / mean, 1), 0.5]
 
     def log_density(self, args: Arguments, y: Array, xp: Any = np) -> Array:
@@ -192,14 +192,23 @@ class Gamma(Law):
 
     def quantile(self, args: Arguments, u: Floats) -> Array:
         shape = exp(args[1])
-        if np.size(shape) > 1:
+        if np.size(u) < len(_SCORES) or np.ptp(shape):
             return np.maximum(special.gammaincinv(shape, u), 1e-200) * exp(args[0] - args[1])
         # The quantile function is slow and smooth, so for one shape it is interpolated.
-        logs = np.log(np.maximum(special.gammaincinv(np.ravel(shape), ndtr(_SCORES)), 1e-200))
-        return exp(np.interp(ndtri(u), _SCORES, logs) + args[0] - args[1])
+        logs = np.log(np.maximum(special.gammaincinv(np.max(shape), ndtr(_SCORES)), 1e-200))
+        return exp(_interpolated(logs, ndtri(u)) + args[0] - args[1])
 
     def shifted(self, old: Arguments, y: Array, new: Arguments) -> Array:
         return y * exp(new[0] - old[0]) if np.array_equal(old[1], new[1]) else None
+
+
+def _interpolated(heights: Floats, scores: Floats) -> Floats:
+    """By the cubic through the four nearest of the ``heights`` at ``_SCORES``."""
+    place = (np.clip(scores, _SCORES[0], _SCORES[-1]) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+    first, total = np.clip(place.astype(np.intp) - 1, 0, len(heights) - 4), 0
+    for order in 3, 2, 1:  # Newton's forward differences.
+        total = (total + np.diff(heights, order)[first]) * (place - first - order + 1) / order
+    return np.asarray(heights[first] + total)
 
 
 @dataclass(frozen=True)
@@ -215,7 +224,7 @@ class Beta(Law):
         return second * exp(args[0], xp), second
 
     def start(self, y: Floats, mass: Floats) -> tuple[list[float], list[float]]:
-        mean, sd = _moments(self._share(y), mass)
+        mean, sd = mean_and_sd(self._share(y), mass)
         return [logit(mean), math.log(max(mean * (1 - mean) / sd**2 - 1, 0.1))], [1, 0.5]
 
     def log_density(self, args: Arguments, y: Array, xp: Any = np) -> Array:
@@ -245,7 +254,7 @@ class Poisson(Law):
     support: tuple[float, float] = (0.0, math.inf)
 
     def start(self, y: Floats, mass: Floats) -> tuple[list[float], list[float]]:
-        return [math.log(_moments(y - self.support[0], mass)[0] + 0.5 / mass.sum())], [1]
+        return [math.log(mean_and_sd(y - self.support[0], mass)[0] + 0.5 / mass.sum())], [1]
 
     def log_density(self, args: Arguments, y: Array, xp: Any = np) -> Array:
         count = y - self.support[0]
@@ -310,20 +319,11 @@ class NegativeBinomial(Poisson):
         return [*super().start(y, mass)[0], 1.0], [1, 0.5]
 
     def log_density(self, args: Arguments, y: Array, xp: Any = np) -> Array:
-        count, shape, odds, gammaln = (
-            y - self.support[0],
-            exp(args[1], xp),
-            args[0] - args[1],
-            _special(xp).gammaln,
-        )
-        if (
-            xp is np
-            and np.ndim(y) == 1
-            and np.shape(shape)[-1:] == (1,)
-            and 0 < count.max(initial=0) < len(y) / 2
-        ):
-            # Many draws of one shape, and few different counts.
-            rising = gammaln(np.arange(count.max() + 1) + shape)[..., count.astype(np.intp)]
+        count, shape, odds = y - self.support[0], exp(args[1], xp), args[0] - args[1]
+        gammaln, one_shape = _special(xp).gammaln, xp is np and np.shape(shape)[-1:] == (1,)
+        if one_shape and np.ndim(y) == 1 and 0 < count.max(initial=0) < len(y) / 2:
+            # The log-gamma function is slow, and the different counts are few.
+            rising = gammaln(np.arange(count.max() + 1) + shape).take(count.astype(np.intp), axis=-1)
         else:
             rising = gammaln(count + shape)
         constant = rising - gammaln(shape) - gammaln(count + 1)
@@ -359,9 +359,7 @@ class Wrapped(Law):
 
 @dataclass(frozen=True)
 class Rounded(Wrapped):
-    """A continuous law, rounded. Its density stands for the chance, which is close when the values
-    are many.
-    """
+    """A continuous law, rounded. Its density stands for the chance, which is close for many values."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from causalfair.data.columns import Floats
-from causalfair.generative.kernels import DiscreteKernel, Kernel, TableKernel, refuse_large_table
+from causalfair.generative.kernels import DiscreteKernel, Kernel, Kernels, TableKernel, refuse_large_table
 from causalfair.graph.edges import DAG
 from causalfair.stats.arrays import Array
 
@@ -46,11 +46,8 @@ class Network(Mapping[str, Kernel]):
 
     def ancestral(self, nodes: Iterable[str]) -> "Network":
         """These nodes and their ancestors: all that their distribution depends on."""
-        needed = set(nodes)
-        for node in reversed(self._kernels):
-            if node in needed:
-                needed.update(self[node].parents)
-        return self if len(needed) == len(self) else Network({node: self[node] for node in needed})
+        needed = with_ancestors(self, nodes)
+        return self if len(needed) == len(self) else Network(needed)
 
     def boundary(
         self, targets: Collection[str], candidates: Collection[str], given: Collection[str] = ()
@@ -66,10 +63,6 @@ class Network(Mapping[str, Kernel]):
         codes = np.indices(self.shape(nodes), np.int32)
         return {node: column.ravel() for node, column in zip(nodes, codes, strict=True)}
 
-    def inputs(self, node: str, values: Mapping[str, Array]) -> list[Array]:
-        """The values of the node's parents, as its kernel takes them."""
-        return [values[parent] for parent in self[node].parents]
-
     def table(self, node: str) -> Floats:
         """The probability table of a discrete node with discrete parents."""
         kernel = self[node]
@@ -81,20 +74,12 @@ class Network(Mapping[str, Kernel]):
     @cached_property
     def _samplers(self) -> dict[str, Kernel]:
         """The kernels, as tables where those are small, since a look-up is quickest."""
-        return {
-            node: TableKernel(kernel.parents, kernel.levels, self.table(node))
-            if 0 < math.prod(self.shape([*kernel.parents, node])) <= _SMALL_TABLE
-            else kernel
-            for node, kernel in self.items()
-        }
+        small = [n for n in self if 0 < math.prod(self.shape([*self[n].parents, n])) <= _SMALL_TABLE]
+        return self._kernels | {n: TableKernel(self[n].parents, self[n].levels, self.table(n)) for n in small}
 
     def run(self, noise: Callable[[str], Floats], fixed: Mapping[str, Array] | None = None) -> Values:
         """Every node's values from its uniform noise, but for the nodes that are held fixed."""
-        values = dict(fixed or {})
-        for node, kernel in self._samplers.items():
-            if node not in values:
-                values[node] = kernel.draw(self.inputs(node, values), noise(node))
-        return values
+        return propagate(self._samplers, noise, fixed)
 
     def sample(self, rows: int, seed: int, nodes: Iterable[str]) -> Values:
         """Random rows. A node's noise depends on the seed and its name alone, so models can share it."""
@@ -110,6 +95,24 @@ class Network(Mapping[str, Kernel]):
             for node, column in columns.items():
                 column[start : start + size] = values[node]
         return columns
+
+
+def with_ancestors(kernels: Kernels, nodes: Iterable[str]) -> dict[str, Kernel]:
+    needed = set(nodes)
+    for node in reversed(list(kernels)):
+        if node in needed:
+            needed.update(kernels[node].parents)
+    return {node: kernel for node, kernel in kernels.items() if node in needed}
+
+
+def propagate(
+    kernels: Kernels, noise: Callable[[str], Floats], fixed: Mapping[str, Array] | None = None
+) -> Values:
+    values = dict(fixed or {})
+    for node, kernel in kernels.items():
+        if node not in values:
+            values[node] = kernel.draw(kernel.inputs(values), noise(node))
+    return values
 
 
 def boundary(

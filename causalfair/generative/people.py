@@ -1,7 +1,8 @@
 """What a model says of observed people: latents, counterfactuals, and a predictor's unfairness."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,35 +10,23 @@ import pandas as pd
 
 from causalfair.arguments import check_count, check_number, check_seed
 from causalfair.data.columns import Floats
-from causalfair.data.labels import find_label, label
 from causalfair.display.privacy import MIN_CELL, check_min_cell
 from causalfair.display.progress import progress
-from causalfair.errors import CausalFairError, DataError, GraphError, listing
-from causalfair.generative.integration import Kernels
+from causalfair.errors import CausalFairError, DataError, GraphError
+from causalfair.generative.kernels import Kernels
 from causalfair.generative.mechanisms import are_numbers, as_names
-from causalfair.generative.network import Network
-from causalfair.generative.predictor_audit import PredictorAudit
-from causalfair.generative.roles import sides
+from causalfair.generative.population import Population
+from causalfair.generative.predictor_audit import PredictorAudit, scorer
 from causalfair.generative.rows import People
 from causalfair.generative.worlds import Abduction, Route, latent_moments
-from causalfair.graph.declaration import FairnessGraph
-from causalfair.graph.edges import DAG
 from causalfair.limits import refuse_past
-from causalfair.stats.estimate import Estimate
 
 MAX_COUNTERFACTUAL_CELLS = 200_000_000
 _ROWS_TIMES_DRAWS = 2_000_000  # What an audit spends by default, in 40 to 200 draws.
 
 
-class AboutPeople(ABC):
+class AboutPeople(Population):
     """The part of a ``GenerativeModel`` that takes rows."""
-
-    graph: FairnessGraph
-    network: Network
-
-    @abstractmethod
-    def _causes(self, sources: Collection[str]) -> DAG:
-        """The edges along which a change in these nodes passes. It is an error if they are not known."""
 
     def _people(self, rows: Any, strict: bool = True) -> People:
         return People(rows, self.graph, self.network, {}, strict=strict)
@@ -83,9 +72,8 @@ class AboutPeople(ABC):
                 "The model has no latent node. Declare one as hidden=, and give fit its mechanism."
             )
         people, columns = self._people(rows, strict), {}
-        for node, found in latent_moments(
-            self.network, people.values, len(people), self.graph.hidden
-        ).items():
+        moments = latent_moments(self.network, people.values, len(people), self.graph.hidden)
+        for node, found in moments.items():
             if levels := self.network[node].levels:
                 columns[node] = (
                     found @ levels if are_numbers(levels) else np.array(levels)[found.argmax(axis=1)]
@@ -94,6 +82,84 @@ class AboutPeople(ABC):
             else:
                 columns |= {node: found[:, 0]} | ({f"{node} sd": found[:, 1]} if sd else {})
         return pd.DataFrame(columns, people.frame.index)
+
+    def counterfactuals(
+        self,
+        n: Any = None,
+        worlds: Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None = None,
+        seed: int = 0,
+        *,
+        rows: Any = None,
+        hold: str | Iterable[str] = (),
+        paths: Any = None,
+        draws: int | None = None,
+        keys: Any = None,
+        strict: bool = True,
+        hidden: bool = False,
+    ) -> dict[Any, pd.DataFrame]:
+        """Give observed or simulated people as they would have been under some interventions.
+
+        A person keeps their quantile of each node in every world, so their own world is their record. For a
+        discrete node that depends on the order of its levels; a binary one responds monotonically to its
+        chance. What a record leaves open, such as a latent or the rank among ties, is drawn from its
+        posterior.
+
+        Parameters
+        ----------
+        n, rows : data frame, path or int
+            The people, under either name, or how many to simulate. Rows need not hold the outcome.
+        worlds : dict or list, optional
+            Named interventions, as in ``{"as men": {"Gender": "male"}}``, or values of S. By default, each.
+        seed : int
+            Fixes the random numbers.
+        hold : str or list of str
+            Nodes that keep their recorded values.
+        paths : str or list, optional
+            The paths along which the change in S passes, each as in ``"S -> X -> Y"`` or a tuple of nodes; or
+            ``"direct"``, ``"indirect"``, ``"explainable"`` or ``"unfair"``, which avoid X(E). By default,
+            all.
+        draws : int, optional
+            Repeat with so many draws of the parameters and the noise, under a first index level ``draw``.
+        keys : array of int, optional
+            What fixes each row's random numbers, in place of its position.
+        strict : bool
+            If false, an unseen level counts as a blank and a number outside its support is let through.
+        hidden : bool
+            Whether simulated people's hidden nodes get columns too.
+
+        Returns
+        -------
+        dict of pandas.DataFrame
+            A frame for each world, with the rows' index and columns. Simulated people have ``"factual"`` too.
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> model = cf.scenarios.admissions()
+        >>> list(model.counterfactuals(100)), list(model.counterfactuals(model.sample(100)))
+        (['factual', 'female', 'male'], ['female', 'male'])
+        """
+        sensitive, seed, hold = self.graph.sensitive, check_seed(seed), as_names(hold)
+        rows = n if rows is None else rows
+        named = self.network[sensitive].levels if worlds is None else worlds
+        if not isinstance(named, Mapping):
+            values = named if isinstance(named, list | tuple) else [named]
+            named = {value: {sensitive: value} for value in values}
+        if not named or "factual" in named or not all(isinstance(one, Mapping) for one in named.values()):
+            raise CausalFairError(
+                "Give worlds as in {'as men': {'Gender': 'male'}}, under any names but 'factual'."
+            )
+        copies, factual = len(named) * (1 if draws is None else check_count("draws", draws)), {}
+        if rows is None or isinstance(rows, Real):
+            _refuse_many_values((size := check_count("n", rows, least=0)) * len(self.network) * copies)
+            if not hold and paths is None and draws is None:
+                networks = {"factual": self.network} | {name: self._intervened(named[name]) for name in named}
+                return {name: self._sampled(one, size, seed, hidden) for name, one in networks.items()}
+            rows = factual["factual"] = self.sample(size, seed)
+        people = self._people(rows, strict)
+        _refuse_many_values(people.frame.size * copies)
+        coded = {name: self._coded(settings) for name, settings in named.items()}
+        return factual | self._worlds_of(people, coded, hold, paths, draws, keys, seed)
 
     def _abduced(self, people: People, route: Route, sources: Collection[str], keys: Any) -> Abduction:
         needed = set(self.network.ancestral(people.values)) & route.reach
@@ -116,10 +182,6 @@ class AboutPeople(ABC):
         seed: int,
     ) -> dict[Any, pd.DataFrame]:
         """``worlds`` give the numbers or codes to set."""
-        cells = people.frame.size * len(worlds) * (draws or 1)
-        refuse_past(
-            MAX_COUNTERFACTUAL_CELLS, cells, "counterfactual values", "Ask for fewer rows, worlds or draws."
-        )
         sources = {node for world in worlds.values() for node in world}
         dag, routes = self._causes(sources), {}
         for changed in {tuple(world) for world in worlds.values()} | {tuple(sources)}:
@@ -127,28 +189,16 @@ class AboutPeople(ABC):
         abduction = self._abduced(people, routes[tuple(sources)], sources, keys)
         frames: dict[Any, list[pd.DataFrame]] = {name: [] for name in worlds}
         for draw, kernels in enumerate([self.network] if draws is None else self._kernel_draws(draws)):
-            persons = abduction.person(kernels, seed, draw)
+            units = abduction.completed(kernels, seed, draw)
             for name, world in worlds.items():
-                settings, route = (
-                    {node: np.full(len(people), world[node]) for node in world},
-                    routes[tuple(world)],
-                )
-                frames[name].append(people.with_values(persons.moved(settings, route, route.shown), world))
-        found = {
-            name: own[0] if draws is None else pd.concat(own, keys=range(len(own)), names=["draw"])
-            for name, own in frames.items()
-        }
-        for frame in found.values():
-            frame.attrs["coupling"] = "quantile"
+                settings = {node: np.full(len(people), value) for node, value in world.items()}
+                route = routes[tuple(world)]
+                frames[name].append(people.with_values(units.moved(settings, route, route.shown), world))
+        found = {}
+        for name, own in frames.items():
+            found[name] = own[0] if draws is None else pd.concat(own, keys=range(len(own)), names=["draw"])
+            found[name].attrs["coupling"] = "quantile"
         return found
-
-    def _groups(self) -> tuple[Any, Floats]:
-        """Each level's side of S, and its share of the people."""
-        sensitive = self.graph.sensitive
-        if (side := sides(self.graph, self.network, sensitive)) is None or not {0, 1} <= set(side):
-            raise GraphError(f"This compares two groups. Say which values of {sensitive!r} are protected=.")
-        people = self.network.ancestral([sensitive]).sample(1 << 14, 0, [sensitive])[sensitive]
-        return side, np.bincount(people, minlength=len(side)) / len(people)
 
     def audit_predictor(
         self,
@@ -209,105 +259,25 @@ class AboutPeople(ABC):
         abduction = self._abduced(people, route, [sensitive], None)
         if not len(people):
             raise DataError("There are no rows to audit the predictor on.")
-        draws = (
-            min(max(_ROWS_TIMES_DRAWS // len(people), 40), 200)
-            if draws is None
-            else check_count("draws", draws)
-        )
+        if draws is None:
+            draws = min(max(_ROWS_TIMES_DRAWS // len(people), 40), 200)
         if threshold is not None:
             check_number("threshold", threshold, -1e300, 1e300)
-        totals, figures = np.zeros((3, len(people))), []
-        for draw, kernels in enumerate(progress(self._kernel_draws(draws), "worlds", draws)):
-            persons = abduction.person(kernels, seed, draw)
-            settings = ({sensitive: persons.on_side(sensitive, side == one, shares)} for one in (0, 1))
-            shown = [sensitive] * (route.read.get(sensitive) != frozenset())
-            first, second = (
-                scores(people.with_values(persons.moved(one, route, route.read), shown)) for one in settings
-            )
-            if not draw and threshold is None:
-                threshold = _threshold(np.append(first, second))
-            if threshold is None:
-                changed, rates = (
-                    abs(second - first) > 1e-7 * (abs(first).mean() + abs(second).mean()),
-                    [np.nan] * 2,
-                )
-            else:
-                changed, rates = (
-                    (first > threshold) != (second > threshold),
-                    np.mean([first > threshold, second > threshold], 1),
-                )
-            totals += first, second, changed
-            figures.append([np.mean(second - first), changed.mean(), *rates])
-        means, (gaps, changes, *rates) = totals / len(figures), np.array(figures).T
-        low, high, method = (
-            *np.sort(np.mean(rates, axis=1)),
-            "posterior mean over the parameters and people's noise",
-        )
-        columns = {
-            "if_protected": means[0],
-            "if_unprotected": means[1],
-            "difference": means[1] - means[0],
-            "changed": means[2],
-        }
-        return PredictorAudit(
-            Estimate(gaps.mean(), gaps, method, kind="posterior"),
-            Estimate(changes.mean(), changes, method, kind="posterior"),
-            (0.0, 1.0) if threshold is None else (float(high - low), float(min(low + high, 2 - low - high))),
-            pd.DataFrame(columns, people.frame.index),
-            threshold,
-            _named(paths),
-            hold,
-            self.unidentified,
-            check_min_cell(min_cell),
-        )
+        draws, shown = check_count("draws", draws), [sensitive] * (route.read.get(sensitive) != frozenset())
+
+        def predictions(draw: int, kernels: Kernels) -> list[Floats]:
+            units = abduction.completed(kernels, seed, draw)
+            settings = ({sensitive: units.on_side(sensitive, side == one, shares)} for one in (0, 1))
+            return [
+                scores(people.with_values(units.moved(one, route, route.read), shown)) for one in settings
+            ]
+
+        pairs = starmap(predictions, enumerate(progress(self._kernel_draws(draws), "worlds", draws)))
+        about = paths, hold, self.unidentified, check_min_cell(min_cell)
+        return PredictorAudit.of(pairs, people.frame.index, threshold, *about)
 
 
-def _named(paths: Any) -> str:
-    if paths is None or paths == "total":
-        return "all paths"
-    if isinstance(paths, str):
-        return paths if "->" in paths else f"the {paths} paths"
-    each = paths if isinstance(paths, Iterable) else [paths]
-    return "; ".join(" -> ".join(path) if isinstance(path, list | tuple) else str(path) for path in each)
-
-
-def _threshold(predictions: Floats) -> float | None:
-    low, high = predictions.min(), predictions.max()
-    if low >= 0 and high <= 1:
-        return 0.5
-    return (
-        float(low + high) / 2
-        if low < high and np.isin(predictions, [low, high]).all() and not low % 1
-        else None
+def _refuse_many_values(values: int) -> None:
+    refuse_past(
+        MAX_COUNTERFACTUAL_CELLS, values, "counterfactual values", "Ask for fewer rows, worlds or draws."
     )
-
-
-def scorer(predict: Any, graph: FairnessGraph) -> Callable[[pd.DataFrame], Floats]:
-    if not (callable(predict) or hasattr(predict, "predict")):
-        raise CausalFairError(f"Give a function of the rows, or a fitted estimator; got {predict!r:.80}.")
-    ours = hasattr(predict, "graph") or callable(predict)
-    columns = slice(None) if ours else getattr(predict, "feature_names_in_", slice(None))
-
-    def scores(frame: pd.DataFrame) -> Floats:
-        found: Any = np.asarray(predict(frame) if callable(predict) else predict.predict(frame[columns]))
-        if found.shape not in ((len(frame),), (len(frame), 1)):
-            raise DataError(
-                f"The predictor should give one value for each of {len(frame):,} rows, but gave the shape "
-                f"{found.shape}. Of several chances, choose one, as in predict_proba(rows)[:, 1]."
-            )
-        found = pd.Series(found.ravel()).infer_objects()
-        if found.isna().any() or (found.dtype.kind == "f" and np.isinf(found).any()):
-            raise DataError(
-                "The predictor gave a missing or infinite value. Give it rows that it can answer for."
-            )
-        if found.dtype.kind in "iufb":
-            return np.asarray(found, dtype=float)
-        codes, labels = pd.factorize(found)
-        favourable = [any(find_label(one, [label(text)]) == 0 for one in graph.favorable) for text in labels]
-        if not any(favourable) and (len(labels) > 1 or not graph.favorable):
-            raise DataError(
-                f"The predictor gave the labels {listing(labels)}. Name one as favorable=, or give numbers."
-            )
-        return np.asarray(np.array(favourable, dtype=float)[codes])
-
-    return scores

@@ -1,15 +1,19 @@
-"""How a predictor's answers for some people change with their group: the result, and its sentences."""
+"""How a predictor's answers for some people change with their group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
+from causalfair.data.columns import Floats
 from causalfair.display.document import Block, Chart, Section
 from causalfair.display.privacy import why_withheld
 from causalfair.display.result import Result
-from causalfair.errors import listing
+from causalfair.errors import CausalFairError, DataError, listing
+from causalfair.generative.roles import is_favorable
+from causalfair.graph.declaration import FairnessGraph
 from causalfair.stats.estimate import Estimate, Withheld
 
 if TYPE_CHECKING:
@@ -45,6 +49,31 @@ class PredictorAudit(Result):
     min_cell: int
     coupling: str = "quantile"
 
+    @classmethod
+    def of(
+        cls, pairs: Iterable[Sequence[Floats]], index: Any, threshold: float | None, paths: Any, *about: Any
+    ) -> Self:
+        """From each draw's predictions if protected and if unprotected."""
+        totals, figures = np.zeros((3, len(index))), list[Any]()
+        for first, second in pairs:
+            if not figures and threshold is None:
+                threshold = _threshold(np.append(first, second))
+            changed = abs(second - first) > 1e-7 * (abs(first).mean() + abs(second).mean())
+            rates: Any = [np.nan] * 2
+            if threshold is not None:
+                decisions = np.greater([first, second], threshold)
+                changed, rates = decisions[0] != decisions[1], decisions.mean(axis=1)
+            totals += first, second, changed
+            figures.append([np.mean(second - first), changed.mean(), *rates])
+        (first, second, changed), (gaps, changes, *rates) = totals / len(figures), np.array(figures).T
+        low, high = np.sort(np.mean(rates, axis=1)).tolist()
+        method = "posterior mean over the parameters and people's noise"
+        gap, share = (Estimate(draws.mean(), draws, method, kind="posterior") for draws in (gaps, changes))
+        bounds = (0.0, 1.0) if threshold is None else (high - low, min(low + high, 2 - low - high))
+        columns = {"if_protected": first, "if_unprotected": second, "difference": second - first}
+        people = pd.DataFrame(columns | {"changed": changed}, index)
+        return cls(gap, share, bounds, people, threshold, _named(paths), *about)
+
     @property
     def who(self) -> pd.DataFrame:
         """The people whose decision more likely changes than not, the largest difference first."""
@@ -58,17 +87,14 @@ class PredictorAudit(Result):
         return self.people.copy()
 
     def to_dict(self) -> dict[str, Any]:
-        estimates = {"gap": self.gap, "changed": self.changed}
+        gap, changed = (one if self._shown else Withheld.instead_of(one) for one in (self.gap, self.changed))
         return {
-            **{
-                name: (one if self._shown else Withheld.instead_of(one)).to_dict()
-                for name, one in estimates.items()
-            },
+            "gap": gap.to_dict(),
+            "changed": changed.to_dict(),
             "changed_bounds": [*self.changed_bounds] if self._shown else None,
             "rows": len(self.people),
             **{name: getattr(self, name) for name in ("threshold", "paths", "coupling")},
-            "held": [*self.held],
-            "unidentified": [*self.unidentified],
+            **{name: [*getattr(self, name)] for name in ("held", "unidentified")},
         }
 
     def _draw(self) -> "Figure":
@@ -77,10 +103,8 @@ class PredictorAudit(Result):
         return plot_differences(self.people["difference"].to_numpy(), self.gap.value, self.min_cell)
 
     def describe(self) -> Section:
-        title, held = (
-            "Counterfactual audit of a predictor",
-            f", with {listing(self.held)} held" * bool(self.held),
-        )
+        title = "Counterfactual audit of a predictor"
+        held = f", with {listing(self.held)} held" * bool(self.held)
         if not self._shown:
             return Section(title, [why_withheld("The figures", self.min_cell)])
         what = "prediction" if self.threshold is None else f"decision (a prediction above {self.threshold:g})"
@@ -89,18 +113,61 @@ class PredictorAudit(Result):
             f"The prediction if unprotected, less that if protected: {self.gap}.",
             f"Share whose {what} changes: {self.changed}.",
             f"People keep their quantile of each node in both groups (the {self.coupling} coupling), which "
-            "no "
-            "data can check.",
+            "no data can check.",
         ]
         if self.threshold is not None:
-            blocks.append(
-                "Under any coupling that share lies from {:.3f} to {:.3f}.".format(*self.changed_bounds)
-            )
+            low, high = self.changed_bounds
+            blocks.append(f"Under any coupling that share lies from {low:.3f} to {high:.3f}.")
         if self.unidentified:
-            blocks.append(
-                f"The data do not identify {listing(self.unidentified)}, so these figures may rest on its "
-                "prior."
+            unknown = listing(self.unidentified)
+            blocks.append(f"The data do not identify {unknown}, so these figures may rest on its prior.")
+        blocks.append(Chart("differences", "How far each person's prediction moves", self._draw))
+        return Section(title, blocks)
+
+
+def _named(paths: Any) -> str:
+    if paths is None or paths == "total":
+        return "all paths"
+    if isinstance(paths, str):
+        return paths if "->" in paths else f"the {paths} paths"
+    each = paths if isinstance(paths, Iterable) else [paths]
+    return "; ".join(" -> ".join(path) if isinstance(path, list | tuple) else str(path) for path in each)
+
+
+def _threshold(predictions: Floats) -> float | None:
+    low, high = predictions.min(), predictions.max()
+    if low >= 0 and high <= 1:
+        return 0.5
+    two_valued = low < high and np.isin(predictions, [low, high]).all() and not low % 1
+    return float(low + high) / 2 if two_valued else None
+
+
+def scorer(predict: Any, graph: FairnessGraph) -> Callable[[pd.DataFrame], Floats]:
+    if not (callable(predict) or hasattr(predict, "predict")):
+        raise CausalFairError(f"Give a function of the rows, or a fitted estimator; got {predict!r:.80}.")
+    ours = hasattr(predict, "graph") or callable(predict)
+    columns = slice(None) if ours else getattr(predict, "feature_names_in_", slice(None))
+
+    def scores(frame: pd.DataFrame) -> Floats:
+        found: Any = np.asarray(predict(frame) if callable(predict) else predict.predict(frame[columns]))
+        if found.shape not in ((len(frame),), (len(frame), 1)):
+            raise DataError(
+                f"The predictor should give one value for each of {len(frame):,} rows, but gave the shape "
+                f"{found.shape}. Of several chances, choose one, as in predict_proba(rows)[:, 1]."
             )
-        return Section(
-            title, [*blocks, Chart("differences", "How far each person's prediction moves", self._draw)]
-        )
+        found = pd.Series(found.ravel()).infer_objects()
+        if found.isna().any() or (found.dtype.kind == "f" and np.isinf(found).any()):
+            raise DataError(
+                "The predictor gave a missing or infinite value. Give it rows that it can answer for."
+            )
+        if found.dtype.kind in "iufb":
+            return np.asarray(found, dtype=float)
+        codes, labels = pd.factorize(found)
+        favourable = [is_favorable(graph, text) for text in labels]
+        if not any(favourable) and (len(labels) > 1 or not graph.favorable):
+            raise DataError(
+                f"The predictor gave the labels {listing(labels)}. Name one as favorable=, or give numbers."
+            )
+        return np.asarray(np.array(favourable, dtype=float)[codes])
+
+    return scores

@@ -1,7 +1,7 @@
 """What generative models answer, with all of its sentences."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,7 +14,7 @@ from causalfair.display import document
 from causalfair.display.document import Chart, Section
 from causalfair.display.result import Result
 from causalfair.display.sentences import left_out_sentences
-from causalfair.errors import listing
+from causalfair.errors import CausalFairError, listing, suggestion
 from causalfair.generative.fitting.declared import family_of
 from causalfair.generative.fitting.families import Family
 from causalfair.generative.fitting.posteriors import Posterior
@@ -65,6 +65,15 @@ class Quantity(float):
             return f"{round(self, 12):z.6g}"
         places = min(max(-math.floor(math.log10(self.error)), 0), 6)
         return f"{self:z.{places}f} ± {max(self.error, 1e-6):.{places}f}"
+
+
+def check_index(name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise CausalFairError(
+            f"{name!r} is not an index of this model.{suggestion(str(name), known)} "
+            f"Choose from {listing(known, 20)}."
+        )
+    return name
 
 
 def _flat(records: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
@@ -205,11 +214,8 @@ class PredictiveCheck(Result):
         return pd.DataFrame(columns, pd.Index(self.statistics, name="statistic"))
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "rows": self.rows,
-            "statistics": self.to_frame().to_dict("index"),
-            "surprising": [*self.surprising],
-        }
+        statistics = self.to_frame().to_dict("index")
+        return {"rows": self.rows, "statistics": statistics, "surprising": [*self.surprising]}
 
     def _draw(self) -> "Figure":
         from causalfair.generative.plots import plot_check
@@ -217,13 +223,10 @@ class PredictiveCheck(Result):
         return plot_check(self.statistics, self.observed, self.replicated, self.p_values, SURPRISING)
 
     def describe(self) -> Section:
-        missed = (
-            f"does not reproduce: {'; '.join(self.surprising)}" if self.surprising else "reproduces them all"
-        )
+        missed = f"does not reproduce: {'; '.join(self.surprising)}"
+        verdict = f"The model {missed if self.surprising else 'reproduces them all'}."
         chart = Chart("check", "Each statistic in the data and in simulated data sets", self._draw)
-        return Section(
-            "Predictive check", [as_table(self.to_frame().reset_index(), 4), f"The model {missed}.", chart]
-        )
+        return Section("Predictive check", [as_table(self.to_frame().reset_index(), 4), verdict, chart])
 
 
 def as_table(frame: pd.DataFrame, places: int) -> document.Table:
@@ -291,12 +294,9 @@ class FittedMechanism(str):
             own = [] if name == posterior.form.node else [name.removeprefix(f"{posterior.form.node}.")]
             shown = [labels for labels in axes.values() if len(labels) > 1] or [*axes.values()][:1]
             index = [", ".join([*own, *cell]) for cell in product(*shown)]
-            figures = np.column_stack(
-                [value[0], each.std(axis=0), *np.quantile(each, [0.025, 0.975], axis=0)]
-            )
-            frames.append(
-                pd.DataFrame(np.where((value == nudged).T, figures, np.nan), index, frames[0].columns)
-            )
+            figures = np.vstack([value, each.std(axis=0), np.quantile(each, [0.025, 0.975], axis=0)])
+            known = np.where(value == nudged, figures, np.nan).T
+            frames.append(pd.DataFrame(known, index, frames[0].columns))
         return pd.concat(frames[1:] or frames).rename_axis("parameter")
 
     def sentence(self, people: int) -> str:
@@ -304,9 +304,7 @@ class FittedMechanism(str):
         without = f", without {lacking:,} rows that lack a number" if lacking > 0 else ""
         figures = ", ".join(_FIGURES[name].format(value) for name, value in sampled.figures.items())
         how = "as declared, with no parameter to fit" if self.method == "no fit" else f"by {self.method}"
-        doubt = (
-            "" if sampled.converged else " That approximation FAILED its check, so the intervals are rough."
-        )
+        doubt = " That approximation FAILED its check, so the intervals are rough." * (not sampled.converged)
         law = self.law if self.law == self.family else f"{self.family} ({self.law})"
         where = f"{self.posterior.form.node}{_given(self.parents, ' ')}"
         return f"{where}: {law}, {how}{f' ({figures})' * bool(figures)}{without}.{doubt}"
@@ -324,10 +322,8 @@ def identification_sentence(node: str, verdict: str) -> str:
         "absent": f"The data do not identify the latent {node!r}: its children fit as well without it.",
         "unidentified": (
             f"The latent {node!r} is not identified: other effects of it fit the data equally well. What is "
-            "said "
-            "of it is the prior's choice among them, and the intervals leave that out. It usually needs "
-            "three "
-            "children that do not cause each other."
+            "said of it is the prior's choice among them, and the intervals leave that out. It usually needs "
+            "three children that do not cause each other."
         ),
     }[verdict]
 
@@ -340,29 +336,19 @@ def describe_fit(
 ) -> Section:
     lines = [f"Fitted to {summary['rows_used']:,} rows; {summary['rows_dropped']:,} were left out."]
     lines += [*left_out_sentences(summary["left_out"]), *summary["notes"]]
-    lines += [
-        one.sentence(summary["rows_used"])
-        for node, one in mechanisms.items()
-        if node not in summary["ignored"]
-    ]
+    lines += [one.sentence(summary["rows_used"]) for one in mechanisms.values()]
     lines += [identification_sentence(*pair) for pair in latents.items()]
     if not causal:
-        lines.append(
-            "The structure is undeclared or has hidden nodes that are not fitted, so not all these edges "
-            "are causes."
-        )
+        lines.append("Not all these edges are causes: the graph has none, or hidden nodes were not fitted.")
     return Section("Fitted model", lines)
 
 
 def describe_repair(repair: Mapping[str, Any], cost: Quantity, model: Section) -> Section:
     """``repair`` is a fair model's ``to_dict``, and ``model`` the description of its nodes."""
     least = "the least possible" if repair["optimal"] else "the least in its family"
-    lines = [
-        f"Free of {repair['kind']} prejudice: {repair['independence']}.",
-        f"Cost: {cost} nats, {least} ({repair['method']}).",
-        *(
-            f"{change.title()} edges: {'; '.join(map(' -> '.join, repair[f'{change}_edges'])) or 'none'}."
-            for change in ("added", "removed")
-        ),
-    ]
+    lines = [f"Free of {repair['kind']} prejudice: {repair['independence']}."]
+    lines.append(f"Cost: {cost} nats, {least} ({repair['method']}).")
+    for change in "added", "removed":
+        edges = "; ".join(map(" -> ".join, repair[f"{change}_edges"]))
+        lines.append(f"{change.title()} edges: {edges or 'none'}.")
     return Section("Fair model", [*lines, *model.blocks])

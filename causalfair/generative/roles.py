@@ -1,13 +1,14 @@
 """A network as an audit sees it: S pooled into groups, Y into outcomes, and samples as labelled frames."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from causalfair.data.columns import MISSING, Categorical, Codes, Column, Continuous, Floats
 from causalfair.data.interpretation import MOST_INTEGER_LEVELS
-from causalfair.data.labels import label
+from causalfair.data.labels import find_label, label
 from causalfair.data.sides import split_sides
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import GraphError
@@ -37,6 +38,10 @@ def sides(graph: FairnessGraph, network: Network, node: str) -> "Codes | None":
     column = Categorical(node, np.arange(len(levels)), tuple(map(label, levels)))
     side = split_sides(column, role, named, other).codes(column)
     return np.where(side > 1, -1, 1 - side if role == "favorable" else side)
+
+
+def is_favorable(graph: FairnessGraph, outcome: Any) -> bool:
+    return any(find_label(one, [label(outcome)]) == 0 for one in graph.favorable)
 
 
 def graph_of(network: Network, like: FairnessGraph) -> FairnessGraph:

@@ -15,8 +15,8 @@ from causalfair.data.labels import find_label, folded, label
 from causalfair.data.sources import find_column, read_rows, read_table
 from causalfair.data.unknowns import unknown_among
 from causalfair.errors import DataError, listing, suggestion
-from causalfair.generative.integration import Kernels, is_blank
-from causalfair.generative.kernels import Levels
+from causalfair.generative.integration import is_blank
+from causalfair.generative.kernels import Kernels, Levels
 from causalfair.generative.law_kernels import LawKernel
 from causalfair.generative.network import Values
 from causalfair.graph.declaration import FairnessGraph
@@ -47,17 +47,11 @@ class People:
         graph: FairnessGraph,
         kernels: Kernels,
         readings: Mapping[str, Reading],
-        ignored: Collection[str] = (),
         strict: bool = True,
     ) -> None:
         table = read_table(rows, graph.sensitive_columns)
-        self.frame, self.graph, self.kernels, self.readings, self.strict = (
-            table.frame,
-            graph,
-            kernels,
-            readings,
-            strict,
-        )
+        self.frame, self.graph, self.kernels = table.frame, graph, kernels
+        self.readings, self.strict = readings, strict
         self.values: Values = {}
         self._distinct: dict[str, tuple[Codes, pd.Series[Any]]] = {}
         self._places: dict[str, list[int]] = {}
@@ -66,7 +60,7 @@ class People:
         held = set(map(folded, columns))
         for node in kernels:
             names = graph.sensitive_columns if node == graph.sensitive else (node,)
-            if node not in (*graph.hidden, *ignored) and held.issuperset(map(folded, names)):
+            if node not in graph.hidden and held.issuperset(map(folded, names)):
                 self._places[node] = [find_column(name, columns)[0] for name in names]
                 self.values[node] = self._codes(node) if kernels[node].levels else self._numbers(node)
         if not self.values:
@@ -89,12 +83,10 @@ class People:
 
     def _as_numbers(self, node: str) -> Floats:
         cells, reading = self._cells(node), self.readings.get(node, Reading())
-        if cells.dtype.kind in "iufb" or cells.isna().all():
-            return (
-                np.asarray(cells.astype(float), dtype=float)
-                if cells.notna().any()
-                else np.full(len(cells), np.nan)
-            )
+        if cells.isna().all():
+            return np.full(len(cells), np.nan)
+        if cells.dtype.kind in "iufb":
+            return np.asarray(cells.astype(float), dtype=float)
         rows = read_rows(cells.to_frame(node), [node], None, keep_rows=True)
         as_numbers = self.graph.replace(categorical=(), bins=None, continuous=node)
         column = interpret(node, rows.columns[node], rows.weights, as_numbers, reading.calendar)
@@ -110,8 +102,7 @@ class People:
             family = kernel.law.family if isinstance(kernel, LawKernel) else "normal"
             raise DataError(
                 f"Column {node!r} holds {listing(np.unique(values[wrong]).tolist(), 3)}, outside the "
-                "support of "
-                f"its family, {family!r}. Mend those cells, or fit another family with mechanisms=."
+                f"support of its family, {family!r}. Mend those cells, or choose another with mechanisms=."
             )
         return values
 
@@ -145,11 +136,8 @@ class People:
     @staticmethod
     def _matched(node: str, levels: Levels, labels: Sequence[str], strict: bool) -> Codes:
         known = list(map(label, levels))
-        places, words, found = (
-            {text.casefold(): place for place, text in enumerate(known)},
-            unknown_among(labels),
-            [],
-        )
+        places = {text.casefold(): place for place, text in enumerate(known)}
+        words, found = unknown_among(labels), []
         for text in labels:
             if (place := places.get(text.casefold())) is None and (place := find_label(text, known)) is None:
                 blank = text.casefold() in _BLANKS or text in words
@@ -176,21 +164,17 @@ class People:
             medians = np.array([self._bins[node].get(code, np.nan) for code in range(len(levels))])
             values = np.where(values == self.values[node], self._as_numbers(node), medians[values])
         elif levels:
+            joined = len(self._places[node]) > 1
             for part, place in enumerate(self._places[node]):
-                own = (
-                    [level.split(INTERSECTION)[part] for level in levels]
-                    if len(self._places[node]) > 1
-                    else levels
-                )
+                own = [level.split(INTERSECTION)[part] for level in levels] if joined else levels
                 frame.isetitem(place, self._labelled(node, part, own, values))
             return
         dtype: Any = self._cells(node).dtype
         cells: Any = pd.Series(values)
         if (calendar := self.readings.get(node, Reading()).calendar) is not None:
             cells = pd.Series(calendar.typed(np.nan_to_num(values))).mask(cells.isna())
-            cells = (
-                cells.dt.tz_localize("UTC").astype(dtype) if isinstance(dtype, pd.DatetimeTZDtype) else cells
-            )
+            if isinstance(dtype, pd.DatetimeTZDtype):
+                cells = cells.dt.tz_localize("UTC").astype(dtype)
         elif dtype.kind == "f":
             cells = cells.astype(dtype)
         elif dtype.kind in "iu" and np.array_equal(np.rint(values), values, equal_nan=True):

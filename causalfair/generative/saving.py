@@ -44,10 +44,8 @@ _KIND = "(kind)"
 
 def flattened(value: Any) -> Any:
     if type(value) in _NAMES and is_dataclass(value):
-        return {
-            _KIND: _NAMES[type(value)],
-            **{one.name: flattened(getattr(value, one.name)) for one in fields(value)},
-        }
+        parts = {one.name: flattened(getattr(value, one.name)) for one in fields(value)}
+        return {_KIND: _NAMES[type(value)], **parts}
     if isinstance(value, dict):
         return {key: flattened(part) for key, part in value.items()}
     if callable(value):  # The user's function, which may be a lambda.

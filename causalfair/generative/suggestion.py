@@ -139,12 +139,8 @@ def suggest_graph(
 
     @cache
     def p_value(claim: Independence) -> float | None:
-        refuse_past(
-            MAX_GRAPH_TESTS,
-            p_value.cache_info().currsize,
-            "tests",
-            "Lower max_given, or name fewer features.",
-        )
+        remedy = "Lower max_given, or name fewer features."
+        refuse_past(MAX_GRAPH_TESTS, p_value.cache_info().currsize + 1, "tests", remedy)
         return weigh(dataset, claim, options).p_value
 
     def independent(one: str, other: str, given: Iterable[str], **_: Any) -> bool:

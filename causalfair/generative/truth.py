@@ -15,7 +15,7 @@ from causalfair.generative import exact
 from causalfair.generative.effects import COPIES, PathEffect
 from causalfair.generative.kernels import DiscreteKernel, Levels
 from causalfair.generative.network import Network, Values
-from causalfair.generative.results import Quantity, TrueCausation, TruePrejudice
+from causalfair.generative.results import Quantity, TrueCausation
 from causalfair.generative.roles import compares_amounts, is_binary, pooled_sides, set_apart, sides
 from causalfair.generative.simulated import Batch, as_rates, simulate
 from causalfair.graph.declaration import FairnessGraph
@@ -23,7 +23,7 @@ from causalfair.graph.kinds import Independence
 from causalfair.prejudice.evidence import Scale
 from causalfair.stats.arrays import Array, divide, ratio, shares
 from causalfair.stats.gaps import cv_score, group_rates, mantel_haenszel_gap, unexplained_gap
-from causalfair.stats.indices import GAP_PARTS, INDICES, INFORMATION_INDICES, Index
+from causalfair.stats.indices import GAP_PARTS, INDICES, RATE_INDICES, Index
 from causalfair.stats.information import expected_if_independent, mutual_information
 
 # The information indices of a continuous S or Y, and the kinds that they measure.
@@ -38,17 +38,6 @@ _ROWS_IN_A_BATCH = 1 << 15
 _MOST_STRATA = 64  # More would leave too few of a batch's rows in each to stand for its distribution.
 
 
-def simulated_strata(
-    graph: FairnessGraph,
-    network: Network,
-    targets: Sequence[str],
-    given: Sequence[str],
-    batch: Batch,
-    apart: bool,
-) -> Floats:
-    return pooled_sides(graph, network, batch.strata(network, targets, given, apart), targets)
-
-
 def _of_strata(
     graph: FairnessGraph,
     network: Network,
@@ -61,6 +50,7 @@ def _of_strata(
     """Statistics of the probabilities ``(stratum, *targets)`` with sides pooled, exact where possible."""
 
     def measure(table: Floats) -> dict[str, Any]:
+        table = pooled_sides(graph, network, table, targets)
         return {name: statistic(table) for name, statistic in statistics.items()}
 
     # Strata that differ only in nodes that say nothing more about the targets are one stratum.
@@ -68,12 +58,9 @@ def _of_strata(
     if exact.is_discrete(network, [*given, *targets]):
         with suppress(LimitError):
             table = exact.marginal(network, [*given, *targets]).reshape(-1, *network.shape(targets))
-            table = set_apart(table, network, network.cells(given)) if apart else table
-            found = measure(pooled_sides(graph, network, table, targets))
+            found = measure(set_apart(table, network, network.cells(given)) if apart else table)
             return {name: Quantity(value) for name, value in found.items()}
-    return simulate(
-        lambda batch: measure(simulated_strata(graph, network, targets, given, batch, apart)), seed
-    )
+    return simulate(lambda batch: measure(batch.strata(network, targets, given, apart)), seed)
 
 
 def _share_of_unprotected_mean(gap: Index) -> Index:
@@ -101,11 +88,7 @@ def table_indices(graph: FairnessGraph, network: Network) -> Statistics:
         gaps["relative_unexplained_gap"] = _share_of_unprotected_mean(unexplained_gap)
         indices |= {name: _in_units(gap, network[graph.outcome].levels) for name, gap in gaps.items()}
     if all(network.shape([graph.sensitive, graph.outcome])):
-        indices |= {
-            name: index
-            for name, index in INDICES.items()
-            if name.removeprefix("conditional_") in INFORMATION_INDICES
-        }
+        indices |= {n: one for n, one in INDICES.items() if n not in (*RATE_INDICES, *GAP_PARTS)}
     return indices
 
 
@@ -122,20 +105,15 @@ def true_indices(graph: FairnessGraph, network: Network, seed: int) -> dict[str,
     return found
 
 
-def information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
-    known = _gaussian(network, claim)
-    return known["information"] if known else _information_in_batch(graph, network, claim, batch)
-
-
 def true_effect(effect: PathEffect, network: Network, seed: int) -> Quantity:
     pair = (effect.graph.sensitive, effect.graph.outcome)
     if (twins := effect.twins(network)) is not None:
         with suppress(LimitError):
             return Quantity(float(effect.of_tables(*(exact.marginal(one, pair) for one in twins))))
-    nodes = list(network.ancestral(pair))
+    nodes = [*network.ancestral(pair), *COPIES]
 
     def found(batch: Batch) -> dict[str, float]:
-        return {"effect": effect.simulated(network, nodes, batch.noise([*nodes, *COPIES], batch.rows))}
+        return {"effect": effect.simulated(network, batch.noise(nodes, batch.rows))}
 
     return simulate(found, seed, 1 << 14, particles=0)["effect"]
 
@@ -145,19 +123,19 @@ def true_information(graph: FairnessGraph, network: Network, claim: Independence
     return _dependence(graph, network, claim, seed)[0]["information"]
 
 
-def true_prejudice(graph: FairnessGraph, network: Network, kind: str, seed: int) -> TruePrejudice:
-    claim = graph.independence(kind)
+def true_prejudice(
+    graph: FairnessGraph, network: Network, claim: Independence, seed: int
+) -> tuple[Quantity, Quantity | None, Scale | None]:
+    """The information against an independence, and the effect that its test estimates, with its scale."""
     found, scale = _dependence(graph, network, claim, seed)
     if claim.others == (graph.outcome,) and compares_amounts(graph, network):
         # Mantel and Haenszel's weights are the overlap weights, propensity × (1 - propensity), of the test.
         gap = {"effect": _in_units(mantel_haenszel_gap, network[graph.outcome].levels)}
-        found |= (
-            {"effect": Quantity(0)}
-            if is_implied(network, claim)
-            else _of_strata(graph, network, [claim.first, graph.outcome], claim.given, gap, seed)
-        )
+        found["effect"] = Quantity(0)
+        if not is_implied(network, claim):
+            found |= _of_strata(graph, network, [claim.first, graph.outcome], claim.given, gap, seed)
     effect = found.get("effect")
-    return TruePrejudice(kind, found["information"], effect, None if effect is None else scale)
+    return found["information"], effect, None if effect is None else scale
 
 
 def _dependence(
@@ -180,7 +158,7 @@ def _dependence(
         scale = "partial correlation"
     else:
         found = simulate(
-            lambda batch: {"information": _information_in_batch(graph, network, claim, batch)}, seed
+            lambda batch: {"information": information_in_batch(graph, network, claim, batch)}, seed
         )
     if not found["information"].exact and is_implied(network, claim) and not _selects(graph, network):
         found = dict.fromkeys(found, Quantity(0))
@@ -228,7 +206,10 @@ def _gaussian(network: Network, claim: Independence) -> dict[str, Quantity]:
     return found
 
 
-def _information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
+def information_in_batch(graph: FairnessGraph, network: Network, claim: Independence, batch: Batch) -> float:
+    if known := _gaussian(network, claim):
+        return known["information"]
+    network = network.ancestral([claim.first, *claim.others, *claim.given])
     cases = batch.cases(network)
     if sides(graph, network, claim.first) is not None:
         return _information_of_groups(graph, network, claim, batch, cases)
@@ -280,7 +261,7 @@ def true_causation(graph: FairnessGraph, network: Network, seed: int) -> TrueCau
             members = actual[sensitive][group == side]
             newcomers = rng.choice(members if members.size else np.flatnonzero(group_of == side), batch.rows)
             values = needed.run(noise, {sensitive: np.where(group == side, actual[sensitive], newcomers)})
-            chance = decision.probabilities(needed.inputs(outcome, values)) @ (outcome_of == side)
+            chance = decision.probabilities(decision.inputs(values)) @ (outcome_of == side)
             return outcome_of[values[outcome]] == side, np.broadcast_to(chance, batch.rows)
 
         (denied, denial), (favored, favor) = world(0), world(1)

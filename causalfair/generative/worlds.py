@@ -1,8 +1,9 @@
 """Counterfactuals by abduction, action and prediction (Pearl, 2009, section 7.1), also along chosen paths."""
 
 import zlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice, pairwise
 from typing import Any, TypeAlias
 
@@ -12,9 +13,9 @@ import numpy as np
 from causalfair.arguments import check_choice
 from causalfair.data.columns import Codes, Floats
 from causalfair.errors import GraphError
-from causalfair.generative.integration import Grid, Kernels, grids, is_blank, normalised
-from causalfair.generative.kernels import GaussianKernel
-from causalfair.generative.network import Values
+from causalfair.generative.integration import Grids, grids, is_blank, normalised
+from causalfair.generative.kernels import GaussianKernel, Kernels
+from causalfair.generative.network import Values, with_ancestors
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG
 from causalfair.limits import MAX_PATHS, refuse_past
@@ -49,10 +50,7 @@ class Route:
         paths, unseen = _listed(paths), {sensitive, outcome, *graph.hidden}
         if named := isinstance(paths, str):
             check_choice("paths", paths, NAMED_PATHS)
-            hold = [
-                *hold,
-                *{"direct": set(dag) - unseen, "unfair": graph.explainable}.get(paths, ()),
-            ]
+            hold = [*hold, *{"direct": set(dag) - unseen, "unfair": graph.explainable}.get(paths, ())]
         rest: Any = nx.restricted_view(dag, hold, [])
         reach = frozenset({*sources}.union(*(nx.descendants(rest, node) for node in sources)))
         if not (named and paths == "total") and [*sources] != [sensitive]:
@@ -69,12 +67,29 @@ class Route:
             listed = {_checked(graph, dag, path) for path in paths}
             shown = {path[: length + 1] for path in listed for length in range(len(path))}
             read = listed | {path[:-1] for path in listed if path[-1] == outcome}
-        ending = (
-            {node: frozenset(one for one in own if one[-1] == node) for node in reach}
-            for own in (shown, read)
-        )
-        route = cls(reach, *ending)
-        return cls(reach, {**route.shown, sensitive: None}, route.read)
+        shown_at = {node: frozenset(path for path in shown if path[-1] == node) for node in reach}
+        read_at = {node: frozenset(path for path in read if path[-1] == node) for node in reach}
+        return cls(reach, {**shown_at, sensitive: None}, read_at)
+
+    def world(
+        self, kernels: Kernels, actual: Values, settings: Values, respond: Callable[[str, list[Array]], Array]
+    ) -> Callable[[str, Active], Array]:
+        """A node's values when the ``settings`` reach it along some paths, from how it responds to inputs."""
+
+        @cache
+        def value(node: str, active: Active) -> Array:
+            if node not in self.reach or active == frozenset():
+                return actual[node]
+            if node in settings:
+                return settings[node]
+            return respond(node, [value(parent, through(parent, active)) for parent in kernels[node].parents])
+
+        return value
+
+
+def through(parent: str, active: Active) -> Active:
+    """Of the paths into a node, those that come through this parent, as paths into the parent."""
+    return active and frozenset(path[:-1] for path in active if path[-2] == parent)
 
 
 def _listed(paths: Any) -> Any:
@@ -135,23 +150,18 @@ class Abduction:
     """What some rows show. Its grids serve every draw from the posterior of ``kernels``."""
 
     def __init__(self, kernels: Kernels, values: Values, keys: Codes, reach: Collection[str]) -> None:
-        needed = set(values)
-        for node in reversed(list(kernels)):
-            needed.update(kernels[node].parents if node in needed else ())
-        self.nodes, self.values, self.keys = [node for node in kernels if node in needed], values, keys
+        own = with_ancestors(kernels, values)
+        self.nodes, self.values, self.keys = list(own), values, keys
         self.blanks = {node: blank for node in values if (blank := is_blank(values[node])).any()}
         # A latent that only adds to the changed nodes is the same in every world, so any value will do.
         additive = all(
-            isinstance(kernels[node], GaussianKernel) or not kernels[node].parents for node in reach
+            isinstance(kernel, GaussianKernel) if kernel.parents else node in values
+            for node, kernel in kernels.items()
+            if node in reach
         )
-        cancels = additive and not self.blanks and all(kernels[n].parents or n in values for n in reach)
-        cancels = cancels and all(
-            isinstance(kernels[node], GaussianKernel) for node in needed - set(values) if node in reach
-        )
-        own = {node: kernels[node] for node in self.nodes}
-        self.parts: list[tuple[Codes, Grid]] = [] if cancels else list(grids(own, values, len(keys)))
+        self.parts = () if additive and not self.blanks else Grids(own, values, len(keys))
 
-    def person(self, kernels: Kernels, *stream: Any) -> "Persons":
+    def completed(self, kernels: Kernels, *stream: Any) -> "Units":
         """Draw what the rows do not show."""
         rows, values = len(self.keys), dict(self.values)
         for node in self.nodes:
@@ -170,14 +180,12 @@ class Abduction:
                 values[node][open_] = kernels[node].draw(
                     inputs, uniforms(self.keys[open_], *stream, node, "own")
                 )
-        return Persons({node: kernels[node] for node in self.nodes}, values, self.keys, stream)
+        return Units({node: kernels[node] for node in self.nodes}, values, self.keys, stream)
 
 
 @dataclass(frozen=True, eq=False)
-class Persons:
-    """People with every node's value. Where ties leave a rank open, their ``keys`` settle it for
-    all worlds.
-    """
+class Units:
+    """People with every node's value. Their ``keys`` break ties in rank, alike in all worlds."""
 
     kernels: Kernels
     values: Values
@@ -186,26 +194,12 @@ class Persons:
 
     def moved(self, settings: Values, route: Route, paths: Mapping[str, Active]) -> Values:
         """The changed nodes in the world of these settings. Each edge carries its own paths' change."""
-        found: dict[tuple[str, Active], Array] = {}
-
-        def value(node: str, active: Active) -> Array:
-            if node not in route.reach or active == frozenset():
-                return self.values[node]
-            if node in settings:
-                return settings[node]
-            if (node, active) not in found:
-                inputs = [
-                    value(parent, active and frozenset(path[:-1] for path in active if path[-2] == parent))
-                    for parent in self.kernels[node].parents
-                ]
-                found[node, active] = self._transported(node, inputs)
-            return found[node, active]
-
+        value = route.world(self.kernels, self.values, settings, self._transported)
         return {node: value(node, paths.get(node)) for node in self.kernels if node in route.reach}
 
     def _transported(self, node: str, new: Sequence[Array]) -> Array:
         kernel, values = self.kernels[node], self.values[node]
-        old = [self.values[parent] for parent in kernel.parents]
+        old = kernel.inputs(self.values)
         if isinstance(kernel, GaussianKernel):
             return kernel.transported(old, values, new)
         changes = [one != other for one, other in zip(old, new, strict=True) if one is not other]

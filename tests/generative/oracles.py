@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from causalfair import FairnessGraph
-from causalfair.generative import GenerativeModel, LinearGaussian, Logistic, Table
+from causalfair.generative import GenerativeModel, LinearGaussian, Table
 
 
 def random_graph(rng, **sides):
@@ -45,7 +45,7 @@ def joint_of(model, nodes):
     order, operands = list(model.network), []
     for node, kernel in model.network.items():
         operands += [model.network.table(node), [order.index(member) for member in (*kernel.parents, node)]]
-    return np.einsum(*operands, [order.index(node) for node in nodes])
+    return np.einsum(*operands, [order.index(node) for node in nodes], optimize=len(order) > 8)
 
 
 def information(joint, nodes, first, others, given=()):
@@ -92,16 +92,3 @@ def gaussian_information(model, first, others, given=()):
 
     together = volume(first, *others, *given) + volume(*given)
     return (volume(first, *given) + volume(*others, *given) - together) / 2
-
-
-def random_mixed(seed):
-    """Gaussian and logistic nodes in any arrangement."""
-    rng = np.random.default_rng(seed)
-    graph = random_graph(rng)
-    mechanisms = {}
-    for node in graph.nodes:
-        weights = {parent: rng.choice([-1, 1]) * rng.uniform(0.5, 1.5) for parent in parents_in(graph, node)}
-        mechanisms[node] = (Logistic if rng.random() < 0.55 else LinearGaussian)(weights)
-    sides = {"protected": ("S", 0), "favorable": ("Y", 1)}
-    sides = {side: value for side, (node, value) in sides.items() if isinstance(mechanisms[node], Logistic)}
-    return GenerativeModel(graph.replace(**sides), mechanisms)

@@ -1,5 +1,7 @@
 """A model's effects mean what those of ``causal_effect`` do, or say why not."""
 
+from functools import partial
+
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -67,6 +69,76 @@ def test_blanks_are_not_passed_over(node):
     assert "blanks" in str(GenerativeModel.fit(few, model.graph, draws=200).effect("direct"))
     with pytest.raises(cf.DataError, match=f"blanks in '?{node}"):
         GenerativeModel.fit(many, model.graph, draws=200).effect("direct")
+
+
+@pytest.mark.parametrize(("node", "plain"), [("M", True), ("Y", False)])
+def test_an_index_that_blanks_could_falsify_is_refused(node, plain):
+    model = mediated(explainable="M")
+    rows = model.sample(500)
+    fitted = GenerativeModel.fit(
+        rows.assign(**{node: rows[node].where(rows.index % 4 > 0)}), model.graph, draws=100
+    )
+    with pytest.raises(cf.DataError, match=f"blanks in '{node}'"):
+        fitted.posterior("unexplained_gap")
+    assert (
+        np.isnan(fitted.indices["conditional_npi"].value) and node in fitted.indices["conditional_npi"].note
+    )
+    assert np.isfinite(fitted.indices["cv_score"].value) == plain
+
+
+def test_a_blank_number_can_falsify_the_plain_gap_too():
+    rng = np.random.default_rng(0)
+    group = np.arange(400) % 2
+    score = rng.normal(size=400)
+    rows = pd.DataFrame(
+        {
+            "S": group,
+            "M": np.where((score < 0) & (group == 1), np.nan, score),
+            "Y": score + rng.normal(size=400),
+        }
+    )
+    with pytest.raises(cf.DataError, match="blanks in 'M'"):
+        GenerativeModel.fit(rows, cf.FairnessGraph("S -> M -> Y", **ROLES), draws=100).posterior("cv_score")
+
+
+def apart(shift, size=600):
+    """Y levels off where only group 1 is found, and does not read S."""
+    rng, group = np.random.default_rng(0), np.arange(size) % 2
+    score = rng.random(size) + shift * group
+    return pd.DataFrame({"S": group, "M": score, "Y": 3 * np.minimum(score, 1) + rng.normal(0, 0.3, size)})
+
+
+def test_groups_that_do_not_overlap_are_not_extrapolated(tmp_path):
+    graph = cf.FairnessGraph("S -> M -> Y; S -> Y", explainable="M", **ROLES)
+    fit = partial(GenerativeModel.fit, graph=graph, mechanisms=dict.fromkeys("MY", "normal"), draws=100)
+    fitted = fit(apart(0.6))
+    fitted.save(tmp_path / "apart.model")
+    for model in fitted, GenerativeModel.load(tmp_path / "apart.model"):
+        for name in "direct", "indirect", "unfair", "unexplained_gap":
+            with pytest.raises(cf.DataError, match=r"do not overlap: [456]\d% of the \w+ group .* 'M'"):
+                model.posterior(name)
+    assert not fitted.effect("total").note
+    assert not fit(apart(0)).effect("direct").note
+    stated = fit(apart(0.6), mechanisms={"M": "normal", "Y": cf.Family("normal", linear=True)})
+    assert "extrapolated" in stated.effect("direct").note
+
+
+def test_a_confounder_that_gives_the_group_away_stops_only_the_effects_that_need_it():
+    rng = np.random.default_rng(0)
+    region = rng.choice([*"abc"], 900)
+    rows = pd.DataFrame({"Z": region, "S": np.where(region == "c", 1, rng.integers(2, size=900))})
+    graph = cf.FairnessGraph("Z -> S -> Y <- Z", favorable=1, **ROLES)
+    fitted = GenerativeModel.fit(rows.assign(Y=rng.integers(2, size=900)), graph, draws=100)
+    with pytest.raises(cf.DataError, match=r"do not overlap: .* unprotected group .* 'Z'"):
+        fitted.effect("total")
+    assert abs(fitted.effect("total", among="protected").value) < 0.1
+
+
+def test_an_effect_between_pooled_groups_is_exact():
+    graph = cf.FairnessGraph("S -> Y", favorable=1, **ROLES)
+    outcome = {0: {0: 0.5, 1: 0.5}, 1: {0: 0.5, 1: 0.5}, 2: {0: 0, 1: 1}}
+    model = GenerativeModel(graph, {"S": {0: 0.9, 1: 0.07, 2: 0.03}, "Y": outcome})
+    assert model.true_effect(among="protected") == pytest.approx(0.15)
 
 
 def test_lower_is_better_leaves_the_sign():

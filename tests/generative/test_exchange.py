@@ -58,9 +58,9 @@ def test_a_mixed_model_goes_to_numpyro_but_not_to_pgmpy():
     graph = cf.FairnessGraph("S -> X -> Y", sensitive="S", outcome="Y")
     mechanisms = {"S": {0: 0.3, 1: 0.7}, "X": LinearGaussian({"S": 2}, sd=0.5), "Y": Logistic({"X": -1})}
     model = GenerativeModel(graph, mechanisms)
-    drawn = Predictive(model.to_numpyro(), num_samples=1)(jax.random.key(0), 40_000)
+    drawn = jax.jit(lambda key: Predictive(model.to_numpyro(), num_samples=1)(key, 40_000))(jax.random.key(0))
     for node, column in model.sample(40_000).items():
-        assert (np.mean(drawn[node]), np.std(drawn[node])) == pytest.approx(
+        assert (np.asarray(drawn[node]).mean(), np.asarray(drawn[node]).std()) == pytest.approx(
             (column.mean(), column.std()), abs=0.025
         )
     with pytest.raises(cf.GraphError, match="mixes 'X'"):

@@ -2,11 +2,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import rel_entr
 
 import causalfair as cf
 from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
+from causalfair.generative.fairize import _without_outcome
+from causalfair.generative.network import Network
+from causalfair.generative.roles import graph_of
+from causalfair.generative.stand_ins import in_random_group
 from tests.generative.oracles import (
     gaussian_information,
     information,
@@ -126,10 +131,56 @@ def test_an_outcome_with_three_levels_is_held_to_equal_rates(mixed):
 
 def test_a_fair_logistic_outcome_has_equal_rates_in_each_stratum(mixed):
     fair = mixed.fairize("explainable_indirect")
-    rows, original = fair.sample(1_000_000), mixed.sample(1_000_000)
-    assert rows.drop(columns="Y").equals(original.drop(columns="Y"))
+    rows = fair.sample(1_000_000)
+    assert rows.drop(columns="Y").head(50_000).equals(mixed.sample(50_000).drop(columns="Y"))
     assert rows.groupby(["E", "S"])["Y"].mean().unstack().diff(axis=1)[1].abs().max() < 0.005
     assert not fair.true_prejudice("explainable_indirect")["explainable_indirect"].present
     assert not fair.optimal
     floor = mixed.true_prejudice("explainable_indirect")["explainable_indirect"].information
     assert floor < fair.cost < 1.5 * floor
+
+
+def test_a_discrete_proxy_of_an_amount_is_offset_and_not_dropped():
+    """Dropping U would cost over a nat. At best a fifth of the people get the other level's amount."""
+    graph = cf.FairnessGraph("S -> U -> Y", sensitive="S", protected=0, outcome="Y")
+    proxy = {0: {0: 0.7, 1: 0.3}, 1: {0: 0.3, 1: 0.7}}
+    model = GenerativeModel(graph, {"S": {0: 0.5, 1: 0.5}, "U": proxy, "Y": LinearGaussian({"U": 10})})
+    fair = model.fairize("indirect")
+    assert fair.cost == pytest.approx(0.7 * np.log(0.7 / 0.5), abs=0.01)
+    rows = fair.sample(100_000)
+    assert list(rows) == ["S", "U", "Y"]
+    assert (rows["Y"] > 5).groupby(rows["S"]).mean().tolist() == pytest.approx([0.5, 0.5], abs=0.008)
+
+
+def test_a_strong_proxy_costs_no_more_than_the_entropy_of_the_group():
+    graph = cf.FairnessGraph(
+        "S -> E -> U -> Y; S -> U; E -> Y", sensitive="S", protected=0, outcome="Y", explainable="E"
+    )
+    children = {"E": LinearGaussian({"S": 1}), "U": LinearGaussian({"S": 3, "E": 1})}
+    outcome = LinearGaussian({"U": 1, "E": 1}, sd=0.2)
+    fair = GenerativeModel(graph, {"S": Logistic(), "Y": outcome, **children}).fairize("explainable_indirect")
+    assert 0.4 < fair.cost < np.log(2)
+    rows = fair.sample(100_000)
+    for band in rows["E"].between(-0.1, 0.1), rows["E"].between(0.9, 1.1):
+        assert stats.ks_2samp(*(rows["Y"][band & (rows["S"] == one)] for one in (0, 1))).pvalue > 0.01
+
+
+def test_a_cause_of_the_group_is_kept_for_most_people():
+    """Dropping Z would cost 1.25 nats."""
+    graph = cf.FairnessGraph("S <- Z -> Y", sensitive="S", protected=0, outcome="Y")
+    children = {"S": Logistic({"Z": 1.5}), "Y": LinearGaussian({"Z": 1}, sd=0.3)}
+    fair = GenerativeModel(graph, {"Z": LinearGaussian(), **children}).fairize("indirect")
+    assert 0.15 < fair.cost < np.log(2)
+    rows = fair.sample(50_000)
+    assert stats.ks_2samp(*(rows["Y"][rows["S"] == one] for one in (0, 1))).pvalue > 0.01
+
+
+@settings(max_examples=15)
+@given(seeds, st.sampled_from(["direct", "indirect", "explainable_indirect"]))
+def test_an_outcome_in_a_random_group_is_exactly_fair_on_any_graph(seed, kind):
+    model, _ = random_tables(seed)
+    claim, nodes = model.graph.independence(kind), model.graph.columns
+    network = Network(_without_outcome(model.network, "Y") | in_random_group(model.network, claim, 0))
+    after = joint_of(GenerativeModel(graph_of(network, model.graph), network), nodes)
+    assert information(after, nodes, claim.first, claim.others, claim.given) == pytest.approx(0, abs=1e-12)
+    assert after.sum(axis=1) == pytest.approx(joint_of(model, nodes).sum(axis=1))

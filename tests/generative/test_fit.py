@@ -10,6 +10,7 @@ import causalfair as cf
 from benchmarks.fit_calibration import linear_ranks, table_ranks
 from causalfair.data.berkeley import berkeley, berkeley_graph
 from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
+from causalfair.generative.fitting import sampling
 
 
 @pytest.fixture(scope="module")
@@ -170,3 +171,42 @@ def test_every_answer_is_a_result(fitted):
         assert json.loads(answer.to_json()).keys() > answer.to_dict().keys()
         assert len(answer.to_frame()) and str(answer) == repr(answer) != ""
     assert "<img" in answers[-2].to_html()
+
+
+def test_a_parent_with_many_levels_gets_the_least_squares_shifts():
+    rng = np.random.default_rng(0)
+    place, group = np.arange(3_000) % 300, rng.integers(2, size=3_000)
+    rows = pd.DataFrame({"Z": [f"z{one}" for one in place], "S": group, "Y": rng.normal(place / 100 + group)})
+    graph = cf.FairnessGraph("Z -> Y <- S", sensitive="S", outcome="Y")
+    kernel = GenerativeModel.fit(rows, graph, mechanisms={"Y": "normal"}, draws=0).network["Y"]
+    within = rows[["S", "Y"]] - rows.groupby("Z")[["S", "Y"]].transform("mean")
+    shifts = next(term.weights for term in kernel.terms if kernel.parents[term.places[0]] == "S")
+    assert np.diff(shifts[:, 0]).item() == pytest.approx(np.polyfit(within["S"], within["Y"], 1)[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("levels", [99, 100])
+def test_nuts_is_tried_up_to_a_hundred_parameters(levels, monkeypatch):
+    """Each level has few people with one outcome, so the posterior is far from normal."""
+
+    def run_nuts(*_, **__):
+        raise TimeoutError
+
+    monkeypatch.setattr(sampling, "run_nuts", run_nuts)
+    people = np.arange(10 * levels)
+    rows = pd.DataFrame({"Z": [f"z{one // 10}" for one in people], "S": people % 2, "Y": people // 10 % 2})
+    graph = cf.FairnessGraph("Z -> Y <- S", sensitive="S", protected=0, outcome="Y", favorable=1)
+    if levels + 1 <= 100:
+        with pytest.raises(TimeoutError):
+            GenerativeModel.fit(rows, graph, mechanisms={"Y": "logistic"}, draws=100)
+        return
+    fitted = GenerativeModel.fit(rows, graph, mechanisms={"Y": "logistic"}, draws=100)
+    assert not fitted.to_frame().loc["Y", "converged"] and "FAILED its check" in str(fitted)
+    assert "failed its check" in fitted.effect().note
+
+
+def test_reweighted_draws_of_an_index_are_those_of_the_posterior_models():
+    graph = cf.FairnessGraph("S -> X -> Y; S -> Y", sensitive="S", protected=0, outcome="Y", favorable=1)
+    truth = {"S": Logistic(), "X": LinearGaussian({"S": 1}), "Y": Logistic({"X": 1, "S": 0.5})}
+    fitted = GenerativeModel(graph, truth).fit(GenerativeModel(graph, truth).sample(400), draws=100)
+    each = [model.true_effect() for model in fitted.models(3)]
+    assert fitted.posterior("cv_score").draws[:3] == pytest.approx(each, abs=0.003)

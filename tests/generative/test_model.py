@@ -105,6 +105,15 @@ def test_worlds_share_each_persons_quantile(law, oracle):
     assert (abs(worlds["m"]["Y"] - worlds["f"]["Y"]) > 0.05).mean() < 0.01
 
 
+def test_a_persons_rank_is_summed_where_there_is_no_distribution_function():
+    graph = cf.FairnessGraph("S -> Y", sensitive="S", outcome="Y")
+    outcome = Distribution(lambda S: dist.Geometric(0.5 - 0.25 * (S == "m")))
+    kernel, values = GenerativeModel(graph, {"S": MECHANISMS["S"], "Y": outcome}).network["Y"], np.arange(3.0)
+    assert np.array(kernel.ranks([np.zeros(3, int)], values)) == pytest.approx(
+        1 - 0.5 ** np.array([values, values + 1])
+    )
+
+
 def test_a_distribution_without_a_distribution_function_is_still_sampled():
     graph = cf.FairnessGraph("S; Y", sensitive="S", outcome="Y")
     folded = Distribution(lambda: dist.FoldedDistribution(dist.Normal(1.0, 1.0)))

@@ -5,7 +5,6 @@ from scipy import stats
 
 import causalfair as cf
 from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
-from causalfair.generative.model import fit_features
 
 ROLES = {"sensitive": "S", "protected": "f", "outcome": "Y"}
 GROUPS = {"f": 0.5, "m": 0.5}
@@ -122,7 +121,7 @@ def test_counts_keep_their_rank_and_take_the_other_groups_distribution():
     rng = np.random.default_rng(0)
     group = rng.choice(["f", "m"], 6_000)
     rows = pd.DataFrame({"S": group, "X": rng.negative_binomial(2, np.where(group == "f", 0.2, 0.1))})
-    fitted = fit_features(rows, cf.FairnessGraph("S -> X -> Y", **ROLES))
+    fitted = GenerativeModel.fit(rows, cf.FairnessGraph("S -> X", **ROLES | {"outcome": "X"}), draws=0)
     women = rows[group == "f"]
     moved = fitted.counterfactuals(women)["m"]["X"]
     assert moved.dtype == women["X"].dtype and (moved >= women["X"]).all()

@@ -13,7 +13,7 @@ from scipy import stats
 import causalfair as cf
 from causalfair.cli import main
 from causalfair.generative import GenerativeModel, LinearGaussian, Logistic
-from causalfair.generative.studies import records_needed
+from causalfair.generative.studies import records_needed, workers
 from causalfair.generative.studies.experiment import Experiment
 from causalfair.prejudice.evidence import Options
 from tests.generative.oracles import random_tables
@@ -157,6 +157,25 @@ def test_results_do_not_depend_on_the_workers(monkeypatch):
     with Client(n_workers=2, threads_per_worker=1, **local) as client, joblib.parallel_config(backend="dask"):
         pd.testing.assert_frame_equal(run(), alone, check_exact=True)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+
+
+def test_a_long_study_moves_to_all_cores_with_the_same_result(monkeypatch):
+    def run(**more):
+        return cf.study("admissions", 300, 10_000, "indirect", **more).to_frame()
+
+    def on_threads(jobs, **options):
+        asked.append(jobs)
+        return joblib.Parallel(jobs, backend="threading", **options)
+
+    asked = []
+    monkeypatch.setattr(workers, "Parallel", on_threads)
+    monkeypatch.setattr(workers, "cores", lambda: 3)
+    alone = run()
+    assert asked == []
+    monkeypatch.setattr(workers, "_SECONDS_FOR_PROCESSES", 0)
+    pd.testing.assert_frame_equal(run(), alone, check_exact=True)
+    cf.study("admissions", 50, 40, (), tests={"mine": lambda data, graph: 0.5})
+    assert asked == [3]
 
 
 def test_memory_does_not_grow_with_the_replicates():

@@ -18,21 +18,11 @@ Declared: TypeAlias = Mapping[str, Family | Distribution]
 
 # NumPyro's distributions that stand for a built-in family, by the start of their names.
 _OF_NUMPYRO = {
-    "Normal": "normal",
-    "LogNormal": "lognormal",
-    "GammaPoisson": "negative-binomial",
-    "Gamma": "gamma",
-    "Exponential": "gamma",
-    "Poisson": "poisson",
-    "NegativeBinomial": "negative-binomial",
-    "Beta": "bounded",
-    "BetaBinomial": "count",
-    "Geometric": "count",
-    "ZeroInflated": "zero-inflated",
-    "Ordered": "ordinal",
-    "Bernoulli": "logistic",
-    "Categorical": "logistic",
-}
+    **{name: name.lower() for name in ("Normal", "LogNormal", "Gamma", "Poisson")},
+    **dict.fromkeys(("GammaPoisson", "NegativeBinomial"), "negative-binomial"),
+    **dict.fromkeys(("BetaBinomial", "Geometric"), "count"),
+    **dict.fromkeys(("Bernoulli", "Categorical"), "logistic"),
+} | {"Exponential": "gamma", "Beta": "bounded", "ZeroInflated": "zero-inflated", "Ordered": "ordinal"}
 
 
 def declarations(graph: FairnessGraph, mechanisms: Any) -> Declared:
@@ -67,19 +57,15 @@ def _declaration(given: Any, hidden: bool) -> Family | Distribution:
             return Family("normal", linear=all(isinstance(key, str) for key in given.weights))
         case Logistic():
             levels = given.levels if hidden or given.levels != (0, 1) else None
-            return Family(
-                "logistic", levels=levels, linear=all(isinstance(key, str) for key in given.weights)
-            )
+            return Family("logistic", levels=levels, linear=all(isinstance(k, str) for k in given.weights))
         case Table():
-            rows = given.rows
-            return Family(
-                "table", levels=given.levels or [*(named_levels(rows) or named_levels({(): rows}))] or None
-            )
+            named = named_levels(given.rows) or named_levels({(): given.rows})
+            return Family("table", levels=given.levels or [*named] or None)
         case Mapping():
             return _declaration(Table(given), hidden)
         case FunctionKernel():
             return Distribution(given.function, given.parents, given.levels or None)
-        case Kernel():
+        case TableKernel() | LinearKernel():
             return family_of(given)
     if callable(given):
         return Distribution(given)
@@ -88,19 +74,16 @@ def _declaration(given: Any, hidden: bool) -> Family | Distribution:
 
 def family_of(kernel: Kernel) -> Family:
     """The family that holds a kernel of the package's own."""
-    linear = isinstance(kernel, LinearKernel) and all(
-        len(one.places) == 1 and one.knots is None for one in kernel.terms
-    )
+    terms = kernel.terms if isinstance(kernel, LinearKernel) else None
+    linear = terms is not None and all(len(one.places) == 1 and one.knots is None for one in terms)
     if isinstance(kernel, TableKernel | LogisticKernel):
         name = "table" if isinstance(kernel, TableKernel) else "logistic"
         return Family(name, levels=kernel.levels, linear=linear)
     if isinstance(kernel, GaussianKernel):
         return Family("normal", linear=linear)
     assert isinstance(kernel, LawKernel)
-    law = kernel.law
-    return Family(
-        law.family, levels=kernel.levels or None, bounds=law.support if law.family == "bounded" else None
-    )
+    bounds = kernel.law.support if kernel.law.family == "bounded" else None
+    return Family(kernel.law.family, levels=kernel.levels or None, bounds=bounds)
 
 
 def family_like(kernel: FunctionKernel) -> Family | None:

@@ -74,12 +74,8 @@ class Family:
             raise GraphError(f"The family {name!r} is one of numbers, so it takes no levels.")
         if self.bounds is not None:
             ends = np.ravel(self.bounds)
-            if (
-                name != "bounded"
-                or ends.dtype.kind not in "iuf"
-                or len(ends) != 2
-                or not 0 < ends[1] - ends[0] < math.inf
-            ):
+            numbers = ends.dtype.kind in "iuf" and len(ends) == 2
+            if name != "bounded" or not (numbers and 0 < ends[1] - ends[0] < math.inf):
                 raise GraphError(
                     f"bounds are two rising numbers, for the family 'bounded'; got {self.bounds!r}."
                 )
@@ -110,8 +106,7 @@ def refuse_values(node: str, y: Floats, fine: Any, nature: str, remedy: str = ""
         strays = np.unique(y[~np.asarray(fine)]).tolist()
         raise DataError(
             f"In the model {node!r} {nature}, but its column holds {listing(strays, 3)}, outside that "
-            "support. "
-            f"Mend those cells, or choose another family with mechanisms=.{remedy}"
+            f"support. Mend those cells, or choose another family with mechanisms=.{remedy}"
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from causalfair.data.columns import Floats
 from causalfair.generative.distribution import FunctionKernel
 from causalfair.generative.fitting.likelihood import Factor, without_blanks
-from causalfair.generative.fitting.regression import Labelled
+from causalfair.generative.fitting.regression import Labelled, spans_of
 from causalfair.generative.kernels import Kernel, Levels
 from causalfair.generative.network import Values
 from causalfair.stats.arrays import Array
@@ -56,8 +56,8 @@ class Function:
         from numpyro import handlers
         from numpyro.distributions import biject_to
 
-        ends = np.cumsum([0, *map(math.prod, self.shapes.values())])
-        spans, found, logs = dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=True)), {}, []
+        spans = dict(zip(self.shapes, spans_of(map(math.prod, self.shapes.values())), strict=True))
+        found, logs = {}, []
 
         def value(site: dict[str, Any]) -> Any:
             if site["type"] != "sample":
@@ -87,17 +87,8 @@ class Function:
         return {name: np.asarray(found[name]) for name in self.shapes}
 
     def prior(self, draws: int, rng: np.random.Generator) -> Floats:
-        import jax
-        from numpyro.distributions import biject_to
-
-        def draw(key: Any) -> Any:
-            sites = self.unbound.sites(key).values()
-            free = [jax.numpy.ravel(biject_to(site["fn"].support).inv(site["value"])) for site in sites]
-            return jax.numpy.concatenate([np.empty(0), *free])
-
-        with jax.enable_x64(True):
-            keys = jax.random.split(jax.random.key(int(rng.integers(2**31))), draws)
-            return np.asarray(jax.jit(jax.vmap(draw))(keys))
+        drawn = self.unbound.priors(draws, int(rng.integers(2**31)), unconstrained=True)
+        return np.hstack([np.empty((draws, 0)), *(drawn[name].reshape(draws, -1) for name in self.shapes)])
 
     def kernel(self, theta: Floats) -> Kernel:
         return self.unbound.with_parameters(
@@ -121,7 +112,7 @@ class FunctionFactor(Factor):
         import jax
 
         self.form: Function = form
-        self._values, self._rows = dict(values), rows
+        self._values = dict(values)
         if form.node in values:
             self._values[form.node], known = without_blanks(values[form.node])
         self._known = 1.0 if form.node not in values or known is None else known

@@ -26,16 +26,14 @@ from causalfair.stats.laplace import Mode, find_mode
 Identification: TypeAlias = Literal["identified", "weak", "absent", "unidentified"]
 Forms: TypeAlias = dict[str, Regression | Function]
 
-MAX_GRID_CELLS = 50_000_000
+MAX_GRID_CELLS = 20_000_000
 _PEOPLE_TO_START_FROM, _STARTS_FOR_CLASSES = 2_000, 3
 _OPEN_SHARE = 0.1  # Of a parameter's prior variance, above which the data leave it open.
 _AMPLE = 1e6  # The people that an identified parameter is taken to be settled by.
 
 
 class LatentFit:
-    """Some latent nodes and their children, parents first. ``given`` are the children's forms
-    without them.
-    """
+    """Some latent nodes and their children, parents first. ``given`` are the forms without the latents."""
 
     def __init__(self, records: Records, parents: Mapping[str, Sequence[str]], given: Forms) -> None:
         self.records, self.parents, self.given = records, parents, given
@@ -51,17 +49,12 @@ class LatentFit:
         return Training(node, tuple(parents), self.records.levels, own, mass[known], round(mass[known].sum()))
 
     def _without_latents(self, node: str) -> Fit | None:
-        form = self.given[node]
-        return (
-            fit(form, self._rows(node, form.parents, self.values, self.mass))
-            if isinstance(form, Regression)
-            else None
-        )
+        if not isinstance(form := self.given[node], Regression):
+            return None
+        return fit(form, self._rows(node, form.parents, self.values, self.mass))
 
     def _guesses(self, attempt: int) -> Values:
-        """Some people, with made-up latents from the principal components of their children's
-        normal scores.
-        """
+        """Some people, with starting latents from the principal components of the children's residuals."""
         rng = np.random.default_rng(attempt)
         chosen = rng.choice(len(self.mass), _PEOPLE_TO_START_FROM, p=self.mass / self.mass.sum())
         values, scores = {node: column[chosen] for node, column in self.values.items()}, {}
@@ -69,17 +62,16 @@ class LatentFit:
             score = np.where(blank := is_blank(values[node]), values[node][blank.argmin()], values[node])
             if alone is not None and alone.form.is_linear_normal:
                 kernel: Any = alone.form.kernel(alone.mode.theta)
-                score = score - kernel.predictor([values[name] for name in kernel.parents])[..., 0]
+                score = score - kernel.predictor(kernel.inputs(values))[..., 0]
             elif alone is not None:
                 kernel = alone.form.kernel(alone.mode.theta)
-                ranks = kernel.ranks([values[name] for name in kernel.parents], score)
+                ranks = kernel.ranks(kernel.inputs(values), score)
                 score = ndtri(np.mean(ranks, axis=0).clip(1e-6, 1 - 1e-6))
             scores[node] = ~blank * (score - score.mean()) / (score.std() or 1)
         for node in reversed(self.hidden):
             children = [child for child in scores if node in self.parents[child]]
-            matrix = np.column_stack(
-                [*(scores[child] for child in children), 1e-3 * rng.standard_normal(len(chosen))]
-            )
+            jitter = 1e-3 * rng.standard_normal(len(chosen))
+            matrix = np.column_stack([*(scores[child] for child in children), jitter])
             direction = np.linalg.eigh(matrix.T @ matrix)[1][:, -1]
             leading = matrix @ direction * np.copysign(1, direction.sum())
             scores[node] = leading = leading / leading.std()
@@ -102,39 +94,27 @@ class LatentFit:
             law = Multinomial(len(levels[node])) if levels[node] else Normal()
             given = Regression.of(rows, law, [rows.effect(name) for name in parents if name not in latents])
             given = given if levels[node] else replace(given, spreads=np.zeros(2))
-        gates = {block.argument for block in given.blocks} if isinstance(given.law, Inflated) else set()
+        read = {block.argument for block in given.blocks if isinstance(given.law, Inflated)}
+        arguments = sorted(filter(None, read))
         loadings = []
         for name in latents:
             place, later = (parents.index(name),), levels[name][1:]
             term = Term(place, np.eye(len(later) + 1)[:, 1:] if later else np.ones(1))
             names = tuple(f"{name}={level}" for level in later) or (name,)
-            loadings += [
-                Block(term, names, LOADING_SD, argument) for argument in (None, *sorted(filter(None, gates)))
-            ]
+            loadings += [Block(term, names, LOADING_SD, one) for one in (None, *arguments)]
         # A firmer prior on the noise keeps one child from being taken for the latent itself.
-        spreads = np.where(
-            np.equal(given.law.arguments, "log sd"), np.minimum(given.spreads, 1), given.spreads
-        )
+        spreads = np.minimum(given.spreads, np.where(np.equal(given.law.arguments, "log sd"), 1, np.inf))
         return replace(given, parents=parents, blocks=(*given.blocks, *loadings), spreads=spreads)
 
     def _target(self, forms: Forms, theta: Mapping[str, Floats]) -> tuple[Likelihood, Floats]:
         rows, kernels = len(self.mass), {node: form.kernel(theta[node]) for node, form in forms.items()}
         size = 15 if rows <= 500 else 9 if rows <= 5_000 else 7
         cells = rows * point_count(kernels, self.hidden, size)
-        refuse_past(
-            MAX_GRID_CELLS,
-            cells,
-            f"points of integration for {self.hidden[0]!r}",
-            "Fit a sample of the rows.",
-        )
+        what = f"points of integration for {self.hidden[0]!r}"
+        refuse_past(MAX_GRID_CELLS, cells, what, "Fit a sample of the rows.")
         grid = Grid(kernels, self.values, self.hidden, rows, size)
-        return Likelihood(list(map(self._factor, forms.values())), self.mass, grid), np.concatenate(
-            [*theta.values()]
-        )
-
-    def _factor(self, form: Any) -> Factor:
-        kind = FunctionFactor if isinstance(form, Function) else RegressionFactor
-        return kind(form, self.values, len(self.mass))
+        factors = [_factor(form, self.values, rows) for form in forms.values()]
+        return Likelihood(factors, self.mass, grid), np.concatenate([*theta.values()])
 
     def _start(self, form: Regression | Function, guesses: Values) -> Floats:
         rows = self._rows(form.node, form.parents, guesses, np.ones(_PEOPLE_TO_START_FROM))
@@ -150,9 +130,8 @@ class LatentFit:
         for attempt in range(_STARTS_FOR_CLASSES if any(map(self.records.levels.get, self.hidden)) else 1):
             guesses = self._guesses(attempt)
             forms = {node: self._form(node, guesses) for node in self.parents}
-            target, theta = self._target(
-                forms, {node: self._start(form, guesses) for node, form in forms.items()}
-            )
+            starts = {node: self._start(form, guesses) for node, form in forms.items()}
+            target, theta = self._target(forms, starts)
             found.append((target, find_mode(target, theta, rounds=10)))
         best = max(mode.value for _, mode in found)
         target, mode = next(pair for pair in found if not pair[1].value < best - 0.1)
@@ -160,11 +139,8 @@ class LatentFit:
         forms, start, changed = {}, {}, False
         for factor, span in zip(target.factors, target.spans, strict=True):
             form, theta = factor.form, mode.theta[span]
-            if (
-                form.node in may_be_poisson
-                and type(form.law) is NegativeBinomial
-                and np.linalg.norm(mode.root[span][-1]) > 0.4
-            ):
+            dispersed = form.node in may_be_poisson and type(form.law) is NegativeBinomial
+            if dispersed and np.linalg.norm(mode.root[span][-1]) > 0.4:
                 first = {name: getattr(form, name)[:1] for name in ("centres", "spreads", "units")}
                 form, theta, changed = replace(form, law=Poisson(form.law.support), **first), theta[:-1], True
             forms[form.node], start[form.node] = form, theta
@@ -174,7 +150,7 @@ class LatentFit:
         return target, mode
 
     def posteriors(
-        self, may_be_poisson: Collection[str], draws: int | None, default: int, rng: np.random.Generator
+        self, may_be_poisson: Collection[str], draws: int | None, rng: np.random.Generator
     ) -> tuple[dict[str, Posterior], dict[str, Identification]]:
         target, mode = self.mode(may_be_poisson)
         # Parameters are locally identified when the information has full rank (Rothenberg, 1971).
@@ -187,7 +163,7 @@ class LatentFit:
             # Along a ridge only the prior speaks, so the draws stay at its choice.
             flat = np.linalg.solve(mode.root, target.scale[:, None] * directions[:, ample > 1 / _OPEN_SHARE])
             mode = replace(mode, root=mode.root @ np.linalg.qr(flat)[0])
-        sampled, posteriors = sample(target, mode, draws, default, rng), {}
+        sampled, posteriors = sample(target, mode, draws, rng), {}
         for place, (factor, span) in enumerate(zip(target.factors, target.spans, strict=True)):
             own = replace(sampled, point=mode.theta[span], draws=sampled.draws[:, span])
             column = self.values.get(factor.form.node, np.zeros(len(self.mass)))
@@ -221,9 +197,7 @@ class LatentFit:
 
 
 def _clusters(points: Floats, leading: Floats, size: int, rng: np.random.Generator, by_rank: bool) -> Any:
-    """Rough classes by k-means, numbered along the leading component. Blurred, so that no chance
-    starts at 0.
-    """
+    """Rough classes by k-means, in the leading component's order. A tenth are random, so no chance is 0."""
     classes = np.argsort(np.argsort(leading)) * size // len(leading)
     centres = points[rng.choice(len(points), size)]
     for _ in range(0 if by_rank else 10):
@@ -231,8 +205,9 @@ def _clusters(points: Floats, leading: Floats, size: int, rng: np.random.Generat
         members = np.eye(size)[classes].T
         centres = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1)
     means = np.bincount(classes, leading, size) / np.maximum(np.bincount(classes, minlength=size), 1)
-    return np.where(
-        rng.random(len(points)) < 0.1,
-        rng.integers(size, size=len(points)),
-        np.argsort(np.argsort(means))[classes],
-    )
+    random, ranked = rng.random(len(points)) < 0.1, np.argsort(np.argsort(means))[classes]
+    return np.where(random, rng.integers(size, size=len(points)), ranked)
+
+
+def _factor(form: Any, values: Values, rows: int) -> Factor:
+    return (FunctionFactor if isinstance(form, Function) else RegressionFactor)(form, values, rows)

@@ -2,19 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
 from causalfair.data.columns import Floats
-from causalfair.generative.fitting.regression import Regression
+from causalfair.generative.fitting.regression import Regression, dense, spans_of
 from causalfair.generative.integration import Grid, is_blank, normalised
 from causalfair.generative.network import Values
 from causalfair.stats.arrays import Array
+from causalfair.threads import in_parallel
 
 _STEP = 1e-6  # Of a numerical derivative, in units of the prior's spread.
-_CELLS_IN_A_BATCH = 1 << 16
+# A batch of parameters fits in the cache or, where the rows are many, shares each pass over the design.
+_CELLS_IN_A_BATCH, _LEAST_BATCH, _MOST_CELLS_IN_A_BATCH = 1 << 15, 8, 1 << 22
 
 
 class Factor(ABC):
@@ -47,23 +48,19 @@ class RegressionFactor(Factor):
 
     def __init__(self, form: Regression, values: Values, rows: int) -> None:
         self.form: Regression = form
-        self.scale, self._rows = form.prior_sd, rows
+        self.scale = form.prior_sd
         self._y: Array
         self._known: Array
         self._y, self._known = without_blanks(values[form.node]) if form.node in values else (None, None)
-        inputs = [values.get(parent) for parent in form.parents]
         self._latent = [
             (block.term, span)
             for block, span in zip(form.blocks, form.spans, strict=True)
             if form.parents[block.term.places[0]] not in values
         ]
-        matrix, hidden = np.ones((len(form.columns), rows)), [span for _, span in self._latent]
-        for block, span in zip(form.blocks, form.spans, strict=True):
-            matrix[span] = 0 if span in hidden else block.term.value(inputs).T
-        shared = {free.tobytes(): matrix[free] for free in np.unique(form.free, axis=0)}
+        matrix, patterns = form.matrix(values, rows).T, np.unique(form.free, axis=0)
+        shared = {free.tobytes(): matrix if free.all() else matrix[np.flatnonzero(free)] for free in patterns}
         self.matrices = [shared[free.tobytes()] for free in form.free]
-        ends = np.cumsum([0, *form.free.sum(axis=1)]).tolist()
-        self.spans = list(map(slice, ends, ends[1:]))
+        self.spans = spans_of(form.free.sum(axis=1))
         self._varies = form.free[:, 1:].any(axis=1)
         self._features: list[list[tuple[int, Array]]] = [[] for _ in self.spans]
 
@@ -75,18 +72,18 @@ class RegressionFactor(Factor):
             for argument, column in np.argwhere(form.free[:, span]):
                 self._features[argument].append((places[argument, span][column], columns[..., column]))
 
-    def _arguments(self, theta: Array) -> list[Array]:
+    def _arguments(self, theta: Array, xp: Any = np) -> list[Array]:
         found = []
         for span, matrix, varies, features in zip(
             self.spans, self.matrices, self._varies, self._features, strict=True
         ):
-            own = theta[..., span]
+            own, matrix = theta[..., span], matrix if xp is np else dense(matrix)
             total = (own @ matrix if varies else own.sum(axis=-1, keepdims=True))[..., None, :]
             found.append(sum((theta[..., place, None, None] * column for place, column in features), total))
         return found
 
     def evaluate(self, theta: Array, xp: Any = np) -> tuple[Array, Array]:
-        logs = self.form.law.log_density(self._arguments(theta), self._y, xp)
+        logs = self.form.law.log_density(self._arguments(theta, xp), self._y, xp)
         prior = -0.5 * (((theta - self.form.prior_mean) / self.scale) ** 2).sum(axis=-1)
         return (logs if self._known is None else logs * self._known), prior
 
@@ -109,15 +106,11 @@ class RegressionFactor(Factor):
         """Without latents. Only the law's arguments are differenced, so it costs a few scores."""
         law, args, steps = self.form.law, self._arguments(theta), _STEP * self.form.units
         scores, found = law.score(args, self._y), np.diag(self.scale**-2)
-        nudged = [
-            law.score([*args[:one], args[one] + step, *args[one + 1 :]], self._y)
-            for one, step in enumerate(steps)
-        ]
-        for one, other in combinations_with_replacement(range(len(args)), 2):
-            weights = mass * (scores[other] - nudged[one][other]) / steps[one]
-            found[self.spans[one], self.spans[other]] += (
-                self.matrices[one] @ (self.matrices[other] * weights).T
-            )
+        for one, step in enumerate(steps):
+            nudged = law.score([*args[:one], args[one] + step, *args[one + 1 :]], self._y)
+            for other in range(one, len(args)):
+                weighted = self.matrices[other] * (mass * (scores[other] - nudged[other]) / step)
+                found[self.spans[one], self.spans[other]] += dense(self.matrices[one] @ weighted.T)
         return np.triu(found) + np.triu(found, 1).T
 
 
@@ -127,19 +120,15 @@ class Likelihood:
     def __init__(self, factors: Sequence[Factor], mass: Floats, grid: Grid | None = None) -> None:
         self.factors, self.mass, self.grid = factors, mass, grid
         self.scale = np.concatenate([factor.scale for factor in factors])
-        ends = np.cumsum([0, *(len(factor.scale) for factor in factors)]).tolist()
-        self.spans = list(map(slice, ends, ends[1:]))
+        self.spans = spans_of(len(factor.scale) for factor in factors)
+        self.points = len(mass) * (grid.size if grid else 1)
         self.is_built_in = all(isinstance(factor, RegressionFactor) for factor in factors)
         self.steps = 3 if self.is_built_in and grid is None else 40
 
     @property
     def cells(self) -> int:
         """Roughly the work of one evaluation."""
-        return (
-            len(self.mass)
-            * (self.grid.size if self.grid else 1)
-            * (len(self.factors) + len(self.scale) // 40)
-        )
+        return self.points * (len(self.factors) + len(self.scale) // 40)
 
     def settle(self, theta: Floats) -> bool:
         if self.grid is None:
@@ -162,13 +151,18 @@ class Likelihood:
         if self.grid is not None:
             top = logs.max(axis=-2, keepdims=True)
             logs = top + xp.log(xp.exp(logs - top).sum(axis=-2, keepdims=True))
-        return (logs[..., 0, :] * self.mass).sum(axis=-1) + prior
+        return logs[..., 0, :] @ self.mass + prior
 
     def log_posteriors(self, thetas: Floats) -> Floats:
-        size = max(_CELLS_IN_A_BATCH // self.cells, 1)
-        return np.concatenate(
-            [self.log_posterior(thetas[at : at + size]) for at in range(0, len(thetas), size)]
-        )
+        least = 1 if self.grid else min(_LEAST_BATCH, _MOST_CELLS_IN_A_BATCH // self.points)
+        size = max(_CELLS_IN_A_BATCH // self.points, least, 1)
+
+        def batch(start: int) -> Floats:
+            with np.errstate(all="ignore"):  # A far draw may overflow, and then gets no weight.
+                return np.asarray(self.log_posterior(thetas[start : start + size]))
+
+        most = None if self.points <= _MOST_CELLS_IN_A_BATCH else 1
+        return np.concatenate([*in_parallel(batch, range(0, len(thetas), size), most)])
 
     def by_row(self, theta: Floats) -> tuple[Floats, float, Floats]:
         """Each row's log likelihood, the log prior, and the gradient of the log posterior."""

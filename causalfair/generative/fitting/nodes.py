@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from causalfair.data.columns import MISSING, Categorical, Continuous
-from causalfair.data.labels import find_label, label
+from causalfair.data.selection import selected_nodes
 from causalfair.errors import DataError, FitError, GraphError, listing
 from causalfair.generative.choices import Multinomial, Ordinal
 from causalfair.generative.distribution import Distribution
@@ -25,7 +25,7 @@ from causalfair.generative.fitting.families import (
 from causalfair.generative.fitting.functions import Function, FunctionFactor
 from causalfair.generative.fitting.latents import Forms, Identification, LatentFit
 from causalfair.generative.fitting.likelihood import Likelihood
-from causalfair.generative.fitting.posteriors import WELL_FILLED, Posterior, filled_share
+from causalfair.generative.fitting.posteriors import WELL_FILLED, Dirichlet, Posterior, filled_share
 from causalfair.generative.fitting.records import Records
 from causalfair.generative.fitting.regression import Regression, Training
 from causalfair.generative.fitting.sampling import sample
@@ -34,6 +34,7 @@ from causalfair.generative.kernels import refuse_large_table
 from causalfair.generative.laws import Law, Normal
 from causalfair.generative.mechanisms import are_numbers, checked_levels
 from causalfair.generative.network import boundary
+from causalfair.generative.roles import is_favorable
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.stats.estimate import DRAWS
 from causalfair.stats.laplace import Mode, find_mode
@@ -71,10 +72,26 @@ class Fitter:
             self._together([node for node in self.parents if node in tied], forms)
         self.posteriors = {node: self.posteriors[node] for node in self.parents}
 
+    def draws_made(self) -> int:
+        made = [
+            len(one.sampled.draws) for one in self.posteriors.values() if not isinstance(one.form, Dirichlet)
+        ]
+        return min(made, default=DRAWS) if self.draws is None else self.draws
+
+    def summary(self) -> dict[str, Any]:
+        """What a model must remember of its training, since a saved one keeps no rows."""
+        dataset = self.records.dataset
+        blank = {name: int(dataset.weights[one.unknown()].sum()) for name, one in dataset.features.items()}
+        counts = {name: getattr(dataset, name) for name in ("rows_used", "rows_dropped", "left_out", "notes")}
+        return counts | {
+            "selected": tuple(node for node in selected_nodes(dataset) if node not in self.graph.selected),
+            "blank": {name: people for name, people in blank.items() if people},
+            # The nodes whose form the user has stated, and not left to the data.
+            "stated": tuple(node for node, one in self.declared.items() if getattr(one, "linear", True)),
+        }
+
     def _parents(self) -> dict[str, tuple[str, ...]]:
-        """The declared parents or, where they are unknown or hidden, ones that assume no false
-        independence.
-        """
+        """The declared parents or, if they are unknown or hidden, ones that assume no false independence."""
         graph = self.graph
         if not graph.has_edges and not self.latents:
             # Many-level nodes come first, while their tables are small; numbers come last, to be regressed.
@@ -104,11 +121,8 @@ class Fitter:
             return None
         shown = [parent for parent in parents if parent not in self.latents]
         rows, laws, support = self._laws(node, shown, given)
-        if (
-            rows.levels[node]
-            and (not latent or len(rows.levels[node]) == 1)
-            and self._fit_table(rows, given, laws)
-        ):
+        size = len(rows.levels[node])
+        if size and (size == 1 or not latent) and self._fit_table(rows, given, laws):
             if latent:
                 raise DataError(
                     f"Column {node!r} holds one value only, so it says nothing of its hidden parent."
@@ -122,7 +136,7 @@ class Fitter:
             self.posteriors[node] = Posterior.of_line(form, rows, draws, self._rng(node))
         else:
             found = fit(form, rows)
-            sampled = sample(found.target, found.mode, self.draws, DRAWS, self._rng(node))
+            sampled = sample(found.target, found.mode, self.draws, self._rng(node))
             self.posteriors[node] = Posterior(form, sampled, rows.people)
         return None
 
@@ -142,10 +156,8 @@ class Fitter:
                 )
             rows = records.training(node, parents)
             return (rows, [Normal()], ()) if column.calendar else (rows, *default_laws(rows.y, rows.mass))
-        name, known = (
-            family and family.name,
-            [one for one in column.levels if one not in (MISSING, *column.unknown_labels)],
-        )
+        name, blanks = family and family.name, (MISSING, *column.unknown_labels)
+        known = [one for one in column.levels if one not in blanks]
         order = (family and family.levels) or (None if node in self.graph.bins else self.orders.get(node))
         numeric = all(one.lstrip("-").replace(".", "", 1).isdigit() for one in known)
         if name == "ordinal" and not (order or numeric or node in self.graph.bins or len(known) <= 2):
@@ -170,11 +182,13 @@ class Fitter:
 
     @staticmethod
     def _counts_serve(counted: Training, levelled: Training, laws: Sequence[Law]) -> bool:
-        def merit(rows: Training, laws: Sequence[Law]) -> float:
+        """Whether a count's law fits as well as free chances for its values, by a penalised likelihood."""
+
+        def criterion(rows: Training, laws: Sequence[Law]) -> float:
             found = best_law(rows, laws, [rows.effect(parent) for parent in rows.parents])
             return found.criterion(_COST_OF_A_LEVEL) / rows.people
 
-        return merit(counted, default_laws(counted.y, counted.mass)[0]) >= merit(levelled, laws)
+        return criterion(counted, default_laws(counted.y, counted.mass)[0]) >= criterion(levelled, laws)
 
     def _fit_table(self, rows: Training, family: Family | None, laws: Sequence[Law]) -> bool:
         """Fit a table, if it is asked for or the data fill one."""
@@ -194,15 +208,12 @@ class Fitter:
             small = self.graph.has_edges and sum(sizes) * (levels - 1) <= _MOST_WEIGHTS_FOR_A_TABLE
             if filled < (WELL_FILLED if node == self.graph.outcome else _SPARSE * small):
                 return False
-        self.posteriors[node] = Posterior.of_table(
-            rows, laws[0].family, filled >= WELL_FILLED, (self.seed, *node.encode())
-        )
+        seed = (self.seed, *node.encode())
+        self.posteriors[node] = Posterior.of_table(rows, laws[0].family, filled >= WELL_FILLED, seed)
         return True
 
     def _function(self, node: str, parents: Sequence[str], given: Distribution) -> Function | Family:
-        """A function with no priors has nothing to fit, so its distribution's family is fitted if
-        there is one.
-        """
+        """A function with no priors has nothing to fit, so its distribution's family is fitted, if known."""
         records = self.records
         form = Function.of(given.unbound(node, {name: records.levels[name] for name in parents}))
         if not form.shapes and (family := family_like(form.unbound)):
@@ -237,14 +248,8 @@ class Fitter:
             )
         if levels is None:
             levels = [level for level in own if level != MISSING]
-            if node == self.graph.outcome and not are_numbers(
-                tuple(levels)
-            ):  # So that 1 is the favourable value.
-                levels.sort(
-                    key=lambda level: any(
-                        find_label(one, [label(level)]) == 0 for one in self.graph.favorable
-                    )
-                )
+            if node == self.graph.outcome and not are_numbers(tuple(levels)):
+                levels.sort(key=lambda level: is_favorable(self.graph, level))  # So that it is 1.
             levels = support if set(levels) < set(support) else levels
         self.records.with_levels(node, levels, blanks=False)
 
@@ -254,9 +259,8 @@ class Fitter:
         target, mode = Likelihood([factor], rows.mass), Mode(np.empty(0), np.empty((0, 0)), 0)
         if form.shapes:
             mode = _only_mode(target, factor, must_converge=self.draws == 0)
-        self.posteriors[form.node] = Posterior(
-            form, sample(target, mode, self.draws, DRAWS, self._rng(form.node)), rows.people
-        )
+        sampled = sample(target, mode, self.draws, self._rng(form.node))
+        self.posteriors[form.node] = Posterior(form, sampled, rows.people)
 
     def _together(self, nodes: Sequence[str], forms: Forms) -> None:
         if set(nodes) <= set(self.latents):
@@ -264,10 +268,9 @@ class Fitter:
                 f"The hidden node {nodes[0]!r} has no observed child, so nothing can be learnt of it."
             )
         block = LatentFit(self.records, {node: self.parents[node] for node in nodes}, forms)
-        open_counts = [
-            node for node in nodes if getattr(self.declared.get(node, Family("count")), "name", "") == "count"
-        ]
-        posteriors, verdicts = block.posteriors(open_counts, self.draws, DRAWS, self._rng(nodes[0]))
+        named = {node: getattr(one, "name", "custom") for node, one in self.declared.items()}
+        open_counts = [node for node in nodes if named.get(node, "count") == "count"]
+        posteriors, verdicts = block.posteriors(open_counts, self.draws, self._rng(nodes[0]))
         self.posteriors |= posteriors
         self.identification |= verdicts
 
@@ -294,7 +297,6 @@ def _only_mode(target: Likelihood, factor: FunctionFactor, must_converge: bool) 
         if far and mode.value > best.value - 3 and not between > mode.value - 3:
             raise FitError(
                 f"The posterior of {node!r} has separate modes, so its chains cannot converge. Rule out all "
-                "but "
-                "one with the priors, such as by fixing a sign."
+                "but one with the priors, such as by fixing a sign."
             )
     return best

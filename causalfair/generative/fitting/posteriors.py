@@ -1,7 +1,7 @@
 """A fitted node: the form of its mechanism, and the posterior of its parameters."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -12,10 +12,12 @@ from scipy.special import softmax
 from causalfair.data.columns import Floats
 from causalfair.data.table import tally
 from causalfair.generative.fitting.functions import Function
+from causalfair.generative.fitting.likelihood import RegressionFactor
 from causalfair.generative.fitting.regression import Labelled, Regression, Training
 from causalfair.generative.fitting.sampling import Sampled
 from causalfair.generative.fitting.selection import least_squares
-from causalfair.generative.kernels import Kernel, Levels, TableKernel
+from causalfair.generative.kernels import Kernel, Kernels, Levels, TableKernel
+from causalfair.generative.network import Values
 from causalfair.stats.arrays import Array
 
 _FILLED_ROW = 5  # People in a row of a table, for the data to outweigh the prior there.
@@ -24,9 +26,7 @@ WELL_FILLED = 0.95
 
 @dataclass(frozen=True, eq=False)
 class Dirichlet:
-    """A table with a Dirichlet prior on each row. ``domains`` are the levels of the parents, then
-    the node's.
-    """
+    """A table with a Dirichlet prior on each row. ``domains`` are the parents' levels, then the node's."""
 
     node: str
     parents: tuple[str, ...]
@@ -62,10 +62,9 @@ def _dirichlet(concentration: Floats, draws: int, size: int, rng: np.random.Gene
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Of one node in ``rows`` people. A table's draws are made from ``seed`` when asked for, as they are
-    large.
+    """Of one node in ``rows`` people. ``unidentified`` marks the parameters that the data leave open.
 
-    ``unidentified`` marks the parameters that the data leave open.
+    A table's draws are large, so they are made from ``seed`` when they are asked for.
     """
 
     form: Regression | Function | Dirichlet
@@ -112,12 +111,26 @@ class Posterior:
             return _dirichlet(self.sampled.point, draws, size, np.random.default_rng(self.seed))
         return (self.sampled.draws[start : min(start + size, draws)] for start in range(0, draws, size))
 
+    def log_densities(self, batch: Floats, values: Values) -> Floats:
+        """``(draw, row)`` for a batch of parameters. The node's values and its parents' have one axis."""
+        form, own = self.form, values[self.form.node]
+        if isinstance(form, Regression):
+            factor = RegressionFactor(form, values | {form.node: form.law.nearest(own)}, len(own))
+            return np.asarray(factor.evaluate(batch)[0][:, 0])
+        return np.array([one.log_density(one.inputs(values), own) for one in map(form.kernel, batch)])
+
+
+def kernel_draws(posteriors: Mapping[str, Posterior], draws: int) -> Iterator[Kernels]:
+    for drawn in zip(*(posterior.batches(draws, 1) for posterior in posteriors.values()), strict=True):
+        yield {
+            node: posteriors[node].form.kernel(one[0]) for node, one in zip(posteriors, drawn, strict=True)
+        }
+
 
 def table_of(rows: Training) -> Floats:
     nodes = (*rows.parents, rows.node)
-    return tally(
-        [rows.values[node] for node in nodes], tuple(len(rows.levels[node]) for node in nodes), rows.mass
-    )
+    shape = tuple(len(rows.levels[node]) for node in nodes)
+    return tally([rows.values[node] for node in nodes], shape, rows.mass)
 
 
 def filled_share(rows: Training, sensitive: str) -> float:

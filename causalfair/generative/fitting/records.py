@@ -34,13 +34,8 @@ def read(
     data: Any, graph: FairnessGraph, declared: Declared, counts: str | None, seed: int, draws: bool
 ) -> Dataset:
     """The rows with no levels of S or Y pooled, so that samples hold the data's own labels."""
-    by_value = [
-        *(graph.sensitive_columns if graph.protected else ()),
-        *[graph.outcome] * bool(graph.favorable),
-    ]
-    families = {
-        node: one for node, one in declared.items() if isinstance(one, Family) and node in graph.columns
-    }
+    by_value = [*graph.sensitive_columns * bool(graph.protected), *[graph.outcome] * bool(graph.favorable)]
+    families = {n: one for n, one in declared.items() if isinstance(one, Family) and n in graph.columns}
     numbers = [node for node, family in families.items() if family.name not in OF_LEVELS]
     categorical = [*graph.categorical, *by_value, *(node for node in families if node not in numbers)]
     if clash := [
@@ -62,36 +57,27 @@ def read(
     dataset = dataset.independent("GenerativeModel.fit") if draws else dataset
     coded, names = with_codes_as_categories(dataset)
     # A steep effect of a count also jumps from one number to the next.
-    codes = [
-        name for name in names if name not in declared and not _trails_off(dataset.features[name], dataset)
-    ]
+    codes = [n for n in names if n not in declared and not _trails_off(dataset.features[n], dataset)]
     return replace(dataset, features={**dataset.features, **{name: coded.features[name] for name in codes}})
 
 
 def _trails_off(column: Any, dataset: Dataset) -> bool:
-    """Whether the numbers' frequencies have one peak, but for chance, and a thin tail. Those of
-    codes do not.
-    """
+    """Whether the frequencies have one peak and a thin tail, as those of counts do and of codes do not."""
     known = ~column.missing()
     steps = (column.values[known] - column.values[known].min()).astype(np.intp)
     if steps.max() > 10_000:
         return False
     people = np.pad(np.bincount(steps, dataset.weights[known]), 1)
     swings = np.maximum(abs(np.diff(people)) - 2 * np.sqrt(people[1:] + people[:-1]), 0).sum()
-    return bool(
-        swings <= 2.5 * people.max() and people[int(0.9 * len(people)) :].sum() <= 0.02 * people.sum()
-    )
+    tail = people[int(0.9 * len(people)) :].sum()
+    return bool(swings <= 2.5 * people.max() and tail <= 0.02 * people.sum())
 
 
 def stated_orders(data: Any) -> dict[str, list[Any]]:
     """The levels of a pandas frame's ordered categoricals, whose order the encoder does not keep."""
     frame = sample_of(data).data
-    types = frame.dtypes.items() if isinstance(frame, pd.DataFrame) else ()
-    return {
-        str(name): [*one.categories]
-        for name, one in types
-        if isinstance(one, pd.CategoricalDtype) and one.ordered
-    }
+    types: Any = frame.dtypes.items() if isinstance(frame, pd.DataFrame) else ()
+    return {str(name): [*one.categories] for name, one in types if getattr(one, "ordered", False)}
 
 
 def readings(data: Any, dataset: Dataset, counts: str | None) -> dict[str, Reading]:
@@ -103,10 +89,8 @@ def readings(data: Any, dataset: Dataset, counts: str | None) -> dict[str, Readi
     for name, wanted in bins.items():
         column = interpret(name, rows.columns[name], rows.weights, unbinned)
         assert isinstance(column, Continuous)
-        cuts = (
-            quantile_cuts(column.values, rows.weights, wanted)
-            if isinstance(wanted, int)
-            else np.array(wanted)
+        cuts = np.array(
+            quantile_cuts(column.values, rows.weights, wanted) if isinstance(wanted, int) else wanted
         )
         place = np.where(column.markers, -1, np.searchsorted(cuts, column.values))
         inside = [np.where(place == one, column.values, np.nan) for one in range(len(cuts) + 1)]
@@ -128,9 +112,7 @@ def levels_of(column: Column) -> Levels:
 
 
 class Records:
-    """Each observed node's ``values``, and every node's ``levels``. A blank number is NaN, and a
-    blank code -1.
-    """
+    """Each observed node's ``values``, with NaN or -1 for a blank, and every node's ``levels``."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.people = dataset, dataset.weights
@@ -142,9 +124,8 @@ class Records:
 
     def hold(self, column: Column) -> None:
         self.levels[column.name] = levels_of(column)
-        self.values[column.name] = (
-            column.codes.astype(np.intp) if isinstance(column, Categorical) else column.values
-        )
+        values = column.codes.astype(np.intp) if isinstance(column, Categorical) else column.values
+        self.values[column.name] = values
 
     def as_numbers(self, node: str) -> None:
         if isinstance(column := self.dataset.columns[node], Categorical):
@@ -180,10 +161,13 @@ class Records:
             raise DataError(
                 f"No row holds all of {listing(needed)}. Fill the gaps, or give those columns bins=."
             )
-        values = {node: self.values[node][whole] for node in dict.fromkeys([*needed, *optional])}
-        key, example = distinct_rows(values, int(whole.sum()))
-        found = {node: column[example] for node, column in values.items()}
-        return found, np.bincount(key, self.mass[whole]), int(self.people[whole].sum())
+        rows = np.flatnonzero(whole)
+        values = {node: self.values[node] for node in dict.fromkeys([*needed, *optional])}
+        key, example = distinct_rows(
+            values if whole.all() else {n: values[n][rows] for n in values}, len(rows)
+        )
+        found = {node: column[rows[example]] for node, column in values.items()}
+        return found, np.bincount(key, self.mass[rows]), int(self.people[rows].sum())
 
     def training(self, node: str, parents: Sequence[str]) -> Training:
         return Training(node, tuple(parents), dict(self.levels), *self.distinct([*parents, node]))
@@ -191,9 +175,10 @@ class Records:
 
 def distinct_rows(values: Mapping[str, Any], rows: int) -> tuple[Any, Any]:
     """Each row's rank among the distinct ones, and one row of each."""
-
-    def codes(column: Any) -> tuple[Any, int]:
-        column = np.unique(column, return_inverse=True)[1] if column.dtype.kind == "f" else column + 1
-        return column, int(column.max()) + 1
-
-    return joint_codes([codes(column) for column in values.values()], rows)
+    columns = []
+    for column in values.values():
+        codes = np.unique(column, return_inverse=True)[1] if column.dtype.kind == "f" else column + 1
+        columns.append((codes, size := int(codes.max()) + 1))
+        if size == rows and column.dtype.kind == "f":  # No two rows are alike, so no more need be sorted.
+            return joint_codes(columns[-1:], rows)
+    return joint_codes(columns, rows)

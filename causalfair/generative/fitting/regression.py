@@ -5,31 +5,43 @@ worked out by the same code.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, pairwise, product
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from causalfair.data.columns import Floats
 from causalfair.generative.choices import Multinomial, Ordinal
 from causalfair.generative.kernels import GaussianKernel, Kernel, Levels, LogisticKernel, Term
 from causalfair.generative.law_kernels import LawKernel, OrdinalKernel
-from causalfair.generative.laws import Law, Normal
+from causalfair.generative.laws import Law, Normal, mean_and_sd
 from causalfair.generative.network import Values
 from causalfair.limits import refuse_past
 from causalfair.stats.arrays import Array
 
 MAX_DESIGN_CELLS = 200_000_000
 MAX_WEIGHTS = 3_000
+_MOST_DENSE_COLUMNS = 100  # A wider design is held as a sparse matrix, if most of it is levels.
 # Standard deviations of the priors, in the law's unit, for a level or a standard deviation of a parent.
 INTERCEPT_SD, WEIGHT_SD, LOADING_SD, EXTRA_SD = 5.0, 2.5, 1.5, 1.25
+_ROWS_TO_CHOOSE_BY = 20_000
 _CURVE_PIECES = (1, 3, 7, 15)  # The sizes to which a curve can grow.
 _LEAST_PEOPLE = 20  # Behind a column of an interaction, or of a spread.
 
 Labelled = dict[str, tuple[Floats, dict[str, list[str]]]]  # Each variable's draws, and its axes' labels.
+
+
+def spans_of(sizes: Iterable[int], start: int = 0) -> list[slice]:
+    """The places of consecutive parts of these sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(map(int, sizes), initial=start))]
+
+
+def dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +52,18 @@ class Block:
     names: tuple[str, ...]
     prior_sd: float = WEIGHT_SD
     argument: int | None = None
+
+    @property
+    def is_shift(self) -> bool:
+        """Whether it reads discrete parents alone."""
+        return self.term.knots is None and self.term.weights.ndim > len(self.term.places)
+
+    def sparse_columns(self, inputs: Sequence[Array]) -> Any:
+        if not self.is_shift:
+            return sparse.csr_array(self.term.value(inputs))
+        shape = self.term.weights.shape[:-1]
+        cells = np.ravel_multi_index([inputs[place] for place in self.term.places], shape)
+        return sparse.csr_array(self.term.weights.reshape(math.prod(shape), len(self.names)))[cells]
 
     def only(self, kept: Array) -> Self:
         names = tuple(name for name, keep in zip(self.names, kept, strict=True) if keep)
@@ -65,11 +89,11 @@ class Training:
     def inputs(self) -> list[Array]:
         return [self.values[parent] for parent in self.parents]
 
-    def thinned(self, most: int) -> Self:
-        """At most so many rows, for choosing among models."""
-        if len(self.mass) <= most:
+    def thinned(self) -> Self:
+        """A sample of the rows, if they are many, for choosing among models."""
+        if len(self.mass) <= _ROWS_TO_CHOOSE_BY:
             return self
-        kept = np.random.default_rng(0).choice(len(self.mass), most, replace=False)
+        kept = np.random.default_rng(0).choice(len(self.mass), _ROWS_TO_CHOOSE_BY, replace=False)
         values = {node: column[kept] for node, column in self.values.items()}
         return replace(self, values=values, mass=self.mass[kept], people=round(self.mass[kept].sum()))
 
@@ -77,39 +101,30 @@ class Training:
         """A standardised slope, or a shift for each cell of discrete parents but the commonest."""
         places, columns = tuple(map(self.parents.index, parents)), [self.values[name] for name in parents]
         if not all(shape := [len(self.levels[name]) for name in parents]):
-            mean = float(np.average(columns[0], weights=self.mass))
-            spread = math.sqrt(np.average((columns[0] - mean) ** 2, weights=self.mass))
-            return Block(
-                Term(places, np.array([1 / spread if np.ptp(columns[0]) else 0.0]), (mean,)), parents
-            )
-        refuse_large(self.node, cells := math.prod(shape), len(self.mass))
+            mean, sd = mean_and_sd(columns[0], self.mass)
+            return Block(Term(places, np.array([1 / sd if np.ptp(columns[0]) else 0.0]), (mean,)), parents)
+        _refuse_many_weights(self.node, cells := math.prod(shape))
         commonest = np.bincount(np.ravel_multi_index(columns, shape), self.mass).argmax()
         labels = product(*(map(str, self.levels[name]) for name in parents))
         names = tuple(f"{', '.join(parents)}={', '.join(cell)}" for cell in labels)
-        return Block(Term(places, np.eye(cells).reshape(*shape, cells)), names).only(
-            np.arange(cells) != commonest
-        )
+        every = Block(Term(places, np.eye(cells).reshape(*shape, cells)), names)
+        return every.only(np.arange(cells) != commonest)
 
     def supported(self, block: Block) -> Block:
         """Without the columns that few people stand behind."""
-        return block.only(self.mass @ (block.term.value(self.inputs) != 0) >= _LEAST_PEOPLE)
+        return block.only(self.mass @ (block.sparse_columns(self.inputs) != 0) >= _LEAST_PEOPLE)
 
     def interaction(self, first: Block, second: Block) -> Block:
         first, second = sorted((first, second), key=lambda block: block.term.is_slope)
         one, other = first.term, second.term
         weights = np.moveaxis(np.multiply.outer(one.weights, other.weights), one.weights.ndim - 1, -2)
         names = tuple(map(" × ".join, product(first.names, second.names)))
-        term = Term(
-            one.places + other.places,
-            weights.reshape(*weights.shape[:-2], len(names)),
-            one.centres + other.centres,
-        )
+        weights = weights.reshape(*weights.shape[:-2], len(names))
+        term = Term(one.places + other.places, weights, one.centres + other.centres)
         return self.supported(Block(term, names, EXTRA_SD))
 
     def curve(self, parent: str) -> list[Block]:
-        """A natural cubic spline in pieces of rising detail, each orthogonal to the line and to
-        the others.
-        """
+        """A natural cubic spline in blocks of rising detail, orthogonal to the line and to each other."""
         x = self.values[parent]
 
         def quantiles(shares: Any, mass: Floats = self.mass) -> Floats:
@@ -129,9 +144,8 @@ class Training:
 
         basis = np.column_stack([np.ones_like(t), t, *(cube(knot) - cube(0) for knot in knots)])
         place = (self.parents.index(parent),)
-        rows = (
-            Term(place, basis, knots=grid).value(self.inputs) * np.sqrt(self.mass / self.mass.sum())[:, None]
-        )
+        rows = Term(place, basis, knots=grid).value(self.inputs)
+        rows *= np.sqrt(self.mass / self.mass.sum())[:, None]
         upper = np.asarray(np.linalg.qr(rows, mode="r"))
         rank = int(np.argmin([*(abs(np.diag(upper)) > 1e-7), False]))
         heights = (basis[:, :rank] @ np.linalg.inv(upper[:rank, :rank]))[:, 2:]
@@ -141,10 +155,9 @@ class Training:
         return [one for one in pieces if one.names]
 
 
-def refuse_large(node: str, weights: int, rows: int, outputs: int = 1) -> None:
-    where, remedy = f"in the regression of {node!r}", "Give it fewer parents, or pool levels."
-    refuse_past(MAX_WEIGHTS, weights * outputs, f"weights {where}", remedy)
-    refuse_past(MAX_DESIGN_CELLS, weights * rows, f"cells {where}", remedy)
+def _refuse_many_weights(node: str, weights: int) -> None:
+    remedy = "Give it fewer parents, or pool levels."
+    refuse_past(MAX_WEIGHTS, weights, f"weights in the regression of {node!r}", remedy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,12 +180,11 @@ class Regression:
     @classmethod
     def of(cls, rows: Training, law: Law, blocks: Sequence[Block]) -> Self:
         outputs = len(law.arguments) if isinstance(law, Multinomial) else 1
-        refuse_large(rows.node, 1 + sum(len(block.names) for block in blocks), len(rows.mass), outputs)
+        _refuse_many_weights(rows.node, outputs * (1 + sum(len(block.names) for block in blocks)))
         centres, units = (np.array(part, dtype=float) for part in law.start(rows.y, rows.mass))
         kept = tuple(block for block in blocks if block.names)
-        return cls(
-            rows.node, rows.parents, rows.levels[rows.node], law, kept, centres, INTERCEPT_SD * units, units
-        )
+        levels = rows.levels[rows.node]
+        return cls(rows.node, rows.parents, levels, law, kept, centres, INTERCEPT_SD * units, units)
 
     @property
     def family(self) -> str:
@@ -190,8 +202,7 @@ class Regression:
     @cached_property
     def spans(self) -> list[slice]:
         """Each block's columns. The intercept comes before them."""
-        ends = np.cumsum([1, *(len(block.names) for block in self.blocks)]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        return spans_of((len(block.names) for block in self.blocks), start=1)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -226,10 +237,7 @@ class Regression:
     @property
     def is_linear_normal(self) -> bool:
         return type(self.law) is Normal and all(
-            block.argument is None
-            and block.term.knots is None
-            and (block.term.is_slope or block.term.weights.ndim > len(block.term.places))
-            for block in self.blocks
+            block.argument is None and (block.term.is_slope or block.is_shift) for block in self.blocks
         )
 
     def started_from(self, other: "Regression", theta: Floats) -> Floats:
@@ -237,10 +245,26 @@ class Regression:
         known = dict(zip(other.keys, theta, strict=True))
         return np.array([known.get(key, mean) for key, mean in zip(self.keys, self.prior_mean, strict=True)])
 
-    def matrix(self, rows: Training) -> Floats:
-        return np.hstack(
-            [np.ones((len(rows.mass), 1)), *(block.term.value(rows.inputs) for block in self.blocks)]
-        )
+    def matrix(self, values: Values, rows: int) -> Any:
+        """The design ``(row, column)``. The columns of a latent parent, which ``values`` lacks, are zero."""
+        inputs, width = [values.get(parent) for parent in self.parents], len(self.columns)
+        stored = 1 + sum(1 if block.is_shift else len(block.names) for block in self.blocks)
+        is_sparse = width > max(_MOST_DENSE_COLUMNS, 4 * stored)
+        # A sparse entry needs its index too, and the fit holds several arrays for each argument.
+        cells = rows * ((2 * stored if is_sparse else width) + 2 * len(self.units))
+        remedy = "Give it fewer parents, or fit a sample of the rows."
+        refuse_past(MAX_DESIGN_CELLS, cells, f"cells in the regression of {self.node!r}", remedy)
+        latent = [inputs[block.term.places[0]] is None for block in self.blocks]
+        if is_sparse:
+            parts = (
+                sparse.csr_array((rows, len(block.names))) if unseen else block.sparse_columns(inputs)
+                for block, unseen in zip(self.blocks, latent, strict=True)
+            )
+            return sparse.hstack([sparse.csr_array(np.ones((rows, 1))), *parts], format="csr")
+        matrix = np.ones((rows, width), order="F")
+        for block, span, unseen in zip(self.blocks, self.spans, latent, strict=True):
+            matrix[:, span] = 0 if unseen else block.term.value(inputs)
+        return matrix
 
     def prior(self, draws: int, rng: np.random.Generator) -> Floats:
         return rng.normal(self.prior_mean, self.prior_sd, (draws, len(self.prior_sd)))
@@ -259,12 +283,10 @@ class Regression:
         found, terms = self.coefficients(theta).T, dict[Any, Term]()
         found, log_sd = (found[:, :1], found[0, 1]) if self.is_linear_normal else (found, None)
         for block, span in zip(self.blocks, self.spans, strict=True):
-            term = block.term
-            term = (
-                Term(term.places, found[span.start])
-                if term.is_slope
-                else replace(term, weights=term.weights @ found[span])
-            )
+            if (term := block.term).is_slope:
+                term = Term(term.places, found[span.start])
+            else:
+                term = replace(term, weights=term.weights @ found[span])
             if (key := (term.places, term.weights.ndim)) in terms:
                 term = replace(term, weights=term.weights + terms[key].weights)
             terms[key] = term
@@ -273,9 +295,9 @@ class Regression:
             return GaussianKernel(*parts, math.exp(log_sd) * bool(log_sd > -600))
         if isinstance(self.law, Multinomial):
             return LogisticKernel(*parts)
-        return (
-            OrdinalKernel(*parts, self.law) if isinstance(self.law, Ordinal) else LawKernel(*parts, self.law)
-        )
+        if isinstance(self.law, Ordinal):
+            return OrdinalKernel(*parts, self.law)
+        return LawKernel(*parts, self.law)
 
     def labelled(self, draws: Floats) -> Labelled:
         found, node = self.coefficients(draws), self.node

@@ -9,14 +9,13 @@ import numpy as np
 from causalfair.data.columns import Floats
 from causalfair.errors import FitError, listing
 from causalfair.generative.fitting.likelihood import Likelihood
+from causalfair.stats.estimate import DRAWS
 from causalfair.stats.laplace import Mode, Weighted
 from causalfair.stats.nuts import run_nuts
 
 NUTS_DRAWS = 1_000
 _LEAST_POOL, _PILOT = 2_000, 200
-_CLOSE_SHARE = (
-    0.75  # The effective share of importance weights above which normal draws are kept as they are.
-)
+_CLOSE_SHARE = 0.75  # The effective share of importance weights from which normal draws are kept unweighted.
 # The cells of one evaluation up to which weighting needs no pilot, weighting is tried, and NUTS is tried.
 _CHEAP, _MOST_WEIGHTED, _MOST_FOR_NUTS = 1_000, 150_000, 100_000
 _MOST_PARAMETERS_FOR_NUTS = 100  # With more it takes minutes, so normal draws are kept, and marked.
@@ -35,16 +34,14 @@ class Sampled:
     statistics: Mapping[str, Floats] = field(default_factory=dict)
 
 
-def sample(
-    target: Likelihood, mode: Mode, draws: int | None, default: int, rng: np.random.Generator
-) -> Sampled:
-    """``draws`` is None if the user left it open: NUTS then makes fewer than the ``default``."""
+def sample(target: Likelihood, mode: Mode, draws: int | None, rng: np.random.Generator) -> Sampled:
+    """``draws`` is None if the user left it open: NUTS then makes fewer than the other methods."""
     nodes = [factor.form.node for factor in target.factors]
     if target.is_built_in and not mode.converged:
         raise FitError(
             f"The fit of {listing(nodes)} did not converge. Choose another family with mechanisms=."
         )
-    wanted = default if draws is None else draws
+    wanted = DRAWS if draws is None else draws
     if not wanted or not mode.root.size:
         return Sampled(
             mode.theta, np.tile(mode.theta, (wanted, 1)), "its mode" if mode.root.size else "no fit"
@@ -66,14 +63,16 @@ def sample(
     if target.cells > _CHEAP and (pilot.effective_share >= _CLOSE_SHARE or target.cells > _MOST_WEIGHTED):
         return normal(pilot)
     centre, root = mode.theta, mode.root
-    hopeless = pilot.effective_share < 0.03 and len(centre) > 40
-    for _ in range(0 if hopeless else 3 if target.cells < _MOST_WEIGHTED / 10 else 2):
+    few = len(centre) <= _MOST_PARAMETERS_FOR_NUTS
+    # In many dimensions, weights that the pilot finds uneven cannot be mended by moving the proposal.
+    hopeless = len(centre) > 40 and pilot.effective_share < (0.03 if few else 0.3)
+    for _ in range(0 if hopeless else 3 if few and target.cells < _MOST_WEIGHTED / 10 else 2):
         found = weighted(centre, root, max(wanted, _LEAST_POOL))
         if found.is_reliable:
             figures = {"effective_share": found.effective_share}
             return Sampled(found.mean, found.resampled(wanted, rng), "importance sampling", True, figures)
         centre, root = found.mean, found.matched_root(root)
-    if target.cells > _MOST_FOR_NUTS or len(centre) > _MOST_PARAMETERS_FOR_NUTS:
+    if target.cells > _MOST_FOR_NUTS or not few:
         return normal(pilot)
     return _by_nuts(target, mode, draws or NUTS_DRAWS, rng, nodes)
 
@@ -104,7 +103,6 @@ def _by_nuts(
             break
     raise FitError(
         f"The chains of {listing(nodes)} did not converge (R-hat {check.r_hat:.2f}, "
-        f"{check.effective_draws:,.0f} "
-        f"effective draws, {check.divergences} divergences). Give it narrower priors, fewer parameters or "
-        "another family."
+        f"{check.effective_draws:,.0f} effective draws, {check.divergences} divergences). "
+        "Give it narrower priors, fewer parameters or another family."
     )

@@ -12,7 +12,7 @@ from causalfair.data.columns import Floats
 from causalfair.errors import FitError
 from causalfair.generative.choices import Choice, Multinomial
 from causalfair.generative.fitting.likelihood import Likelihood, RegressionFactor
-from causalfair.generative.fitting.regression import EXTRA_SD, Block, Regression, Training
+from causalfair.generative.fitting.regression import EXTRA_SD, Block, Regression, Training, dense
 from causalfair.generative.kernels import Kernel
 from causalfair.generative.law_kernels import LawKernel
 from causalfair.generative.laws import Inflated, Law, Normal, Rounded
@@ -20,7 +20,6 @@ from causalfair.learners.glm import linear_mode, logistic_mode
 from causalfair.stats.laplace import Mode, find_mode
 
 LINEAR_PRECISION = 1e-3  # The conjugate prior on a linear weight counts as this share of one person.
-_ROWS_TO_CHOOSE_BY = 20_000
 _FALSE_TERM = 0.002  # The chance that a search adds a term to a node that needs none.
 _MOST_REFITS, _MOST_SEARCHED_WEIGHTS, _MOST_SEARCHED_PARENTS = 12, 150, 12
 _MANY_LEVELS = 5  # From here a logistic regression is left to the shared solver, and is not searched.
@@ -41,7 +40,7 @@ class Fit:
 
 def least_squares(form: Regression, rows: Training) -> tuple[Floats, Floats, float]:
     """The conjugate mode of a linear node's weights, its covariance's root, and the sum of squares."""
-    matrix, target = form.matrix(rows), (rows.y - form.centres[0])[:, None]
+    matrix, target = form.matrix(rows.values, len(rows.mass)), (rows.y - form.centres[0])[:, None]
     weights, root = linear_mode(matrix, target, rows.mass, np.full(matrix.shape[1], LINEAR_PRECISION))
     squares = rows.mass @ (target - matrix @ weights) ** 2 + LINEAR_PRECISION * weights.T @ weights
     weights[0] += form.centres[0]
@@ -49,19 +48,19 @@ def least_squares(form: Regression, rows: Training) -> tuple[Floats, Floats, flo
 
 
 def fit(form: Regression, rows: Training, near: Fit | None = None) -> Fit:
-    target = Likelihood([RegressionFactor(form, rows.values, len(rows.mass))], rows.mass)
+    factor = RegressionFactor(form, rows.values, len(rows.mass))
+    target = Likelihood([factor], rows.mass)
     if isinstance(form.law, Multinomial) and form.law.size >= _MANY_LEVELS:
         counts = np.eye(form.law.size)[rows.y] * rows.mass[:, None]
-        weights, root = logistic_mode(form.matrix(rows), counts, form.prior_sd[: len(form.columns)] ** -2)
+        weights, root = logistic_mode(factor.matrices[0].T, counts, form.prior_sd[: len(form.columns)] ** -2)
         order = np.arange(weights.size).reshape(weights.shape).T.ravel()
         mode = Mode(weights.T.ravel(), root[order], float(target.log_posterior(weights.T.ravel())))
     elif form.is_linear_normal and form.spreads.all():
         weights, _, squares = least_squares(form, rows)
         mode = find_mode(target, np.append(weights, math.log(squares / rows.mass.sum() or 1e-100) / 2))
     else:
-        mode = find_mode(
-            target, form.prior_mean if near is None else form.started_from(near.form, near.mode.theta)
-        )
+        start = form.prior_mean if near is None else form.started_from(near.form, near.mode.theta)
+        mode = find_mode(target, start)
     prior = -0.5 * (((mode.theta - form.prior_mean) / form.prior_sd) ** 2).sum()
     return Fit(form, mode, target, mode.value - prior)
 
@@ -80,21 +79,21 @@ def choose(
     sought.
     """
     effects = [rows.effect(parent) for parent in rows.parents]
-    plain, few = Regression.of(rows, laws[0], effects), rows.thinned(_ROWS_TO_CHOOSE_BY)
+    plain, few = Regression.of(rows, laws[0], effects), rows.thinned()
     if len(laws) == 1 and (linear or not effects) and not isinstance(laws[0], Inflated):
         return plain
-    if plain.is_linear_normal and least_squares(plain, rows)[2] <= 1e-5 * rows.people * plain.units[0] ** 2:
+    if plain.is_linear_normal and least_squares(plain, few)[2] <= 1e-5 * few.people * plain.units[0] ** 2:
         return plain  # A formula of its parents, with no noise to choose a law for.
     chosen = best_law(few, laws, effects, support)
-    found = chosen if linear else _searched(few, _with_gates(few, chosen, effects), effects, latent)
+    found = chosen if linear else _searched(few, _with_inflation(few, chosen, effects), effects, latent)
     if len(laws) > 1 and len(found.form.blocks) > len(chosen.form.blocks):
         # A curve that was missing may have passed for skewness.
         located = [block for block in found.form.blocks if block.argument is None]
         if len(located) > len(chosen.form.blocks) or _leaks(found, few, support):
             others = [law for law in laws if law != found.form.law or not _leaks(found, few, support)]
             if (again := best_law(few, others, located, support)).form.law != found.form.law:
-                found = _searched(few, _with_gates(few, again, effects), effects, latent)
-    return (_with_gates(few, found, effects) if linear else found).form
+                found = _searched(few, _with_inflation(few, again, effects), effects, latent)
+    return (_with_inflation(few, found, effects) if linear else found).form
 
 
 def best_law(
@@ -127,18 +126,18 @@ def _leaks(found: Fit, rows: Training, support: Sequence[float]) -> bool:
     return bool(np.average(np.broadcast_to(outside, rows.mass.shape), weights=rows.mass) > _LEAK)
 
 
-def _with_gates(rows: Training, found: Fit, effects: Sequence[Block]) -> Fit:
+def _with_inflation(rows: Training, found: Fit, effects: Sequence[Block]) -> Fit:
     """The share at an end reads every parent, if enough people are there and the base cannot give it too."""
     form, law = found.form, found.form.law
     if not isinstance(law, Inflated) or law.base.is_discrete:
         return found
-    gates = [
+    blocks = [
         replace(rows.supported(block), argument=argument)
         for argument, end in enumerate(law.ends, len(law.base.arguments))
         if rows.mass[rows.y == end].sum() >= 10 * len(form.columns)
         for block in effects
     ]
-    return fit(Regression.of(rows, law, [*form.blocks, *gates]), rows, found) if gates else found
+    return fit(Regression.of(rows, law, [*form.blocks, *blocks]), rows, found) if blocks else found
 
 
 def _candidates(rows: Training, law: Law, effects: Sequence[Block], latent: bool) -> Iterator[list[Block]]:
@@ -173,26 +172,20 @@ def _searched(rows: Training, found: Fit, effects: Sequence[Block], latent: bool
         form, factor, gains = found.form, found.target.factors[0], []
         assert isinstance(factor, RegressionFactor)
         scores = [score * root_mass for score in factor.scores(found.mode.theta)]
-        present = np.vstack([matrix * score for matrix, score in zip(factor.matrices, scores, strict=True)])
+        present = np.vstack([dense(one) * score for one, score in zip(factor.matrices, scores, strict=True)])
         inverse = np.linalg.pinv(present @ present.T, hermitian=True)
         held = {(block.names, block.argument) for block in form.blocks}
-        lacking = (
-            [one for one in blocks if one.names and (one.names, one.argument) not in held]
-            for blocks in candidates
-        )
+        lacking = ([b for b in one if b.names and (b.names, b.argument) not in held] for one in candidates)
         candidates = [blocks for blocks in lacking if blocks]
         for blocks in candidates:
-            new = np.vstack(
-                [columns[one] * scores[place] for one in blocks for place in form.arguments_of(one)]
-            )
+            new = np.vstack([columns[one] * scores[at] for one in blocks for at in form.arguments_of(one)])
             new -= (new @ present.T @ inverse) @ present
             total = new @ root_mass
             gains.append(total @ np.linalg.pinv(new @ new.T, 1e-8, hermitian=True) @ total - needed(len(new)))
         if not gains or not max(gains) > 0:
             break
-        trial = fit(
-            Regression.of(rows, law, [*form.blocks, *candidates.pop(int(np.argmax(gains)))]), rows, found
-        )
+        best = candidates.pop(int(np.argmax(gains)))
+        trial = fit(Regression.of(rows, law, [*form.blocks, *best]), rows, found)
         added = len(trial.mode.theta) - len(found.mode.theta)
         if trial.mode.converged and 2 * (trial.log_likelihood - found.log_likelihood) > needed(added):
             found = trial

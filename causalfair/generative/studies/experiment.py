@@ -8,23 +8,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from causalfair.arguments import check_count
 from causalfair.data.columns import Floats
-from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, GraphError, listing
-from causalfair.generative.fitted import check_index
 from causalfair.generative.model import GenerativeModel
-from causalfair.generative.results import Quantity, TruePrejudice, Truths
+from causalfair.generative.results import Quantity, TruePrejudice, Truths, check_index
 from causalfair.generative.studies.findings import SCALES, Questions
 from causalfair.generative.studies.samplers import RowSampler, TableSampler, table_sampler
+from causalfair.generative.studies.workers import MOST_ROWS_FOR_PROCESSES, answers
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import KINDS, Independence, check_kind
 from causalfair.limits import MAX_DISTINCT_ROWS, refuse_past
 from causalfair.prejudice.evidence import Options, verdicts
 from causalfair.prejudice.verdicts import corrected
-from causalfair.threads import one_thread
 
 MAX_REPLICATES = 100_000_000
 MAX_RECORDS_IN_A_TABLE = 1_000_000_000
@@ -48,16 +45,14 @@ class Tally(NamedTuple):
     deviation: float
     squared: float
 
-    def verdict_figures(self) -> dict[str, float]:
-        return {
-            **with_error("detection_rate", *share(self.detected, self.replicates)),
-            **with_error("negligible_rate", *share(self.negligible, self.replicates)),
-            **with_error(
-                "inconclusive_rate",
-                *share(self.replicates - self.detected - self.negligible, self.replicates),
-            ),
-            **with_error("untested_rate", *share(self.untested, self.replicates)),
-        }
+    def verdict_figures(self, absent: bool) -> dict[str, float]:
+        """Detections are false alarms too, where the prejudice is known to be ``absent``."""
+        rest = self.replicates - self.detected - self.negligible
+        counts = {"detection": self.detected, "negligible": self.negligible, "inconclusive": rest}
+        figures = with_error("false_alarm_rate", *share(self.detected, self.replicates * absent))
+        for name, count in (counts | {"untested": self.untested}).items():
+            figures |= with_error(f"{name}_rate", *share(count, self.replicates))
+        return figures
 
     def estimate_figures(self) -> dict[str, float]:
         bias = error = math.nan
@@ -108,13 +103,9 @@ class Task:
             estimated = np.isfinite(deviation := found["value"] - truth)
         covered = estimated & (found["low"] - _ROUNDING <= truth) & (truth <= found["high"] + _ROUNDING)
         deviation = np.where(estimated, deviation, 0)
-        counts = (
-            np.ones(decided.shape),
-            decided == "detected",
-            decided == "negligible",
-            np.isnan(found["p_value"]),
-        )
-        return np.asarray(np.sum([*counts, estimated, covered, deviation, deviation**2], axis=1).T)
+        counts = np.ones(decided.shape), decided == "detected", decided == "negligible"
+        sums = [*counts, np.isnan(found["p_value"]), estimated, covered, deviation, deviation**2]
+        return np.asarray(np.sum(sums, axis=1).T)
 
 
 class Experiment:
@@ -139,10 +130,8 @@ class Experiment:
         self.questions = Questions(reading, claims, tuple(indices), options)
         known = model.true_indices(options.seed) if indices else Truths[Quantity]()
         self.true_indices = {name: known[check_index(name, known)].value for name in indices}
-        self._truths = {
-            claim: _true_prejudice(model, kind, options.seed)
-            for claim, kind in {graph.independence(kind): kind for kind in self.kinds}.items()
-        }
+        distinct = {graph.independence(kind): kind for kind in self.kinds}
+        self._truths = {claim: _true_prejudice(model, kind, options.seed) for claim, kind in distinct.items()}
 
     def truth(self, kind: str) -> TruePrejudice | None:
         return self._truths.get(self.model.graph.independence(kind))
@@ -165,42 +154,37 @@ class Experiment:
         if self.tables is not None and len(self.tables.chances) <= max(_FEW_CELLS, 4 * size):
             refuse_past(MAX_RECORDS_IN_A_TABLE, size, "records in a data set", "Study smaller sizes.")
             return self.tables
-        refuse_past(MAX_DISTINCT_ROWS, size, "records in a data set drawn as rows", "Study smaller sizes.")
+        refuse_many_rows(size)
         return RowSampler(self.questions, self.model.network.ancestral(self.questions.graph.nodes))
 
     def batches(self, size: int, replicates: int) -> Iterator[Task]:
         sampler = self.sampler(size)
         truths = [*map(self.true_effect, self.questions.claims)]
         truths += [(self.true_indices[name], -1) for name in self.questions.indices]
+        audited = self.model.graph if self.as_audit else None
         for number, start in enumerate(range(0, replicates, sampler.batch)):
-            yield Task(
-                sampler,
-                truths,
-                self.model.graph if self.as_audit else None,
-                size,
-                min(sampler.batch, replicates - start),
-                number,
-            )
+            yield Task(sampler, truths, audited, size, min(sampler.batch, replicates - start), number)
 
 
 def run(points: Sequence[tuple[Experiment, int]], replicates: int, workers: int | None) -> list[list[Tally]]:
     """The tallies of each experiment at its size. Batches are seeded and added in an order of their own."""
     lengths = [-(-replicates // experiment.sampler(size).batch) for experiment, size in points]
-    batches = (batch for experiment, size in points for batch in experiment.batches(size, replicates))
+    batches = (batch.run for experiment, size in points for batch in experiment.batches(size, replicates))
     owners = (place for place, length in enumerate(lengths) for _ in range(length))
     totals = [np.zeros((len(experiment.questions), len(Tally._fields))) for experiment, _ in points]
-    # Workers that are threads each set this limit and restore it, so it is held until the last is done.
-    with one_thread():
-        results = Parallel(workers, return_as="generator")(delayed(Task.run)(batch) for batch in batches)
-        for place, tallies in zip(owners, progress(results, "study", sum(lengths)), strict=True):
-            totals[place] += tallies
+    spread = all(size <= MOST_ROWS_FOR_PROCESSES or one.tables is not None for one, size in points)
+    for place, tallies in zip(owners, answers(batches, sum(lengths), workers, spread), strict=True):
+        totals[place] += tallies
     return [[Tally(*row) for row in total.tolist()] for total in totals]
 
 
+def refuse_many_rows(size: int) -> None:
+    refuse_past(MAX_DISTINCT_ROWS, size, "records in a data set drawn as rows", "Study smaller sizes.")
+
+
 def check_effort(replicates: int, workers: int | None) -> None:
-    refuse_past(
-        MAX_REPLICATES, check_count("replicates", replicates), "replicates", "10,000 serve most uses."
-    )
+    count = check_count("replicates", replicates)
+    refuse_past(MAX_REPLICATES, count, "replicates", "10,000 serve most uses.")
     if workers is not None and workers != -1:
         check_count("workers, unless it is -1 for all cores,", workers)
 
@@ -216,10 +200,8 @@ def _reading(graph: FairnessGraph, claims: Iterable[Independence], more: Iterabl
     """The graph's roles without the features that no question reads, so that their tables stay small."""
     read = {*more, *(node for claim in claims for node in (*claim.others, *claim.given))}
     unread = set(graph.features) - read
-    lists = {
-        name: [node for node in getattr(graph, name) if node not in unread]
-        for name in ("explainable", "unexplainable", "categorical", "continuous")
-    }
+    names = "explainable", "unexplainable", "categorical", "continuous"
+    lists = {name: [node for node in getattr(graph, name) if node not in unread] for name in names}
     bins = {name: cuts for name, cuts in graph.bins.items() if name not in unread}
     return graph.replace(edges=None, hidden=(), bins=bins, **lists)
 

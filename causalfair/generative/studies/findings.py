@@ -14,19 +14,14 @@ from causalfair.graph.kinds import Independence
 from causalfair.prejudice.dispatch import needs_full_test
 from causalfair.prejudice.evidence import Evidence, Options, Scale
 from causalfair.prejudice.exact.evidence import ExactTest
-from causalfair.prejudice.independence import weigh
+from causalfair.prejudice.independence import weigh, weigh_each
 from causalfair.prejudice.indices import indices_of
 from causalfair.prejudice.priors import Priors
 from causalfair.prejudice.verdicts import require_sides
 
 SCALES = get_args(Scale)
-_FINDING = np.dtype(
-    [
-        *((name, float) for name in ("p_value", "value", "low", "high", "information")),
-        ("shown_small", bool),
-        ("scale", int),
-    ]
-)
+_FIGURES = ("p_value", "value", "low", "high", "information")
+_FINDING = np.dtype([*((name, float) for name in _FIGURES), ("shown_small", bool), ("scale", int)])
 
 
 def nothing_found(replicates: int, questions: int) -> np.ndarray:
@@ -52,8 +47,8 @@ class Questions:
         with suppress(DataError, GraphError):
             dataset, options = encode(data, self.graph, counts), replace(self.options, seed=seed)
             require_sides(dataset)
-            for place, claim in enumerate(self.claims):
-                found[place] = _finding(weigh(dataset, claim, options))
+            for place, evidence in enumerate(weigh_each(dataset, self.claims, options)):
+                found[place] = _finding(evidence)
             estimates = indices_of(dataset, options, Priors()).estimates if self.indices else {}
             for place, name in enumerate(self.indices, len(self.claims)):
                 if name in estimates:
@@ -67,10 +62,10 @@ class Questions:
             test = ExactTest.of(cells, counts, claim, self.options)
             comparison = test.comparison
             column["p_value"], column["shown_small"] = comparison.p_value, comparison.shown_small
-            figures = comparison.effect, *comparison.interval
-            column["value"], column["low"], column["high"] = np.where(
-                np.isnan(comparison.p_value), np.nan, figures
+            figures = np.where(
+                np.isnan(comparison.p_value), np.nan, [comparison.effect, *comparison.interval]
             )
+            column["value"], column["low"], column["high"] = figures
             column["information"] = getattr(comparison, "information", 0) * test.on_gap
             column["scale"] = SCALES.index("gap" if test.on_gap else "Cramér's V")
             for table in np.flatnonzero(needs_full_test(test, self.options)):

@@ -19,7 +19,6 @@ from causalfair.generative.studies.experiment import (
     check_effort,
     run,
     share,
-    with_error,
 )
 from causalfair.generative.studies.methods import Methods
 from causalfair.generative.studies.result import COLUMNS, RecordsNeeded, Study
@@ -93,7 +92,8 @@ def study(
     as_audit : bool
         Decide as ``audit`` does, with its correction for several tests, not as ``prejudice_test``.
     workers : int, optional
-        Processes, or -1 for all cores. By default, what ``joblib.parallel_config`` says, or one.
+        Processes, or -1 for all cores. By default, what ``joblib.parallel_config`` says; else one, or all
+        for a long study of the package's own methods. The result is the same.
 
     Returns
     -------
@@ -116,10 +116,8 @@ def study(
     if power is not None:
         _check_power(power, significance, replicates)
     sizes = [check_count("A size", size, least=2) for size in _distinct("sizes", sizes)]
-    kinds, indices = (
-        _distinct("kinds", kinds, may_be_empty=True),
-        _distinct("indices", indices, may_be_empty=True),
-    )
+    kinds = _distinct("kinds", kinds, may_be_empty=True)
+    indices = _distinct("indices", indices, may_be_empty=True)
     methods = Methods.of(
         tests, estimators, _distinct("effects", effects, may_be_empty=True), predictors, kinds
     )
@@ -145,29 +143,23 @@ def study(
     for labels, model in settings if methods else ():
         for frame, row in methods.rows(model, sizes, replicates, significance, seed, workers):
             frames[frame].append(labels | row)
-    needed = [
-        labels
-        | _search(
-            Experiment(one.model, [kind], (), options, as_audit), kind, power, replicates, workers
-        ).to_dict()
-        for labels, one in experiments
-        for kind in one.kinds
-        if power is not None
-    ]
+    needed = []
+    if power is not None:
+        for labels, model, kind in ((labels, one.model, k) for labels, one in experiments for k in one.kinds):
+            alone = Experiment(model, [kind], (), options, as_audit)
+            needed.append(labels | _search(alone, kind, power, replicates, workers).to_dict())
     return Study.of_rows(frames, needed, tuple(dials or ()), replicates, options, as_audit)
 
 
 def _test_row(experiment: Experiment, kind: str, tallies: Sequence[Tally]) -> dict[str, Any]:
     truth, tally = experiment.truth(kind), tallies[experiment.place(kind)]
-    absent = truth is not None and not truth.present
     return {
         "kind": kind,
         "present": None if truth is None else truth.present,
         "truth": experiment.true_effect(experiment.model.graph.independence(kind))[0],
         "scale": None if truth is None else truth.scale,
         "replicates": int(tally.replicates),
-        **with_error("false_alarm_rate", *share(tally.detected, tally.replicates if absent else 0)),
-        **tally.verdict_figures(),
+        **tally.verdict_figures(absent=truth is not None and not truth.present),
         **tally.estimate_figures(),
     }
 

@@ -9,20 +9,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from causalfair.causation.effects import causal_effect
 from causalfair.data.columns import Floats
-from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, GraphError, listing
-from causalfair.generative.fitted import check_index
 from causalfair.generative.model import GenerativeModel
-from causalfair.generative.people import scorer
-from causalfair.generative.studies.experiment import Tally, share, with_error
+from causalfair.generative.predictor_audit import scorer
+from causalfair.generative.results import check_index
+from causalfair.generative.studies.experiment import Tally, refuse_many_rows, share, with_error
+from causalfair.generative.studies.workers import MOST_ROWS_FOR_PROCESSES, answers
 from causalfair.generative.worlds import NAMED_PATHS
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import DECISION_KINDS, KINDS, check_kind
-from causalfair.limits import MAX_DISTINCT_ROWS, refuse_past
 
 PREDICTOR_FIGURES: tuple[str, ...] = ("error", "gap", "total_effect", "direct_effect", "unfair_effect")
 _POPULATION = 10_000  # The new people on whom a predictor is judged.
@@ -36,6 +34,9 @@ class Methods:
     tests: Mapping[str, tuple[Any, str | None]]
     estimators: Mapping[str, tuple[Any, Any]]
     predictors: Mapping[str, Any]
+    built_in: (
+        bool  # The user's own code may have side effects, so it does not move to other processes unasked.
+    )
 
     @classmethod
     def of(
@@ -47,6 +48,7 @@ class Methods:
         if taken := [name for name in own if name in kinds]:
             raise CausalFairError(f"The study already has a row for {listing(taken)}. Rename your test.")
         found = _paired("estimators", estimators, lambda name: name)
+        built_in = not (own or found or predictors)
         for paths in effects:
             name = f"{paths}_effect" if paths in NAMED_PATHS else str(paths)
             found[name] = partial(_causal_effect, paths), partial(GenerativeModel.true_effect, paths=paths)
@@ -54,7 +56,7 @@ class Methods:
             hasattr(one, "fit") or callable(one) for one in predictors.values()
         ):
             raise CausalFairError("Give predictors as in {'mine': cf.models.GroupThresholds(graph)}.")
-        return cls(own, found, predictors)
+        return cls(own, found, predictors, built_in)
 
     def __bool__(self) -> bool:
         return bool(self.tests or self.estimators or self.predictors)
@@ -72,28 +74,19 @@ class Methods:
         present = {name: _present(model, kind, seed) for name, (_, kind) in self.tests.items()}
         truths = {name: _truth(model, truth, seed) for name, (_, truth) in self.estimators.items()}
         for size in sizes:
-            refuse_past(
-                MAX_DISTINCT_ROWS, size, "records in a data set drawn as rows", "Study smaller sizes."
-            )
-            seeds = np.random.default_rng([seed, size]).integers(2**32, size=replicates).tolist()
-            tasks = [
-                delayed(self._run)(model, size, seeds[at : at + _BATCH])
-                for at in range(0, replicates, _BATCH)
-            ]
-            runs = [
-                one
-                for batch in progress(Parallel(workers, return_as="generator")(tasks), "methods", len(tasks))
-                for one in batch
-            ]
+            refuse_many_rows(size)
+            starts, rng = range(0, replicates, _BATCH), np.random.default_rng([seed, size])
+            seeds = (rng.integers(2**32, size=min(_BATCH, replicates - start)).tolist() for start in starts)
+            tasks = (partial(self._run, model, size, some) for some in seeds)
+            spread = self.built_in and size <= MOST_ROWS_FOR_PROCESSES
+            runs = [one for batch in answers(tasks, len(starts), workers, spread) for one in batch]
             for name in self.tests:
-                figures = _test_figures(
-                    np.array([run["tests", name] for run in runs]), present[name], significance
+                p_values = np.array([run["tests", name] for run in runs])
+                tally = Tally(
+                    replicates, (p_values <= significance).sum(), 0, np.isnan(p_values).sum(), 0, 0, 0, 0
                 )
-                yield (
-                    "tests",
-                    {"size": size, "kind": name, "present": present[name], "replicates": replicates}
-                    | figures,
-                )
+                row = {"size": size, "kind": name, "present": present[name], "replicates": replicates}
+                yield "tests", row | tally.verdict_figures(present[name] is False) | tally.estimate_figures()
             for name, truth in truths.items():
                 figures = _estimate_figures(np.array([run["estimators", name] for run in runs]), truth)
                 yield "indices", {"size": size, "index": name, "truth": truth} | figures
@@ -107,9 +100,7 @@ class Methods:
                 yield "predictors", row
 
     def _run(self, model: GenerativeModel, size: int, seeds: Sequence[int]) -> list[dict[Any, Any]]:
-        """A data set that the package refuses, as for lack of a group, gives NaN. Other errors are
-        the user's.
-        """
+        """A data set that the package refuses, as for lack of a group, gives NaN. Other errors are raised."""
         runs = []
         for seed in seeds:
             data, run = model.sample(size, seed), dict[Any, Any]()
@@ -175,10 +166,8 @@ def _truth(model: GenerativeModel, truth: Any, seed: int) -> float:
 def _p_value(name: str, answer: Any) -> Floats:
     value = getattr(answer, "p_value", getattr(answer, "pvalue", answer))
     with suppress(TypeError, ValueError):
-        if (
-            not isinstance(value, bool | np.bool_)
-            and not abs((p := math.nan if value is None else float(value)) - 0.5) > 0.5
-        ):
+        p = math.nan if value is None else float(value)
+        if not isinstance(value, bool | np.bool_) and not abs(p - 0.5) > 0.5:
             return np.array([p])
     raise CausalFairError(f"The test {name!r} should give a p-value from 0 to 1; got {answer!r:.80}.")
 
@@ -193,13 +182,6 @@ def _estimate(name: str, answer: Any) -> Floats:
     raise CausalFairError(
         f"The estimator {name!r} should give a number, an Estimate or (value, low, high); got {answer!r:.80}."
     )
-
-
-def _test_figures(p_values: Floats, present: bool | None, significance: float) -> dict[str, float]:
-    detected, total = float((p_values <= significance).sum()), len(p_values)
-    tally = Tally(total, detected, 0, float(np.isnan(p_values).sum()), 0, 0, 0, 0)
-    alarms = with_error("false_alarm_rate", *share(detected, total if present is False else 0))
-    return alarms | tally.verdict_figures() | tally.estimate_figures()
 
 
 def _estimate_figures(found: Floats, truth: float) -> dict[str, float]:
@@ -225,12 +207,7 @@ def _judged(model: GenerativeModel, predictor: Any, seed: int) -> list[Any]:
     side = model._groups()[0][model._people(rows).values[graph.sensitive]]
     effects = [math.nan] * 3
     with suppress(GraphError):  # A model whose edges are not causes has no effects.
-        effects = [
-            model.audit_predictor(scores, rows, paths=one, draws=1).gap.value
-            for one in ("total", "direct", "unfair")
-        ]
-    return [
-        np.mean((predicted - actual) ** 2),
-        predicted[side == 1].mean() - predicted[side == 0].mean(),
-        *effects,
-    ]
+        for place, paths in enumerate(("total", "direct", "unfair")):
+            effects[place] = model.audit_predictor(scores, rows, paths=paths, draws=1).gap.value
+    gap = predicted[side == 1].mean() - predicted[side == 0].mean()
+    return [np.mean((predicted - actual) ** 2), gap, *effects]

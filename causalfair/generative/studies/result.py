@@ -156,7 +156,5 @@ class RecordsNeeded(Result):
         aim = f"{self.kind} prejudice with {self.power * 100:g}% power"
         if self.records is None:
             return Section("Records needed", [f"No size was found that detects {aim}: {self.note}."])
-        return Section(
-            "Records needed",
-            [f"About {self.records:,} records ({self.low:,} to {self.high:,}) detect {aim}."],
-        )
+        about = f"About {self.records:,} records ({self.low:,} to {self.high:,})"
+        return Section("Records needed", [f"{about} detect {aim}."])

@@ -16,7 +16,6 @@ from causalfair.generative import exact
 from causalfair.generative.network import Network
 from causalfair.generative.roles import to_frame
 from causalfair.generative.studies.findings import Questions, nothing_found
-from causalfair.threads import one_thread
 
 _COUNTS = "(people)"
 _CELLS_IN_A_BATCH = 1 << 17
@@ -37,9 +36,7 @@ class RowSampler:
             rows = to_frame(graph, self.network, self.network.sample(size, seed, graph.nodes))
             return self.questions.of_data(Sample(rows, clusters=False), None, seed)
 
-        # The order of a threaded sum depends on the number of threads, which depends on that of workers.
-        with one_thread():
-            return np.stack([one(seed) for seed in rng.integers(2**32, size=replicates).tolist()])
+        return np.stack([one(seed) for seed in rng.integers(2**32, size=replicates).tolist()])
 
 
 @dataclass(frozen=True, eq=False)
