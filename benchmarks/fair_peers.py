@@ -1,11 +1,15 @@
 """The data sets and the peers that the fair models are measured against."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -18,12 +22,28 @@ COMPAS_COLUMNS = [
     *("priors_count", "c_charge_degree", "two_year_recid"),
 ]
 
+MODELS = {
+    "PrejudiceRemover": cf.models.PrejudiceRemover,
+    "PrejudiceRemover, blind": partial(cf.models.PrejudiceRemover, blind=True),
+    "GroupThresholds": cf.models.GroupThresholds,
+    "Massaging": cf.models.Massaging,
+    "PreferentialSampling": cf.models.PreferentialSampling,
+    "TwoNaiveBayes": cf.models.TwoNaiveBayes,
+    "HiddenFairLabel": cf.models.HiddenFairLabel,
+    "FairTree": cf.models.FairTree,
+}
+
 
 def graph_of(frame, outcome, favorable, sensitive, protected):
     features = [name for name in frame if name not in (outcome, sensitive)]
     return cf.FairnessGraph(
         outcome=outcome, favorable=favorable, sensitive=sensitive, protected=protected, unexplainable=features
     )
+
+
+def discrete_adult(folder):
+    frame = pd.read_csv(folder / "adult_test_discrete.csv.gz")
+    return frame, graph_of(frame, "income", ">50K", "sex", "Female")
 
 
 def by_row_number(frame):
@@ -41,6 +61,11 @@ def problem(name, folder):
         frame = pd.read_csv(folder / "compas_two_years.csv.gz")[COMPAS_COLUMNS]
         frame = frame[frame["race"].isin(["African-American", "Caucasian"])]
         return graph_of(frame, "two_year_recid", 0, "race", "African-American"), by_row_number(frame)
+    if name == "HMDA":
+        frame = pd.read_csv(folder / "hmda_slice.csv.gz", na_values="Exempt", low_memory=False)
+        frame = frame[frame["applicant_race-1"].isin([3, 5])].astype({"loan_purpose": str})
+        graph = graph_of(frame, "approved", 1, "applicant_race-1", 3)
+        return graph.replace(categorical=["debt_to_income_ratio", "applicant_age"]), by_row_number(frame)
     frame = pd.read_csv(folder / "german.csv")
     frame["sex"] = np.where(frame.pop("personal_status_sex") == "A92", "female", "male")
     return graph_of(frame, "credit_risk", 1, "sex", "female"), by_row_number(frame)
@@ -63,19 +88,67 @@ def matrices(graph, train, test):
     return encoder.fit_transform(train[columns]), encoder.transform(test[columns])
 
 
-def exponentiated_gradient_fit(graph, train):
-    """A call that fits fairlearn's reduction, with its input prepared beforehand."""
+def logistic():
+    return LogisticRegression(max_iter=1000)
+
+
+def booster():
+    return HistGradientBoostingClassifier(random_state=0)
+
+
+def without(graph, column):
+    return graph.replace(unexplainable=[name for name in graph.features if name != column])
+
+
+def anonymous(graph, *frames):
+    return [frame.assign(**{graph.sensitive: "anyone"}) for frame in frames]
+
+
+def exponentiated_gradient(graph, train, test, learner=logistic, blind=False):
+    """Each held-out row's chance of acceptance: the peer's mixture, without its sampling noise."""
     from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
-    features = matrices(graph, train, train)[0]
+    seen, unseen = matrices(graph, *(anonymous(graph, train, test) if blind else (train, test)))
     group, outcome = sides(train, graph)
-    peer = ExponentiatedGradient(LogisticRegression(max_iter=1000), DemographicParity())
-    return lambda: peer.fit(features, outcome, sensitive_features=group)
+    peer = ExponentiatedGradient(learner(), DemographicParity()).fit(seen, outcome, sensitive_features=group)
+    return peer._pmf_predict(unseen)[:, 1]
 
 
-def exponentiated_gradient(graph, train, test):
-    """Each held-out row's chance of acceptance: the peer's mixture, without its sampling noise."""
-    return exponentiated_gradient_fit(graph, train)()._pmf_predict(matrices(graph, train, test)[1])[:, 1]
+class Scores(ClassifierMixin, BaseEstimator):
+    """Hands scores that are already made to a post-processor."""
+
+    def fit(self, X, y):
+        self.classes_ = np.array([0, 1])
+        return self
+
+    def predict(self, X):
+        return np.ravel(X)
+
+
+def boosted_scores(graph, train, test):
+    """Five-fold scores of the training rows, as a learner that overfits needs, and the test rows' scores."""
+    (seen, unseen), outcome = matrices(graph, train, test), sides(train, graph)[1]
+    crossed = cross_val_predict(booster(), seen, outcome, method="predict_proba")
+    return crossed[:, 1:], booster().fit(seen, outcome).predict_proba(unseen)[:, 1:]
+
+
+def fairlearn_thresholds(graph, train, test, scores, constraint):
+    from fairlearn.postprocessing import ThresholdOptimizer
+
+    group, outcome = sides(train, graph)
+    peer = ThresholdOptimizer(
+        estimator=Scores().fit(None, None), constraints=constraint, prefit=True, predict_method="predict"
+    ).fit(scores[0], outcome, sensitive_features=group)
+    return peer._pmf_predict(scores[1], sensitive_features=sides(test, graph)[0])[:, 1]
+
+
+def error_parity(graph, train, test, scores, constraint):
+    from error_parity import RelaxedThresholdOptimizer
+
+    group, outcome = sides(train, graph)
+    peer = RelaxedThresholdOptimizer(predictor=np.ravel, constraint=constraint, tolerance=0.0)
+    peer.fit(scores[0], outcome, group=group)
+    return np.mean([peer(scores[1], group=sides(test, graph)[0]) for _ in range(20)], axis=0)
 
 
 def threshold_optimizer(graph, train, test):
@@ -83,7 +156,7 @@ def threshold_optimizer(graph, train, test):
 
     seen, unseen = matrices(graph, train, test)
     group, outcome = sides(train, graph)
-    peer = ThresholdOptimizer(estimator=LogisticRegression(max_iter=1000), predict_method="predict_proba")
+    peer = ThresholdOptimizer(estimator=logistic(), predict_method="predict_proba")
     peer.fit(seen, outcome, sensitive_features=group)
     return peer._pmf_predict(unseen, sensitive_features=sides(test, graph)[0])[:, 1]
 
@@ -95,7 +168,7 @@ def aif360_fit(graph, train):
         from aif360.algorithms.inprocessing import PrejudiceRemover
         from aif360.datasets import BinaryLabelDataset
 
-    features = matrices(graph, train.assign(**{graph.sensitive: "anyone"}), train)[0]
+    features = matrices(graph, *anonymous(graph, train, train))[0]
     group, outcome = sides(train, graph)
     frame = pd.DataFrame(features).add_prefix("x").assign(group=group, outcome=outcome)
     dataset = BinaryLabelDataset(df=frame, label_names=["outcome"], protected_attribute_names=["group"])

@@ -16,6 +16,7 @@ from causalfair.data.table import tally
 from causalfair.display.privacy import MIN_CELL, check_min_cell
 from causalfair.errors import DataError, suggestion
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import within_memory
 from causalfair.models.fair.estimator import GraphEstimator
 from causalfair.models.fair.measures import direct_effect, measure, merits
 from causalfair.models.fair.recoding import are_codes, original_labels
@@ -96,6 +97,7 @@ class FairModel(GraphEstimator):
         super()._check_settings()
         check_min_cell(self.min_cell)
 
+    @within_memory
     def fit(self, X: Any, y: Any = None, counts: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn to predict the outcome, within the model's target.
 

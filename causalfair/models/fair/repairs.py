@@ -17,6 +17,7 @@ from causalfair.data.sources import find_column
 from causalfair.display.privacy import MIN_CELL, check_min_cell, withheld
 from causalfair.errors import DataError, GraphError, listing
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import within_memory
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.measures import measure
 from causalfair.models.fair.reports import note
@@ -237,6 +238,7 @@ def _repaired(
     return replace(people.one_of(source), outcome=outcome, design=design), person, moves
 
 
+@within_memory
 def _repair(
     data: Any, graph: FairnessGraph, remove: str, counts: str | None, seed: int, min_cell: int, copies: bool
 ) -> Repair:

@@ -19,7 +19,7 @@ from causalfair.display.privacy import check_min_cell
 from causalfair.display.progress import progress
 from causalfair.errors import CausalFairError, DataError, FitError, GraphError, LimitError, listing
 from causalfair.graph.declaration import FairnessGraph
-from causalfair.limits import MAX_TABLE_CELLS, refuse_past
+from causalfair.limits import MAX_TABLE_CELLS, refuse_past, within_memory
 from causalfair.models.fair.contrasts import Contrasts
 from causalfair.models.fair.frontier_result import Frontier, Point
 from causalfair.models.fair.intervals import accuracy_and_gap, changes
@@ -43,6 +43,7 @@ _CELLS_IN_PARALLEL = 40_000_000  # Rows times features of the folds that are fit
 Caches: TypeAlias = defaultdict[int, dict[Any, Any]]  # Each fold's, as ``FairModel._cached`` keeps it.
 
 
+@within_memory
 def cross_validate(
     model: FairModel, data: Any, *, folds: Any = 5, counts: Any = None, seed: int = 0
 ) -> HeldOut:
@@ -76,6 +77,7 @@ def cross_validate(
     return dealt.judge(*dealt.decisions(model), model._target(), model.min_cell)
 
 
+@within_memory
 def frontier(
     data: Any,
     graph: FairnessGraph,
