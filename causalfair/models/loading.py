@@ -27,6 +27,7 @@ from causalfair.models.fair.bayes_distribution import Conjugate, Layout, Paramet
 from causalfair.models.fair.counterfactual import CounterfactuallyFair
 from causalfair.models.fair.curves import GroupSteps
 from causalfair.models.fair.hidden_label import HiddenFairLabel
+from causalfair.models.fair.knapsack import Steps
 from causalfair.models.fair.linear import LinearClassifier, LinearRegressor
 from causalfair.models.fair.lipschitz import LipschitzClassifier
 from causalfair.models.fair.logistic import Calibration, Logistic
@@ -39,7 +40,7 @@ from causalfair.models.fair.repairs import Massaging, PreferentialSampling
 from causalfair.models.fair.reports import DecisionReport, GroupFigures, PredictionReport
 from causalfair.models.fair.scorers import GroupThresholds
 from causalfair.models.fair.target import Strata
-from causalfair.models.fair.thresholds import Lottery, Rule, Steps
+from causalfair.models.fair.thresholds import Lottery, Rule
 from causalfair.models.fair.tree import FairTree, Split
 from causalfair.models.recommender.estimator import Members, NeutralRecommender
 from causalfair.models.recommender.neutrality import Adjustment

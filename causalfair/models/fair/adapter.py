@@ -211,9 +211,8 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         if not self.has_outcome_:
             raise DataError("The adapter was fitted without the outcome. Fit it again with y.")
         X = self._named(X)
-        sample = labelled_sample(
-            X, typed_frame(X, self.graph, wanted=self._inputs), self.graph, y, None, None
-        )[0]
+        frame = typed_frame(X, self.graph, wanted=self._inputs)
+        sample = labelled_sample(X, frame, self.graph, y, None, None)[0]
         return self._adapted(sample.data, outcome=True)[self.graph.outcome]
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:

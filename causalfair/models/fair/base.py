@@ -15,6 +15,7 @@ from causalfair.errors import FitError as FitError
 from causalfair.errors import listing
 from causalfair.models.fair.curves import GroupSteps, fit_steps
 from causalfair.models.fair.decisions import Decider
+from causalfair.models.fair.knapsack import TIE
 from causalfair.models.fair.logistic import Calibration, fit_logistic
 from causalfair.models.fair.prices import Prices, Programme, fit_prices
 from causalfair.models.fair.reports import DecisionReport, note
@@ -22,7 +23,6 @@ from causalfair.models.fair.small_groups import borrowing_notes
 from causalfair.models.fair.target import ERROR_RATES, Strata, decision_table, matched_strata, resolve
 from causalfair.models.fair.thresholds import (
     RATE_TOLERANCE,
-    TIE,
     Goal,
     Rule,
     Scored,
@@ -274,9 +274,8 @@ class FairClassifier(Decider):
             if own is not None or self._is_blind:
                 margin = margin if own is None else own
                 if isinstance(self.rule_, Prices):
-                    again = self.rule_.chance(
-                        margin - membership.cells(margin, stratum, chances) @ self.rule_.prices
-                    )
+                    price = membership.cells(margin, stratum, chances) @ self.rule_.prices
+                    again = self.rule_.chance(margin - price)
                 else:
                     again = self.rule_.decide(margin, people, stratum)[1]  # type: ignore[union-attr]
                 if not programme.is_met(again, errors=1) and programme.is_met(accepted, errors=1):
@@ -301,9 +300,7 @@ class FairClassifier(Decider):
             rule, accepted = fit_prices(programme.at_rate(rate), margin, cells, self.randomize)
             return rule, accepted, programme.is_met(accepted)
 
-        self.rule_, accepted, met = self._at_useful_rate(
-            people, rule_at, lambda fitted: fitted[1] * fitted[2]
-        )
+        self.rule_, accepted, met = self._at_useful_rate(people, rule_at, lambda fit: fit[1] * fit[2])
         return accepted if met and np.ptp(accepted) > TIE else None
 
     def _settle_rule(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Floats:
@@ -344,12 +341,12 @@ class FairClassifier(Decider):
         return fit_at(observed)
 
     def _fit_rule(self, scored: Scored, people: FramedDataset, loadings: "Floats | None") -> Rule:
+        goal = self._goal(people)
+
         def rule_at(rate: float | None) -> Rule:
             if loadings is not None:
-                return fit_rule(scored, people.mass, loadings, self._goal(people), rate)
-            offset = (
-                0.0 if rate is None else offset_for_rate(scored, people.mass, None, self._goal(people), rate)
-            )
+                return fit_rule(scored, people.mass, loadings, goal, rate)
+            offset = 0.0 if rate is None else offset_for_rate(scored, people.mass, None, goal, rate)
             return Rule.plain(self.strata_.blocks, offset)
 
         rule = self._at_useful_rate(people, rule_at, lambda rule: rule.chance(scored))

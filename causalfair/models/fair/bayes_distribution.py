@@ -120,9 +120,8 @@ def log_joint(parameters: Parameters, rows: Statistics) -> Array:
         rows.outcome, parameters.recorded.T[:, rows.group], 1 - parameters.recorded.T[:, rows.group]
     )
     chance = prior[:, rows.group] * recorded
-    return xp.where(chance > 0, xp.log(xp.where(chance > 0, chance, 1)), -xp.inf) + log_likelihood(
-        parameters, rows
-    )
+    log_chance = xp.where(chance > 0, xp.log(xp.where(chance > 0, chance, 1)), -xp.inf)
+    return log_chance + log_likelihood(parameters, rows)
 
 
 class Conjugate(NamedTuple):
@@ -139,14 +138,9 @@ class Conjugate(NamedTuple):
     def mean(self) -> Parameters:
         """For the categories, these also give the exact posterior predictive."""
         sizes = self.classes.sum(axis=1)
-        return Parameters(
-            sizes[1] / sizes.sum(),
-            self.classes[:, 1] / sizes,
-            NO_FLIPS,
-            self._normalised(self.levels),
-            self.centre,
-            self.scale / (self.shape - 1),
-        )
+        rates = sizes[1] / sizes.sum(), self.classes[:, 1] / sizes
+        variance = self.scale / (self.shape - 1)
+        return Parameters(*rates, NO_FLIPS, self._normalised(self.levels), self.centre, variance)
 
     def draw(self, rng: np.random.Generator, draws: int) -> Parameters:
         """With a leading axis of draws."""
@@ -262,12 +256,11 @@ def _features(
 
 
 def _chance_whatever_the_group(parameters: Parameters, rows: Statistics) -> Floats:
+    shares = 1 - parameters.unprotected, parameters.unprotected
     by_group = [
-        np.log(share * np.array([[1 - rate], [rate]]))
+        np.log(shares[group] * np.array([[1 - rate], [rate]]))
         + log_likelihood(parameters, rows._replace(group=np.full_like(rows.group, group)))
-        for group, (share, rate) in enumerate(
-            zip([1 - parameters.unprotected, parameters.unprotected], parameters.favourable, strict=True)
-        )
+        for group, rate in enumerate(parameters.favourable)
     ]
     against, favouring = logsumexp(by_group, axis=0)
     chance: Floats = expit(favouring - against)
@@ -313,14 +306,8 @@ def naive_bayes(rows: Statistics, layout: Layout, sets: int, hidden: bool, recor
     if layout.scales:
         variance = numpyro.sample("variance", dist.InverseGamma(VARIANCE_SHAPE, VARIANCE_SCALE * variance))
         mean = numpyro.sample("mean", dist.Normal(0, jnp.sqrt(variance / MEAN_WEIGHT)))
-    parameters = Parameters(
-        unprotected,
-        jnp.broadcast_to(favourable, (2,)),
-        jnp.asarray(recorded),
-        jnp.concatenate(levels, axis=-1),
-        mean,
-        variance,
-    )
+    rates = unprotected, jnp.broadcast_to(favourable, (2,)), jnp.asarray(recorded)
+    parameters = Parameters(*rates, jnp.concatenate(levels, axis=-1), mean, variance)
     numpyro.deterministic("parameters", jnp.concatenate([jnp.ravel(part) for part in parameters]))
     of_rows = jnp.logaddexp(*log_joint(parameters, rows)) + dist.Bernoulli(unprotected).log_prob(rows.group)
     numpyro.factor("rows", rows.weights @ of_rows)

@@ -49,15 +49,8 @@ class Contrasts:
         counted = (family != NOBODY) & (share > 0) & (share < 1)
         keys, effect = np.unique((family * groups + np.arange(groups))[counted], return_inverse=True)
         home = np.nonzero(counted)[0]
-        own, everyone, information, count = (
-            np.bincount(effect, part).astype(float)
-            for part in (
-                sizes[counted],
-                sizes.sum(axis=1)[home],
-                (sizes * (1 - share))[counted],
-                heads[counted],
-            )
-        )
+        parts = sizes[counted], sizes.sum(axis=1)[home], (sizes * (1 - share))[counted], heads[counted]
+        own, everyone, information, count = (np.bincount(effect, part).astype(float) for part in parts)
         scale = ((1 - own / everyone) / information)[effect]
         inside = sparse.csr_array((scale, (np.flatnonzero(counted), effect)), (family.size, len(keys)))
         expected = sparse.csr_array((scale * share[counted], (home, effect)), (strata, len(keys)))
@@ -87,6 +80,14 @@ class Contrasts:
         cuts = {} if target == "indirect" else explainable
         return cls.reported(people, cuts, ERROR_RATES.get(target or "", ()))
 
+    @property
+    def stratum(self) -> Codes:
+        return np.asarray(self.cell // self.effect.shape[1])
+
+    def loadings(self, people: FramedDataset) -> Floats:
+        """What a unit of each row's accepted mass adds to each effect (row, effect)."""
+        return np.asarray(self.matrix[self.cell][:, :-1].toarray() / people.mass.sum())
+
     def effects(self, values: Floats) -> Floats:
         """Each effect, and then everyone's mean."""
         return np.asarray(np.bincount(self.cell, self.mass * values, self.effect.size) @ self.matrix)
@@ -111,17 +112,14 @@ class Contrasts:
     def residuals(self, values: Floats) -> tuple[Floats, Floats]:
         """Each row's distance from its stratum's mean and from its group's effect, and that effect."""
         own = np.append(self.effects(values)[:-1], 0)[self.effect.ravel()[self.cell]]
-        stratum, rest = self.cell // self.effect.shape[1], values - own
+        stratum, rest = self.stratum, values - own
         means = divide(np.bincount(stratum, self.mass * rest), np.bincount(stratum, self.mass))
         return rest - means[stratum], own
 
     def influences(self, values: Floats, people: FramedDataset) -> Floats:
         """With axes (effect, row). Residuals from a mean of n people have (n - 1) / n of the variance."""
-        stratum = self.cell // self.effect.shape[1]
-        heads = np.bincount(stratum, people.weights)[stratum]
-        residuals = self.residuals(values)[0] * np.sqrt(divide(heads, heads - 1)) / people.mass.sum()
-        loadings: Any = self.matrix[self.cell][:, :-1].toarray()
-        return np.asarray(loadings.T * residuals)
+        heads = np.bincount(self.stratum, people.weights)[self.stratum]
+        return self.loadings(people).T * self.residuals(values)[0] * np.sqrt(divide(heads, heads - 1))
 
 
 def compared_groups(people: FramedDataset, outcomes: tuple[int, ...] = ()) -> tuple[Codes, Any]:

@@ -16,12 +16,13 @@ from scipy.special import expit, logit
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.errors import FitError, listing
+from causalfair.models.fair.knapsack import TIE, Steps
 from causalfair.models.fair.small_groups import FEWEST_APART, credibility, quantiles, shrunk_means
-from causalfair.models.fair.thresholds import TIE, Goal, Steps, rows_of_each
+from causalfair.models.fair.thresholds import Goal, rows_of_each
 from causalfair.stats.arrays import divide
 
 _GRID, _COARSE_GRID, _MOST_FINE_GROUPS = 256, 64, 20  # The thresholds that the programme chooses among.
-_DONORS = 200
+_BORROWED = 200
 _BAND_PRICE = 0.004  # The miss in a rate that is worth a band as wide as the whole group.
 _NEARLY_CERTAIN = 1e-6
 
@@ -79,10 +80,8 @@ class _Curve:
     def grid(self, size: int) -> Codes:
         if len(self.cuts) <= size:
             return np.arange(len(self.cuts))
-        even = np.searchsorted(self.progress + self.share, np.linspace(0, 2, size)).clip(
-            0, len(self.cuts) - 1
-        )
-        return np.union1d(even, [self.gain.argmax(), len(self.cuts) - 1])
+        even, last = np.searchsorted(self.progress + self.share, np.linspace(0, 2, size)), len(self.cuts) - 1
+        return np.union1d(even.clip(0, last), [self.gain.argmax(), last])
 
     def reach(self, point: Floats, goal: Goal, size: int) -> tuple[Steps, Floats]:
         """The simplest steps whose rates come near the point, and those rates."""
@@ -100,14 +99,10 @@ class _Curve:
     def _lottery(self, point: Floats, grid: Codes) -> tuple[Codes, Floats]:
         """The mixture of thresholds that lands on the point with the narrowest band."""
         count = len(point)
+        misses = np.c_[self.rates[:, grid], np.eye(count), -np.eye(count)]
         solution = linprog(
             np.append((self.progress[grid] - point.mean()) ** 2, np.full(2 * count, 100)),
-            A_eq=np.block(
-                [
-                    [self.rates[:, grid], np.eye(count), -np.eye(count)],
-                    [np.ones(len(grid)), np.zeros(2 * count)],
-                ]
-            ),
+            A_eq=np.vstack([misses, np.arange(misses.shape[1]) < len(grid)]),
             b_eq=np.append(point, 1),
         )
         weights = solution.x[: len(grid)]
@@ -119,9 +114,8 @@ class _Curve:
         progress = self.progress
         wanted = point.mean() - progress[end] + progress[start]
         top = np.minimum(np.searchsorted((progress[1:] + progress[:-1]) / 2, wanted), start)
-        misses = np.abs((self.rates[:, top] + self.rates[:, end] - self.rates[:, start]).T - point).max(
-            axis=1
-        )
+        reached = self.rates[:, top] + self.rates[:, end] - self.rates[:, start]
+        misses = np.abs(reached.T - point).max(axis=1)
         best = np.argmin(misses + _BAND_PRICE * (self.share[end] - self.share[top]))
         return np.array([top[best], start[best], end[best]]), np.array([1.0, -1.0, 1.0])
 
@@ -157,7 +151,7 @@ def fit_steps(
 def _curves(margin: Floats, people: FramedDataset, outcomes: tuple[int, ...]) -> dict[int, _Curve]:
     """A small group's scores are mixed with everyone's spread of scores, about its own shrunk mean."""
     means, deviations = shrunk_means(logit((margin + 0.5).clip(_NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN)), people)
-    spread, curves = quantiles(deviations, people.mass, _DONORS), {}
+    spread, curves = quantiles(deviations, people.mass, _BORROWED), {}
     for member, rows in enumerate(rows_of_each(people.member)):
         if rows.size:
             own = replace(people, features={}).take(rows)
@@ -165,26 +159,23 @@ def _curves(margin: Floats, people: FramedDataset, outcomes: tuple[int, ...]) ->
             smooth = own.rows_used < FEWEST_APART or (
                 credibility(own.rows_used) < 1 and 2 * len(np.unique(margin[rows])) > own.rows_used
             )
-            donors = expit(means[member] + spread) - 0.5 if smooth else None
-            curves[member] = _own_curve(margin[rows], own, outcomes, donors)
+            borrowed = expit(means[member] + spread) - 0.5 if smooth else None
+            curves[member] = _own_curve(margin[rows], own, outcomes, borrowed)
     return curves
 
 
 def _own_curve(
-    margin: Floats, people: FramedDataset, outcomes: tuple[int, ...], donors: "Floats | None" = None
+    margin: Floats, people: FramedDataset, outcomes: tuple[int, ...], borrowed: "Floats | None" = None
 ) -> _Curve:
     """Where an outcome is rare, those who have it are mixed with those who are expected to."""
     heads = np.bincount(people.label, people.weights, 2)[list(outcomes)] if outcomes else people.weights.sum()
     own_mass, label = people.mass / people.mass.sum(), people.label
     mass = own_mass
-    if donors is not None:
-        own, nothing = credibility(people.weights.sum()), np.zeros(len(donors))
-        mass = np.append(own * own_mass, nothing + (1 - own) / len(donors))
-        margin, own_mass, label = (
-            np.append(margin, donors),
-            np.append(own_mass, nothing),
-            np.append(label, nothing),
-        )
+    if borrowed is not None:
+        own, nothing = credibility(people.weights.sum()), np.zeros(len(borrowed))
+        mass = np.append(own * own_mass, nothing + (1 - own) / len(borrowed))
+        margin = np.append(margin, borrowed)
+        own_mass, label = np.append(own_mass, nothing), np.append(label, nothing)
     compared = mass[None]
     if outcomes:
         seen = np.array([own_mass * (label == outcome) for outcome in outcomes])
@@ -199,12 +190,8 @@ def _best_points(curves: list[_Curve], mass: Floats, goal: Goal, rate: float | N
     """With axes (group, rate). The unknowns are each group's mixture of thresholds, and each rate's range."""
     pairs, count = [(curve, curve.grid(size)) for curve in curves], len(curves[0].rates)
     rates = sparse.block_diag([sparse.coo_array(curve.rates[:, grid]) for curve, grid in pairs], format="csr")
-    gains, shares = (
-        np.concatenate(
-            [own * getattr(curve, name)[grid] for own, (curve, grid) in zip(mass, pairs, strict=True)]
-        )
-        for name in ("gain", "share")
-    )
+    gains = np.concatenate([own * curve.gain[grid] for own, (curve, grid) in zip(mass, pairs, strict=True)])
+    shares = np.concatenate([own * curve.share[grid] for own, (curve, grid) in zip(mass, pairs, strict=True)])
     each, one = np.tile(np.eye(count), (len(curves), 1)), np.eye(count)
     within = sparse.bmat(
         [[-rates, each, None], [rates, None, -each], [None, -one, one], [None, -one, goal.ratio * one]]

@@ -107,21 +107,7 @@ class Frontier(Reported):
         return max((report._why_withheld("gap") for report in reports), key=len)
 
     def shown(self) -> "Frontier":
-        """Give a copy without the figures that the points' reports withhold.
-
-        Returns
-        -------
-        Frontier
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
-        >>> result = cf.models.frontier(cf.berkeley(), model.graph, {"bayes": model}, folds=2, counts="Freq")
-        >>> result.shown().to_frame().equals(result.to_frame())
-        True
-        """
+        """Give a copy without the figures that the points' reports withhold."""
         points = tuple(point.shown() for point in self.points)
         return replace(self, points=points, in_use=self.in_use and self.in_use.shown())
 
@@ -221,12 +207,9 @@ class Frontier(Reported):
         if not (self.in_use and (own := self.in_use.shown().held_out)):
             return []
         rows = [
-            [
-                row["model"],
-                row["setting"],
-                *(_change(row, name) for name in _CHANGES),
-                "yes" * row["less_discriminatory"],
-            ]
+            [row["model"], row["setting"]]
+            + [_change(row, name) for name in _CHANGES]
+            + ["yes" * row["less_discriminatory"]]
             for row in frame[frame["failure"] == ""].to_dict("records")
         ]
         return [

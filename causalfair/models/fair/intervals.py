@@ -8,7 +8,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.contrasts import Contrasts
 from causalfair.models.fair.measures import merits
-from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table, matched_strata
+from causalfair.models.fair.target import ERROR_RATES, Cuts, decision_table
 from causalfair.prejudice.exact.gap_errors import mantel_haenszel_error
 from causalfair.stats.arrays import divide
 from causalfair.stats.draws import JEFFREYS, JointDraws
@@ -19,20 +19,16 @@ from causalfair.stats.variance import Linearized, Sampling
 def accuracy_and_gap(
     people: FramedDataset, explainable: Cuts, values: Floats, target: str | None, seed: int
 ) -> tuple[Estimate, Estimate]:
-    draws, contrasts = (
-        JointDraws(Sampling.of(people), DRAWS, seed),
-        Contrasts.of_target(people, explainable, target),
-    )
+    draws = JointDraws(Sampling.of(people), DRAWS, seed)
+    contrasts = Contrasts.of_target(people, explainable, target)
     if not people.has_two_sides or target in ERROR_RATES:
-        gap = _widest_gap(
-            people, contrasts, values, draws, people.has_two_sides and target != "equalized_odds"
-        )
+        signed = people.has_two_sides and target != "equalized_odds"
+        gap = _widest_gap(people, contrasts, values, draws, signed)
     elif target == "indirect" or not explainable:
         exact = people.amount is None and not np.any(values % 1)
         gap = draws.overall_gap(values, people.group.astype(float), JEFFREYS if exact else None)[0]
     else:
-        value = contrasts.widest(values, signed=True)
-        gap = _conditional_gap(value, people, matched_strata(people, explainable), values, draws)
+        gap = _conditional_gap(people, contrasts, values, draws)
     return _accuracy(people, values, draws), gap
 
 
@@ -42,18 +38,15 @@ def changes(
     """In accuracy and in the size of the gap, between two models' decisions for the same people."""
     draws = JointDraws(Sampling.of(people), DRAWS, seed)
     gain = draws.sampling.mean(merits(people, new) - merits(people, old), np.ones(len(people)))
-    errors = _errors(
-        people, [gain.influence[None], *(contrasts.influences(own, people) for own in (new, old))], draws
-    )
+    influences = [gain.influence[None], *(contrasts.influences(own, people) for own in (new, old))]
+    errors = _errors(people, influences, draws)
     sizes = [
         np.abs(contrasts.gaps(contrasts.effects(own)[:-1] + part)).max(axis=1, initial=0)
         for own, part in zip((new, old), np.split(errors[:, 1:], 2, axis=1), strict=True)
     ]
     method = "paired held-out decisions, by linearisation"
-    change = contrasts.widest(new) - contrasts.widest(old)
-    return Estimate(gain.value, gain.value + errors[:, 0], method), Estimate(
-        change, sizes[0] - sizes[1], method
-    )
+    change = Estimate(contrasts.widest(new) - contrasts.widest(old), sizes[0] - sizes[1], method)
+    return Estimate(gain.value, gain.value + errors[:, 0], method), change
 
 
 def _errors(people: FramedDataset, influences: list[Floats], draws: JointDraws) -> Floats:
@@ -80,13 +73,10 @@ def _widest_gap(
     if signed:
         drawn, method = gaps[0] + contrasts.gaps(errors)[:, 0], "gap in held-out error rates"
     else:
-        covariance = np.cov(errors.T)
-        spread = np.sqrt(
-            np.diag(covariance)[later] + np.diag(covariance)[earlier] - 2 * covariance[later, earlier]
-        )
-        reach = [np.abs(divide(contrasts.gaps(own), spread)).max() for own in errors] * np.resize(
-            [1, -1], DRAWS
-        )
+        covariance, variance = np.cov(errors.T), errors.var(axis=0, ddof=1)
+        spread = np.sqrt(variance[later] + variance[earlier] - 2 * covariance[later, earlier])
+        largest = [np.abs(divide(contrasts.gaps(own), spread)).max() for own in errors]
+        reach = largest * np.resize([1, -1], DRAWS)
         drawn = np.array([(np.abs(gaps) + own * spread).max() for own in reach]).clip(0)
         method = "widest gap of held-out decisions, from simultaneous intervals"
     widest = np.abs(gaps).argmax()
@@ -96,24 +86,23 @@ def _widest_gap(
 
 
 def _conditional_gap(
-    gap: float, people: FramedDataset, stratum: Codes, accepted: Floats, draws: JointDraws
+    people: FramedDataset, contrasts: Contrasts, values: Floats, draws: JointDraws
 ) -> Estimate:
-    """The Mantel-Haenszel gap is the group's coefficient in a linear regression with the strata."""
-    mass, heads = np.bincount(stratum, people.mass), np.bincount(stratum, people.weights)
-    group, decision = (
-        part - divide(np.bincount(stratum, people.mass * part), mass)[stratum]
-        for part in (people.group, accepted)
+    if not contrasts.people.size:
+        return _widest_gap(people, contrasts, values, draws, signed=True)
+    gap, influence = (
+        contrasts.widest(values, signed=True),
+        np.diff(contrasts.influences(values, people), axis=0)[0],
     )
-    loading = divide(group, people.mass @ group**2)
-    # Residuals from the mean of a stratum of n people have (n - 1) / n of the errors' variance.
-    influence = loading * (decision - gap * group) * np.sqrt(divide(heads, heads - 1))[stratum]
     method = "Mantel-Haenszel gap of held-out decisions"
-    if people.design is not None or people.amount is not None or np.isnan(gap):
+    if people.design is not None or people.amount is not None:
+        loading = np.diff(contrasts.loadings(people))[:, 0]
         part = draws.sampling.between(Linearized(gap, influence), people.group.astype(float), loading)
         return draws.estimate(part, f"{method}; Student's t")
-    errors = mantel_haenszel_error(decision_table(stratum, people, accepted)) * standard_normal_draws(
-        DRAWS, draws.rng
-    )
+    table = decision_table(contrasts.stratum, people, values)[
+        : len(contrasts.effect) - 1
+    ]  # Less the unknown.
+    errors = mantel_haenszel_error(table) * standard_normal_draws(DRAWS, draws.rng)
     return draws.arranged(Estimate(gap, gap + errors, f"{method}, with a normal interval"), influence)
 
 

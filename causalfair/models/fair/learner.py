@@ -230,10 +230,7 @@ def _debiased(people: FramedDataset, own: Floats, crossed: Floats, held: Any) ->
     residual, debiased = people.label - expit(own), own.copy()
     terms = np.c_[residual, residual * np.abs(residual), own, np.ones(len(own))]
     large = np.bincount(people.member[held], minlength=len(people.members)) >= _FEWEST_DEBIASED_APART
-    for rows in [
-        np.ones(len(own), dtype=bool),
-        *(people.member == member for member in np.flatnonzero(large)),
-    ]:
+    for rows in [np.ones(len(own), dtype=bool), *(people.member == np.flatnonzero(large)[:, None])]:
         pull = np.linalg.lstsq(terms[rows & held], (own - crossed)[rows & held])[0][:2]
         debiased[rows] = own[rows] - terms[rows, :2] @ pull
     return debiased

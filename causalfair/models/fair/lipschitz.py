@@ -108,15 +108,16 @@ class LipschitzClassifier(FairClassifier):
         chance = expit(fit_logistic(people, people.label, by_group=False).log_odds(known))
         gaps, allowed = None, np.zeros(0)
         if self._is_joint(people):
-            gaps, allowed = self._joint_bounds(people, stratum, profile)
+            programme = self._programme(people, stratum)
+            gaps, allowed = programme.changes(profile), programme.bounds
         elif self._corrects:
             gaps, allowed = self._parity(people, stratum, profile)
         distances = self._distances(self.individuals_, self.individual_rows_)
-        shares, one_sided = sizes.sum(axis=1) / sizes.sum(), self._is_joint(people)
+        shares = sizes.sum(axis=1) / sizes.sum()
 
         def lottery_at(rate: float | None) -> Floats:
             quota = None if rate is None else (shares, rate)
-            return best_lottery(shares * (2 * chance - 1), distances, gaps, allowed, quota, one_sided)
+            return best_lottery(shares * (2 * chance - 1), distances, gaps, allowed, quota)
 
         self.chances_ = self._at_useful_rate(people, lottery_at, lambda chances: chances[profile])
         if self._lottery(known, left_out=True).std() < _LEAST_REACH * self.chances_.std():
@@ -127,7 +128,7 @@ class LipschitzClassifier(FairClassifier):
             self._notes.append(note("known_individuals"))
 
     def _parity(self, people: FramedDataset, stratum: Codes, profile: Codes) -> tuple[Any, Floats]:
-        """Rows that give each block's gap from the individuals' chances, and how large each may be.
+        """Rows that give each block's gap, and its negative, from the individuals' chances, and their bounds.
 
         The programme would close the known people's gap by exploiting chance in who belongs to which group,
         which new people do not share. So the gap that their features predict is bounded too.
@@ -142,18 +143,8 @@ class LipschitzClassifier(FairClassifier):
             sparse.csr_matrix((part, (block, profile)))
             for part in (gap_change, weights * residual / information[block])
         ]
-        return sparse.vstack(gaps), np.repeat(
-            [self.allowed_gap, self.allowed_gap + self.tolerance], len(information)
-        )
-
-    def _joint_bounds(self, people: FramedDataset, stratum: Codes, profile: Codes) -> tuple[Any, Floats]:
-        """The same for a target of several gaps, as upper bounds."""
-        programme = self._programme(people, stratum)
-        contrasts = programme.contrasts
-        mass = sparse.csr_array(
-            (contrasts.mass, (profile, contrasts.cell)), (profile.max() + 1, contrasts.effect.size)
-        )
-        return programme.rows @ (mass @ contrasts.matrix).T, programme.bounds
+        allowed = np.repeat([self.allowed_gap, self.allowed_gap + self.tolerance], len(information))
+        return sparse.vstack([*gaps, *(-part for part in gaps)]), np.tile(allowed, 2)
 
     def _train_rule(self, people: FramedDataset, stratum: Codes) -> Floats:
         if not (self.randomize and self._is_joint(people)):
@@ -266,20 +257,17 @@ def best_lottery(
     gaps: Any = None,
     allowed: "float | Floats" = 0.0,
     quota: tuple[Floats, float] | None = None,
-    one_sided: bool = False,
 ) -> Floats:
     """The Lipschitz chances ``p`` with the greatest ``gains @ p``.
 
-    Each entry of ``gaps @ p`` stays within ±``allowed``, or if ``one_sided`` below it.
+    Each entry of ``gaps @ p`` stays below ``allowed``.
     A ``quota`` is the individuals' shares of the people, and the share to accept. Of the n² constraints
     ``p[i] - p[j] <= distances[i, j]`` few bind, so the first round has those of near neighbours, and each
     later one adds the most violated.
     """
     equality = {} if quota is None else {"A_eq": quota[0][None], "b_eq": [quota[1]]}
     size = len(gains)
-    parity = (
-        sparse.csr_matrix((0, size)) if gaps is None else gaps if one_sided else sparse.vstack([gaps, -gaps])
-    )
+    parity = sparse.csr_matrix((0, size)) if gaps is None else gaps
     identity = sparse.eye(size, format="csr")
     active = np.zeros((size, size), dtype=bool)
     scale = size / (np.abs(gains).sum() or 1)

@@ -208,14 +208,8 @@ class FairModel(GraphEstimator):
 
         Parameters
         ----------
-        X : data frame, path, Sample or array
-            Rows with the sensitive column and the features. A ``Sample``'s weights are used.
-        y : array-like, optional
-            The outcome of each row. By default it is read from ``X``.
-        counts : str or array-like, optional
-            How many people each row stands for, as a column's name or as numbers.
-        sample_weight : array-like, optional
-            Sampling weights, as in a ``Sample``. Only their ratios matter.
+        X, y, counts, sample_weight
+            As for ``fit``.
 
         Returns
         -------
@@ -238,7 +232,7 @@ class FairModel(GraphEstimator):
         Parameters
         ----------
         X, y, counts, sample_weight
-            As for ``evaluate``.
+            As for ``fit``.
 
         Returns
         -------

@@ -120,10 +120,8 @@ class BayesClassifier(FairClassifier):
         True
         """
         people = self._read_labelled(X, y, counts)
-        kept = Encoding.learn(self.graph, self._named(X), self._decoded(y), counts)[1].independent(
-            "The posterior"
-        )
-        people = people.take(np.isin(people.rows, kept.rows)).counted()
+        learnt = Encoding.learn(self.graph, self._named(X), self._decoded(y), counts)[1]
+        people = people.take(np.isin(people.rows, learnt.independent("The posterior").rows)).counted()
         rows = self.layout_.rows(people)
         cells = len(people) * len(self.graph.features)
         refuse_past(MAX_SAMPLED_CELLS, cells, "cells in distinct rows", "Give a sample of the rows.")

@@ -45,12 +45,7 @@ class ModelPosterior(Result):
     """
 
     def __init__(
-        self,
-        model: Any,
-        parameters: Parameters,
-        method: str,
-        seed: int,
-        chains: Chains | None = None,
+        self, model: Any, parameters: Parameters, method: str, seed: int, chains: Chains | None = None
     ) -> None:
         self._model = model._with_parameters(model.parameters_)  # A later refit must not reach these draws.
         self.parameters, self.method, self.seed, self.chains = parameters, method, seed, chains
@@ -183,10 +178,8 @@ class ModelPosterior(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The groups' favourable rates. The features' parameters could describe a few people."""
-        rates, shown = (
-            pd.DataFrame(self.to_frame().loc["favourable"]),
-            "cv_score" not in self._model.report_.withheld,
-        )
+        rates = pd.DataFrame(self.to_frame().loc["favourable"])
+        shown = "cv_score" not in self._model.report_.withheld
         return {
             "model": type(self._model).__name__,
             "method": self.method,

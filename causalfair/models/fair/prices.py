@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp, minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 from causalfair.data.columns import Codes, Floats
@@ -19,9 +19,10 @@ from causalfair.data.encoding import FramedDataset
 from causalfair.data.table import tally
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.models.fair.contrasts import NOBODY, Contrasts, compared_groups
+from causalfair.models.fair.knapsack import TIE, Limits, Steps, knapsack
 from causalfair.models.fair.logistic import Logistic, fit_logistic
 from causalfair.models.fair.small_groups import ENOUGH_PEOPLE, credibility
-from causalfair.models.fair.thresholds import TIE, Goal, Steps
+from causalfair.models.fair.thresholds import Goal
 from causalfair.stats.arrays import divide
 
 T = TypeVar("T")
@@ -30,8 +31,7 @@ _RAMPS = (0.1, 0.02, 0.005)  # The width, in chance, over which the dual's decis
 _RIDGE = 1e-5  # Keeps the multipliers finite when a target is out of reach.
 _ROUNDS = 12
 _FEWEST_MODELLED = 10
-_MOST_TIES, _MOST_NODES = 200, 2_000
-_MISS_PRICE = 0.5
+_MOST_TIES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +88,10 @@ class Membership:
                 chances[:, own] = expit(model.log_odds(people)) if isinstance(model, Logistic) else model
                 if left_out and isinstance(model, Logistic):
                     rows = (people.label == label) | (not self.outcomes)
-                    log_odds = model.left_out_log_odds(
-                        people.take(rows), (group[rows] == own).astype(np.intp)
-                    )
-                    chances[rows, own] = expit(log_odds)
-            chances = np.where(
-                np.isnan(chances), (1 - np.nansum(chances, axis=1, keepdims=True)).clip(0), chances
-            )
+                    is_own = (group[rows] == own).astype(np.intp)
+                    chances[rows, own] = expit(model.left_out_log_odds(people.take(rows), is_own))
+            rest = (1 - np.nansum(chances, axis=1, keepdims=True)).clip(0)
+            chances = np.where(np.isnan(chances), rest, chances)
             found.append(sparse.coo_array(chances / chances.sum(axis=1, keepdims=True)))
         return found
 
@@ -180,29 +177,26 @@ class Programme:
         rows = sparse.csr_array(sparse.vstack(parts))
         # A small group may keep up to a standard error of its gap, which is as likely to be chance.
         error = 0.5 / np.sqrt(contrasts.people)
-        kept, person, noise = (
-            abs(rows) @ np.append(part, 0)
-            for part in (
-                error * (1 - credibility(contrasts.people)),
-                goal.heaviest / 2 / contrasts.people,
-                error**2,
-            )
-        )
-        return cls(
-            membership, contrasts, rows, bounds + kept, np.maximum(goal.tolerance, person), np.sqrt(noise)
-        )
+        parts = [error * (1 - credibility(contrasts.people)), goal.heaviest / 2 / contrasts.people, error**2]
+        kept, person, variance = (abs(rows) @ np.append(part, 0) for part in parts)
+        slack = np.maximum(goal.tolerance, person)
+        return cls(membership, contrasts, rows, bounds + kept, slack, np.sqrt(variance))
 
     def at_rate(self, rate: float | None) -> "Programme":
         if rate is None:
             return self
         overall = np.eye(1, self.rows.shape[1], self.rows.shape[1] - 1)
         rows = sparse.csr_array(sparse.vstack([self.rows, overall, -overall]))
-        bounds, slack, noise = (
-            np.r_[self.bounds, rate, -rate],
-            np.r_[self.slack, 0.2, 0.2],
-            np.r_[self.noise, 0, 0],
+        bounds, slack = np.r_[self.bounds, rate, -rate], np.r_[self.slack, 0.2, 0.2]
+        return replace(self, rows=rows, bounds=bounds, slack=slack, noise=np.r_[self.noise, 0, 0])
+
+    def changes(self, unit: Codes) -> Any:
+        """What accepting all the rows of a unit adds to each constraint (constraint, unit)."""
+        contrasts, shape = self.contrasts, (unit.max() + 1, self.contrasts.effect.size)
+        return (
+            self.rows
+            @ (sparse.csr_array((contrasts.mass, (unit, contrasts.cell)), shape) @ contrasts.matrix).T
         )
-        return replace(self, rows=rows, bounds=bounds, slack=slack, noise=noise)
 
     def excess(self, accepted: Floats) -> Floats:
         return np.asarray(self.rows @ self.contrasts.effects(accepted) - self.bounds)
@@ -303,19 +297,8 @@ def _packed(programme: Programme, margin: Floats, lead: Floats) -> Steps | None:
     scores, tie = np.unique(lead.round(9), return_inverse=True)
     if len(scores) > _MOST_TIES:
         return None
-    contrasts = programme.contrasts
-    mass = sparse.csr_array((contrasts.mass, (tie, contrasts.cell)), (len(scores), contrasts.effect.size))
-    changes = (programme.rows @ (mass @ contrasts.matrix).T).toarray()
-    aim = float(np.clip(contrasts.mass @ (margin > 0), 0.05, 0.95))
-    solution = milp(
-        np.append(-np.bincount(tie, 2 * margin * contrasts.mass), _MISS_PRICE * programme.slack.min()),
-        integrality=np.append(np.ones(len(scores)), 0),
-        bounds=Bounds(0, 1),
-        constraints=[
-            LinearConstraint(np.c_[changes, -0.99 * programme.slack], ub=programme.bounds),
-            # One decision for all has no gap, and is of no use.
-            LinearConstraint(np.append(np.bincount(tie, contrasts.mass), 0), aim / 4, 1 - (1 - aim) / 4),
-        ],
-        options={"node_limit": _MOST_NODES, "presolve": False},
-    )
-    return None if solution.x is None else Steps((scores[1:] + scores[:-1]) / 2, solution.x[:-1] > 0.5)
+    mass = programme.contrasts.mass
+    limits = Limits(programme.bounds, programme.slack, float(np.clip(mass @ (margin > 0), 0.05, 0.95)))
+    changes = programme.changes(tie).toarray()
+    accepted = knapsack(np.bincount(tie, 2 * margin * mass), changes, np.bincount(tie, mass), limits)
+    return None if accepted is None else Steps((scores[1:] + scores[:-1]) / 2, accepted)

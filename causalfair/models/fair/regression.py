@@ -175,10 +175,8 @@ def _moves(rest: Floats, people: FramedDataset, means_only: bool, allowed: float
     means, deviations = shrunk_means(rest, people)
     count = len(people.members)
     curves = np.tile(means[:, None], 1 if means_only else _QUANTILES)
-    mass, own = (
-        np.bincount(people.member, people.mass, count),
-        credibility(np.bincount(people.member, people.weights)),
-    )
+    mass = np.bincount(people.member, people.mass, count)
+    own = credibility(np.bincount(people.member, people.weights))
     if not means_only:
         common = quantiles(deviations, people.mass, _QUANTILES)
         curves += common

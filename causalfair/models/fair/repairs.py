@@ -96,17 +96,8 @@ def preferential_sample(
 
     Parameters
     ----------
-    data : data frame, path or Sample
-        Sampling weights are refused.
-    graph : FairnessGraph
-    remove : {"auto", "indirect", "explainable_indirect"}, default "auto"
-        The conditional target is met stratum by stratum.
-    counts : str, optional
-        A column that says how many people each row stands for.
-    seed : int, default 0
-        Breaks ties between people.
-    min_cell : int, default 5
-        Printed and JSON output withholds the figures of fewer people than this.
+    data, graph, remove, counts, seed, min_cell
+        As for ``massage``.
 
     Returns
     -------
@@ -263,15 +254,11 @@ def _repair(
     sizes = decision_table(stratum, people, people.label)[: len(labels)].sum(axis=-1)
     if alone := round(sizes[sizes.min(axis=-1) == 0].sum()):
         notes.append(note("one_group", people=alone))
-    return Repair(
-        _frame(encoding, people, repaired, counts),
-        _changes(labels, moves[: len(labels)]),
-        measure(people, explainable, people.label.astype(float), target, min_cell),
-        measure(people.one_of(places), explainable, repaired.label.astype(float), target, min_cell)._noted(
-            *notes
-        ),
-        tuple(np.flatnonzero(withheld(sizes, min_cell)).tolist()),
-    )
+    before = measure(people, explainable, people.label.astype(float), target, min_cell)
+    after = measure(people.one_of(places), explainable, repaired.label.astype(float), target, min_cell)
+    frame, changes = _frame(encoding, people, repaired, counts), _changes(labels, moves[: len(labels)])
+    small = tuple(np.flatnonzero(withheld(sizes, min_cell)).tolist())
+    return Repair(frame, changes, before, after._noted(*notes), small)
 
 
 def _frame(
@@ -302,7 +289,5 @@ def _changes(labels: pd.DataFrame, moves: Codes) -> pd.DataFrame:
         "demoted": (-moves).ravel().clip(0),
     }
     strata = labels.loc[labels.index.repeat(2)].reset_index(drop=True)
-    return pd.concat(
-        [strata.rename(columns={name: f"{name} (feature)" for name in figures}), pd.DataFrame(figures)],
-        axis=1,
-    )
+    strata = strata.rename(columns={name: f"{name} (feature)" for name in figures})
+    return pd.concat([strata, pd.DataFrame(figures)], axis=1)

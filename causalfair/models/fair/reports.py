@@ -107,20 +107,7 @@ class Report(Result):
     _measure: ClassVar[str]
 
     def shown(self) -> Self:
-        """Give a copy with NaN for each figure that is withheld.
-
-        Returns
-        -------
-        DecisionReport
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
-        >>> model.set_params(min_cell=2_000).fit(cf.berkeley(), counts="Freq").report_.shown().gap
-        nan
-        """
+        """Give a copy with NaN for each figure that is withheld."""
         blanks: dict[str, Any] = dict.fromkeys(self.withheld, math.nan)
         return replace(self, **blanks, groups=tuple(group.shown() for group in self.groups))
 
@@ -276,10 +263,10 @@ class PredictionReport(Report):
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import causalfair as cf
     >>> graph = cf.FairnessGraph(outcome="pay", sensitive="sex", protected="f", unexplainable="years")
     >>> staff = {"sex": list("fm") * 20, "years": range(40), "pay": [30, 36, 33, 38, 31] * 8}
-    >>> import pandas as pd
     >>> cf.models.FairRegressor(graph).fit(pd.DataFrame(staff)).report_.people
     40
     """

@@ -68,15 +68,8 @@ class Repair(Reported):
             f"from {self.before._figure('gap')} to {self.after._figure('gap')}."
         )
         why = self.after._why_withheld("gap")
-        return Section(
-            "Repair",
-            [
-                "The labels were repaired." if why else moved,
-                *why,
-                *self.after._details(),
-                *self.after._remarks(),
-            ],
-        )
+        first = "The labels were repaired." if why else moved
+        return Section("Repair", [first, *why, *self.after._details(), *self.after._remarks()])
 
     def to_dict(self) -> dict[str, Any]:
         changes = self.changes.to_dict("records")
@@ -120,21 +113,7 @@ class HeldOut(Reported):
         return self.report
 
     def shown(self) -> "HeldOut":
-        """Give a copy without the figures that its report withholds.
-
-        Returns
-        -------
-        HeldOut
-
-        Examples
-        --------
-        >>> import causalfair as cf
-        >>> from causalfair.data.berkeley import berkeley_graph
-        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
-        >>> held_out = cf.models.cross_validate(model, cf.berkeley(), counts="Freq")
-        >>> held_out.shown().gap.value == held_out.gap.value
-        True
-        """
+        """Give a copy without the figures that its report withholds."""
         accuracy, gap = (
             Withheld.instead_of(estimate) if names & set(self.report.withheld) else estimate
             for estimate, names in ((self.accuracy, {"accuracy", "r_squared"}), (self.gap, {"gap"}))

@@ -3,59 +3,22 @@
 With ``margin`` a row's probability less one half, and ``residual`` its group less the stratum's propensity,
 the most accurate rule with a given gap accepts when ``margin > shift * residual``, where the shift is a
 Lagrange multiplier. That is one threshold for each group. A blind model knows only the expected residual.
-The shift is found exactly, by one sort. When so many people share a score that no shift meets the target,
-whole sets of tied people are accepted or rejected: a knapsack problem, which HiGHS solves.
+The shift is found exactly, by one sort.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from functools import reduce
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from causalfair.data.columns import Codes, Floats
 from causalfair.errors import FitError
-from causalfair.stats.arrays import divide
+from causalfair.models.fair.knapsack import TIE, Limits, Steps, best_steps
 
 RATE_TOLERANCE = 0.02
 _BISECTIONS, _SLOW_BISECTIONS = 24, 8
-TIE = 1e-9  # Scores closer than this differ by rounding alone.
-_MOST_CELLS = 48
-_MOST_NODES = 5_000
-# In accuracy: what a gap costs, so that it is aimed at zero and not at the edge of the tolerance; what it
-# costs to reject a score above one that is accepted; and what it costs to drift from the rate aimed at.
-_GAP_PRICE = 0.5
-_REVERSAL_PRICE = 0.01
-_DRIFT_PRICE = 0.05
-_LEAST_SHARE_OF_AIM = 0.25  # Of each decision. One decision for all has no gap, and is of no use.
-
-
-@dataclass(frozen=True, eq=False)
-class Steps:
-    """A decision, or a chance of acceptance, for each interval of scores."""
-
-    cuts: Floats
-    accepted: NDArray[Any]
-
-    def decide(self, scores: Floats) -> NDArray[Any]:
-        return self.accepted[np.searchsorted(self.cuts, scores)]
-
-    @property
-    def reverses(self) -> bool:
-        return bool((self.accepted[:-1] > self.accepted[1:]).any())
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The gap may pass ``allowed`` by ``slack``. ``rate``, if any, is the share to aim at accepting."""
-
-    allowed: float
-    slack: float
-    rate: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +49,8 @@ class Goal:
 
     def room(self, step: float) -> float:
         """How far above the floor the lowest rate is aimed, so that a miss of ``step`` stays above it."""
-        return min(max(step, self.tolerance / 4) * 2, self.tolerance, (1 - self.ratio) / 10) * bool(
-            self.ratio
-        )
+        room = min(max(step, self.tolerance / 4) * 2, self.tolerance, (1 - self.ratio) / 10)
+        return room if self.ratio else 0.0
 
     def slack(self, loadings: Floats) -> float:
         return max(self.tolerance, self.heaviest * float(np.abs(loadings).max()) / 2) + TIE
@@ -258,88 +220,6 @@ class _Path:
             return self.nearest()
         before, after = self.excess[-2:]
         return self.shifts[-2], self.shifts[-1], before / (before - after)
-
-
-def best_steps(
-    scores: Floats, group: Codes, weights: Floats, margin: Floats, gap_change: Floats, limits: Limits
-) -> dict[int, Steps]:
-    """The most accurate steps for each group that keep within the limits, if any are found."""
-    cuts = {int(name): _cuts(scores[group == name], weights[group == name]) for name in np.unique(group)}
-    starts = np.cumsum([0, *(len(points) + 1 for points in cuts.values())])
-    cell = np.empty(len(scores), dtype=np.intp)
-    for start, (name, points) in zip(starts, cuts.items(), strict=False):
-        cell[group == name] = start + np.searchsorted(points, scores[group == name])
-    shares = weights / weights.sum()
-    gains, gap_changes, sizes = (
-        np.bincount(cell, part).astype(float) for part in (2 * margin * shares, gap_change, shares)
-    )
-    lower = np.setdiff1d(np.arange(starts[-1]), starts[1:] - 1)
-    # Strata may be hundreds, and most need no search. Only a lone block has a rate to aim at.
-    accepted = _ordered(gains, gap_changes, starts, limits) if limits.rate is None else None
-    if accepted is None:
-        accepted = _solve(gains, gap_changes, sizes, lower, limits)
-    if accepted is None:
-        return {}
-    parts = np.split(accepted, starts[1:-1])
-    return {name: Steps(points, part) for (name, points), part in zip(cuts.items(), parts, strict=True)}
-
-
-def _cuts(scores: Floats, weights: Floats) -> Floats:
-    """Points between distinct scores. Where those are many, enough to set each heavy score apart."""
-    order = np.argsort(scores)
-    scores, share = scores[order], np.cumsum(weights[order]) / weights.sum()
-    ends = np.flatnonzero(np.diff(scores) > TIE)
-    if len(ends) > _MOST_CELLS:
-        after = np.searchsorted(share[ends], np.arange(1, _MOST_CELLS) / _MOST_CELLS + TIE)
-        ends = ends[np.unique(np.clip([after - 1, after], 0, len(ends) - 1))]
-    return (scores[ends] + scores[ends + 1]) / 2
-
-
-def _ordered(gains: Floats, gap_changes: Floats, starts: Codes, limits: Limits) -> "NDArray[np.bool_] | None":
-    """The best threshold for each group, if Lagrange's bound shows that reversals could gain little more."""
-    place = np.arange(len(gains))
-    above = [(place >= np.arange(start, end + 1)[:, None]) & (place < end) for start, end in pairwise(starts)]
-    gain, gap = (reduce(np.add.outer, [own @ part for own in above]) for part in (gains, gap_changes))
-    miss = (np.abs(gap) - limits.allowed).clip(0)
-    merit = np.where(miss < limits.slack, gain - _GAP_PRICE * miss, -np.inf)
-    shifts = np.append(divide(gains, gap_changes), [0, -_GAP_PRICE, _GAP_PRICE])
-    bounds = (gains - shifts[:, None] * gap_changes).clip(0).sum(axis=1) + np.abs(shifts) * limits.allowed
-    if (
-        np.min(bounds + (np.abs(shifts) - _GAP_PRICE).clip(0) * limits.slack)
-        > merit.max() + 2 * _REVERSAL_PRICE
-    ):
-        return None
-    best = np.unravel_index(merit.argmax(), merit.shape)
-    return np.asarray(np.any([own[cut] for own, cut in zip(above, best, strict=True)], axis=0))
-
-
-def _solve(
-    gains: Floats, gap_changes: Floats, sizes: Floats, lower: Codes, limits: Limits
-) -> "NDArray[np.bool_] | None":
-    """Solves for the cells' decisions, a reversal above each ``lower`` cell, the miss and the drift."""
-    cells, pairs = len(gains), len(lower)
-    identity = np.eye(cells + pairs + 2)
-    miss, drift = identity[-2:]
-    gap, rate = gap_changes @ identity[:cells], sizes @ identity[:cells]
-    constraints = [
-        LinearConstraint(identity[lower] - identity[lower + 1] - identity[cells:-2], ub=0),
-        LinearConstraint([gap - miss, -gap - miss], ub=limits.allowed),
-        LinearConstraint(miss, ub=0.99 * limits.slack),  # Room for HiGHS's own tolerance.
-    ]
-    if (aim := limits.rate) is not None:
-        constraints += [
-            LinearConstraint([rate - drift, -rate - drift], ub=[aim, -aim]),
-            LinearConstraint(rate, _LEAST_SHARE_OF_AIM * aim, 1 - _LEAST_SHARE_OF_AIM * (1 - aim)),
-        ]
-    solution = milp(
-        np.concatenate([-gains, np.full(pairs, _REVERSAL_PRICE), [_GAP_PRICE, _DRIFT_PRICE]]),
-        integrality=np.arange(len(identity)) < cells,
-        bounds=Bounds(0, 1),
-        constraints=constraints,
-        # After presolving, HiGHS sometimes prints a debugging line to standard output.
-        options={"node_limit": _MOST_NODES, "presolve": False},
-    )
-    return None if solution.x is None else solution.x[:cells] > 0.5
 
 
 def rows_of_each(codes: Codes) -> list[Codes]:

@@ -181,10 +181,7 @@ class _Folds:
         else:
             people, fold = _at_random(people, folds, seed)
         for number in range(fold.max() + 1):
-            if any(
-                not side[fold != number].any() or side[fold != number].all()
-                for side in (people.group, people.label)
-            ):
+            if not all(np.ptp(side[fold != number]) for side in (people.group, people.label)):
                 raise DataError(
                     "One fold holds all of a group or of an outcome, so the others cannot learn it. "
                     "Give more rows, or other folds."
@@ -247,11 +244,8 @@ def _in_use(given: Any, named: Mapping[str, FairModel], folds: _Folds) -> tuple[
                 "in_use must be fitted, on a frame with named columns. Otherwise give its decisions, one for "
                 "each row."
             )
-        own = (
-            frame
-            if isinstance(given, FairModel)
-            else frame.iloc[:, [find_column(one, list(frame))[0] for one in columns]]
-        )
+        places = [] if isinstance(given, FairModel) else [find_column(one, list(frame))[0] for one in columns]
+        own = frame.iloc[:, places] if places else frame
         name, given = type(given).__name__, given.predict(own)
     decided = folds.encoding.read_labelled(frame, one_for_each_row(given, "in_use", frame), None)
     values = np.full(len(frame), np.nan)
@@ -335,12 +329,8 @@ def _checked_gaps(allowed_gaps: Any) -> list[float | None]:
 
 def _named(models: Any, graph: FairnessGraph) -> dict[str, FairModel]:
     if models is None:
-        models = [
-            PrejudiceRemover(graph),
-            PrejudiceRemover(graph, blind=True),
-            TwoNaiveBayes(graph),
-            FairTree(graph),
-        ]
+        removers = [PrejudiceRemover(graph, blind=blind) for blind in (False, True)]
+        models = [*removers, TwoNaiveBayes(graph), FairTree(graph)]
     if not isinstance(models, Iterable):
         models = [models]
     listed = list(models.values() if isinstance(models, Mapping) else models)

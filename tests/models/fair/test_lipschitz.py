@@ -27,7 +27,9 @@ def test_the_sparse_programme_equals_the_full_one(seed):
     distances = cdist(points, points)
     pairs = (np.eye(40)[:, None] - np.eye(40)).reshape(-1, 40)
     full = linprog(-gains, np.vstack([pairs, gap, -gap]), [*distances.ravel(), 0.01, 0.01], bounds=(0, 1))
-    assert gains @ best_lottery(gains, distances, sparse.csr_matrix(gap), 0.01) == pytest.approx(-full.fun)
+    assert gains @ best_lottery(gains, distances, sparse.csr_matrix([gap, -gap]), 0.01) == pytest.approx(
+        -full.fun
+    )
 
 
 def test_the_lottery_is_lipschitz_among_known_and_new_people(by_income, loans, gap_by_hand):

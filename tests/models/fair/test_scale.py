@@ -10,7 +10,7 @@ import causalfair as cf
 from causalfair import models
 from causalfair.data.encoding import Encoding
 from causalfair.learners.glm import logistic_mode
-from causalfair.models.fair import logistic, thresholds, validation
+from causalfair.models.fair import knapsack, logistic, validation
 
 
 def test_sampled_information_leads_to_the_optimum_of_all_rows(lending, loans, monkeypatch):
@@ -33,7 +33,7 @@ def test_sampled_information_leads_to_the_optimum_of_all_rows(lending, loans, mo
 
 
 def test_thresholds_that_keep_the_order_are_near_the_best_of_all_choices():
-    choices, limits, taken = np.array(list(product([0, 1], repeat=8))), thresholds.Limits(0, 0.03, None), 0
+    choices, limits, taken = np.array(list(product([0, 1], repeat=8))), knapsack.Limits(0, 0.03, None), 0
     reversals = (np.diff(choices.reshape(-1, 2, 4)) < 0).sum(axis=(1, 2))
     for rng in map(np.random.default_rng, range(40)):
         shares = rng.dirichlet(np.ones(4), 2)
@@ -41,7 +41,7 @@ def test_thresholds_that_keep_the_order_are_near_the_best_of_all_choices():
         changes = (shares * [[-1], [1]]).ravel()
         miss = np.abs(choices @ changes)
         merit = np.where(miss < limits.slack, choices @ gains - miss / 2 - reversals / 100, -np.inf)
-        found = thresholds._ordered(gains, changes, np.array([0, 4, 8]), limits)
+        found = knapsack._ordered(gains, changes, np.array([0, 4, 8]), limits)
         if found is not None:
             taken += 1
             own = merit[(choices == found).all(axis=1)].item()

@@ -15,7 +15,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 import causalfair as cf
 from causalfair import models
-from causalfair.models.fair.thresholds import Goal, Limits, Scored, best_steps, fit_rule
+from causalfair.models.fair.knapsack import Limits, best_steps
+from causalfair.models.fair.thresholds import Goal, Scored, fit_rule
 
 
 def cells(seed, size):
