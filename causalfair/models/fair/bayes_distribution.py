@@ -147,7 +147,7 @@ class Conjugate(NamedTuple):
         shape, levels = (np.broadcast_to(part, (draws, *part.shape)) for part in (self.shape, self.levels))
         variance = self.scale / rng.gamma(shape)
         return Parameters(
-            rng.beta(*self.classes.sum(axis=1)[::-1], size=draws),
+            rng.beta(self.classes[1].sum(), self.classes[0].sum(), draws),
             rng.beta(self.classes[:, 1], self.classes[:, 0], (draws, 2)),
             np.tile(NO_FLIPS, (draws, 1, 1)),
             self._normalised(np.maximum(rng.gamma(levels), np.finfo(float).tiny ** 0.5)),

@@ -119,7 +119,8 @@ class Contrasts:
     def influences(self, values: Floats, people: FramedDataset) -> Floats:
         """With axes (effect, row). Residuals from a mean of n people have (n - 1) / n of the variance."""
         heads = np.bincount(self.stratum, people.weights)[self.stratum]
-        return self.loadings(people).T * self.residuals(values)[0] * np.sqrt(divide(heads, heads - 1))
+        residuals = self.residuals(values)[0] * np.sqrt(divide(heads, heads - 1))
+        return np.asarray(self.loadings(people).T * residuals)
 
 
 def compared_groups(people: FramedDataset, outcomes: tuple[int, ...] = ()) -> tuple[Codes, Any]:

@@ -3,6 +3,8 @@
 As its threshold falls, a group's rates trace a curve: for equalised odds, the ROC curve. A linear programme
 picks the most accurate points within the curves' hulls that meet the target (Hardt, Price and Srebro, 2016).
 A point off the curve needs a band of scores, in which a lottery decides or only an interval is accepted.
+The band has a fixed shape where it can: a search among all bands picks chance dips of the empirical ROC
+curve, which new people do not share.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import brentq, linprog
 from scipy.special import expit, logit
 
 from causalfair.data.columns import Codes, Floats
@@ -89,16 +91,47 @@ class _Curve:
         near = TIE if goal.randomize else max(goal.tolerance / 4, self.step / 2) + TIE
         positions, weights = np.array([np.lexsort((-self.gain, misses.round(9)))[0]]), np.ones(1)
         if misses.min() > near:
-            positions, weights = (self._lottery if goal.randomize else self._interval)(point, self.grid(size))
+            grid = self.grid(size)
+            positions, weights = (
+                self._lottery(point, grid) if goal.randomize else self._interval(point, grid, near)
+            )
         order = np.argsort(-positions, kind="stable")
         chances = np.append(0, np.cumsum(weights[order])).round(9)
         distinct = np.append(np.diff(positions[order]) != 0, True)
         steps = Steps(self.cuts[positions[order]][distinct], chances[np.append(True, distinct)])
         return steps, self.rates[:, positions] @ weights
 
+    def _nearest(self, progress: Floats) -> Codes:
+        own = self.progress
+        return np.searchsorted((own[1:] + own[:-1]) / 2, progress)
+
+    def _ramp(self, point: Floats) -> tuple[Codes, Floats] | None:
+        """The even mixture of the thresholds in one window that lands on the point, if there is one."""
+        positions = self._nearest(np.arange(-_GRID, 2 * _GRID) / _GRID)
+        rates, place = self.rates[:, positions], np.arange(len(positions))
+        progress, aim = rates.mean(axis=0), point.mean().clip(TIE, 1 - TIE)
+
+        def window(start: float, width: float) -> Floats:
+            return np.asarray(
+                (np.minimum(place + 1, start + width) - np.maximum(place, start)).clip(0) / width
+            )
+
+        def centred(width: float) -> Floats:
+            return window(brentq(lambda start: window(start, width) @ progress - aim, 0, 2 * _GRID), width)
+
+        def height(width: float) -> float:
+            return float(np.diff(rates @ centred(width) - point)[0])
+
+        if not height(1) > 0 > height(_GRID):
+            return None
+        weights = centred(brentq(height, 1, _GRID))
+        return positions[weights > 0], weights[weights > 0]
+
     def _lottery(self, point: Floats, grid: Codes) -> tuple[Codes, Floats]:
-        """The mixture of thresholds that lands on the point with the narrowest band."""
+        """A ramp, or else the mixture of thresholds that lands on the point with the narrowest band."""
         count = len(point)
+        if count == 2 and (ramp := self._ramp(point)):
+            return ramp
         misses = np.c_[self.rates[:, grid], np.eye(count), -np.eye(count)]
         solution = linprog(
             np.append((self.progress[grid] - point.mean()) ** 2, np.full(2 * count, 100)),
@@ -108,16 +141,25 @@ class _Curve:
         weights = solution.x[: len(grid)]
         return grid[weights > TIE], weights[weights > TIE] / weights[weights > TIE].sum()
 
-    def _interval(self, point: Floats, grid: Codes) -> tuple[Codes, Floats]:
+    def _interval(self, point: Floats, grid: Codes, near: float) -> tuple[Codes, Floats]:
         """Accept the scores down to one position, and also those between two later ones."""
-        start, end = (grid[part] for part in np.triu_indices(len(grid)))
-        progress = self.progress
-        wanted = point.mean() - progress[end] + progress[start]
-        top = np.minimum(np.searchsorted((progress[1:] + progress[:-1]) / 2, wanted), start)
-        reached = self.rates[:, top] + self.rates[:, end] - self.rates[:, start]
-        misses = np.abs(reached.T - point).max(axis=1)
-        best = np.argmin(misses + _BAND_PRICE * (self.share[end] - self.share[top]))
-        return np.array([top[best], start[best], end[best]]), np.array([1.0, -1.0, 1.0])
+        aim, progress = point.mean(), self.progress
+
+        def tried(start: Codes, end: Codes) -> tuple[Codes, Floats]:
+            top = np.minimum(self._nearest(aim - progress[end] + progress[start]), start)
+            reached = self.rates[:, top] + self.rates[:, end] - self.rates[:, start]
+            return np.c_[top, start, end], np.abs(reached.T - point).max(axis=1)
+
+        # First, two equal stretches on both sides of the threshold trade places.
+        length = np.linspace(0, max(aim, 1 - aim), 4 * _GRID)
+        ends = aim + np.minimum(length, 1 - aim)
+        bands, misses = tried(self._nearest(ends - np.minimum(length, aim)), self._nearest(ends))
+        if len(point) == 2 and (close := np.flatnonzero(misses <= near)).size:
+            best = close[len(close) // 2]
+        else:
+            bands, misses = tried(*(grid[part] for part in np.triu_indices(len(grid))))
+            best = np.argmin(misses + _BAND_PRICE * (self.share[bands[:, 2]] - self.share[bands[:, 0]]))
+        return bands[best], np.array([1.0, -1.0, 1.0])
 
 
 def fit_steps(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.contrasts import Contrasts
 from causalfair.models.fair.measures import merits

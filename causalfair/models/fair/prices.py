@@ -299,6 +299,6 @@ def _packed(programme: Programme, margin: Floats, lead: Floats) -> Steps | None:
         return None
     mass = programme.contrasts.mass
     limits = Limits(programme.bounds, programme.slack, float(np.clip(mass @ (margin > 0), 0.05, 0.95)))
-    changes = programme.changes(tie).toarray()
-    accepted = knapsack(np.bincount(tie, 2 * margin * mass), changes, np.bincount(tie, mass), limits)
+    gains, sizes = (tally([tie], scores.shape, part) for part in (2 * margin * mass, mass))
+    accepted = knapsack(gains, programme.changes(tie).toarray(), sizes, limits)
     return None if accepted is None else Steps((scores[1:] + scores[:-1]) / 2, accepted)

@@ -96,7 +96,7 @@ class FairTree(FairClassifier):
         leaf = self._leaves(people)
         sizes, favoured = (np.bincount(leaf, people.mass * part) for part in (1, people.label))
         self.leaf_log_odds_: Floats = logit((favoured + 0.5) / (sizes + 1))
-        return self.leaf_log_odds_[leaf]
+        return np.asarray(self.leaf_log_odds_[leaf])
 
     def _grown(self, people: FramedDataset, criterion: str) -> tuple[Cuts, Split | int]:
         cuts = {

@@ -1,5 +1,7 @@
 """Error rates, ratios, many groups and small ones, measured by hand on the decisions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import causalfair as cf
 from causalfair import models
+from causalfair.data.encoding import Encoding
+from causalfair.models.fair.curves import fit_steps
+from causalfair.models.fair.thresholds import Goal
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -81,6 +86,23 @@ def test_the_lottery_for_equalised_odds_is_the_optimum_of_the_linear_programme()
     assert model.report_.accuracy == pytest.approx((cells[0].sum() - best.fun) / len(frame), abs=1e-3)
     ordered = frame.assign(chance=model.acceptance(frame), x=frame["x"].astype(float)).sort_values("x")
     assert ordered.groupby("s")["chance"].is_monotonic_increasing.all()
+
+
+def test_the_band_is_not_fitted_to_chance_dips_of_the_curve():
+    """The scores are the true chances. A search among all bands favoured the sharper group by 0.027."""
+    graph, goal = TWO.replace(unexplainable="x"), Goal(0, 0.01, randomize=False)
+    base = Encoding.learn(graph, people(3_000).assign(s=list("BAA") * 1_000), None, None)[1]
+    scores = expit(
+        np.array([[-3.3], [-1.8]]) + np.array([[3], [2]]) * norm.ppf((np.arange(5_000) + 0.5) / 5_000)
+    )
+    gaps = []
+    for rng in map(np.random.default_rng, range(60)):
+        chance = scores[base.group, rng.integers(5_000, size=3_000)]
+        drawn = replace(base, outcome=replace(base.outcome, codes=1 * (rng.random(3_000) < chance)))
+        steps = fit_steps(chance - 0.5, drawn, (0, 1), goal, None).steps
+        rates = [np.average(steps[side].decide(own - 0.5), weights=own) for side, own in enumerate(scores)]
+        gaps.append(rates[1] - rates[0])
+    assert abs(np.mean(gaps)) < 0.015  # Two and a half standard errors.
 
 
 @pytest.mark.parametrize("make", [models.GroupThresholds, models.BlindRefit])
