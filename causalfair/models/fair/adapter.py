@@ -87,8 +87,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> test = [person / 7 + 10 * (person % 2) for person in range(60)]
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": test, "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).reference_
         'm'
         """
@@ -175,8 +174,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> test = [person / 7 + 10 * (person % 2) for person in range(60)]
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": test, "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).transform(staff).columns.tolist()
         ['test']
         """
@@ -202,8 +200,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> test = [person / 7 + 10 * (person % 2) for person in range(60)]
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": test, "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).adapt_outcome(staff).name
         'pay'
         """
@@ -232,8 +229,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> test = [person / 7 + 10 * (person % 2) for person in range(60)]
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": test, "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).get_feature_names_out().tolist()
         ['test']
         """

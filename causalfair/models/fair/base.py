@@ -229,10 +229,9 @@ class FairClassifier(Decider):
 
     def _chance(self, people: FramedDataset, scores: "Floats | None" = None) -> Floats:
         scores = self._log_odds(people) if scores is None else scores
-        chance: Floats = expit(
-            self.calibration_.log_odds(scores, self._seen_groups(people)) if self.calibration_ else scores
-        )
-        return chance
+        if self.calibration_:
+            scores = self.calibration_.log_odds(scores, self._seen_groups(people))
+        return np.asarray(expit(scores))
 
     def _margin(self, people: FramedDataset, stratum: Codes, scores: "Floats | None" = None) -> Floats:
         """The chance of the favourable outcome less one half. An unknown group is a mixture of both sides."""

@@ -263,8 +263,7 @@ def _chance_whatever_the_group(parameters: Parameters, rows: Statistics) -> Floa
         for group, rate in enumerate(parameters.favourable)
     ]
     against, favouring = logsumexp(by_group, axis=0)
-    chance: Floats = expit(favouring - against)
-    return chance
+    return np.asarray(expit(favouring - against))
 
 
 def _frame(encoding: Encoding, layout: Layout, rows: Statistics) -> pd.DataFrame:

@@ -176,8 +176,7 @@ class CounterfactuallyFair(learner.Wrapper):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> test = [person / 7 + 10 * (person % 2) for person in range(60)]
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": test, "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
         >>> cf.models.CounterfactuallyFair(graph).fit(staff).predict(staff).shape
         (60,)
         """
@@ -202,8 +201,7 @@ class CounterfactuallyFair(learner.Wrapper):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> test = [person / 7 + 10 * (person % 2) for person in range(60)]
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": test, "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
         >>> model = cf.models.CounterfactuallyFair(graph.replace(favorable=7.2))
         >>> model.fit(staff).predict_proba(staff).shape
         (60, 2)

@@ -107,7 +107,21 @@ class Frontier(Reported):
         return max((report._why_withheld("gap") for report in reports), key=len)
 
     def shown(self) -> "Frontier":
-        """Give a copy without the figures that the points' reports withhold."""
+        """Give a copy without the figures that the points' reports withhold.
+
+        Returns
+        -------
+        Frontier
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> result = cf.models.frontier(cf.berkeley(), model.graph, {"bayes": model}, folds=2, counts="Freq")
+        >>> result.shown().to_frame().equals(result.to_frame())
+        True
+        """
         points = tuple(point.shown() for point in self.points)
         return replace(self, points=points, in_use=self.in_use and self.in_use.shown())
 

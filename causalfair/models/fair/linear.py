@@ -15,30 +15,23 @@ class _Linear(BaseEstimator):
 
     def fit(self, X: Floats, y: Any, sample_weight: "Floats | None" = None) -> Self:
         weights = np.ones(len(X)) if sample_weight is None else sample_weight
-        precision = np.append(1e-9, np.ones(X.shape[1]))
-        self.coefficients_ = self._mode(np.c_[np.ones(len(X)), X], y, weights, precision)[:, 0]
+        matrix, precision = np.c_[np.ones(len(X)), X], np.append(1e-9, np.ones(X.shape[1]))
+        if isinstance(self, ClassifierMixin):
+            self.coefficients_ = logistic_mode(matrix, np.c_[1 - y, y] * weights[:, None], precision)[0][:, 0]
+        else:
+            self.coefficients_ = linear_mode(matrix, y[:, None], weights, precision)[0][:, 0]
         return self
-
-    def _mode(self, matrix: Floats, y: Any, weights: Floats, precision: Floats) -> Floats:
-        raise NotImplementedError
 
     def _line(self, X: Floats) -> Floats:
         return np.asarray(self.coefficients_[0] + X @ self.coefficients_[1:])
 
 
 class LinearRegressor(RegressorMixin, _Linear):
-    def _mode(self, matrix: Floats, y: Any, weights: Floats, precision: Floats) -> Floats:
-        return linear_mode(matrix, y[:, None], weights, precision)[0]
-
-    def predict(self, X: Floats) -> Floats:
-        return self._line(X)
+    predict = _Linear._line
 
 
 class LinearClassifier(ClassifierMixin, _Linear):
     """Of the labels 0 and 1."""
-
-    def _mode(self, matrix: Floats, y: Any, weights: Floats, precision: Floats) -> Floats:
-        return logistic_mode(matrix, np.c_[1 - y, y] * weights[:, None], precision)[0]
 
     def predict(self, X: Floats) -> Any:
         return (self._line(X) > 0).astype(np.intp)

@@ -21,7 +21,7 @@ from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.logistic import fit_logistic
 from causalfair.models.fair.reports import note
 from causalfair.models.fair.target import unknown_in
-from causalfair.models.fair.thresholds import Lottery, Rule, Scored
+from causalfair.models.fair.thresholds import Lottery
 
 MAX_INDIVIDUALS = 3_000
 _CELLS_AT_ONCE = 1 << 20
@@ -74,10 +74,6 @@ class LipschitzClassifier(FairClassifier):
         check_number("lipschitz", self.lipschitz, 1e-9, 1e9)
         if self.metric is not None and not callable(self.metric):
             raise CausalFairError(f"metric must be a function of two frames; got {self.metric!r}.")
-
-    @property
-    def _needs_calibration(self) -> bool:
-        return not self.randomize
 
     _is_blind = True
 
@@ -147,10 +143,11 @@ class LipschitzClassifier(FairClassifier):
         return sparse.vstack([*gaps, *(-part for part in gaps)]), np.tile(allowed, 2)
 
     def _train_rule(self, people: FramedDataset, stratum: Codes) -> Floats:
-        if not (self.randomize and self._is_joint(people)):
+        if not self.randomize:
             return super()._train_rule(people, stratum)
         self._learn(people, stratum)
-        self._learn_residual(people, stratum)
+        if self._is_joint(people):
+            self._learn_residual(people, stratum)
         self.calibration_, self.rule_ = None, Lottery.plain(self.strata_.blocks)
         return self._lottery(people)
 
@@ -186,14 +183,6 @@ class LipschitzClassifier(FairClassifier):
         if self.randomize:
             return np.asarray(logit(self._lottery(people)))
         return 2 * self._lottery(people, left_out=True) - 1
-
-    def _left_out(self, scored: Scored, people: FramedDataset, stratum: Codes) -> Scored:
-        return scored if self.randomize else super()._left_out(scored, people, stratum)
-
-    def _fit_rule(self, scored: Scored, people: FramedDataset, loadings: "Floats | None") -> Rule:
-        if self.randomize:
-            return Lottery.plain(self.strata_.blocks)
-        return super()._fit_rule(scored, people, loadings)
 
     def lottery(self, X: Any) -> Floats:
         """Give each person's chance of the favourable decision. Any two obey the Lipschitz condition.
@@ -308,5 +297,4 @@ def extended(chances: Floats, distances: Floats) -> Floats:
     """
     lowest = (chances - distances).max(axis=1).clip(0)
     highest = (chances + distances).min(axis=1).clip(None, 1)
-    middle: Floats = (lowest + highest) / 2
-    return middle
+    return np.asarray((lowest + highest) / 2)

@@ -94,13 +94,9 @@ def measure(
         min_cell=min_cell,
         not_compared=int(people.weights[unknown_in(people, explainable)].sum()),
         rows_dropped=people.rows_dropped,
-        left_out=_left_out(people),
+        left_out={side: count for side, count in people.left_out.items() if count or not people.every_group},
         files=people.files,
     )
-
-
-def _left_out(people: FramedDataset) -> dict[str, int]:
-    return {side: count for side, count in people.left_out.items() if count or not people.every_group}
 
 
 def _indices(

@@ -69,8 +69,7 @@ class BayesClassifier(FairClassifier):
         else:
             prior = parameters.favourable[rows.group]
         against, favouring = log_likelihood(parameters, rows)
-        log_odds: Floats = logit(prior) + favouring - against
-        return log_odds
+        return np.asarray(logit(prior) + favouring - against)
 
     def _counts_and_classes(self, rows: Statistics, people: FramedDataset) -> tuple[Conjugate, Floats]:
         """The counts behind the parameters, and each training row's chance of the favourable class."""

@@ -1,7 +1,7 @@
 """Kamishima, Akaho, Asoh and Sakuma's logistic regression with a penalty on prejudice."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.models.fair.base import FairClassifier
-from causalfair.models.fair.logistic import KNOTS, MOST_ROUNDS, Logistic, fit_logistic
+from causalfair.models.fair.logistic import KNOTS, MOST_ROUNDS, fit_logistic
 from causalfair.models.fair.reports import DecisionReport, note
 from causalfair.models.fair.target import decision_table, matched_strata
 from causalfair.models.padding import padded
@@ -95,21 +95,12 @@ class PrejudiceRemover(FairClassifier):
         whole = self._corrects and not (self.allowed_gap or self.min_ratio or self._outcomes)
         mild = _ETA_BEFORE_THRESHOLDS if whole else 0.0
         self.eta_ = mild if self.eta is None or self.target_ is None else float(self.eta)
-        self.logistic_ = self._cached(("scorer", self.eta_), lambda: self._fitted_scorer(people))
-
-    def _fitted_scorer(self, people: FramedDataset) -> Logistic:
         alike = matched_strata(people, self.strata_.cuts)
         if self._outcomes:  # People with another outcome are compared with nobody.
             alike = np.where(np.isin(people.label, self._outcomes), people.label, 2 + people.group)
-        return fit_logistic(
-            people,
-            people.label,
-            by_group=not self.blind,
-            ridge=self.ridge,
-            knots=self.knots,
-            penalty=PrejudicePenalty(self.eta_, people, alike) if self.eta_ else None,
-            rounds=self.max_rounds,
-        )
+        penalty = PrejudicePenalty(self.eta_, people, alike) if self.eta_ else None
+        fit = partial(fit_logistic, people, people.label, ridge=self.ridge, knots=self.knots, penalty=penalty)
+        self.logistic_ = self._cached(self.eta_, lambda: fit(by_group=not self.blind, rounds=self.max_rounds))
 
     def _log_odds(self, people: FramedDataset) -> Floats:
         return self.logistic_.log_odds(people)

@@ -97,12 +97,11 @@ class Membership:
 
     def cells(self, margin: Floats, stratum: Codes, chances: list[Any]) -> sparse.csr_array:
         """Each row's chance (row, cell) of each cell."""
-        shape, total = (len(margin), self.strata * self.groups), None
+        total = sparse.csr_array((len(margin), self.strata * self.groups))
         for label, part in enumerate(chances):
             likelihood = 0.5 + (2 * label - 1) * margin[part.row] if self.outcomes else 1
             cell = (label if self.outcomes else stratum[part.row]) * self.groups + part.col
-            own = sparse.csr_array((part.data * likelihood, (part.row, cell)), shape)
-            total = own if total is None else total + own
+            total += sparse.csr_array((part.data * likelihood, (part.row, cell)), total.shape)
         return total
 
 

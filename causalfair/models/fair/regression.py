@@ -113,10 +113,8 @@ class FairRegressor(RegressorMixin, learner.Wrapper):
 
         masks = learner.folds_of(people, learner.FOLDS, self._seed)
         truth, first = people.truth[masks[0]], held_out(masks[0])
-        if (
-            np.mean((truth - first) ** 2 - (truth - own[masks[0]]) ** 2)
-            <= _MOST_OPTIMISM * people.truth.var()
-        ):
+        optimism = np.mean((truth - first) ** 2 - (truth - own[masks[0]]) ** 2)
+        if optimism <= _MOST_OPTIMISM * people.truth.var():
             return own
         self._notes.append(note("overfitted"))
         return learner.cross_fitted(masks, lambda held: first if held is masks[0] else held_out(held))

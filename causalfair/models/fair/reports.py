@@ -107,7 +107,20 @@ class Report(Result):
     _measure: ClassVar[str]
 
     def shown(self) -> Self:
-        """Give a copy with NaN for each figure that is withheld."""
+        """Give a copy with NaN for each figure that is withheld.
+
+        Returns
+        -------
+        DecisionReport
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> model.set_params(min_cell=2_000).fit(cf.berkeley(), counts="Freq").report_.shown().gap
+        nan
+        """
         blanks: dict[str, Any] = dict.fromkeys(self.withheld, math.nan)
         return replace(self, **blanks, groups=tuple(group.shown() for group in self.groups))
 

@@ -113,7 +113,21 @@ class HeldOut(Reported):
         return self.report
 
     def shown(self) -> "HeldOut":
-        """Give a copy without the figures that its report withholds."""
+        """Give a copy without the figures that its report withholds.
+
+        Returns
+        -------
+        HeldOut
+
+        Examples
+        --------
+        >>> import causalfair as cf
+        >>> from causalfair.data.berkeley import berkeley_graph
+        >>> model = cf.models.TwoNaiveBayes(berkeley_graph())
+        >>> held_out = cf.models.cross_validate(model, cf.berkeley(), counts="Freq")
+        >>> held_out.shown().gap.value == held_out.gap.value
+        True
+        """
         accuracy, gap = (
             Withheld.instead_of(estimate) if names & set(self.report.withheld) else estimate
             for estimate, names in ((self.accuracy, {"accuracy", "r_squared"}), (self.gap, {"gap"}))

@@ -94,8 +94,7 @@ class GroupThresholds(learner.Wrapper, FairClassifier):
 
     def _scores(self, scorer: Any, people: FramedDataset) -> Floats:
         if self.estimator is None:
-            log_odds: Floats = scorer.log_odds(people)
-            return log_odds
+            return np.asarray(scorer.log_odds(people))
         return learner.log_odds_of(scorer, self._input(people, scorer), self._favourable_classes(scorer))
 
     def _favourable_classes(self, scorer: Any) -> Floats:

@@ -58,7 +58,7 @@ def learn_cuts(people: FramedDataset, names: Sequence[str]) -> Cuts:
 
 
 def unknown_in(people: FramedDataset, cuts: Cuts) -> NDArray[np.bool_]:
-    return any_unknown([people.features[name] for name in cuts], len(people))
+    return any_unknown(people.select(cuts), len(people))
 
 
 def matched_strata(people: FramedDataset, cuts: Cuts) -> Codes:

@@ -95,8 +95,8 @@ def frontier(
 
     Parameters
     ----------
-    data : data frame, path or Sample
-        The figures use a ``Sample``'s weights, and their intervals its clusters and strata.
+    data, folds, counts, seed
+        As for ``cross_validate``.
     graph : FairnessGraph
     models : list or dict of fair classifiers, optional
         By default the prejudice remover, seeing and blind, two naive Bayes and the tree.
@@ -110,11 +110,6 @@ def frontier(
         The model to compare with: a column or array of its decisions in the outcome's labels, a fitted
         estimator that has not learnt from these rows, or a fair model, which is cross-validated as it is.
         By default the estimator of the first ``BlindRefit``, if there is one, with no constraint.
-    folds : int or array-like, default 5
-        How many to deal at random, or a fold's label for each row. Each cluster stays in one fold.
-    counts : str or array-like, optional
-        How many people each row stands for.
-    seed : int, default 0
     min_cell : int, optional
         Replaces each model's own.
 

@@ -1,7 +1,5 @@
 """Error rates, ratios, many groups and small ones, measured by hand on the decisions."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import causalfair as cf
 from causalfair import models
-from causalfair.data.encoding import Encoding
-from causalfair.models.fair.curves import fit_steps
+from causalfair.models.fair.curves import _Curve
 from causalfair.models.fair.thresholds import Goal
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -89,20 +86,17 @@ def test_the_lottery_for_equalised_odds_is_the_optimum_of_the_linear_programme()
 
 
 def test_the_band_is_not_fitted_to_chance_dips_of_the_curve():
-    """The scores are the true chances. A search among all bands favoured the sharper group by 0.027."""
-    graph, goal = TWO.replace(unexplainable="x"), Goal(0, 0.01, randomize=False)
-    base = Encoding.learn(graph, people(3_000).assign(s=list("BAA") * 1_000), None, None)[1]
-    scores = expit(
-        np.array([[-3.3], [-1.8]]) + np.array([[3], [2]]) * norm.ppf((np.arange(5_000) + 0.5) / 5_000)
-    )
-    gaps = []
-    for rng in map(np.random.default_rng, range(60)):
-        chance = scores[base.group, rng.integers(5_000, size=3_000)]
-        drawn = replace(base, outcome=replace(base.outcome, codes=1 * (rng.random(3_000) < chance)))
-        steps = fit_steps(chance - 0.5, drawn, (0, 1), goal, None).steps
-        rates = [np.average(steps[side].decide(own - 0.5), weights=own) for side, own in enumerate(scores)]
-        gaps.append(rates[1] - rates[0])
-    assert abs(np.mean(gaps)) < 0.015  # Two and a half standard errors.
+    """The aim lies a fixed step from a threshold's rates. A search among all bands overshot it by 0.02."""
+    chances, step = expit(-3.3 + 3 * norm.ppf((np.arange(5_000) + 0.5) / 5_000)), np.array([0.02, -0.06])
+    reached = []
+    for rng in map(np.random.default_rng, range(150)):
+        drawn = rng.choice(chances, 1_000)
+        good = rng.random(1_000) < drawn
+        compared = np.array([own / own.sum() for own in (~good, good)])
+        curve = _Curve.of(drawn - 0.5, np.ones(1_000), compared, 1 / good.sum())
+        steps = curve.reach(compared @ (drawn > 0.4) + step, Goal(0, 0.01, randomize=False), 256)[0]
+        reached.append(np.average(steps.decide(chances - 0.5) - (chances > 0.4), weights=chances))
+    assert np.mean(reached) == pytest.approx(step[1], abs=0.01)  # Three standard errors.
 
 
 @pytest.mark.parametrize("make", [models.GroupThresholds, models.BlindRefit])
