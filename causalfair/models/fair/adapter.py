@@ -87,7 +87,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": [*"fm"] * 30, "test": [1, 2, 5, 7, 9] * 12, "pay": [3, 7, 4] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).reference_
         'm'
         """
@@ -174,7 +174,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": [*"fm"] * 30, "test": [1, 2, 5, 7, 9] * 12, "pay": [3, 7, 4] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).transform(staff).columns.tolist()
         ['test']
         """
@@ -200,7 +200,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": [*"fm"] * 30, "test": [1, 2, 5, 7, 9] * 12, "pay": [3, 7, 4] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).adapt_outcome(staff).name
         'pay'
         """
@@ -229,7 +229,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": [*"fm"] * 30, "test": [1, 2, 5, 7, 9] * 12, "pay": [3, 7, 4] * 20})
         >>> cf.models.FairAdapter(graph).fit(staff).get_feature_names_out().tolist()
         ['test']
         """

@@ -176,7 +176,7 @@ class CounterfactuallyFair(learner.Wrapper):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
+        >>> staff = pd.DataFrame({"sex": [*"fm"] * 30, "test": [1, 2, 5, 7, 9] * 12, "pay": [3, 7, 4] * 20})
         >>> cf.models.CounterfactuallyFair(graph).fit(staff).predict(staff).shape
         (60,)
         """
@@ -201,8 +201,8 @@ class CounterfactuallyFair(learner.Wrapper):
         >>> import pandas as pd
         >>> import causalfair as cf
         >>> graph = cf.FairnessGraph("sex -> test -> pay", outcome="pay", sensitive="sex", protected="f")
-        >>> staff = pd.DataFrame({"sex": list("fm") * 30, "test": range(60), "pay": [3.5, 7.2, 4.1] * 20})
-        >>> model = cf.models.CounterfactuallyFair(graph.replace(favorable=7.2))
+        >>> staff = pd.DataFrame({"sex": [*"fm"] * 30, "test": [1, 2, 5, 7, 9] * 12, "pay": [3, 7, 4] * 20})
+        >>> model = cf.models.CounterfactuallyFair(graph.replace(favorable=7))
         >>> model.fit(staff).predict_proba(staff).shape
         (60, 2)
         """
