@@ -31,12 +31,13 @@ plugins:
             filters:
               - "!^_"
               - "!^(describe|to_frame|to_json|to_html|details)$"
-              - "!^(shown|shown_frame|bind|unbound|of|refuse|parts)$"
+              - "!^(shown|shown_frame|bind|unbound|of|refuse|parts|sentence|about_features)$"
             heading_level: 3
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
