@@ -51,8 +51,10 @@ def test_code_in_a_page(page, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=named)
 def test_links_lead_somewhere(page):
+    """The site holds only docs/. Its strict build checks the anchors."""
+    home = ROOT if page.parent == ROOT else DOCS
     targets = [page.parent / each for each in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose(page))]
-    assert [each for each in targets if not each.exists()] == []
+    assert [each for each in targets if not (each.exists() and each.resolve().is_relative_to(home))] == []
 
 
 def test_every_page_is_in_the_menu():
