@@ -10,7 +10,7 @@ from benchmarks.harness import adult, parser, report, seconds
 from causalfair import models
 from causalfair.models.fair.lipschitz import MAX_INDIVIDUALS
 
-BOOSTED_ROWS = 4_000  # On all of Adult the reduction over boosting takes minutes.
+BOOSTED_ROWS = 2_000  # On all of Adult the reduction over boosting takes minutes.
 
 once = partial(seconds, repeats=1, warm=False)
 
