@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -54,14 +54,16 @@ def cores() -> int:
 
 
 def in_parallel(
-    work: Callable[[Item], Answer], items: Sequence[Item], most: int | None = None
+    work: Callable[[Item], Answer], items: Sequence[Item], most: int | None = None, *, nested: bool = False
 ) -> Iterator[Answer]:
-    """``map`` on a thread for each core, or on ``most`` threads. Within such a thread it is plain ``map``.
+    """``map`` on a thread for each core, or on ``most`` threads.
 
-    Answers come in order, and few are worked out ahead, so memory does not grow with the items.
+    Within such a thread it is plain ``map``, unless ``nested``. Answers come in order, and few are worked
+    out ahead, so memory does not grow with the items.
     """
     threads = min(len(items), len(items) if most is None else most)
-    if threads < 2 or getattr(_worker, "busy", False) or (threads := min(threads, cores())) < 2:
+    busy = getattr(_worker, "busy", False) and not nested
+    if threads < 2 or busy or (threads := min(threads, cores())) < 2:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True))
@@ -76,3 +78,16 @@ def in_parallel(
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+class lazy(Generic[Answer]):
+    """``cached_property`` without Python 3.11's lock, which makes all instances of a class take turns."""
+
+    def __init__(self, compute: Callable[[Any], Answer]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Answer:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        answer: Answer = vars(instance).setdefault(self.compute.__name__, self.compute(instance))
+        return answer

@@ -3,292 +3,296 @@
 Two residuals that are orthogonal to the same terms covary only through what both fits missed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from causalfair.data.columns import Floats
+from causalfair.data.columns import Codes, Floats
 from causalfair.display.progress import progress
-from causalfair.learners.basis import Basis, Ranked, Terms, stacked, weighted_sums
-from causalfair.learners.candidates import Candidate, Residuals, Screen, best_two
-from causalfair.learners.cholesky import DAMPING
-from causalfair.learners.design import TERM_PENALTY, Design
+from causalfair.learners.basis import Basis
+from causalfair.learners.candidates import best_two
+from causalfair.learners.fitted import LEAST_VARIANCE, Adjustment, Misses, Moments
 from causalfair.learners.glm import Fit
-from causalfair.learners.ridges import RidgeScreen
+from causalfair.learners.newton import Newton, Regression, Span, Targets, cautious_weights
+from causalfair.learners.ranks import SmoothRank
+from causalfair.learners.search import MOST_FOUND, Search, grow, on_cores, select, term_scores, thresholds
+from causalfair.learners.subsample import Subsample
+from causalfair.learners.terms import Expansion, Term
+from causalfair.stats.chunks import EVERY_ROW, fits_in_memory, float_type
 
-LEAST_VARIANCE = 1e-6  # Of a standardised target. Less than this is rounding error.
-PLAIN_TIE = 4.0  # Standard errors of a correlation that chance and leftover confounding may supply.
 ROUNDS = 8
 SHAPE_ROUNDS = 3
+ALL_ROW_ROUNDS = 3
 SHAPES = 2
-MOST_FOUND = 200
 MOST_STEERING = 8
 FINE_COST = 8.0
-MARGIN = 6.0
-ROUGH_MARGIN = 0.7  # Times the root of the number of rows.
-# Among few rows, one term found by chance takes much of a real effect, so terms cost more there.
-FEW_ROWS_INFLATION = ((150, 480), (1.45, 1.0))
 LEAST_RETAINED = 0.2
-HIDDEN_PER_TERM = 0.25
-HIDDEN_IF_SHARP = ((0.15, 0.45), (0.1, 0.0))  # By the share of Y's variance that is left unexplained.
-LAST_GAIN = 5.0  # A round whose terms barely paid their cost is the last.
-
-
-@dataclass(frozen=True)
-class Adjustment:
-    """Fitted means (target, row), and what is known of the structure that they missed.
-
-    ``near_misses`` is (target, term): the z of each term that the search added, and of the finest curves,
-    capped where it would have been missed. Many terms near that threshold imply many more just below it.
-    """
-
-    targets: Floats
-    means: Floats
-    binary: NDArray[np.bool_]
-    weights: Floats
-    design: Design | None
-    near_misses: Floats
-    settled: bool
-    retained: float  # The share of the first target's effect on the second that stays in the residuals.
-
-    @property
-    def terms(self) -> int:
-        return 0 if self.design is None else len(self.design)
-
-    def whitener(self, weights: Floats) -> Callable[[Any], Floats] | None:
-        """From a sparse matrix over the rows to its products with the terms, made orthonormal."""
-        if (design := self.design) is None:
-            return None
-        root = design.curvature(weights, 1e-3 * design.penalties())
-        return lambda rows: root.forward(design.sparse_products(rows).toarray().T).T
-
-    def in_unit(self, place: int, values: Floats) -> "Adjustment":
-        """The fit with one target, a rising function of these values, replaced by the values themselves."""
-        assert self.design is not None
-        order, centre = np.argsort(values), np.average(values, weights=self.weights)
-        spread = np.abs(values - centre).max()
-        predicted = np.interp(self.means[place], self.targets[place, order], values[order])
-        both = (np.array([values, predicted]) - centre) / spread
-        residual, curved = both - Fit(both, self.weights, self.design, logistic=False).means
-        # What is additive in logarithms has interactions in the unit, and the predictions supply them.
-        if np.corrcoef(both[0], self.targets[place])[0, 1] < 1 - 1e-9:
-            slope = residual * curved @ self.weights / max(curved**2 @ self.weights, 1e-12)
-            residual -= curved * np.clip(slope, 0, 1.5)
-        targets, means = self.targets.copy(), self.means.copy()
-        targets[place], means[place] = values, values - spread * residual
-        return replace(self, targets=targets, means=means)
-
-    @cached_property
-    def residuals(self) -> Floats:
-        return self.targets - self.means
-
-    @property
-    def hidden_gap(self) -> float:
-        """A further standard error of a gap in rates.
-
-        Where the features nearly determine Y, each term of its fit can absorb a row that shows S's effect.
-        """
-        if not self.binary[1]:
-            return 0.0
-        information, unexplained = self.residuals[:2] ** 2 @ self.weights
-        unexplained /= self.weights.sum() * np.cov(self.targets[1], aweights=self.weights, ddof=0) + 1e-12
-        per_term = max(HIDDEN_PER_TERM * (1 - self.retained), np.interp(unexplained, *HIDDEN_IF_SHARP))
-        return float(per_term * self.terms / (self.retained * information))
+# Gains in deviance over the root of the number of people, which is twice the shift in a test's z. On all
+# rows, a term must gain the first beyond its cost, and a round's terms the second.
+LEAST_TERM_GAIN, LEAST_ROUND_GAIN = 0.02, 0.2
+NEAR_OPTIMUM = 0.01  # The fall in deviance a person that a step may promise, for terms to be screened.
 
 
 def adjust(
-    targets: Floats, basis: Basis, weights: Floats, steering: int = MOST_STEERING, shaped: Sequence[int] = ()
+    targets: Floats | Targets,
+    basis: Basis,
+    weights: Floats,
+    steering: int = MOST_STEERING,
+    shaped: Sequence[int] = (),
 ) -> Adjustment:
     """Targets are (target, row). The first ``steering`` guide the search, and the rest are fitted at its end.
 
     A steering target that holds only 0 and 1 gets a logistic fit. Each ``shaped`` target adds ``SHAPES`` more
-    at the end, which stand for the spread and skew of its residual.
+    at the end, which stand for the spread and skew of its residual. Among many rows the search starts on a
+    subsample, and goes on with terms that are screened on others. Selection and the fit use all rows.
     """
-    binary = ((targets == 0) | (targets == 1)).all(axis=1)
-    active, passive = np.split(np.arange(len(targets)), [steering])
-    groups = [*active[binary[active], None], active[~binary[active]]]
-    design = Design.of(basis)
-    fine = len(design) - len(basis.curves) + np.flatnonzero(basis.fine)
-    fits = [Fit(targets[g], weights, design, logistic=binary[g[0]]) for g in groups if len(g)]
-    fine_scores = np.vstack([_scores_of(fine, fit) for fit in fits])
-    design, found_scores, costs, settled = _search(design, fits, basis, ROUNDS)
+    targets = Targets.of(targets)
+    if (pilot := Subsample.of(basis, targets, weights, 0)) is None:
+        return _finished(*_searched(targets, targets.at(EVERY_ROW), basis, weights, steering, shaped))
+    whole = Span.of(basis, weights)
+    regression, _, misses = _searched(
+        targets, targets.at(pilot.rows), basis.take(pilot.rows), pilot.weights, steering, shaped
+    )
+    regression, _ = replace(regression, span=replace(whole, found=regression.span.found)), None
+    scores = misses.scores * np.sqrt(pilot.thinning)
+    return _on_all_rows(regression, replace(misses, scores=scores, thinning=pilot.thinning))
+
+
+def readjust(start: Adjustment, weights: Floats) -> Adjustment:
+    """The same regression under other weights on its rows, with any further terms that they call for."""
+    assert start.regression is not None
+    span, misses = start.regression.span, start.misses
+    regression = replace(start.regression, span=Span(span.basis, span.found, weights))
+    if span.expansion is None:
+        return _on_all_rows(regression, misses)
+    expansion, fits = regression.fits(EVERY_ROW, spare=MOST_FOUND)
+    steered = fits[: regression.steered]
+    on_cores(lambda fit: fit.refit(expansion.design, steps=1), steered, expansion)
+    scores, settled = grow(expansion, steered, ROUNDS, first=0)
+    _converge(fits, expansion)
+    misses = _with_terms(misses, regression, expansion.found[len(span.found) :], scores, weights.sum())
+    span = Span(span.basis, expansion.found, weights, expansion)
+    regression = replace(regression, span=span, solutions=[fit.solution for fit in fits])
+    return _finished(regression, fits, replace(misses, settled=settled and misses.settled))
+
+
+def shape_of(residual: Floats, weights: Floats) -> "Shape":
+    varies = residual**2 @ weights > LEAST_VARIANCE * weights.sum()
+    return Shape(SmoothRank.of(residual, weights) if varies else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """Waves in a residual's rank show changes of spread and skew, and are easy to regress."""
+
+    rank: SmoothRank | None
+
+    def __call__(self, residual: Floats) -> Floats:
+        if self.rank is None:
+            return np.zeros((SHAPES, len(residual)))
+        return self.rank.waves(residual, SHAPES + 1)[1:].astype(float)
+
+
+def _derived_shapes(
+    places: list[int],
+    offsets: Floats,
+    coefficients: Floats,
+    shapes: list[Shape],
+    values: Floats,
+    rows: Expansion,
+) -> Floats:
+    residuals = values[places] - offsets[:, None] - rows.combined(coefficients)
+    return np.vstack([shape(residual) for shape, residual in zip(shapes, residuals, strict=True)])
+
+
+def _searched(
+    targets: Targets, values: Floats, basis: Basis, weights: Floats, steering: int, shaped: Sequence[int]
+) -> tuple[Regression, list[Fit], Misses]:
+    """The search and the fits on rows that are held in memory."""
+    binary, weights = targets.binary, np.ascontiguousarray(weights)
+    active, passive = np.split(np.arange(len(values)), [steering])
+    groups: list[Codes] = [
+        group for group in (*active[binary[active], None], active[~binary[active]]) if len(group)
+    ]
+    expansion, steered, fine = Expansion(basis, spare=2 * MOST_FOUND), len(groups), basis.fine
+    plain = expansion.design.cross_products(weights)
+
+    def fitted(own: Floats, logistic: bool = False) -> Fit:
+        return Fit(own, weights, expansion.design, logistic=logistic, plain=plain)
+
+    fits = on_cores(lambda group: fitted(values[group], binary[group[0]]), groups, expansion)
+    fine_scores = np.vstack([_scores(fine, fit) for fit in fits])
+    found_scores, settled = grow(expansion, fits, ROUNDS, first=0)
     if len(passive):
-        fits.append(Fit(targets[passive], weights, design, logistic=False))
-    order = np.argsort(np.concatenate([*groups, passive, len(targets) + np.arange(SHAPES * len(shaped))]))
+        fits.append(fitted(values[passive]))
+        groups.append(passive)
+    regression = Regression(Span(basis, expansion.found, weights, expansion), targets, groups, [], steered)
     if shaped:
-        residuals = np.vstack([fit.targets - fit.means for fit in fits])[order[list(shaped)]]
-        shapes = np.vstack([_shapes(residual, weights) for residual in residuals])
-        fits.append(Fit(shapes, weights, design, logistic=False))
+        places = list(shaped)
+        offsets = regression.in_order([fit.offsets[:, None] for fit in fits])[places, 0]
+        coefficients = regression.in_order([fit.coefficients for fit in fits])[places]
+        residuals = regression.in_order([fit.targets - fit.means for fit in fits])[places]
+        shapes = [shape_of(residual, weights) for residual in residuals]
+        fits.append(fitted(np.vstack([shape(each) for shape, each in zip(shapes, residuals, strict=True)])))
+        derive = partial(_derived_shapes, places, offsets, coefficients, shapes)
+        groups.append(len(values) + np.arange(SHAPES * len(places)))
+        regression = replace(regression, derived=[derive])
         # Where many targets face the first, its fit alone keeps their covariances free of bias.
         rounds = SHAPE_ROUNDS if shaped[0] == 0 or not len(passive) else 0
-        design, _, shape_costs, _ = _search(design, fits[-1:], basis, rounds)
-        targets, binary = np.vstack([targets, shapes]), np.pad(binary, (0, len(shapes)))
-        costs = np.concatenate([costs, shape_costs])
-    for fit in fits:
-        fit.refit(design, steps=20 if fit.logistic else 1)
+        grow(expansion, fits[-1:], rounds, first=len(expansion.found))
+    _converge(fits, expansion)
 
-    tested = np.concatenate([fine, np.arange(basis.size, len(design))])
-    scores = np.vstack([_scores_of(tested, fit) for fit in fits])
+    tested = np.concatenate([fine, np.arange(basis.size, len(expansion.design))])
+    scores = np.vstack([_scores(tested, fit) for fit in fits])
     # A final fit that separates the classes understates its terms, so the scores at their finding stand.
     scores[: len(active), : len(fine) + found_scores.shape[1]] = np.hstack([fine_scores, found_scores])
-    costs = np.concatenate([np.full(len(fine), FINE_COST), costs])
-    near_misses = scores * np.sqrt(costs / np.maximum(best_two(scores**2), costs))
-    means = np.vstack([fit.means for fit in fits])[order]
-    retained = 1.0
-    if len(active) > 1 and binary[1]:
-        retained = _retained(targets[0] - means[0], fits[int(binary[0])], design)
-    return Adjustment(targets, means, binary, weights, design, near_misses[order], settled, retained)
+    ordered = np.empty_like(scores)
+    ordered[np.concatenate(groups)] = scores
+    limits = np.concatenate([np.full(len(fine), FINE_COST), thresholds(expansion.found, weights.sum())])
+    regression = replace(regression, solutions=[fit.solution for fit in fits])
+    return regression, fits, Misses(tested, ordered, limits, settled)
 
 
-def plain_correlations(first: Floats, second: Floats, weights: Floats) -> Floats:
-    """The part of each pair of residuals' correlation that is beyond doubt, (first target, second target)."""
-    spreads = np.sqrt(np.outer(first**2 @ weights, second**2 @ weights))
-    correlations = (first * weights) @ second.T / (spreads + 1e-12)
-    doubtful = PLAIN_TIE / np.sqrt(weights.sum())
-    return np.asarray(correlations - correlations.clip(-doubtful, doubtful))
+def _converge(fits: list[Fit], expansion: Expansion) -> None:
+    on_cores(lambda fit: fit.refit(expansion.design, steps=20 if fit.logistic else 1), fits, expansion)
 
 
-def _retained(cause: Floats, fit: Fit, design: Design) -> float:
-    """With a nearly deterministic Y, its model absorbs part of S's effect. This is the share left over."""
-    weighted = cause * fit.root_weights
-    absorbed = np.sum(fit.root.forward(design.products(weighted[None]).T) ** 2)
-    return max(1 - float(absorbed) / max(float(weighted @ cause), 1e-12), LEAST_RETAINED)
+def _scores(places: Codes, fit: Fit) -> Floats:
+    return np.asarray(term_scores(places, fit.root, fit.coefficients) / fit.noise())
 
 
-def _shapes(residual: Floats, weights: Floats) -> Floats:
-    """Waves in a residual's rank show changes of spread and skew, and are easy to regress."""
-    shapes = np.zeros((SHAPES, len(residual)))
-    if residual**2 @ weights > LEAST_VARIANCE * weights.sum():
-        waves = Ranked.of(residual, weights).waves(SHAPES + 1)[1:]
-        shapes[: len(waves)] = waves
-    return shapes
+def _with_terms(
+    misses: Misses, regression: Regression, terms: Sequence[Term], scores: Floats, people: float
+) -> Misses:
+    """``scores`` are the steering targets', for terms that follow those of the regression."""
+    new = np.zeros((len(misses.scores), len(terms)))
+    new[np.concatenate(regression.groups[: regression.steered])] = scores
+    return replace(
+        misses,
+        places=np.append(misses.places, len(regression.span) + np.arange(len(terms))),
+        scores=np.hstack([misses.scores, new]),
+        thresholds=np.append(misses.thresholds, thresholds(list(terms), people / misses.thinning)),
+    )
 
 
-def _search(
-    design: Design, fits: list[Fit], basis: Basis, rounds: int
-) -> tuple[Design, Floats, Floats, bool]:
-    """Grow the design and its fits. Gives the new terms' scores and costs, and whether it found all."""
-    weights = fits[0].weights
-    room = int(min(MOST_FOUND, weights.sum() / 3 - len(design)))
-    screen, ridge_screen = Screen(basis, weights), RidgeScreen(basis, _leading_scores(fits))
-    found: list[Candidate] = []
-    taken = [np.zeros((sum(len(fit.targets) for fit in fits), 0))]
-    settled = basis.saturated
-    for _ in progress(range(rounds), "Adjusting for the features"):
-        if settled or len(found) >= room:
+def _finished(regression: Regression, fits: list[Fit], misses: Misses) -> Adjustment:
+    assert regression.span.expansion is not None
+    targets, means = (
+        regression.in_order([getattr(fit, part) for fit in fits]) for part in ("targets", "means")
+    )
+    weights, retained = regression.span.weights, 1.0
+    if (place := _binary_outcome(regression)) is not None:
+        sums = _absorption(targets[0] - means[0], fits[place].root_weights, regression.span.expansion)
+        retained = _retained(fits[place].root.forward(sums[0].T), sums[1])
+    moments = Moments.of(targets, means, weights)
+    return Adjustment(targets, means, _binary(regression), weights, moments, misses, regression, retained)
+
+
+def _on_all_rows(regression: Regression, misses: Misses) -> Adjustment:
+    newton = Newton(regression)
+    settled = regression.span.basis.saturated
+    for number in progress(range(1, ALL_ROW_ROUNDS + 1), "Adjusting on all rows"):
+        if settled:
             break
-        residuals = _residuals(fits)
-        candidates = [
-            *screen.products(residuals, found[:16] + found[16:][-16:], 32),
-            *screen.boxes(residuals, found, 20),
-            *screen.bends(residuals, _leading_scores(fits), _cores(design, fits[0], len(found))),
-            *ridge_screen.ridges(residuals),
+        terms, scores = _further_terms(newton.run(NEAR_OPTIMUM * newton.people), number)
+        if not (settled := not terms):
+            regression = newton.regression
+            misses = _with_terms(misses, regression, terms, scores, newton.people)
+            span = replace(regression.span, found=[*regression.span.found, *terms])
+            newton = Newton(replace(regression, span=span))
+    regression = newton.run().regression
+
+    scores = regression.in_order(
+        [
+            term_scores(misses.places, each.root, solution.coefficients) / each.noise
+            for each, solution in zip(newton.progress, regression.solutions, strict=True)
+            if each.root is not None
         ]
-        # Rounding can part rows with equal features, and a step between them would fit the target itself.
-        values = stacked([candidate.values[basis.duplicates] for candidate in candidates], len(weights))
-        # Once the additive fit is plainly not enough, a doubtful term is more likely to be real.
-        costs = np.array([candidate.cost for candidate in candidates]) + max(MARGIN - len(found), 0)
-        costs *= _chance_inflation(fits) * np.interp(weights.sum(), *FEW_ROWS_INFLATION)
-        chosen, scores = _select(values, costs, design, fits, room - len(found), basis.clusters)
-        settled = not chosen or best_two(scores**2).sum() - costs[chosen].sum() < LAST_GAIN
-        if chosen:
-            taken.append(scores)
-            found += [candidates[place] for place in chosen]
-            design = design.extended(values[chosen])
-            for fit in fits:
-                fit.refit(design, steps=2)
-    rough_margin = max(ROUGH_MARGIN * np.sqrt(weights.sum()), MARGIN)
-    costs = np.array([term.cost + (rough_margin if term.rough else MARGIN) for term in found])
-    return design, np.hstack(taken), costs, bool(settled)
+    )
+    # A score at a term's finding counts only if all rows bear the term out.
+    borne_out = best_two(scores**2) > misses.thresholds * np.sqrt(misses.thinning)
+    scores = np.where(borne_out & (np.abs(misses.scores) > np.abs(scores)), misses.scores, scores)
+    unreached = regression.in_order(
+        [
+            np.sqrt(np.clip(np.resize(each.decrements, (len(group), 1)), 0, newton.people))
+            for each, group in zip(newton.progress, regression.groups, strict=True)
+        ]
+    )
+    misses = replace(misses, scores=scores, settled=settled and misses.settled, unreached=unreached)
+    return _summarised(newton, misses)
 
 
-def _chance_inflation(fits: list[Fit]) -> float:
-    """Correlated residuals favour the same terms by chance, and each such term hides some of their tie."""
-    residuals = np.vstack([fit.targets - fit.means for fit in fits])
-    return 1 + float(np.abs(np.triu(plain_correlations(residuals, residuals, fits[0].weights), 1)).max())
+def _further_terms(newton: Newton, number: int) -> tuple[list[Term], Floats]:
+    """Those of a fresh subsample's candidates that all rows ask for, and their scores."""
+    regression, least = newton.regression, np.sqrt(newton.people)
+    span = regression.span
+    if (sample := Subsample.of(span.basis, regression.targets, span.weights, number)) is None:
+        return [], np.zeros(0)
+    expansion, fits = regression.fits(sample.rows, sample.weights)
+    terms, _, costs, offers = Search(expansion, fits[: regression.steered], first=0).propose()
+    del expansion, fits, _
+    totals = newton.advance(terms)
+    if any(np.isinf(each.decrements).any() for each in newton.progress):  # The step before had overshot.
+        regression = newton.run().regression
+        totals = newton.advance(terms)
+    for offer, sums, each, solution in zip(
+        offers, totals, newton.progress, regression.solutions, strict=False
+    ):
+        pending = sums.gradient - span.penalties(solution.logistic) * solution.padded(len(span))
+        offer.gradient[:] = offer.net(sums.along_new, pending) / each.noise / np.sqrt(sample.thinning)
+    costs += LEAST_TERM_GAIN * least
+    chosen, scores = select(offers, costs, MOST_FOUND)
+    worthwhile = best_two(scores**2).sum() - costs[chosen].sum() > LEAST_ROUND_GAIN * least
+    return [terms[place] for place in chosen] if worthwhile else [], scores
 
 
-def _residuals(fits: list[Fit]) -> Residuals:
-    values = np.vstack([fit.scaled_residuals() for fit in fits])
-    variances = np.array([fit.row_weights for fit in fits for _ in fit.targets])
-    totals = variances.sum(axis=1)
-    shape = (variances / totals[:, None]).mean(axis=0)
-    return Residuals(values.astype(np.float32), totals, shape.astype(np.float32))
+def _summarised(newton: Newton, misses: Misses) -> Adjustment:
+    """One last pass, which keeps the first two targets' means or, if there is room, all."""
+    regression, binary = newton.regression, _binary(newton.regression)
+    span, whole, outcome = regression.span, regression.targets.whole, _binary_outcome(regression)
+    kept = len(binary) if whole is not None or fits_in_memory(span.basis.rows, len(binary)) else 2
+    targets, means = np.empty(
+        (2, kept, span.basis.rows), float_type(span.basis.rows) if whole is None else whole.dtype
+    )
 
-
-def _leading_scores(fits: list[Fit]) -> Floats:
-    return np.vstack([fit.scores for fit in fits])[:2]
-
-
-def _cores(design: Design, fit: Fit, found: int) -> Terms:
-    """The first term found, and the first two as fitted: an edge is sharper without the rest's noise."""
-    first = len(design.terms) - found
-    terms = design.terms[first : first + 2]
-    coefficients = fit.coefficients[0, len(design) - found :][:2]
-    return np.asarray(np.cumsum(coefficients[:, None] * terms, axis=0), dtype=np.float32)
-
-
-def _select(
-    values: Terms, costs: Floats, design: Design, fits: list[Fit], room: int, clusters: Any
-) -> tuple[list[int], Floats]:
-    """Forward selection by exact score tests. Gives the chosen places, and their scores (target, term)."""
-    states = [_net_of_design(values, design, fit, clusters) for fit in fits]
-    chosen: list[int] = []
-    taken = []
-    while len(chosen) < min(room, len(values)):
-        scores = np.vstack(
-            [
-                gradient / np.sqrt(np.diag(curvature)) / robust_scale
-                for gradient, curvature, _, robust_scale in states
-            ]
+    def sums(rows: slice) -> list[object]:
+        expansion, fits = regression.fits(rows)
+        own, fitted = (
+            regression.in_order([getattr(fit, part) for fit in fits]) for part in ("targets", "means")
         )
-        surplus = best_two(scores**2) - costs - 3 * np.log(max(len(scores) / 2, 1))
-        surplus[chosen] = -np.inf
-        best = int(surplus.argmax())
-        if surplus[best] <= 0:
-            break
-        chosen.append(best)
-        taken.append(scores[:, best])
-        for gradient, curvature, floor, _ in states:
-            along = curvature[best] / curvature[best, best]
-            gradient -= np.outer(gradient[:, best], along)
-            curvature -= np.outer(curvature[best], along)
-            np.fill_diagonal(curvature, np.maximum(np.diag(curvature), floor))
-    return chosen, np.array(taken).T
+        targets[:, rows], means[:, rows] = own[:kept], fitted[:kept]
+        absorption = (
+            []
+            if outcome is None
+            else _absorption(own[0] - fitted[0], cautious_weights(fits[outcome]), expansion)
+        )
+        return [Moments.of(own, fitted, fits[0].weights), absorption]
+
+    moments, absorption = span.total(sums)
+    retained = 1.0
+    if outcome is not None and (root := newton.progress[outcome].root) is not None:
+        retained = _retained(root.forward(absorption[0].T), absorption[1])
+    return Adjustment(targets, means, binary, span.weights, Moments(*moments), misses, regression, retained)
 
 
-def _net_of_design(
-    values: Terms, design: Design, fit: Fit, clusters: Any
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """The gradient and curvature of the fit's loss along new terms, once the design's terms have adapted."""
-    fit.update_curvature(design)
-    own = weighted_sums(values, values, fit.root_weights)
-    shared = fit.root.forward(design.products(values * fit.root_weights.astype(np.float32)).T)
-    residuals = fit.scaled_residuals().astype(np.float32)
-    pending = design.products(residuals) - fit.logistic * fit.penalties(design) * fit.coefficients
-    gradient = residuals @ values.T - fit.root.forward(pending.T).T @ shared
-    floor = TERM_PENALTY + 100 * DAMPING * np.diag(own)
-    curvature = own - shared.T @ shared
-    np.fill_diagonal(curvature, np.maximum(np.diag(curvature), 0) + floor)
-    # A few surprising rows would pass for structure, were the fitted variances taken on trust.
-    squares = values**2
-    excess = (residuals**2 / np.maximum(fit.weights, 1).astype(np.float32)) @ squares.T / (np.diag(own) + 1)
-    if clusters is not None:
-        # Chance differences between clusters would too.
-        between = [((clusters @ (values * residual).T) ** 2).sum(axis=0) for residual in residuals]
-        excess = np.maximum(excess, 2 * np.array(between) / (np.diag(own) + 1) - 1)
-    return gradient, curvature, floor, np.sqrt(np.maximum((1 + excess) / 2, 1))
+def _binary(regression: Regression) -> np.ndarray:
+    binary = regression.targets.binary
+    return np.append(binary, np.zeros(sum(map(len, regression.groups)) - len(binary), dtype=bool))
 
 
-def _scores_of(places: NDArray[np.intp], fit: Fit) -> Floats:
-    """Uncorrelated standard scores (target, term) for what these terms add to the others."""
-    units = np.zeros((len(fit.root), len(places)))
-    units[places, np.arange(len(places))] = 1
-    # The triangle of a QR factors the coefficients' covariance without squaring its condition number.
-    triangle = np.asarray(np.linalg.qr(fit.root.forward(units), mode="r"), dtype=float)
-    scores = np.linalg.solve(triangle.T, fit.coefficients[:, places].T).T * np.sign(np.diag(triangle))
-    return np.asarray(scores / fit.noise())
+def _binary_outcome(regression: Regression) -> int | None:
+    """The group of the second target, if its fit is logistic."""
+    groups = enumerate(zip(regression.groups, regression.solutions, strict=True))
+    return next((place for place, (group, solution) in groups if solution.logistic and group[0] == 1), None)
+
+
+def _absorption(cause: Floats, row_weights: Floats, expansion: Expansion) -> list[Floats]:
+    weighted = cause * row_weights
+    return [expansion.design.products(weighted[None]), np.asarray(weighted @ cause)]
+
+
+def _retained(absorbed: Floats, whole: Floats) -> float:
+    """With a nearly deterministic Y, its model absorbs part of S's effect. This is the share left over."""
+    return max(1 - float(np.sum(absorbed**2)) / max(float(whole), 1e-12), LEAST_RETAINED)

@@ -1,196 +1,340 @@
-"""The functions of the features that every fit starts from, and those that the search may combine."""
+"""The functions of the features that every fit starts from, and those that the search may combine.
+
+A ``Basis`` holds their definitions. Their values are worked out when asked for, on whichever rows it holds.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import ndtr, ndtri
 
-from causalfair.data.columns import (
-    Categorical,
-    Codes,
-    Column,
-    Continuous,
-    Floats,
-    distinct_codes,
-    joint_codes,
-)
-from causalfair.limits import refuse_past
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, joint_codes, spaced
+from causalfair.learners.ranks import Ranked, Terms
+from causalfair.stats.chunks import CHUNK, EVERY_ROW, WHOLE, Rows, code_sums, total, weighted_sum
+from causalfair.stats.variance import one_hot
+from causalfair.threads import lazy
 
-Terms: TypeAlias = NDArray[np.float32]  # (term, row)
-
-POINT_MASS = 0.03  # A lone number that this share of rows hold is also a category, as 0 is among amounts.
 BLOCK = 2048  # Rows summed at a time: few enough for the cache, and for single precision.
 MOST_FACTORS = 128
 CLUSTERS_PER_WAVE = 15
 FACTOR_WAVES = 4
 MOST_PAIRS = 45
-HEAVY_KURTOSIS = 8.0
-MAX_CELLS = 500_000_000  # Distinct rows times terms.
-LEAST_TERMS = 200  # What a search holds in memory besides the curves.
+MOST_CROSSED = 300
+MEMBERSHIP = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Ranked:
-    """A continuous column by the order of its numbers. Rows without a number stand at the centre."""
+class Labels:
+    """The labels of one feature, or the combinations of several, with each label's weight."""
 
-    linear: Floats
-    coordinate: Floats  # ``linear`` where its tails are light, or else normal scores
-    rank: Floats
-    present: NDArray[np.bool_]
-    distinct: int
-    labels: Codes  # 0 for an ordinary number; markers and point masses count from 1
+    names: frozenset[str]
+    codes: Codes
+    sizes: Floats
+    places: Codes  # Of each label's indicator; -1 for the commonest label, and for those that do not occur.
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, markers: Codes | None = None) -> "Ranked":
-        present = ~np.isnan(values)
-        labels = np.zeros(len(values), dtype=np.intp) if markers is None else markers.astype(np.intp)
-        linear, rank = np.zeros(len(values)), np.full(len(values), 0.5)
-        numbers, codes = np.unique(values[present], return_inverse=True)
-        mass = np.bincount(codes, weights[present]).astype(float)
-        if np.count_nonzero(mass) > 1:
-            beside = np.convolve(mass, [1, 0, 1])[1:-1]
-            heavy = mass > np.maximum(2 * beside, max(POINT_MASS * mass.sum(), 4))
-            # Capping a point mass leaves the range of ranks to the numbers that need it.
-            capped = np.minimum(mass, max(POINT_MASS * mass[~heavy].sum(), 4))
-            rank[present] = ((np.cumsum(capped) - capped / 2 + 0.5) / (capped.sum() + 1))[codes]
-            linear[present] = standardised(numbers / np.abs(numbers).max(), mass)[codes]
-            labels[present] = (heavy * (labels.max() + np.cumsum(heavy)))[codes]
-        light = (linear**2) ** 2 @ weights <= HEAVY_KURTOSIS * mass.sum()
-        return cls(linear, linear if light else ndtri(rank), rank, present, len(numbers), labels)
+    def of(cls, names: Sequence[str], codes: Codes, weights: Floats) -> "Labels":
+        counts = code_sums(codes, None, int(codes.max()) + 1)
+        counts[counts.argmax()] = 0
+        places = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1)
+        return cls(frozenset(names), codes, code_sums(codes, weights, len(counts)), places)
 
-    def waves(self, count: int) -> Terms:
-        """Cosines of rising frequency, on a scale that gives the tails more room than ranks do."""
-        angle = (np.pi * ndtr(ndtri(self.rank) / 1.5)).astype(np.float32)
-        orders = np.arange(1, min(count, self.distinct - 1) + 1, dtype=np.float32)
-        waves: Terms = np.cos(orders[:, None] * angle) * (self.present * np.float32(2**0.5))
-        return waves
+    def take(self, rows: Rows) -> "Labels":
+        return Labels(self.names, self.codes[rows], self.sizes, self.places)
+
+    @property
+    def count(self) -> int:
+        return int(self.places.max()) + 1
 
 
-@dataclass(frozen=True)
+class Member(NamedTuple):
+    """A common level of ``labels[source]``. Those of low ``priority`` come first."""
+
+    priority: float
+    source: int
+    level: int
+
+
+class Factor(NamedTuple):
+    """Of ``ranked[source]`` the line (order 0) or a wave; or else ``members[source]``."""
+
+    priority: float
+    source: int
+    order: int
+
+
+class Curve(NamedTuple):
+    """The line and so many waves of one ranked feature, or the product of two."""
+
+    sources: tuple[int, ...]
+    waves: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Basis:
-    """``curves`` and ``levels`` span the additive fit. ``factors`` and ``bins`` are the search's material."""
+    """A constant, ``curves`` and ``levels`` span the additive fit. ``factors`` are the search's material."""
 
-    curves: Terms
-    fine: NDArray[np.bool_]  # the curves of highest frequency
-    blocks: Codes  # 0 for the constant and the lines; a number for each feature's waves and each product
-    levels: sparse.csr_array  # (level, row)
-    disjoint: int  # the leading levels that belong to one column
-    factors: Terms
-    factor_costs: Floats  # twice the log odds against a factor's being needed
-    bins: Codes  # (continuous feature, row)
+    rows: int
+    columns: Sequence[Column]
     ranked: list[Ranked]
-    memberships: Terms  # indicators of the commoner levels
+    labels: list[Labels]
+    levels: list[Labels]  # The labels, crossed where their combinations are few. The most numerous lead.
+    curves: list[Curve]
+    members: list[Member]
+    factor_plan: list[Factor]
     waves: int
-    crossed: bool  # whether the levels fit every interaction of the categories
-    saturated: bool  # whether the levels alone can fit any function of the features
-    duplicates: Codes  # for each row, the one row that stands for all with the same features
+    resolution: int  # Of ``bins``.
+    saturated: bool  # Whether the levels alone can fit any function of the features.
     clusters: sparse.csr_array | None  # (cluster, row): each cluster's share of each row's weight
+    weights: Floats  # Of all rows, like ``whole``.
+    whole: "Basis | None" = None
 
     @classmethod
     def of(
         cls, columns: Sequence[Column], weights: Floats, clusters: sparse.csr_array | None = None
     ) -> "Basis":
-        rows = weights.sum()
+        people = weights.sum()
         categories = [column for column in columns if isinstance(column, Categorical)]
-        numbers = [(c, Ranked.of(c.values, weights, c.markers)) for c in columns if isinstance(c, Continuous)]
+        numbers = [(c, Ranked.of(c, weights)) for c in columns if isinstance(c, Continuous)]
         # A number with a categorical twin needs no curves, but keeps its order for the search.
         twinned = {column.name for column in categories}
-        smooth = [feature for c, feature in numbers if not (c.may_be_codes and c.name in twinned)]
-        labels = [column.codes for column in categories] + [feature.labels for feature in smooth]
+        own = [feature for c, feature in numbers if not (c.may_be_codes and c.name in twinned)]
+        labels = [Labels.of([column.name], column.codes, weights) for column in categories] + [
+            Labels.of([each.name], each.scale.labels.astype(np.int16)[each.codes], weights)
+            for each in own
+            if each.scale.labels.any()
+        ]
         ranked = [feature for _, feature in numbers if feature.distinct > 1]
-        smooth = [feature for feature in smooth if feature.distinct > 1]
-        count = _wave_count(rows, len(smooth))
-        cells = len(weights) * (len(ranked) * (count + 1) + LEAST_TERMS)
-        refuse_past(
-            MAX_CELLS, cells, "regression cells", "Use a random sample of the rows, or fewer features."
-        )
-        curves, fine, blocks = [np.ones(len(weights), dtype=np.float32)], [False], [0]
-        factors: list[tuple[float, Terms]] = []
-        for feature in ranked:
-            waves = feature.waves(max(count, FACTOR_WAVES))
-            if feature in smooth:
-                own = waves[: min(count, feature.distinct - 2, _most_waves(feature, weights, clusters))]
-                blocks += [0] + [len(curves)] * len(own)
-                curves += [feature.linear.astype(np.float32), *own]
-                fine += [False] + [order > max(2, count * 0.7) for order in range(1, len(own) + 1)]
-            factors.append((1, feature.linear.clip(-5, 5).astype(np.float32)))
-            factors += [(order + 1, wave) for order, wave in enumerate(waves[:FACTOR_WAVES], 1)]
-        crossed = sorted(_crossed(labels, rows), key=_level_count, reverse=True)
-        saturated = not smooth and len(crossed) <= 1
-        if not saturated and math.comb(len(ranked), 2) <= min(rows / 40, MOST_PAIRS):
+        smooth = [place for place, feature in enumerate(ranked) if feature in own]
+        count, levels = _wave_count(people, len(smooth)), _crossed(labels, weights)
+        curves = [
+            Curve(
+                (place,),
+                min(count, ranked[place].distinct - 2, _most_waves(ranked[place], weights, clusters)),
+            )
+            for place in smooth
+        ]
+        saturated = not smooth and len(levels) <= 1
+        if not saturated and math.comb(len(ranked), 2) <= min(people / 40, MOST_PAIRS):
             # Interactions too weak to be found one by one still confound together.
-            pairs = list(combinations([feature.coordinate.astype(np.float32) for feature in ranked], 2))
-            blocks += range(len(curves), len(curves) + len(pairs))
-            curves += [first * second for first, second in pairs]
-            fine += [False] * len(pairs)
-        memberships = common_levels(labels, weights)
-        factors = sorted(factors + memberships, key=lambda factor: factor[0])[:MOST_FACTORS]
-        resolution = np.clip(rows // 16, 128, 8192)
-        alike, examples = joint_codes([distinct_codes(column) for column in columns], len(weights))
+            curves += map(Curve, combinations(range(len(ranked)), 2))
+        members = common_levels(labels)
+        factors = [
+            Factor(order + 1, place, order)
+            for place, feature in enumerate(ranked)
+            for order in range(min(FACTOR_WAVES + 1, feature.distinct))
+        ]
+        factors += [Factor(member.priority, place, MEMBERSHIP) for place, member in enumerate(members)]
         return cls(
-            curves=np.array(curves),
-            fine=np.array(fine),
-            blocks=np.array(blocks),
-            levels=indicators(crossed, len(weights)),
-            disjoint=_level_count(crossed[0]) - 1 if crossed else 0,
-            factors=stacked([standardised(f, weights) for _, f in factors], len(weights)),
-            factor_costs=2 * np.log([len(columns) * order for order, _ in factors]),
-            bins=np.array([r.rank * resolution for r in ranked], dtype=np.int32).reshape(-1, len(weights)),
+            rows=len(weights),
+            columns=columns,
             ranked=ranked,
-            memberships=stacked([members for _, members in memberships], len(weights)),
+            labels=labels,
+            levels=levels,
+            curves=curves,
+            members=members,
+            factor_plan=sorted(factors, key=lambda factor: factor.priority)[:MOST_FACTORS],
             waves=count,
-            crossed=len(crossed) <= 1,
+            resolution=int(np.clip(people // 16, 128, 8192)),
             saturated=saturated,
-            duplicates=examples[alike],
             clusters=clusters,
+            weights=weights,
+        )
+
+    def take(self, rows: Rows) -> "Basis":
+        """The same functions on some of the rows."""
+        if rows is EVERY_ROW:
+            return self
+        picked = not isinstance(rows, slice)
+        return replace(
+            self,
+            rows=len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows),
+            columns=[column.take(rows) for column in self.columns],
+            ranked=[feature.take(rows) for feature in self.ranked],
+            labels=[labels.take(rows) for labels in self.labels],
+            levels=[labels.take(rows) for labels in self.levels],
+            clusters=self.clusters[:, rows] if picked and self.clusters is not None else None,
+            whole=self.whole or self,
+        )
+
+    def without(self, name: str) -> "Basis":
+        """For splitting the rows by the other features. It has no terms to fit."""
+        return replace(
+            self,
+            columns=[column for column in self.columns if column.name != name],
+            ranked=[feature for feature in self.ranked if feature.name != name],
+            members=[member for member in self.members if name not in self.labels[member.source].names],
+            curves=[],
+            factor_plan=[],
         )
 
     @property
+    def crossed(self) -> bool:
+        """Whether the levels fit every interaction of the categories."""
+        return len(self.levels) <= 1
+
+    @property
+    def level_count(self) -> int:
+        return sum(labels.count for labels in self.levels)
+
+    @property
     def size(self) -> int:
-        return len(self.curves) + int(self.levels.shape[0])
+        return self.level_count + 1 + sum(1 + curve.waves for curve in self.curves)
 
-    def with_curves(self, kept: NDArray[np.bool_]) -> "Basis":
-        return replace(self, curves=self.curves[kept], fine=self.fine[kept], blocks=self.blocks[kept])
+    @property
+    def fine(self) -> Codes:
+        """The places, among all terms, of the waves of highest frequency."""
+        orders = [0, *(order for curve in self.curves for order in range(1 + curve.waves))]
+        return self.level_count + np.flatnonzero(np.array(orders) > max(2, self.waves * 0.7))
 
-    def leading(self, scores: Floats, count: int) -> list[Ranked]:
-        """At most this many continuous features, by their bearing on the scores (target, row)."""
-        centred = scores - scores.mean(axis=1, keepdims=True)
+    def term_features(self) -> list[frozenset[str]]:
+        """The features that each term depends on."""
+        names = [labels.names for labels in self.levels for _ in range(labels.count)] + [frozenset()]
+        for curve in self.curves:
+            names += [frozenset(self.ranked[source].name for source in curve.sources)] * (1 + curve.waves)
+        return names
+
+    def indicators(self) -> sparse.csr_array:
+        """(level, row)."""
+        blocks = [sparse.csr_array((0, self.rows), dtype=np.float32)]
+        blocks += [one_hot(each.codes, len(each.places))[each.places >= 0] for each in self.levels]
+        return sparse.vstack(blocks, format="csr")
+
+    def write_indicators(self, out: Terms) -> None:
+        out[:], start = 0, 0
+        for labels in self.levels:
+            places = labels.places.take(labels.codes)
+            rows = np.flatnonzero(places >= 0)
+            out[start + places[rows], rows] = 1
+            start += labels.count
+
+    def write_curves(self, out: Terms) -> Terms:
+        """The constant, then each curve's terms."""
+        out[0], place = 1, 1
+        for sources, waves in self.curves:
+            if len(sources) == 2:
+                np.multiply(self.coordinates[sources[0]], self.coordinates[sources[1]], out=out[place])
+            else:
+                out[place] = self.ranked[sources[0]].linear
+                self.ranked[sources[0]].waves(waves, out[place + 1 : place + 1 + waves])
+            place += 1 + waves
+        return out
+
+    @lazy
+    def coordinates(self) -> Terms:
+        return stacked([feature.coordinate for feature in self.ranked], self.rows)
+
+    @lazy
+    def bins(self) -> Codes:
+        """(ranked feature, row)."""
+        bins = [
+            (each.scale.ranks * self.resolution).astype(np.int16).take(each.codes) for each in self.ranked
+        ]
+        return np.array(bins, dtype=np.int16).reshape(len(bins), self.rows)
+
+    def memberships(self) -> Terms:
+        return memberships(self.labels, self.members, self.rows)
+
+    @lazy
+    def factors(self) -> Terms:
+        """Standardised over all rows."""
+        raw, whole = self._raw_factors(), self.whole or self
+        if self.whole is None:
+            return Standardiser.of(lambda rows: raw[:, rows], self.weights)(raw)
+        return whole._standardiser(raw)
+
+    @lazy
+    def _standardiser(self) -> "Standardiser":
+        return Standardiser.of(lambda rows: self.take(rows)._raw_factors(), self.weights)
+
+    def _raw_factors(self) -> Terms:
+        factors = np.empty((len(self.factor_plan), self.rows), dtype=np.float32)
+        sources = {source for _, source, order in self.factor_plan if order > 0}
+        waves = {source: self.ranked[source].waves(FACTOR_WAVES) for source in sources}
+        for place, (_, source, order) in enumerate(self.factor_plan):
+            if order == MEMBERSHIP:
+                factors[place] = self.labels[self.members[source].source].codes == self.members[source].level
+            else:
+                factors[place] = waves[source][order - 1] if order else self.ranked[source].linear.clip(-5, 5)
+        return factors
+
+    @property
+    def factor_costs(self) -> Floats:
+        """Twice the log odds against each factor's being needed."""
+        return np.asarray(2 * np.log([len(self.columns) * factor.priority for factor in self.factor_plan]))
+
+    def factor_features(self, place: int) -> frozenset[str]:
+        _, source, order = self.factor_plan[place]
+        if order == MEMBERSHIP:
+            return self.labels[self.members[source].source].names
+        return frozenset([self.ranked[source].name])
+
+    def leading(self, scores: Floats, count: int) -> list[int]:
+        """At most this many ranked features' places, by their bearing on the scores (target, row)."""
+        rows = spaced(self.rows, WHOLE)
+        centred = scores[:, rows] - scores[:, rows].mean(axis=1, keepdims=True)
         scaled = (centred / (centred.std(axis=1, keepdims=True) + 1e-12)).astype(np.float32)
-        bearing = [-np.sum((feature.waves(3) @ scaled.T) ** 2) for feature in self.ranked]
-        return [self.ranked[place] for place in np.argsort(bearing)[:count]]
+        bearing = [-np.sum((feature.take(rows).waves(3) @ scaled.T) ** 2) for feature in self.ranked]
+        return list(map(int, np.argsort(bearing)[:count]))
 
 
-def common_levels(labels: Sequence[Codes], weights: Floats) -> list[tuple[float, Terms]]:
-    """Indicators of each column's commonest levels, taken in turn, each with its order of priority."""
+@dataclass(frozen=True, eq=False)
+class Standardiser:
+    """Gives terms of moderate size a mean of 0 and, unless they are constant, a variance of 1."""
+
+    centres: Terms
+    variances: Terms
+
+    @classmethod
+    def of(cls, terms: Callable[[slice], Terms], weights: Floats) -> "Standardiser":
+        def sums(rows: slice) -> Floats:
+            values, ones = terms(rows), np.ones((1, len(weights[rows])), dtype=np.float32)
+            return np.array(
+                [weighted_sums(values, ones, weights[rows], squared=each) for each in (False, True)]
+            )
+
+        centres, squares = total(sums, len(weights), CHUNK) / weights.sum()
+        variances = squares - centres**2
+        return cls(centres.astype(np.float32), (variances * (variances > 1e-6 * squares)).astype(np.float32))
+
+    def __call__(self, terms: Terms) -> Terms:
+        """In place."""
+        terms -= self.centres
+        terms /= np.sqrt(np.where(self.variances > 0, self.variances, 1))
+        return terms
+
+
+def common_levels(labels: Sequence[Labels]) -> list[Member]:
+    """Each column's commonest levels, taken in turn."""
     common = []
-    for codes in labels:
-        sizes = np.bincount(codes, weights)
+    for source, sizes in enumerate(each.sizes for each in labels):
         levels = np.argsort(-sizes, kind="stable")[: 1 if np.count_nonzero(sizes) == 2 else 24]
         common += [
-            (1 + place / 2, codes, level)
+            Member(1 + place / 2, source, int(level))
             for place, level in enumerate(levels)
             if 10 <= sizes[level] <= sizes.sum() - 10
         ]
-    common.sort(key=lambda entry: entry[0])
-    return [(order, (codes == level).astype(np.float32)) for order, codes, level in common[:MOST_FACTORS]]
+    return sorted(common, key=lambda member: member.priority)[:MOST_FACTORS]
 
 
-def _level_count(codes: Codes) -> int:
-    return int(np.count_nonzero(np.bincount(codes)))
+def memberships(labels: Sequence[Labels], members: Sequence[Member], rows: int) -> Terms:
+    return stacked([labels[member.source].codes == member.level for member in members], rows)
 
 
-def _crossed(labels: Sequence[Codes], rows: float) -> Sequence[Codes]:
+def _crossed(labels: list[Labels], weights: Floats) -> list[Labels]:
     """The columns as one, which fits all their interactions, where their combinations are few."""
-    if not labels:
-        return labels
-    strata, examples = joint_codes([(codes, int(codes.max()) + 1) for codes in labels], len(labels[0]))
-    return [strata] if len(examples) <= min(rows / 20, 300) else labels
+    most = min(weights.sum() / 20, MOST_CROSSED)
+    if len(labels) > 1 and all(each.count < most for each in labels):
+        strata, examples = joint_codes([(each.codes, len(each.places)) for each in labels], len(weights))
+        if len(examples) <= most:
+            names = [name for each in labels for name in each.names]
+            return [Labels.of(names, strata.astype(np.int16), weights)]
+    return sorted(labels, key=lambda each: -each.count)
 
 
 def _most_waves(feature: Ranked, weights: Floats, clusters: sparse.csr_array | None) -> int:
@@ -198,7 +342,7 @@ def _most_waves(feature: Ranked, weights: Floats, clusters: sparse.csr_array | N
     if clusters is None:
         return feature.distinct
     sizes, sums = clusters @ weights, clusters @ (weights * feature.linear)
-    between = np.sum(sums**2 / np.maximum(sizes, 1e-300)) / (feature.linear**2 @ weights)
+    between = np.sum(sums**2 / np.maximum(sizes, 1e-300)) / weighted_sum(feature.linear**2, weights)
     return feature.distinct if between < 0.95 else int(np.count_nonzero(sizes)) // CLUSTERS_PER_WAVE
 
 
@@ -208,29 +352,10 @@ def _wave_count(rows: float, features: int) -> int:
     return int(max(2, min(affordable, 1.25 * rows**0.25 * (1 + 1 / max(features, 1) ** 2), 24)))
 
 
-def indicators(labels: Sequence[Codes], rows: int) -> sparse.csr_array:
-    """One sparse row for each label that occurs, but for the commonest in each column."""
-    blocks = [sparse.csr_array((0, rows), dtype=np.float32)]
-    for codes in labels:
-        counts = np.bincount(codes)
-        counts[counts.argmax()] = 0
-        blocks.append(one_hot(codes, len(counts))[np.flatnonzero(counts)])
-    return sparse.vstack(blocks, format="csr")
-
-
-def one_hot(codes: Codes, size: int) -> sparse.csr_array:
-    rows = len(codes)
-    return sparse.csc_array((np.ones(rows, np.float32), codes, np.arange(rows + 1)), (size, rows)).tocsr()
-
-
-def standardised(values: Floats | Terms, weights: Floats) -> Floats:
-    centred = values - values @ weights / weights.sum()
-    spread = np.sqrt(centred**2 @ weights / weights.sum())
-    return np.asarray(centred / (spread or 1.0))
-
-
 def weighted_sums(first: Terms, second: Terms, weights: Floats | Terms, *, squared: bool = False) -> Floats:
     """The weighted sum over rows of each term of the first times each of the second, or of their squares."""
+    if len(first) > len(second):
+        return weighted_sums(second, first, weights, squared=squared).T
     sums, single = np.zeros((len(first), len(second))), weights.astype(np.float32)
     for start in range(0, len(weights), BLOCK):
         left, right = (terms[:, start : start + BLOCK] for terms in (first, second))
@@ -239,5 +364,11 @@ def weighted_sums(first: Terms, second: Terms, weights: Floats | Terms, *, squar
     return sums
 
 
-def stacked(terms: Sequence[Floats | Terms], rows: int) -> Terms:
-    return np.array(terms, dtype=np.float32).reshape(-1, rows)
+def gram(terms: Terms) -> Floats:
+    """The sum over rows of each term times each."""
+    blocks = (terms[:, start : start + BLOCK] for start in range(0, terms.shape[1], BLOCK))
+    return sum((block @ block.T for block in blocks), np.zeros((len(terms),) * 2))
+
+
+def stacked(terms: Sequence[NDArray[np.generic]], rows: int) -> Terms:
+    return np.array(terms, dtype=np.float32).reshape(len(terms), rows)

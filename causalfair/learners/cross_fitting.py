@@ -1,14 +1,14 @@
 """The user's own scikit-learn estimator in the place of the adaptive basis."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from causalfair.data.columns import Categorical, Codes, Column, Floats
 from causalfair.errors import CausalFairError
-from causalfair.learners.adjustment import Adjustment
+from causalfair.learners.fitted import Adjustment, Misses, Moments
 from causalfair.limits import refuse_past
 from causalfair.stats.variance import Sampling
 
@@ -115,11 +115,11 @@ def _encoded(column: Column) -> Floats:
     return np.nan_to_num(column.values)[:, None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CrossFitted(Adjustment):
     """Means that were predicted out of fold, so that they used none of the rows' degrees of freedom."""
 
-    predict: Callable[[Floats], Floats]
+    predict: Callable[[Floats], Floats] = field(kw_only=True)
 
     @classmethod
     def of(cls, targets: Floats, weights: Floats, predict: Callable[[Floats], Floats]) -> "CrossFitted":
@@ -127,11 +127,8 @@ class CrossFitted(Adjustment):
             np.array([predict(target) for target in targets]),
             np.isin(targets, (0, 1)).all(axis=1),
         )
-        return cls(
-            targets, means, np.asarray(binary), weights, None, np.zeros((len(targets), 0)), True, 1.0, predict
-        )
+        moments, misses = Moments.of(targets, means, weights), Misses.none(len(targets))
+        return cls(targets, means, np.asarray(binary), weights, moments, misses, predict=predict)
 
-    def in_unit(self, place: int, values: Floats) -> "CrossFitted":
-        targets, means = self.targets.copy(), self.means.copy()
-        targets[place], means[place] = values, self.predict(values)
-        return replace(self, targets=targets, means=means)
+    def in_unit(self, values: Floats) -> Adjustment:
+        return self._with_outcome(values, values - self.predict(values))

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats
-from causalfair.learners.basis import BLOCK, Basis, Terms
+from causalfair.learners.basis import BLOCK, Basis
 from causalfair.learners.cholesky import DAMPING, Root
+from causalfair.learners.ranks import Terms
 from causalfair.limits import refuse_past
 
 TERM_PENALTY = 0.3  # The adaptive basis's ridge on a curve, and on a level.
@@ -19,6 +20,9 @@ MAX_TERMS = 2_500  # Not counting the levels of the column that has most.
 MOST_LEVELS = 250  # Past this, a formula gives the rarest levels one column.
 DOUBLE_DAMPING = 1e-12  # Covers double precision's rounding among collinear indicators.
 INTERCEPT, MAIN, SPLINE = range(3)
+
+# The disjoint levels' sums of squares, and the other columns' products with all. Both add over chunks.
+CrossProducts: TypeAlias = list[Floats]
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,22 @@ class Design:
     level_count: int  # The first of the terms are levels too, where few enough to be faster dense.
     disjoint: int = 0  # The leading sparse levels that share no row.
     contrasts: sparse.csr_array | None = None
+    store: Any = None  # ``terms`` and the spare room after them.
 
     @classmethod
-    def of(cls, basis: Basis) -> "Design":
-        """The adaptive basis, in single precision for speed."""
+    def of(cls, basis: Basis, spare: int = 0) -> "Design":
+        """The adaptive basis, in single precision for speed, with room for ``spare`` more terms."""
         remedy = "Pool the rarer values of the features that have many, or adjust for fewer features."
-        refuse_past(MAX_TERMS, basis.size - basis.disjoint, "terms in a regression", remedy)
-        count = basis.levels.shape[0]
-        if count > MOST_DENSE_LEVELS:
-            return cls(basis.levels, basis.curves, count, basis.disjoint)
-        return cls(basis.levels[:0], np.concatenate([basis.levels.toarray(), basis.curves]), count)
+        count, disjoint = basis.level_count, basis.levels[0].count if basis.levels else 0
+        refuse_past(MAX_TERMS, basis.size - disjoint, "terms in a regression", remedy)
+        dense = count if count <= MOST_DENSE_LEVELS else 0
+        used = basis.size - count + dense
+        store = np.empty((used + spare, basis.rows), dtype=np.float32)
+        basis.write_curves(store[dense:used])
+        if dense < count:
+            return cls(basis.indicators(), store[:used], count, disjoint, store=store)
+        basis.write_indicators(store[:dense])
+        return cls(sparse.csr_array((0, basis.rows), dtype=np.float32), store[:used], count, store=store)
 
     @classmethod
     def of_matrix(cls, matrix: Any, contrasts: sparse.csr_array | None = None) -> "Design":
@@ -61,7 +71,9 @@ class Design:
         return DAMPING if self.terms.dtype == np.float32 else DOUBLE_DAMPING
 
     def extended(self, terms: Terms) -> "Design":
-        return replace(self, terms=np.concatenate([self.terms, terms]))
+        end = len(self.terms) + len(terms)
+        self.store[len(self.terms) : end] = terms
+        return replace(self, terms=self.store[:end])
 
     def penalties(self) -> Floats:
         return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.level_count, len(self) - self.level_count])
@@ -88,24 +100,37 @@ class Design:
 
     def curvature(self, weights: Floats, penalties: Floats) -> Root:
         """The factor of the columns' weighted products, with the penalties on the diagonal."""
-        rows, (first, rest) = self.gram(weights), np.split(penalties, [self.disjoint])
-        rows[:, self.disjoint :] += np.diag(rest)
-        diagonal = self.levels[: self.disjoint] @ weights + first if self.disjoint else first
-        return Root.of(diagonal, rows, self.damping)
+        return self.root(self.cross_products(weights), penalties)
+
+    def cross_products(self, weights: Floats) -> CrossProducts:
+        diagonal = self.levels[: self.disjoint] @ weights if self.disjoint else np.zeros(0)
+        return [diagonal, self.gram(weights)]
+
+    def root(self, products: CrossProducts, penalties: Floats) -> Root:
+        """The products may be those of the leading columns alone."""
+        diagonal, rows = products[0], products[1].copy()
+        places = np.arange(len(rows))
+        rows[places, self.disjoint + places] += penalties[self.disjoint + places]
+        return Root.of(diagonal + penalties[: self.disjoint], rows, self.damping)
 
     def gram(self, weights: Floats) -> Floats:
         """The products under these weights, none negative, without the rows of the disjoint levels."""
-        root = np.sqrt(weights).astype(self.terms.dtype)
-        gram = np.zeros((len(self.terms), len(self.terms)))
-        for start in range(0, len(root), BLOCK):
-            block = self.terms[:, start : start + BLOCK] * root[start : start + BLOCK]
+        root, count = np.sqrt(weights).astype(self.terms.dtype), self.levels.shape[0]
+        gram, across = np.zeros((len(self.terms),) * 2), np.zeros((count, len(self.terms)))
+        if count:
+            rooted = self.levels.astype(float)
+            rooted.data *= np.sqrt(weights)[rooted.indices]
+            by_row = rooted.T.tocsr()
+            among = ((rooted[self.disjoint :] if self.disjoint else rooted) @ by_row).toarray()
+            by_row = by_row.astype(self.terms.dtype, copy=False)
+        size = max(BLOCK, 4 * count)
+        for start in range(0, len(root) if len(self.terms) else 0, size):
+            block = self.terms[:, start : start + size] * root[start : start + size]
             gram += block @ block.T
-        if count := self.levels.shape[0]:
-            weighted = self.levels.astype(float)
-            weighted.data *= weights[weighted.indices]
-            across = np.array([weighted @ term for term in self.terms]).reshape(-1, count)
-            among = ((weighted[self.disjoint :] if self.disjoint else weighted) @ self.levels.T).toarray()
-            gram = np.block([[among, across.T[self.disjoint :]], [across, gram]])
+            if count:
+                across += by_row[start : start + size].T @ block.T
+        if count:
+            gram = np.block([[among, across[self.disjoint :]], [across.T, gram]])
         return gram if self.contrasts is None else self.contrasts.T @ gram @ self.contrasts
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from causalfair.data.columns import Floats
+from causalfair.stats.chunks import gathered, total
 from causalfair.stats.variance import Linearized
 
 
@@ -29,7 +30,15 @@ def augmented_mean(
         A factor on the residuals' influence, for the degrees of freedom that the fit used.
     """
     members = np.atleast_2d(target)
-    shares = members / (members @ weights)[:, None]
-    means = shares @ (fitted * weights)
-    influence = (shares * (fitted - means[:, None])).mean(axis=0) + inflation * correction
-    return Linearized(float(means.mean() + correction @ weights), influence)
+
+    def sums(rows: slice) -> list[Floats]:
+        weighted = members[:, rows] * weights[rows]
+        return [weighted.sum(axis=1), weighted @ fitted[rows], correction[rows] @ weights[rows]]
+
+    sizes, totals, corrected = total(sums, len(weights))
+
+    def influence(rows: slice) -> Floats:
+        own = members[:, rows] * (fitted[rows] - (totals / sizes)[:, None]) / sizes[:, None]
+        return np.asarray(own.mean(axis=0) + inflation * correction[rows])
+
+    return Linearized(float((totals / sizes).mean() + corrected), gathered(influence, len(weights)))

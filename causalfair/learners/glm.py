@@ -1,5 +1,6 @@
 """The one generalised linear model: penalised least squares and logistic regression, by Newton's method."""
 
+from dataclasses import dataclass
 from itertools import combinations_with_replacement, pairwise
 from typing import Any, Protocol
 
@@ -8,11 +9,13 @@ from scipy.linalg import lapack
 from scipy.special import expit, softmax
 
 from causalfair.data.columns import Floats
-from causalfair.learners.basis import Basis
 from causalfair.learners.cholesky import Root
-from causalfair.learners.design import Design
+from causalfair.learners.design import CrossProducts, Design
 
-STALE = 20.0  # The fall in deviance after which a logistic fit's curvature is measured again.
+# A logistic fit's curvature is measured again after this fall in deviance, in all and for each person.
+STALE, STALE_PER_PERSON = 20.0, 0.004
+LINEAR_RIDGE = 1e-3  # The share of a design's light ridge that least squares needs.
+LEAST_NOISE = 1e-7  # A variance that keeps the search from chasing rounding.
 _MODE_ROUNDS, _MODE_STEPS = 100, 3
 _MODE_TOLERANCE = 1e-13  # The fall in deviance for each person that one more step may still promise.
 
@@ -27,13 +30,31 @@ class Penalty(Protocol):
         """A sparse ``R`` such that ``R.T @ R`` is near the second derivative by those probabilities."""
 
 
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The scores of some targets are ``offsets`` plus the design times ``coefficients`` (target, term)."""
+
+    logistic: bool
+    offsets: Floats
+    coefficients: Floats
+
+    def padded(self, terms: int) -> Floats:
+        return _padded(self.coefficients, terms)
+
+
+def _padded(coefficients: Floats, terms: int) -> Floats:
+    """Zero for any new terms."""
+    return np.hstack([coefficients, np.zeros((len(coefficients), terms - coefficients.shape[1]))])
+
+
 class Fit:
     """Targets (target, row) that share their row weights, on a design that can grow.
 
     By least squares each target is fitted apart. The targets of a logistic fit are the shares of each class
     but a baseline, so one target is a binary outcome. ``precision`` is that of each coefficient's normal
     prior about zero. Without it the design's light ridge shrinks towards the targets' means, and a few steps
-    are taken at once.
+    are taken at once, unless the fit is to stay at a ``start``. ``plain`` are the products of the design's
+    leading terms under the weights, if they are at hand.
 
     ``root`` factors the loss's second derivative, as it was when the row weights were ``root_weights``.
     """
@@ -46,16 +67,29 @@ class Fit:
         *,
         logistic: bool,
         precision: "Floats | None" = None,
+        start: Solution | None = None,
+        plain: CrossProducts | None = None,
     ) -> None:
         self.targets, self.weights, self.logistic, self.precision = targets, weights, logistic, precision
         self.penalty: Penalty | None = None
         self.coefficients = np.zeros((len(targets), len(design)))
-        self.scores = np.zeros(targets.shape)
-        if precision is None:
+        self.offsets, self.scores, self.drift = np.zeros(len(targets)), np.zeros(targets.shape), np.inf
+        if start is not None:
+            self.offsets = start.offsets
+            self.start_at(design, start.padded(len(design)))
+        elif precision is None:
             mean = (targets @ weights + 0.5 * logistic) / (weights.sum() + logistic)
-            self.scores += (np.log(mean / (1 - mean)) if logistic else mean)[:, None]
-            self.measure_curvature(design)
+            self.offsets = np.log(mean / (1 - mean)) if logistic else mean
+            self.scores += self.offsets[:, None]
+            if plain is not None:
+                self.root_weights, self.drift = self.row_weights, 0.0
+                factor = self.root_weights.sum() / weights.sum()
+                self.root = design.root([factor * part for part in plain], self.penalties(design))
             self.refit(design, steps=3 if logistic else 2)
+
+    @property
+    def solution(self) -> Solution:
+        return Solution(self.logistic, self.offsets, self.coefficients)
 
     @property
     def means(self) -> Floats:
@@ -73,20 +107,19 @@ class Fit:
         return np.asarray((self.targets - self.means) * self.weights / self.noise())
 
     def noise(self) -> "Floats | float":
-        """The residuals' standard deviation, with a floor that keeps the search from chasing rounding."""
+        """The residuals' standard deviation."""
         if self.logistic:
             return 1.0
         variance = (self.targets - self.means) ** 2 @ self.weights / self.weights.sum()
-        return np.asarray(np.sqrt(np.maximum(variance, 1e-7))[:, None])
+        return np.asarray(np.sqrt(np.maximum(variance, LEAST_NOISE))[:, None])
 
     def penalties(self, design: Design) -> Floats:
         if self.precision is not None:
             return self.precision
-        return design.penalties() * (1 if self.logistic else 1e-3)
+        return design.penalties() * (1 if self.logistic else LINEAR_RIDGE)
 
     def start_at(self, design: Design, coefficients: Floats) -> None:
-        """Move a fit that has a ``precision`` to these coefficients."""
-        self.coefficients, self.scores = coefficients, design.combine(coefficients)
+        self.coefficients, self.scores = coefficients, design.combine(coefficients) + self.offsets[:, None]
 
     def information(self, design: Design) -> Floats:
         """The Hessian of the negative log-likelihood, by the flattened coefficients."""
@@ -115,7 +148,8 @@ class Fit:
 
     def update_curvature(self, design: Design) -> None:
         """Measuring is the dearest step, so a curvature that still serves is only extended to new terms."""
-        if self.logistic and self.drift > STALE:
+        stale = max(STALE, STALE_PER_PERSON * self.weights.sum())
+        if np.isinf(self.drift) or (self.logistic and self.drift > stale):
             self.measure_curvature(design)
         elif new := len(design) - len(self.root):
             rows = design.products(design.terms[-new:] * self.root_weights.astype(np.float32))
@@ -127,7 +161,7 @@ class Fit:
 
         With a ``precision`` the curvature stays as last measured, and L-BFGS corrects it from step to step.
         """
-        self.coefficients = np.pad(self.coefficients, [(0, 0), (0, len(design) - self.coefficients.shape[1])])
+        self.coefficients = _padded(self.coefficients, len(design))
         penalties, shortest = self.penalties(design), 1e-3 if self.precision is None else 1e-9
         loss, residuals = self._loss(self.scores, self.coefficients, penalties)
         path: list[tuple[Floats, Floats]] = []
@@ -151,6 +185,10 @@ class Fit:
             if self.logistic and decrement < tolerance:
                 return True
         return not self.logistic
+
+    def misfit(self) -> tuple[float, Floats]:
+        """A logistic fit's loss without its ridge, and the weighted residuals. Both add over chunks."""
+        return self._loss(self.scores, self.coefficients, np.zeros(self.coefficients.shape[1]))
 
     def converge(
         self, design: Design, rounds: int, steps: int, tolerance: float, information: "Floats | None" = None
@@ -191,8 +229,12 @@ class Fit:
             return 0.0, (self.targets - scores) * self.weights
         chances = _chances(scores)
         # The likeliest class gives the log-partition without another exponential, and without overflow.
-        likeliest = np.maximum(chances.max(axis=0), 1 - chances.sum(axis=0))
-        misfit = scores.max(axis=0, initial=0) - np.log(likeliest) - (self.targets * scores).sum(axis=0)
+        if len(scores) == 1:
+            likeliest = np.maximum(chances[0], 1 - chances[0])
+            misfit = np.maximum(scores[0], 0) - np.log(likeliest) - self.targets[0] * scores[0]
+        else:
+            likeliest = np.maximum(chances.max(axis=0), 1 - chances.sum(axis=0))
+            misfit = scores.max(axis=0, initial=0) - np.log(likeliest) - (self.targets * scores).sum(axis=0)
         loss = misfit @ self.weights + (coefficients**2 @ penalties).sum() / 2
         residuals = (self.targets - chances) * self.weights
         if self.penalty:
@@ -234,8 +276,3 @@ def linear_mode(matrix: Any, targets: Floats, weights: Floats, precision: Floats
     fit = Fit(targets.T, weights, design, logistic=False, precision=precision)
     fit.converge(design, rounds=1, steps=2, tolerance=0)
     return fit.coefficients.T, fit.covariance_root()
-
-
-def additive_residuals(targets: Floats, basis: Basis, weights: Floats) -> Floats:
-    """What least squares on the basis leaves of each target, (target, row), before any search."""
-    return targets - Fit(targets, weights, Design.of(basis), logistic=False).means

@@ -1,18 +1,24 @@
 """The rows that can be compared, and the columns that a regression on them must adjust for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Categorical, Column, Floats, as_amount
-from causalfair.learners.adjustment import MOST_STEERING, Adjustment, adjust
-from causalfair.learners.basis import Basis, standardised
+from causalfair.data.columns import Categorical, Column, Continuous, Floats, all_alike, as_amount, take_rows
+from causalfair.learners.adjustment import MOST_STEERING, adjust
+from causalfair.learners.basis import Basis
+from causalfair.learners.canonical import values_of
 from causalfair.learners.cross_fitting import CrossFitted, cross_fitter
-from causalfair.learners.pretests import with_cell_effects, with_level_effects, without_idle_curves
-from causalfair.learners.responses import Response
+from causalfair.learners.fitted import Adjustment
+from causalfair.learners.newton import Targets
+from causalfair.learners.pretests import FEW_ROWS, with_cell_effects, with_level_effects, without_idle_curves
+from causalfair.learners.responses import Response, standardised
+from causalfair.limits import MAX_VALUES, refuse_past
+from causalfair.stats.chunks import CHUNK, EVERY_ROW, gathered
 from causalfair.stats.variance import Linearized, Sampling
 
 LEAST_ROWS = 20
@@ -28,13 +34,13 @@ class UntestableError(Exception):
         self.code, self.details = code, details
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matched:
     """Two sides and the features, on the ``rows`` whose levels hold more than one group.
 
     ``given`` has a categorical twin for each whole-number feature whose levels matter. ``discrete`` says that
-    every feature is categorical, so that exact strata are the alternative to this regression. ``predict``
-    is the user's learner, if there is one.
+    every feature is categorical, so that exact strata are the alternative to this regression. ``fitter``
+    takes the place of the search: it is the user's learner, or starts from an earlier fit.
     """
 
     rows: NDArray[np.bool_]
@@ -45,7 +51,7 @@ class Matched:
     basis: Basis
     discrete: bool
     sampling: Sampling
-    predict: Callable[[Floats], Floats] | None
+    fitter: Callable[[Targets, Sequence[int]], Adjustment] | None
 
     @classmethod
     def of(
@@ -60,42 +66,49 @@ class Matched:
         if sampling.people.sum() < LEAST_ROWS:
             raise UntestableError("few rows", least=LEAST_ROWS)
         names, weights = [column.name for column in given], _effective_weights(first, others, sampling)
-        discrete = (
-            bool(given) and all(isinstance(column, Categorical) for column in given) and learner is None
-        )
-        rows, people = np.ones(len(weights), dtype=bool), sampling.head_counts
+        categorical = bool(given) and all(isinstance(column, Categorical) for column in given)
+        rows, targets = np.ones(len(weights), dtype=bool), np.zeros((0, len(weights)))
         columns = [as_amount(column) or column for column in given]
         for levels_known in (False, True):
-            shared = _in_shared_levels(first.take(rows), columns, weights[rows])
-            rows[rows], columns = shared, [_taken(column, shared) for column in columns]
-            if people[rows].sum() < LEAST_ROWS:
+            if not (shared := in_shared_levels(first, columns, weights)).all():
+                rows[rows], columns = shared, [_taken(column, shared) for column in columns]
+                first, others = first.take(shared), [column.take(shared) for column in others]
+                weights, sampling, targets = (
+                    take_rows(weights, shared),
+                    sampling.take(shared),
+                    targets[:, shared],
+                )
+            if sampling.people.sum() < LEAST_ROWS:
                 raise UntestableError("nobody alike", given=names)
-            if not levels_known:
-                targets = _targets(first.take(rows), [c.take(rows) for c in others], columns, weights[rows])
-                columns = with_level_effects(columns, targets, weights[rows]) if learner is None else columns
-            else:
-                targets = targets[:, shared]
-        weights, sampling, first = weights[rows], sampling.take(rows), first.take(rows)
+            coded = any(isinstance(column, Continuous) and column.may_be_codes for column in columns)
+            if not len(targets) and (coded or categorical or weights.sum() < FEW_ROWS[-1]):
+                targets = _targets(first, others, columns, weights)  # Only the pretests need them.
+            if coded and not levels_known and learner is None:
+                columns = with_level_effects(columns, targets, weights)
         if not sampling.has_enough_clusters(
-            first.codes if isinstance(first, Categorical) else np.zeros(len(weights), int)
+            first.codes if isinstance(first, Categorical) else all_alike(0, len(weights))
         ):
             raise UntestableError("few clusters")
-        basis = Basis.of(
-            with_cell_effects(columns, targets, weights) if discrete else columns,
-            weights,
-            sampling.cluster_shares,
-        )
+        discrete = categorical and learner is None
+        crossed = with_cell_effects(columns, targets, weights) if discrete else columns
+        basis = Basis.of(crossed, weights, sampling.cluster_shares)
         if len(others) == 1:
             basis = without_idle_curves(basis, targets, weights)
         if learner is None and basis.size > (1 - LEAST_SPARE_SHARE) * weights.sum():
             raise UntestableError("many terms", rows=weights.sum(), given=names, terms=basis.size)
-        response, *responses = responses_of(first, [column.take(rows) for column in others], weights, basis)
-        predict = None if learner is None else cross_fitter(learner, columns, sampling, seed)
-        return cls(rows, weights, response, responses, columns, basis, discrete, sampling, predict)
+        response, *responses = responses_of(first, others, weights, basis)
+        fitter = None
+        if learner is not None:
+            fitter = partial(_cross_fitted, cross_fitter(learner, columns, sampling, seed), weights)
+        return cls(rows, weights, response, responses, columns, basis, discrete, sampling, fitter)
 
-    def fit(self, targets: Floats, steering: int = MOST_STEERING, shaped: Sequence[int] = ()) -> Adjustment:
-        if self.predict is not None:
-            return CrossFitted.of(targets, self.weights, self.predict)
+    def fit(self, targets: Targets, steering: int = MOST_STEERING, shaped: Sequence[int] = ()) -> Adjustment:
+        if self.fitter is not None:
+            return self.fitter(targets, shaped)
+        if self.sampling.design is not None:  # A design's variances need every residual of every row.
+            cells = len(targets.binary) * len(self.weights)
+            refuse_past(MAX_VALUES, cells, "residuals", "Name fewer features, or use fewer rows.")
+            targets = replace(targets, whole=gathered(targets.at, len(self.weights), CHUNK))
         return adjust(targets, self.basis, self.weights, steering, shaped)
 
     def corrected(self, part: Linearized, fit: Adjustment, loading: Floats) -> Linearized:
@@ -115,12 +128,25 @@ def responses_of(
     """The first column's response, and those of the others that vary."""
     response = Response.of(first, weights, basis)
     responses = [Response.of(other, weights, basis if len(others) == 1 else None) for other in others]
-    varying = [other for other in responses if len(other.targets)]
-    if not len(response.targets) or not varying:
-        raise UntestableError(
-            "single value", column=(responses[0] if len(response.targets) else response).name
-        )
+    varying = [other for other in responses if len(other)]
+    if not len(response) or (others and not varying):
+        raise UntestableError("single value", column=(responses[0] if len(response) else response).name)
     return [response, *varying]
+
+
+def leading_targets(responses: Sequence[Response]) -> Targets:
+    """The first target of each response."""
+    return Targets(
+        lambda rows: np.array([each.leading(rows) for each in responses]),
+        np.array([not each.numeric for each in responses]),
+        lambda rows: [values_of(each.column)[rows] for each in responses],
+    )
+
+
+def _cross_fitted(
+    predict: Callable[[Floats], Floats], weights: Floats, targets: Targets, shaped: Sequence[int]
+) -> Adjustment:
+    return CrossFitted.of(targets.at(EVERY_ROW), weights, predict)
 
 
 def _effective_weights(first: Column, others: Sequence[Column], sampling: Sampling) -> Floats:
@@ -128,29 +154,30 @@ def _effective_weights(first: Column, others: Sequence[Column], sampling: Sampli
     weights = sampling.weights
     if sampling.design is None:
         return weights
-    left, *rights = (
-        standardised(each.targets[0], weights)
-        for each in responses_of(first, others[:MOST_STEERING], weights)
-    )
-    effective = weights.sum() / max(sampling.design_effect(left * right) for right in rights)
+    responses = responses_of(first, others[:MOST_STEERING], weights)
+    left, *rights = (standardised(each.leading, weights) for each in responses)
+    effect = max(sampling.design_effect(left(EVERY_ROW) * right(EVERY_ROW)) for right in rights)
     people = sampling.people.sum()
-    return np.asarray(weights / weights.sum() * np.clip(effective, min(people, LEAST_EFFECTIVE_ROWS), people))
+    effective = np.clip(weights.sum() / effect, min(people, LEAST_EFFECTIVE_ROWS), people)
+    return np.asarray(weights / weights.sum() * effective)
 
 
 def _targets(first: Column, others: Sequence[Column], given: Sequence[Column], weights: Floats) -> Floats:
-    amounts = any(as_amount(column) for column in (first, *others))
+    amounts = any(as_amount(column) for column in (first, *others[:1]))
     basis = Basis.of(given, weights) if amounts and given else None
-    return np.array([response.targets[0] for response in responses_of(first, others, weights, basis)[:2]])
+    return np.asarray(
+        gathered(leading_targets(responses_of(first, others, weights, basis)[:2]).at, len(weights))
+    )
 
 
 def _taken(column: Column, rows: NDArray[np.bool_]) -> Column:
     return column.take(rows).without_unused_levels() if isinstance(column, Categorical) else column.take(rows)
 
 
-def _in_shared_levels(first: Column, given: Sequence[Column], weights: Floats) -> NDArray[np.bool_]:
+def in_shared_levels(first: Column, given: Sequence[Column], weights: Floats) -> NDArray[np.bool_]:
     """A level in which the first column has one value tells nothing about it, and can leave another so."""
-    values = first.codes if isinstance(first, Categorical) else np.nan_to_num(first.values)
-    rows, before = weights > 0, -1
+    values, rows, before = values_of(first), weights > 0, -1
+    values = np.nan_to_num(values) if isinstance(first, Continuous) and first.marker_labels else values
     while rows.sum() != before:
         before = rows.sum()
         for column in given:

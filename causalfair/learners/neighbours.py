@@ -6,19 +6,23 @@ residual of S to the neighbours' residuals of Y.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
 
-from causalfair.data.columns import Codes, Column, Floats, as_amount, distinct_codes, joint_codes
-from causalfair.learners.basis import Ranked, Terms, common_levels, stacked
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, joint_codes
+from causalfair.learners.basis import Labels, common_levels, memberships, stacked
+from causalfair.learners.ranks import Ranked, Terms
+from causalfair.stats.chunks import Rows, added, is_large, total
 
 NEIGHBOURS = 10
 PLAIN_SCORE = 3.0
 # Neighbours are sought within blocks of nearby points, which keeps the time linear.
 BLOCKS = (1_024, 4_096)
 MOST_DISTANCES = 2**25
+PART, LARGE_BLOCK = 2**16, 512  # Among very many rows.
+TILE = 2**17  # Distances that stay in the processor's cache.
 DEGREE = 10  # Neighbours are taken to share as little of the pattern as of a polynomial of this degree.
 LEAST_SHARED = 0.05
 MARGIN = 3.0
@@ -39,76 +43,127 @@ class MissedPattern:
 def missed_pattern(
     first: Floats, second: Floats, columns: Sequence[Column], weights: Floats
 ) -> MissedPattern:
-    """Pair each person's first residual with the second residuals of the people nearest in the columns."""
+    """Pair each person's first residual with the second residuals of the people nearest in the columns.
+
+    Very many rows are dealt into parts, and each person's neighbours come from their own part.
+    """
     columns = list({column.name: column for column in reversed(columns)}.values())  # Without twins.
-    point, example = joint_codes([distinct_codes(column) for column in columns], len(weights))
-    sizes = np.bincount(point, weights).astype(float)
-    if len(sizes) < 2 or sizes.sum() <= 2 * NEIGHBOURS:
+    if not columns or weights.sum() <= 2 * NEIGHBOURS:
         return MissedPattern()
-    coordinates = _coordinates([column.take(example) for column in columns], sizes)
-    averaging, likeness = _averaging(coordinates, sizes)
-    own = first * second @ weights
-    covariance, error = _with_neighbours(first, second, weights, point, averaging)
-    if covariance * own < 0:
+
+    def moments(rows: slice) -> Floats:
+        own = first[rows] * second[rows]
+        return np.array([own, own**2, first[rows] ** 2]) @ weights[rows]
+
+    own, squares, information = total(moments, len(weights))
+    space, count = _Space(columns, weights), -(-len(weights) // PART) if is_large(len(weights)) else 1
+
+    def sums(part: slice) -> list[Any]:
+        rows = part if weights[part].all() else np.arange(len(weights))[part][weights[part] > 0]
+        left, right, people = (each[rows].astype(float) for each in (first, second, weights))
+        point, example = joint_codes([column.take(rows) for column in columns], len(people))
+        sizes = np.bincount(point, people).astype(float)
+        if len(sizes) < 2:
+            return [np.zeros((2, 2)), 0.0]
+        most = LARGE_BLOCK if count > 1 else int(np.clip(MOST_DISTANCES // len(sizes), *BLOCKS))
+        averaging, likeness = _averaging(space.coordinates(rows, example), sizes, most)
         # A fit makes neighbours' residuals of S correlate negatively, and a real effect carries that into Y.
-        net = second - first * own / (first**2 @ weights)
-        covariance, error = _with_neighbours(first, net, weights, point, averaging)
-    found = MissedPattern(covariance / error)
+        seconds = right, right - left * own / information
+        return [_with_neighbours(left, seconds, people, point, averaging), likeness / count]
+
+    (plain, net), likeness = added(sums, [slice(start, None, count) for start in range(count)])
+    covariance, variance = net if plain[0] * own < 0 else plain
+    error = float(np.sqrt(max(variance, 1e-12)))
+    found = MissedPattern(float(covariance / error))
     if not found.plain:
         return found
     bias = MARGIN * (abs(covariance) + error) / max(likeness**DEGREE, LEAST_SHARED)
-    return MissedPattern(found.score, float(bias / np.sqrt((first * second) ** 2 @ weights)))
+    return MissedPattern(found.score, float(bias / np.sqrt(squares)))
 
 
-def _coordinates(columns: Sequence[Column], sizes: Floats) -> Terms:
-    """(point, axis): normal scores of the numbers, and indicators of the commoner levels."""
-    amounts = [as_amount(column) for column in columns]
-    numbers = [ndtri(Ranked.of(amount.values, sizes).rank) for amount in amounts if amount]
-    labels = [distinct_codes(c)[0] for c, amount in zip(columns, amounts, strict=True) if amount is None]
-    levels = [2**0.5 * members for _, members in common_levels(labels, sizes)]
-    return stacked([*numbers, *levels, np.zeros(len(sizes))], len(sizes)).T.copy()
+class _Space:
+    """Normal scores of the numbers, and indicators of the commoner levels."""
+
+    def __init__(self, columns: Sequence[Column], weights: Floats) -> None:
+        amounts = [as_amount(column) or column for column in columns]
+        self.numbers = [Ranked.of(each, weights) for each in amounts if isinstance(each, Continuous)]
+        self.labels = [Labels.of([c.name], c.codes, weights) for c in amounts if isinstance(c, Categorical)]
+        self.members = common_levels(self.labels)
+
+    def coordinates(self, rows: Rows, example: Codes) -> Terms:
+        """(point, axis), for these examples among these rows."""
+        numbers = [each.scale.normal_scores.take(each.codes[rows][example]) for each in self.numbers]
+        levels = memberships(
+            [each.take(rows).take(example) for each in self.labels], self.members, len(example)
+        )
+        return stacked([*numbers, *(2**0.5 * levels), np.zeros(len(example))], len(example)).T.copy()
 
 
 def _blocks(coordinates: Terms, points: Codes, most: int) -> list[Codes]:
     if len(points) <= most:
         return [points]
     widest = coordinates[points[:: len(points) // 256]].var(axis=0).argmax()
-    halves = np.array_split(points[np.argsort(coordinates[points, widest], kind="stable")], 2)
+    halves = np.array_split(points[np.argpartition(coordinates[points, widest], len(points) // 2)], 2)
     return [block for half in halves for block in _blocks(coordinates, half, most)]
 
 
-def _averaging(coordinates: Terms, sizes: Floats) -> tuple[sparse.csr_array, float]:
+def _nearest(points: Terms, count: int) -> tuple[Codes, Terms]:
+    """Each point's own place, then its nearest others', and their squared distances.
+
+    Positive floats sort as their bits do. With the places in the lowest bits, a plain partition finds both.
+    """
+    lengths, places = np.einsum("pa,pa->p", points, points)[:, None], np.arange(len(points), dtype=np.int32)
+    left, right = (
+        np.hstack([points, lengths, lengths**0]),
+        np.hstack([-2 * points, lengths**0, lengths]).T.copy(),
+    )
+    found, low_bits = np.empty((len(points), count), dtype=np.int32), np.int32(BLOCKS[1] - 1)
+    for tile in np.array_split(places, len(points) ** 2 // TILE + 1):
+        keys = (left[tile] @ right).view(np.int32)
+        keys &= ~low_bits
+        keys[np.arange(len(tile)), tile] = np.iinfo(np.int32).min
+        keys |= places
+        keys.partition(count - 1, axis=1)
+        found[tile] = keys[:, :count]
+    found.sort(axis=1)
+    return found & low_bits, np.maximum(found & ~low_bits, 0).view(np.float32)
+
+
+def _averaging(coordinates: Terms, sizes: Floats, most: int) -> tuple[sparse.csr_array, float]:
     """The weight that a person at each point gives to one at each other, and neighbours' correlation."""
     count = min(NEIGHBOURS + 1, len(sizes))
-    nearest, distances = np.empty((len(sizes), count), dtype=np.intp), np.empty((len(sizes), count))
-    for block in _blocks(coordinates, np.arange(len(sizes)), np.clip(MOST_DISTANCES // len(sizes), *BLOCKS)):
-        own = coordinates[block]
-        lengths = np.einsum("pa,pa->p", own, own)
-        squares = -2 * own @ own.T
-        squares += lengths
-        np.fill_diagonal(squares, -np.inf)
-        places = np.argpartition(squares, count - 1, axis=1)[:, :count]
-        found = np.take_along_axis(squares, places, axis=1)
-        nearest[block] = block[np.take_along_axis(places, found.argsort(axis=1), axis=1)]
-        distances[block] = np.maximum(np.sort(found, axis=1) + lengths[:, None], 0)
+    nearest, distances = (
+        np.empty((len(sizes), count), dtype=np.int32),
+        np.empty((len(sizes), count), np.float32),
+    )
+    for block in _blocks(coordinates, np.arange(len(sizes)), most):
+        places, distances[block] = _nearest(coordinates[block], count)
+        nearest[block] = block[places]
     people = sizes[nearest]
     used = np.cumsum(people, axis=1) - people <= NEIGHBOURS
     shares = used / np.maximum((people * used).sum(axis=1, keepdims=True) - 1, 1)
-    starts = count * np.arange(len(sizes) + 1)
-    averaging = sparse.csr_array((shares.ravel(), nearest.ravel(), starts), (len(sizes),) * 2)
-    centred = coordinates - np.average(coordinates, axis=0, weights=sizes)
-    spread = 2 * (centred**2).sum(axis=1) @ sizes
-    return averaging, max(1 - float((shares * people * distances).sum(axis=1) @ sizes / (spread + 1e-12)), 0)
+    centred = coordinates - np.average(coordinates, axis=0, weights=sizes).astype(np.float32)
+    spread = 2 * np.einsum("pa,pa->p", centred, centred) @ sizes
+    likeness = max(1 - float((shares * people * distances).sum(axis=1) @ sizes / (spread + 1e-12)), 0)
+    starts = count * np.arange(len(sizes) + 1, dtype=np.int32)
+    return sparse.csr_array((shares.ravel(), nearest.ravel(), starts), (len(sizes),) * 2), likeness
 
 
 def _with_neighbours(
-    first: Floats, second: Floats, weights: Floats, point: Codes, averaging: sparse.csr_array
-) -> tuple[float, float]:
-    """The sum of products over pairs of different people, and its standard error without a pattern."""
-    own, diagonal = first * second, averaging.diagonal()
-    left, right, left_squares, right_squares, same, same_squares = (
-        np.bincount(point, weights * values) for values in (first, second, first**2, second**2, own, own**2)
-    )
-    total = left @ averaging @ right - diagonal @ same
-    variance = left_squares @ averaging.power(2) @ right_squares + same @ (averaging * averaging.T) @ same
-    return float(total), float(np.sqrt(max(variance - 2 * diagonal**2 @ same_squares, 1e-12)))
+    first: Floats, seconds: Sequence[Floats], weights: Floats, point: Codes, averaging: sparse.csr_array
+) -> Floats:
+    """For each second residual, the sum of products over pairs of different people, and its null variance."""
+    diagonal, mutual = averaging.diagonal(), averaging * averaging.T
+    squared = sparse.csr_array((averaging.data**2, averaging.indices, averaging.indptr), averaging.shape)
+    left, left_squares = (np.bincount(point, weights * values) for values in (first, first**2))
+    found = []
+    for second in seconds:
+        own = first * second
+        right, right_squares, same, same_squares = (
+            np.bincount(point, weights * values) for values in (second, second**2, own, own**2)
+        )
+        variance = left_squares @ (squared @ right_squares) + same @ (mutual @ same)
+        found.append(
+            [left @ (averaging @ right) - diagonal @ same, variance - 2 * diagonal**2 @ same_squares]
+        )
+    return np.array(found)

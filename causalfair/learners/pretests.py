@@ -4,13 +4,16 @@ Too few terms leave confounding behind, and too many cost power, so the residual
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, distinct_codes
 from causalfair.learners.basis import Basis
-from causalfair.learners.glm import additive_residuals
+from causalfair.learners.newton import additive_residuals
+from causalfair.learners.ranks import Ranked
+from causalfair.stats.chunks import total
 
 ALWAYS_LEVELS = (4, 20)  # One level for each hundred rows, within these limits, costs too little to test.
 LIKELY_SCORE = 1.65
@@ -34,23 +37,23 @@ def with_level_effects(columns: Sequence[Column], targets: Floats, weights: Floa
     twins, doubtful = [], []
     for column in columns:
         if isinstance(column, Continuous) and column.may_be_codes:
-            twin = _as_levels(column)
-            if len(twin.levels) <= np.clip(weights.sum() / 100, *ALWAYS_LEVELS):
-                twins.append(twin)
+            distinct = Ranked.of(column, weights).distinct + len(column.marker_labels)
+            if distinct <= np.clip(weights.sum() / 100, *ALWAYS_LEVELS):
+                twins.append(_as_levels(column))
             else:
-                doubtful.append((column, twin))
+                doubtful.append(column)
     if doubtful and (basis := Basis.of([*columns, *twins], weights)).size < weights.sum() - 2:
         residuals = additive_residuals(targets[:2], basis, weights)
-        for column, twin in doubtful:
-            score = level_score(residuals, twin.codes, basis.waves + 2, basis.size, weights)
-            twins += [twin] * bool(score > _least_score(column, weights))
+        for column in doubtful:
+            score = level_score(residuals, distinct_codes(column)[0], basis.waves + 2, basis.size, weights)
+            if score > _least_score(column, weights):
+                twins.append(_as_levels(column))
     return [*columns, *twins]
 
 
 def _as_levels(column: Continuous) -> Categorical:
-    numbers, codes = np.unique(column.values, return_inverse=True)
-    levels = (*(f"{number:.0f}" for number in numbers), *column.marker_labels)
-    return Categorical(column.name, codes + column.markers, levels).without_unused_levels()
+    levels = (*(f"{number:.0f}" for number in np.unique(column.values)), *column.marker_labels)
+    return Categorical(column.name, distinct_codes(column)[0], levels).without_unused_levels()
 
 
 def _least_score(column: Continuous, weights: Floats) -> float:
@@ -79,14 +82,14 @@ def _block_score(between: Floats, freedom: int, residuals: Floats, terms: int, w
     spare = weights.sum() - terms
     if freedom < 1 or spare - freedom < 1:
         return np.inf if freedom < 1 else -np.inf
-    total = (residuals * weights) @ residuals.T
-    scale = np.sqrt(np.outer(np.diag(total), np.diag(total))) + 1e-12
-    excess = (between / freedom - (total - between) / (spare - freedom)) * spare / scale
+    whole = total(lambda rows: (residuals[:, rows] * weights[rows]) @ residuals[:, rows].T, len(weights))
+    scale = np.sqrt(np.outer(np.diag(whole), np.diag(whole))) + 1e-12
+    excess = (between / freedom - (whole - between) / (spare - freedom)) * spare / scale
     excess /= np.sqrt(1 / freedom + 1 / (spare - freedom))
     own = np.diag(excess) / 2**0.5
     if len(residuals) == 1:
         return float(own[0]) - 1
-    correlation = total[0, 1] / scale[0, 1]
+    correlation = whole[0, 1] / scale[0, 1]
     shared = excess[0, 1] * np.sign(correlation) / np.sqrt(1 + correlation**2)
     # Effects on S alone confound nothing. Those on Y alone are worth fitting for their precision.
     return float(max((np.minimum(own, 2).sum() + 2**0.5 * shared) / 2, own[1] - 1.5))
@@ -94,22 +97,25 @@ def _block_score(between: Floats, freedom: int, residuals: Floats, terms: int, w
 
 def without_idle_curves(basis: Basis, targets: Floats, weights: Floats) -> Basis:
     """Among few rows, a feature keeps its curves and a pair its product only where the residuals ask."""
-    optional = np.flatnonzero(basis.blocks)
-    if weights.sum() >= FEW_ROWS[-1] or not len(optional):
+    if weights.sum() >= FEW_ROWS[-1] or not basis.curves:
         return basis
-    straight = basis.with_curves(basis.blocks == 0)
-    residuals, curves = np.split(
-        additive_residuals(np.vstack([targets[:2], basis.curves[optional]]), straight, weights),
-        [len(targets[:2])],
+    lines = [curve._replace(waves=0) for curve in basis.curves if len(curve.sources) == 1]
+    straight, count = replace(basis, curves=lines), len(targets[:2])
+    terms = basis.write_curves(np.empty((basis.size - basis.level_count, basis.rows), dtype=np.float32))
+    residuals, terms = np.split(
+        additive_residuals(np.vstack([targets[:2], terms[1:]]), straight, weights), [count]
     )
-    kept = basis.blocks == 0
-    for block in np.unique(basis.blocks[optional]):
-        own = curves[basis.blocks[optional] == block]
+    kept, ends = [], np.cumsum([1 + curve.waves for curve in basis.curves])
+    for curve, own in zip(basis.curves, np.split(terms, ends[:-1]), strict=True):
+        own, is_product = own[len(curve.sources) == 1 :], len(curve.sources) == 2
         sums = (residuals * weights) @ own.T
         between = sums @ np.linalg.pinv((own * weights) @ own.T, rcond=1e-6) @ sums.T
         score = _block_score(between, len(own), residuals, straight.size, weights)
-        kept |= (basis.blocks == block) & (score > np.interp(weights.sum(), FEW_ROWS, CURVE_SCORES))
-    return basis.with_curves(kept)
+        if score > np.interp(weights.sum(), FEW_ROWS, CURVE_SCORES):
+            kept.append(curve)
+        elif not is_product:
+            kept.append(curve._replace(waves=0))
+    return replace(basis, curves=kept)
 
 
 def with_cell_effects(columns: Sequence[Column], targets: Floats, weights: Floats) -> list[Column]:

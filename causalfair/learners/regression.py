@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair.data.columns import Codes, Column, Continuous, Floats, as_amount
+from causalfair.data.columns import Codes, Column, Continuous, Floats, all_alike, as_amount
 from causalfair.data.sample import Design
 from causalfair.learners.adjustment import adjust
 from causalfair.learners.basis import Basis
-from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.canonical import by_place, merged_rows, values_of
 from causalfair.learners.cross_fitting import cross_fitter
 from causalfair.learners.pretests import with_level_effects
+from causalfair.stats.chunks import as_floats
 from causalfair.stats.variance import Sampling
 from causalfair.threads import one_thread
 
@@ -44,15 +45,16 @@ def conditional_mean(
         )
         numbers = [as_amount(column) or column for column in features]
         return cross_fitter(learner, numbers, Sampling.of_counts(people, design), seed)(values)
-    response = Continuous("target", values, np.zeros(len(values), dtype=np.intp))
-    (_, *features), merged, place = canonical_rows([response, *features], weights)
-    targets = np.empty((1, len(merged)))
-    targets[0, place] = values
     seen = values[weights > 0]
-    if seen.min() == seen.max():
-        return np.full(len(values), seen[0])
-    centre, spread = (0.0, 1.0) if np.isin(seen, (0, 1)).all() else (seen.min(), np.ptp(seen) / 8)
-    targets = (targets - centre) / spread
+    if (least := seen.min()) == (most := seen.max()):
+        return np.full(len(values), least)
+    centre, spread = (0.0, 1.0) if ((seen == 0) | (seen == 1)).all() else (least, (most - least) / 8)
+    del seen
+    (response, *features), place = merged_rows(
+        [Continuous("", values, all_alike(0, len(values))), *features], weights
+    )
+    merged = as_floats(weights if place is None else np.bincount(place, weights))
+    targets = ((values_of(response) - centre) / spread)[None]
     basis = Basis.of(with_level_effects(features, targets, merged), merged)
-    fitted = adjust(targets, basis, merged).means[0]
-    return np.asarray((centre + spread * fitted).clip(seen.min(), seen.max())[place])
+    fitted = (centre + spread * adjust(targets, basis, merged).means[0]).clip(least, most)
+    return by_place(fitted, place)

@@ -1,31 +1,37 @@
 """A column under test, as the numbers whose means stand for its distribution."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Column, Floats, distinct_codes
+from causalfair.data.columns import Categorical, Codes, Column, Floats, spaced
 from causalfair.data.interpretation import MOST_INTEGER_LEVELS
-from causalfair.learners.basis import HEAVY_KURTOSIS, Basis, Ranked, standardised
-from causalfair.learners.glm import additive_residuals
+from causalfair.learners.basis import Basis
+from causalfair.learners.newton import additive_residuals
+from causalfair.learners.ranks import HEAVY_KURTOSIS, Ranked
+from causalfair.stats.chunks import EVERY_ROW, WHOLE, Rows, code_sums, is_large
 
 MOST_CLASSES = 50
 MOST_TOKEN_SUMS = 0.03
 LOG_ADVANTAGE = 1.0  # The gain in log-likelihood at which an amount is taken to be multiplicative.
 
+Number = Callable[[Rows], Floats]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Response:
-    """``targets`` is (target, row): the number itself if there is one, then an indicator for each class.
+    """Its targets are the standardised ``number``, if there is one, then an indicator of each of ``classes``.
 
     The commonest class needs no indicator. ``pooled`` is the share of rows in classes too many to have one.
     A ``graded`` response is a small whole number, each of whose values is also a class.
     """
 
-    name: str
-    targets: Floats
-    numeric: bool
-    pooled: float
+    column: Column
+    number: Number | None
+    codes: Codes
+    classes: Codes
+    pooled: float = 0.0
     graded: bool = False
 
     @classmethod
@@ -33,54 +39,98 @@ class Response:
         """With a basis, a number takes the scale on which the basis fits it best."""
         if isinstance(column, Categorical):
             if len(column.levels) == 2 and 0 < column.codes.sum() < len(weights):
-                return cls(column.name, column.codes[None].astype(float), False, 0.0)
-            return cls._of_classes(column.name, [], column.codes, weights)
-        ranked = Ranked.of(column.values, weights, column.markers)
+                return cls(column, None, column.codes, np.ones(1, dtype=np.intp))
+            return cls._of_classes(column, None, column.codes, weights)
+        ranked = Ranked.of(column, weights)
         if ranked.distinct < 2:
-            return cls._of_classes(column.name, [], column.markers, weights)
+            return cls._of_classes(column, None, column.markers, weights)
         graded = column.may_be_codes and ranked.distinct <= MOST_INTEGER_LEVELS
-        scale = ranked.coordinate
-        if basis is not None and not graded and ranked.present.all():
-            scale = _working_scale(column.values, ranked, basis, weights)
-        classes = distinct_codes(column)[0] if graded else column.markers
-        return cls._of_classes(column.name, [standardised(scale, weights)], classes, weights, graded)
+        number: Number = lambda rows: ranked.take(rows).coordinate  # noqa: E731
+        if basis is not None and not graded and not column.missing().any():
+            number = _working_scale(ranked, basis, weights) or number
+        classes = ranked.codes if graded else column.markers
+        return cls._of_classes(column, standardised(number, weights), classes, weights, graded)
 
     @classmethod
     def _of_classes(
-        cls, name: str, numbers: list[Floats], codes: Codes, weights: Floats, graded: bool = False
+        cls, column: Column, number: Number | None, codes: Codes, weights: Floats, graded: bool = False
     ) -> "Response":
-        sizes = np.bincount(codes, weights)
+        sizes = code_sums(codes, weights, int(codes.max()) + 1)
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        targets = np.vstack([*numbers, codes == order[1:MOST_CLASSES, None]], dtype=float)
-        return cls(
-            name, targets, bool(numbers), float(sizes[order[MOST_CLASSES:]].sum() / sizes.sum()), graded
-        )
+        pooled = float(sizes[order[MOST_CLASSES:]].sum() / sizes.sum())
+        return cls(column, number, codes, order[1:MOST_CLASSES], pooled, graded)
+
+    def take(self, rows: Rows) -> "Response":
+        if rows is EVERY_ROW:
+            return self
+        number = None if self.number is None else self.number(rows).__getitem__
+        return replace(self, column=self.column.take(rows), number=number, codes=self.codes[rows])
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def numeric(self) -> bool:
+        return self.number is not None
+
+    @property
+    def binary(self) -> list[bool]:
+        """Whether each target is an indicator."""
+        return [False] * self.numeric + [True] * len(self.classes)
+
+    def __len__(self) -> int:
+        return self.numeric + len(self.classes)
+
+    def targets(self, rows: Rows = EVERY_ROW) -> Floats:
+        """(target, row)."""
+        indicators = self.codes[rows] == self.classes[:, None]
+        return np.vstack([self.number(rows), indicators]) if self.number else indicators.astype(float)
+
+    def leading(self, rows: Rows = EVERY_ROW) -> Floats:
+        """The first target."""
+        return self.number(rows) if self.number else (self.codes[rows] == self.classes[0]).astype(float)
 
     @property
     def single(self) -> bool:
         """Whether the first target is the column's value, so that a dependence has a sign."""
-        return self.numeric or len(self.targets) == 1
+        return self.numeric or len(self) == 1
 
 
-def _working_scale(values: Floats, ranked: Ranked, basis: Basis, weights: Floats) -> Floats:
-    """The numbers or their logarithms, by Box and Cox's likelihood, or normal scores if outliers remain."""
-    rows, scales = weights.sum(), [ranked.linear]
-    spreads = [1.0]
+def standardised(number: Number, weights: Floats) -> Number:
+    """Among many rows, by the mean and spread of some."""
+    rows = spaced(len(weights), WHOLE) if is_large(len(weights)) else EVERY_ROW
+    values, own = number(rows), weights[rows] + 1e-300
+    centre = values @ own / own.sum()
+    spread = np.sqrt((values - centre) ** 2 @ own / own.sum()) or 1.0
+    return lambda rows: np.asarray((number(rows) - centre) / spread)
+
+
+def _working_scale(ranked: Ranked, basis: Basis, weights: Floats) -> Number | None:
+    """The numbers or their logarithms, by Box and Cox's likelihood, or None if outliers remain."""
+    some: Rows = EVERY_ROW
+    if is_large(len(weights)):  # Some rows settle it, if the extremes are among them.
+        ends = [ranked.values.argmin(), ranked.values.argmax()]
+        some = np.append(np.arange(0, len(weights), len(weights) // WHOLE + 1), ends)
+    values, weights = ranked.values[some], weights[some]
+    scales: list[Number] = [lambda rows: ranked.take(rows).linear]
+    people, spreads = weights.sum(), [1.0]
     if (floor := _floor(values, weights)) > 0:
-        logs = np.log(np.maximum(values, floor))
-        logs -= logs @ weights / rows
-        scales.append(standardised(logs, weights))
+        scales.append(lambda rows: np.log(np.maximum(ranked.values[rows], floor)))
+        logs = scales[1](some)
+        logs -= logs @ weights / people
         # Over the geometric mean, the numbers and their logarithms are in the same unit.
         spreads = [
-            float(np.cov(scale, aweights=weights, ddof=0)) for scale in (np.exp(logs.clip(max=300)), logs)
+            float(np.cov(each, aweights=weights, ddof=0)) for each in (np.exp(logs.clip(max=300)), logs)
         ]
-    residuals = additive_residuals(np.array(scales), basis, weights)
-    variances = np.maximum(residuals**2 @ weights / rows, 1e-12)
-    best = int(np.argmin(rows / 2 * np.log(variances * spreads) + LOG_ADVANTAGE * np.arange(len(scales))))
-    kurtosis = (
-        np.array([scales[best] ** 2, residuals[best] ** 2 / variances[best]]) ** 2 @ weights
-    ).min() / rows
-    return scales[best] if kurtosis <= HEAVY_KURTOSIS else ranked.coordinate
+    numbers = np.array([scale(some) for scale in scales])
+    numbers -= numbers @ weights[:, None] / people
+    numbers /= np.sqrt(np.maximum(numbers**2 @ weights[:, None] / people, 1e-300))
+    residuals = additive_residuals(numbers, basis.take(some), weights)
+    variances = np.maximum(residuals**2 @ weights / people, 1e-12)
+    best = int(np.argmin(people / 2 * np.log(variances * spreads) + LOG_ADVANTAGE * np.arange(len(scales))))
+    kurtosis = (np.array([numbers[best] ** 2, residuals[best] ** 2 / variances[best]]) ** 2 @ weights).min()
+    return scales[best] if kurtosis <= HEAVY_KURTOSIS * people else None
 
 
 def _floor(values: Floats, weights: Floats) -> float:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import fft
 
 from causalfair.data.columns import Floats
-from causalfair.learners.basis import Basis, Terms, stacked
-from causalfair.learners.candidates import Candidate, Residuals, best_step, best_two
+from causalfair.learners.candidates import Residuals, best_two, step
+from causalfair.learners.ranks import Terms
+from causalfair.learners.terms import Expansion, Term
 
 MOST_FEATURES = 8
 CELLS = 32
@@ -18,15 +19,14 @@ PEAKS = 3
 class RidgeScreen:
     """Finds peaks in the spectrum of the residuals over each pair of features, then turns them in all."""
 
-    def __init__(self, basis: Basis, scores: Floats) -> None:
-        rows = scores.shape[1]
-        coordinates = stacked([feature.coordinate for feature in basis.leading(scores, MOST_FEATURES)], rows)
-        self.coordinates = coordinates
+    def __init__(self, expansion: Expansion, scores: Floats) -> None:
+        self.expansion, self.places = expansion, expansion.basis.leading(scores, MOST_FEATURES)
+        self.coordinates = coordinates = expansion.basis.coordinates[self.places]
         self.cells = ((coordinates / REACH + 1) * CELLS / 2).clip(0, CELLS - 1).astype(np.intp)
         self.pairs = list(combinations(range(len(coordinates)), 2))
         self.cost = 2 * np.log(800 * max(len(self.pairs), 1))
 
-    def ridges(self, residuals: Residuals) -> list[Candidate]:
+    def ridges(self, residuals: Residuals) -> list[Term]:
         if not self.pairs:
             return []
         scaled = residuals.scaled()[:2]
@@ -50,7 +50,7 @@ class RidgeScreen:
             candidates += self._along(direction, scaled, residuals.shape)
         return candidates
 
-    def _along(self, direction: Terms, scaled: Terms, shape: Terms) -> list[Candidate]:
+    def _along(self, direction: Terms, scaled: Terms, shape: Terms) -> list[Term]:
         weighted = self.coordinates * shape
         spread = weighted @ self.coordinates.T + 1e-3 * np.eye(len(direction))
         for _ in range(4):
@@ -63,9 +63,17 @@ class RidgeScreen:
             # A feature joins the direction only when it clearly belongs.
             turn *= (direction != 0) | (2 * turn**2 * strength * np.diag(spread) > 6)
             direction = direction + turn.clip(-0.7, 0.7).astype(np.float32)
-        index = direction @ self.coordinates
-        cost = self.cost + 4 * (np.count_nonzero(direction) - 2)
+        cost, basis = self.cost + 4 * (np.count_nonzero(direction) - 2), self.expansion.basis
+        used = [self.places[place] for place in np.flatnonzero(direction)]
+        slopes, features = direction[direction != 0], frozenset(basis.ranked[place].name for place in used)
         strongest = np.argmax(even**2 + odd**2)
-        phase = index - np.arctan2(odd[strongest], even[strongest])
-        waves = [Candidate(np.cos(phase), cost), Candidate(np.sin(phase), cost)]
-        return [*waves, Candidate(best_step(index, scaled), cost, rough=True)]
+        shift = np.arctan2(odd[strongest], even[strongest])
+
+        def phase(rows: Expansion) -> Terms:
+            return np.asarray(slopes @ rows.basis.coordinates[used] - shift)
+
+        return [
+            Term(lambda rows: np.cos(rows.shared(phase)), cost, features),
+            Term(lambda rows: np.sin(rows.shared(phase)), cost, features),
+            step(phase, self.expansion, scaled, cost, features),
+        ]

@@ -9,7 +9,6 @@ import numpy as np
 from causalfair.data.columns import Categorical, Column, as_amount, distinct_codes, is_sided
 from causalfair.data.dataset import Dataset
 from causalfair.graph.kinds import Independence
-from causalfair.learners.basis import one_hot
 from causalfair.prejudice.evidence import (
     SMALL_GROUP,
     Doubts,
@@ -21,6 +20,7 @@ from causalfair.prejudice.evidence import (
 )
 from causalfair.prejudice.exact.evidence import ExactTest
 from causalfair.prejudice.residual.evidence import residual_evidence
+from causalfair.stats.variance import one_hot
 
 DECISIVE = 1e-4  # Exact strata assume nothing, so a finding this plain needs no regression.
 LEAST_FOR_EXPANSION = 10  # In a smaller group, only draws give the overall gap's posterior interval.

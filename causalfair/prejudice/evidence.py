@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from causalfair.arguments import check_seed
-from causalfair.data.columns import Floats
+from causalfair.data.columns import Codes, Floats
 from causalfair.display.privacy import MIN_CELL, check_min_cell
 from causalfair.errors import CausalFairError
 from causalfair.learners.cross_fitting import check_learner
+from causalfair.stats.chunks import total, weighted_sum
 from causalfair.stats.estimate import DRAWS, Estimate, check_draws
 from causalfair.stats.tails import two_sided
 from causalfair.stats.variance import Linearized
@@ -104,7 +105,8 @@ class Evidence:
     ``exact`` marks a finding that rests on no sampling. ``margin`` is the largest small effect.
     For a gap, ``information`` is the null variance of its test's statistic, which says how the test goes with
     others of the same outcome, and ``sign`` is that statistic's if it is significant alone. ``influence``
-    gives each row's on the effect, up to a positive factor.
+    gives each row's on the effect, up to a positive factor. ``reweighted`` repeats the test with other counts
+    of people in the rows, if starting from this one can do that faster.
     """
 
     p_value: float | None
@@ -123,20 +125,21 @@ class Evidence:
     driven_by: tuple[tuple[str, str], ...] = ()
     learner: str = ""
     influence: Callable[[], Floats] | None = None
+    reweighted: "Callable[[Codes], Evidence | None] | None" = None
 
 
 @dataclass(frozen=True)
 class GapSplit:
     """The unexplained gap, the plain gap among the people behind it, and their share of the rows.
 
-    ``compared`` is 1 for their rows.
+    ``compared`` marks their rows.
     """
 
     unexplained: Linearized
     within: Linearized
     overlap: float
     method: str
-    compared: Floats
+    compared: np.ndarray
 
 
 def inside(interval: tuple[Any, Any], limits: tuple[float, float]) -> Any:
@@ -155,15 +158,24 @@ def doubt_about_size(interval: tuple[float, float], scale: Scale, margin: float)
 
 def is_signed(values: Floats, weights: Floats) -> bool:
     """Whether negative amounts are ordinary. A stray refund does not make pay so."""
-    return bool(np.average(values < 0, weights=weights) > 0.01 or values @ weights < 0)
+    return bool(weighted_sum(values < 0, weights) > 0.01 * weights.sum() or weighted_sum(values, weights) < 0)
 
 
-def amount_margin(values: Floats, unprotected: Floats, weights: Floats, options: Options) -> float:
+def amount_margin(values: Floats, unprotected: Codes | Floats, weights: Floats, options: Options) -> float:
     """The largest gap in a numeric outcome that counts as small."""
-    margin = SPREAD_TOLERANCE * float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
+    mean = weighted_sum(values, weights) / weights.sum()
+
+    def sums(rows: slice) -> Floats:
+        return (
+            np.array([(values[rows] - mean) ** 2, values[rows] * unprotected[rows], unprotected[rows]])
+            @ weights[rows]
+        )
+
+    squares, amount, people = total(sums, len(values))
+    margin = SPREAD_TOLERANCE * float(np.sqrt(squares / weights.sum()))
     if is_signed(values, weights):
         return margin
-    return min(margin, options.tolerance * float(np.average(values, weights=weights * unprotected)))
+    return min(margin, options.tolerance * float(amount / people))
 
 
 def rate_margin(rate: float, options: Options) -> float:

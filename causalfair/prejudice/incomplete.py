@@ -20,6 +20,7 @@ from causalfair.learners.canonical import canonical_rows
 from causalfair.prejudice.evidence import NotCompared
 from causalfair.prejudice.exact.latent import compare_features
 from causalfair.stats.arrays import divide
+from causalfair.stats.chunks import float_type
 
 _UNEQUAL_RECORDING = 0.05  # The p-value at which the groups' shares of missing outcomes differ.
 _MOST_BINS = 20
@@ -47,7 +48,7 @@ def complete_cases(dataset: Dataset, names: Iterable[str]) -> tuple[Dataset, Not
 def outcome_values(dataset: Dataset) -> Floats | None:
     """1 for a favourable outcome and 0 for another, or the amount. Unordered classes have no value."""
     if isinstance(dataset.outcome, Categorical) and dataset.outcome.sided:
-        return dataset.outcome.codes.astype(float)
+        return dataset.outcome.codes.astype(float_type(len(dataset.weights)))
     amount = as_amount(dataset.outcome)
     return None if amount is None else amount.values
 
@@ -55,7 +56,18 @@ def outcome_values(dataset: Dataset) -> Floats | None:
 def reweighted_cases(
     dataset: Dataset, names: Iterable[str], pair: Sequence[str] = (), *, keep_rates: bool = False
 ) -> Dataset:
-    """The complete rows, weighted by the inverse of their chance of being complete given S and Y.
+    """The complete rows, with the people that ``reweighting`` leaves them."""
+    return with_people(dataset, reweighting(dataset, names, pair, keep_rates=keep_rates))
+
+
+def with_people(dataset: Dataset, people: Codes) -> Dataset:
+    return replace(dataset, weights=people).take(people > 0)
+
+
+def reweighting(
+    dataset: Dataset, names: Iterable[str], pair: Sequence[str] = (), *, keep_rates: bool = False
+) -> Codes:
+    """Each row's people, weighted by the inverse of their chance of being complete given S and Y.
 
     A factor that depends on S alone or on Y alone cannot make the two dependent, so such factors scale the
     weights to just under 1. Rounding to whole people then leaves a sample on which the exact tests hold.
@@ -64,7 +76,7 @@ def reweighted_cases(
     """
     unknown = any_unknown(dataset.select(names), len(dataset.weights))
     if not unknown.any() or unknown.all():
-        return dataset.take(~unknown)
+        return np.asarray(dataset.weights * ~unknown)
     weights, blank = dataset.weights, int(dataset.weights[unknown].sum())
     bins = int(np.clip(np.sqrt(min(blank, dataset.rows_used - blank)) / 2, 2, _MOST_BINS))
     columns = dataset.select(pair) or [dataset.sensitive, dataset.outcome]
@@ -81,14 +93,14 @@ def reweighted_cases(
     return _thinned(dataset, kept[first, second] * ~unknown)
 
 
-def _thinned(dataset: Dataset, kept: Floats) -> Dataset:
+def _thinned(dataset: Dataset, kept: Floats) -> Codes:
     """This share of each row's people, rounded systematically so that no random number is drawn."""
     *_, key = canonical_rows(list(dataset.columns.values()), dataset.weights)
     order = np.argsort(key, kind="stable")
     running = np.floor(np.cumsum((dataset.weights * kept)[order]) + 0.5)
-    weights = np.empty_like(dataset.weights)
+    weights = np.empty(len(order), dtype=np.int64)
     weights[order] = np.diff(running, prepend=0)
-    return replace(dataset, weights=weights).take(weights > 0)
+    return weights
 
 
 def _recording(dataset: Dataset, unrecorded: Mapping[Any, Any]) -> tuple[Codes, Floats]:
@@ -133,4 +145,4 @@ def trimmed(dataset: Dataset, shares: Floats, scores: Floats) -> Dataset:
         people = np.bincount(tie, dataset.weights[rows])
         below = np.cumsum(people) - people
         kept[rows] = np.clip(((1 - shares[member]) * people.sum() - below) / people, 0, 1)[tie]
-    return _thinned(dataset, kept)
+    return with_people(dataset, _thinned(dataset, kept))

@@ -1,14 +1,13 @@
 """The evidence against an independence, which must hold up against what the data leave unknown."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from causalfair.data.bins import bin_codes
-from causalfair.data.columns import Floats, any_unknown, distinct_codes
+from causalfair.data.columns import MANY_ROWS, Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.graph.kinds import Independence
 from causalfair.learners.regression import conditional_mean
@@ -18,12 +17,15 @@ from causalfair.prejudice.incomplete import (
     complete_cases,
     excess_recorded,
     outcome_values,
-    reweighted_cases,
+    reweighting,
+    with_people,
 )
 from causalfair.stats.arrays import divide
+from causalfair.stats.chunks import spread
 from causalfair.stats.estimate import Z_95
 from causalfair.stats.tails import two_sided
 from causalfair.stats.variance import Sampling
+from causalfair.threads import in_parallel
 
 _LOCAL_SCORE = 3.5  # What a gap at one level must keep of its z under the worst case.
 _BINS_OF_S = 10
@@ -42,10 +44,12 @@ def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
 
 
 def weigh_each(dataset: Dataset, claims: Sequence[Independence], options: Options) -> list[Evidence]:
-    """Regressions take long and release the interpreter's lock, so two run at a time."""
-    with ThreadPoolExecutor(2) as pool:
-        spread = map if dataset.is_discrete(dataset.columns) else pool.map
-        return list(spread(lambda claim: weigh(dataset, claim, options), claims))
+    return list(in_parallel(lambda claim: weigh(dataset, claim, options), claims, side_by_side(dataset)))
+
+
+def side_by_side(dataset: Dataset) -> int | None:
+    """The most tests to run at once. Tables need no threads, and very many rows use them within a test."""
+    return 1 if dataset.is_discrete(dataset.columns) or len(dataset.weights) > MANY_ROWS else None
 
 
 def _rejects(evidence: Evidence, options: Options) -> bool:
@@ -56,16 +60,17 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     """A verdict must hold in the complete rows, and again when they are weighted to stand for all."""
     complete, blank = complete_cases(dataset, claim.given)
     if blank is None:
-        return weigh_complete(dataset, claim, options)
+        return replace(weigh_complete(dataset, claim, options), reweighted=None)
     unknown: dict[str, Any] = {"rows": blank.rows, "columns": blank.columns}
     if not complete.rows_used:
         return Evidence(None, None, "gap", 0.0, doubt("blank", **unknown), "none", not_compared=blank)
     known = ~any_unknown(dataset.select(claim.given), len(dataset.weights))
     evidence, share = weigh_complete(complete, claim, options), complete.mass.sum() / dataset.mass.sum()
+    again, evidence = evidence.reweighted, replace(evidence, reweighted=None)  # It holds the whole fit.
     if (influence := evidence.influence) is not None:
         evidence = replace(
             evidence,
-            influence=lambda: np.bincount(np.flatnonzero(known), influence(), len(known)).astype(float),
+            influence=lambda: spread(influence(), known),
         )
     evidence = replace(evidence, overlap=float(evidence.overlap * share), not_compared=blank)
     if evidence.p_value is None:
@@ -77,8 +82,9 @@ def _despite_blanks(dataset: Dataset, claim: Independence, options: Options) -> 
     if len(claim.others) > 1 or (evidence.doubt and not _rejects(evidence, options)):
         return evidence
 
-    weighted = weigh_complete(
-        reweighted_cases(dataset, claim.given, [claim.first, *claim.others]), claim, options
+    people = reweighting(dataset, claim.given, [claim.first, *claim.others])
+    weighted = (again and again(people[known])) or weigh_complete(
+        with_people(dataset, people), claim, options
     )
     differs = doubt("reweighting", **unknown)
     why = differs * bool(weighted.doubt or _rejects(weighted, options) != _rejects(evidence, options))

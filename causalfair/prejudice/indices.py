@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from causalfair.arguments import check_choice
-from causalfair.data.columns import Floats, any_unknown, distinct_codes
+from causalfair.data.columns import Floats, all_alike, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.table import strata_of, tabulate
 from causalfair.display.privacy import MIN_CELL
@@ -191,7 +191,7 @@ def _gap_indices(
     dataset: Dataset, values: Floats, joint: JointDraws, priors: Priors, options: Options, pools: bool
 ) -> tuple[dict[str, Estimate], float, Floats | None]:
     """The gap, its ratios and its parts, and the rows behind the parts: their share, and which."""
-    sampling, group = joint.sampling, distinct_codes(dataset.sensitive)[0].astype(float)
+    sampling, group = joint.sampling, distinct_codes(dataset.sensitive)[0]
     gap, means = joint.overall_gap(
         values, group, (priors.unfavorable, priors.favorable) if dataset.is_binary else None
     )
@@ -201,7 +201,7 @@ def _gap_indices(
     if not dataset.graph.explainable or np.ptp(values) == 0:
         parts, overlap = (nothing, gap, nothing), 1.0
     elif (split := _split(dataset, values, options, pools)) is None:
-        undefined = Estimate(math.nan, math.nan * gap.draws, gap.method, "too few people have a like case")
+        undefined = Estimate(math.nan, math.nan * gap.draws, gap.method, "too few people have a comparator")
         parts, overlap = (undefined, undefined, gap), 0.0
     else:
         unexplained = joint.estimate(split.unexplained, split.method)
@@ -223,8 +223,8 @@ def _gap_indices(
 
 
 def _rate_indices(dataset: Dataset, gap: Estimate, rates: Floats, joint: JointDraws) -> dict[str, Estimate]:
-    group, table = distinct_codes(dataset.sensitive)[0].astype(float), dataset.table().counts
-    share = joint.sampling.mean(group, np.ones(len(group)))
+    group, table = distinct_codes(dataset.sensitive)[0], dataset.table().counts
+    share = joint.sampling.mean(group, all_alike(1, len(group)))
     if gap.kind == "posterior":  # Without a seed, so that a rule's table gets the same intervals.
         shares = share_draws(table[0].sum(axis=1), rates)
         joint.include(share, shares - share.value)

@@ -5,16 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from causalfair.data.columns import any_unknown
 from causalfair.data.dataset import Dataset, encode
 from causalfair.display.privacy import MIN_CELL
 from causalfair.display.progress import progress
 from causalfair.errors import GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.kinds import Independence
+from causalfair.learners.matching import UntestableError
 from causalfair.prejudice.evidence import Evidence, Options
-from causalfair.prejudice.independence import weigh
+from causalfair.prejudice.independence import side_by_side, weigh
+from causalfair.prejudice.residual.panel import Panel
 from causalfair.prejudice.results.proxies import Proxies, Proxy
 from causalfair.stats.corrections import holm
+from causalfair.threads import in_parallel
+
+MOST_REFITTED = 5  # With more explainable features beside it, one is left out of the shared fit instead.
 
 
 def proxies(
@@ -68,15 +74,23 @@ def proxies_of(dataset: Dataset, options: Options) -> Proxies:
     graph = dataset.graph
     if not graph.features:
         raise GraphError("The graph has no features to rank. List some as explainable or unexplainable.")
-    found = []
-    for feature in progress(graph.features, "Ranking proxies"):
+    panel = _panel(dataset)
+
+    def tests_of(feature: str) -> tuple[Evidence, Evidence, Evidence]:
         others = tuple(name for name in graph.explainable if name != feature)
-        plain = weigh(dataset, Independence(graph.sensitive, (feature,)), options)
-        given = (
-            weigh(dataset, Independence(graph.sensitive, (feature,), others), options) if others else plain
+        given = plain = weigh(dataset, Independence(graph.sensitive, (feature,)), options)
+        if panel and _shares_the_fit(panel, feature, others):
+            given = panel.evidence(feature, options)
+        elif others:
+            given = weigh(dataset, Independence(graph.sensitive, (feature,), others), options)
+        return (
+            plain,
+            given,
+            weigh(dataset, Independence(graph.outcome, (feature,), (graph.sensitive,)), options),
         )
-        bearing = weigh(dataset, Independence(graph.outcome, (feature,), (graph.sensitive,)), options)
-        found.append((plain, given, bearing))
+
+    each = in_parallel(tests_of, graph.features, side_by_side(dataset))
+    found = list(progress(each, "Ranking proxies", len(graph.features)))
     sizes = np.array([[_size(evidence) for evidence in tests] for tests in found])
     raw = np.array([[evidence.p_value for evidence in tests] for tests in found], dtype=float)
     adjusted, both = holm(raw.T).T, holm(np.maximum(raw[:, 0], raw[:, 2]))
@@ -94,6 +108,30 @@ def proxies_of(dataset: Dataset, options: Options) -> Proxies:
     return Proxies(
         tuple(sorted(ranking, key=lambda proxy: (not proxy.carries, -proxy.score))), dataset, options.min_cell
     )
+
+
+def _panel(dataset: Dataset) -> Panel | None:
+    """One regression of S serves every feature, unless a design or blanks call for more."""
+    given = dataset.graph.explainable
+    if (
+        not given
+        or dataset.design is not None
+        or any_unknown(dataset.select(given), len(dataset.weights)).any()
+    ):
+        return None
+    if all(dataset.is_discrete([dataset.graph.sensitive, *given, name]) for name in dataset.graph.features):
+        return None
+    try:
+        return Panel.of(dataset, given)
+    except UntestableError:
+        return None
+
+
+def _shares_the_fit(panel: Panel, feature: str, others: tuple[str, ...]) -> bool:
+    graph = panel.dataset.graph
+    if panel.dataset.is_discrete([graph.sensitive, feature, *others]):
+        return False
+    return feature not in graph.explainable or (len(others) > MOST_REFITTED and panel.can_leave_out(feature))
 
 
 def _size(evidence: Evidence) -> float:

@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtrit
 
-from causalfair.data.columns import Floats
+from causalfair.data.columns import Codes, Floats
+from causalfair.stats.chunks import code_sums
 from causalfair.stats.estimate import Estimate, standard_normal_draws
 from causalfair.stats.variance import Linearized, Sampling
 
@@ -91,29 +92,27 @@ class JointDraws:
         return Estimate(part.value, part.value + self.errors(part), method, note)
 
     def overall_gap(
-        self, values: Floats, group: Floats, prior: tuple[float, float] | None
+        self, values: Floats, group: Codes | Floats, prior: tuple[float, float] | None
     ) -> tuple[Estimate, Floats]:
         """The mean where ``group`` is 1 less that where it is 0, and the two means' draws. Call it first.
 
         A ``prior`` says that the values are 0 and 1. Independent people's rates then have exact posteriors.
         """
         sampling = self.sampling
-        gap, means = (
-            sampling.gap(values, group),
-            [sampling.mean(values, members) for members in (1 - group, group)],
-        )
         if prior is None or sampling.design is not None:
+            gap, mean = sampling.gap(values, group), sampling.mean(values, group)
             estimate = self.estimate(gap, "difference in means; Student's t")
-            second = means[1].value + self.errors(replace(means[1], freedom=gap.freedom))
+            second = mean.value + self.errors(replace(mean, freedom=gap.freedom))
             return estimate, np.array([second - estimate.draws, second])
-        counts = (
-            np.bincount((2 * group + values).astype(np.intp), sampling.weights, 4).astype(float).reshape(2, 2)
+        means = [sampling.mean(values, members) for members in (1 - group, group)]
+        counts = code_sums(2 * group.astype(np.int8) + values.astype(np.int8), sampling.weights, 4).reshape(
+            2, 2
         )
         rates = self.rng.permutation(rate_draws(counts, self.draws, prior), axis=1)
         for mean, draws in zip(means, rates, strict=True):
             self.include(mean, draws - mean.value)
         method = f"Dirichlet({prior[0]:g}, {prior[1]:g}) posterior"
-        return Estimate(gap.value, rates[1] - rates[0], method, kind="posterior"), rates
+        return Estimate(means[1].value - means[0].value, rates[1] - rates[0], method, kind="posterior"), rates
 
     def reorder(self, order: np.ndarray) -> None:
         """Follow the estimates so far, whose draws have been put in this order."""

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import Codes, Floats, take_rows
 from causalfair.data.dataset import Dataset
 from causalfair.data.sample import Design
+from causalfair.stats.chunks import as_floats, gathered, total
+from causalfair.threads import lazy
 
 LEAST_CLUSTERS = 10
 LEAST_CLUSTERS_IN_A_GROUP = 3
 MOST_LEVERAGE = 0.95
 WORKING_CORRELATION = 0.02  # Within clusters, for the degrees of freedom alone.
+
+
+def one_hot(codes: Codes, size: int) -> sparse.csr_array:
+    """The indicators (code, row)."""
+    rows = len(codes)
+    return sparse.csc_array((np.ones(rows, np.float32), codes, np.arange(rows + 1)), (size, rows)).tocsr()
 
 
 def variance_shortfall(observed: float, expected: float, freedom: float) -> float:
@@ -44,7 +51,7 @@ class Linearized:
         return Linearized(self.value - other.value, self.influence - other.influence, freedom, extra)
 
     def widened(self, factor: float) -> "Linearized":
-        return replace(self, influence=factor * self.influence)
+        return replace(self, influence=float(factor) * self.influence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +62,7 @@ class Sampling:
     """
 
     people: Floats
-    row: Codes
+    place: Codes | None  # None where each entry is a row.
     rows: int
     design: Design | None = None
 
@@ -65,42 +72,53 @@ class Sampling:
 
     @classmethod
     def of_counts(cls, people: Any, design: Design | None = None) -> "Sampling":
-        return cls(np.asarray(people, dtype=float), np.arange(len(people)), len(people), design)
+        return cls(as_floats(people), None, len(people), design)
 
-    def merged(self, place: Codes) -> Self:
+    @property
+    def row(self) -> Codes:
+        return np.arange(self.rows) if self.place is None else self.place
+
+    def merged(self, place: Codes | None) -> Self:
         """The same people, with row ``i`` merged into row ``place[i]``."""
-        return replace(self, row=place[self.row], rows=int(place.max()) + 1)
+        if place is None:
+            return self
+        return replace(
+            self, place=place if self.place is None else place[self.place], rows=int(place.max()) + 1
+        )
 
     def take(self, rows: np.ndarray) -> "Sampling":
         """The people of the rows that this mask keeps."""
-        kept = rows[self.row]
+        kept = rows if self.place is None else rows[self.place]
+        place = None if self.place is None else (np.cumsum(rows) - 1)[self.place[kept]]
         design = self.design and self.design.take(kept)
-        return Sampling(self.people[kept], (np.cumsum(rows) - 1)[self.row[kept]], int(rows.sum()), design)
+        return Sampling(take_rows(self.people, kept), place, int(rows.sum()), design)
 
-    @cached_property
+    def _by_row(self, amounts: Floats) -> Floats:
+        return amounts if self.place is None else np.bincount(self.place, amounts, self.rows).astype(float)
+
+    @lazy
     def _mass(self) -> Floats:
         return self.people if self.design is None else self.people * self.design.weight
 
-    @cached_property
+    @lazy
     def weights(self) -> Floats:
         """Each row's total weight. An estimate is a function of the rows weighted so."""
-        return np.bincount(self.row, self._mass, self.rows).astype(float)
+        return self._by_row(self._mass)
 
     @property
     def head_counts(self) -> Floats:
-        return np.bincount(self.row, self.people, self.rows).astype(float)
+        return self.weights if self.design is None else self._by_row(self.people)
 
     @property
     def clustered(self) -> bool:
         return self._clusters is not None
 
-    @cached_property
+    @lazy
     def squares(self) -> Floats:
         """Each row's sum of squared weights."""
-        squares = self.people if self.design is None else self.people * self.design.square
-        return np.bincount(self.row, squares, self.rows).astype(float)
+        return self.weights if self.design is None else self._by_row(self.people * self.design.square)
 
-    @cached_property
+    @lazy
     def _clusters(self) -> sparse.csr_array | None:
         """The weight that each cluster has in each row."""
         if self.design is None or self.design.cluster is None:
@@ -115,14 +133,21 @@ class Sampling:
 
     def covariance(self, influences: Any) -> Floats:
         """The covariance of estimators with these influences (estimator, row)."""
-        influences, design = np.nan_to_num(np.atleast_2d(influences)), self.design
+        parts, design = [influences] if np.ndim(influences[0]) == 0 else influences, self.design
+
+        def stacked(rows: slice) -> Floats:
+            return np.nan_to_num(np.array([part[rows] for part in parts], dtype=float), copy=False)
+
         if design is None:
-            return np.asarray((influences * self.weights) @ influences.T)
+            return np.asarray(
+                total(lambda rows: ((own := stacked(rows)) * self.weights[rows]) @ own.T, self.rows)
+            )
+        influences = stacked(slice(None))
         # A stratum with one unit has no spread of its own, so that unit is measured from the grand mean.
         spare = np.where(design.units > 1, design.units - 1, np.inf)
         factor = (1 + 1 / spare)[design.stratum]
         if self._clusters is None:
-            squares = np.bincount(self.row, self.people * design.square * factor, self.rows)
+            squares = self._by_row(self.people * design.square * factor)
             products = (influences * squares) @ influences.T
         else:
             totals, factors = self._clusters @ influences.T, np.ones(self._clusters.shape[0])
@@ -163,9 +188,15 @@ class Sampling:
         return max(float(self.covariance(centred).item() / (centred**2 @ self.weights + 1e-300)), 1.0)
 
     def mean(self, values: Floats, members: Codes | Floats) -> Linearized:
-        size = members @ self.weights
-        mean = float(members * values @ self.weights / size) if size else np.nan
-        return Linearized(mean, members * (values - mean) / (size or np.nan))
+        def sums(rows: slice) -> list[Floats]:
+            weights = members[rows] * self.weights[rows]
+            return [weights.sum(), weights @ values[rows]]
+
+        size, amount = total(sums, self.rows)
+        mean = float(amount / size) if size else np.nan
+        return Linearized(
+            mean, gathered(lambda rows: members[rows] * (values[rows] - mean) / (size or np.nan), self.rows)
+        )
 
     def has_enough_clusters(self, group: Codes | Floats) -> bool:
         """Whether the variance of a comparison between these groups can be estimated."""
@@ -173,8 +204,7 @@ class Sampling:
             return False  # By Kish's effective size, a few rows carry all the weight.
         if self._clusters is None:
             return True
-        members = sparse.csr_array((np.ones(self.rows), (np.arange(self.rows), group.astype(np.intp))))
-        present = (self._clusters @ members).toarray() > 0
+        present = (self._clusters @ one_hot(group.astype(np.intp), int(group.max()) + 1).T).toarray() > 0
         in_groups = present.sum(axis=0)
         few = (in_groups > 0) & (in_groups < LEAST_CLUSTERS_IN_A_GROUP)
         return bool(present.any(axis=1).sum() >= LEAST_CLUSTERS and few.sum() < 1 + (len(few) - 2) / 2)
@@ -189,13 +219,23 @@ class Sampling:
         (2002), with each cluster's leverage taken along the loading. ``more`` gives the products of a sparse
         (cluster, row) matrix with further such terms, too many to hold.
         """
-        design, clusters, influence = self.design, self._clusters, np.nan_to_num(part.influence)
+        design, clusters = self.design, self._clusters
         if design is None or design.cluster is None or clusters is None:
-            units = self.head_counts
-            leverage = np.minimum((terms**2).sum(axis=0) * self.weights / np.maximum(units, 1), MOST_LEVERAGE)
-            squares, shares = self.squares * influence**2, self.squares * loading**2
-            freedom = shares.sum() ** 2 / (shares**2 / np.maximum(units, 1) / (1 - leverage)).sum()
-            applied = 1.0 if design is None else 1 - 1 / max(units.sum(), 2)
+            people = self.head_counts
+
+            def sums(rows: slice) -> Floats:
+                units, own = np.maximum(people[rows], 1), self.squares[rows]
+                leverage = np.minimum(
+                    (terms[:, rows] ** 2).sum(axis=0) * self.weights[rows] / units, MOST_LEVERAGE
+                )
+                squares, shares = (own * each[rows].astype(float) ** 2 for each in (part.influence, loading))
+                squares = np.nan_to_num(squares, copy=False)
+                return np.array(
+                    [squares, squares / (1 - leverage), shares, shares**2 / units / (1 - leverage)]
+                ).sum(axis=1)
+
+            plain, inflated, share, spread = total(sums, self.rows)
+            freedom, applied = share**2 / spread, 1.0 if design is None else 1 - 1 / max(people.sum(), 2)
         else:
             information = clusters @ loading**2
             loaded = sparse.csr_array(clusters * loading)
@@ -204,7 +244,8 @@ class Sampling:
                 / np.sqrt(information + 1e-300)[:, None]
             )
             leverage = np.minimum((directions**2).sum(axis=1), MOST_LEVERAGE)
-            squares = (clusters @ influence) ** 2
+            squares = (clusters @ np.nan_to_num(part.influence)) ** 2
+            plain, inflated = squares.sum(), squares @ (1 / (1 - leverage))
             shares = np.bincount(
                 design.cluster, self.people * design.square * loading[self.row] ** 2, len(squares)
             ).astype(float)
@@ -218,25 +259,33 @@ class Sampling:
                 np.sum(design.units - 1) or np.inf,
             )
             applied = 1 - 1 / max(len(squares), 2)
-        inflation = applied * (squares @ (1 / (1 - leverage))) / (squares.sum() + 1e-300)
+        inflation = applied * inflated / (plain + 1e-300)
         return replace(part.widened(np.sqrt(max(inflation, 1))), freedom=max(float(freedom), 1.0))
 
-    def between(self, part: Linearized, group: Floats, loading: Floats | None = None) -> Linearized:
+    def _group_sums(self, amounts: Floats, group: Codes | Floats) -> Floats:
+        return np.array(
+            total(lambda rows: [(1 - group[rows]) @ amounts[rows], group[rows] @ amounts[rows]], self.rows)
+        )
+
+    def between(self, part: Linearized, group: Codes | Floats, loading: Floats | None = None) -> Linearized:
         """The same for a comparison of two groups' means. Without enough clusters there is no freedom."""
-        members = np.array([1 - group, group])
-        sizes = np.maximum(members @ self.weights, 1e-300)[:, None]
-        loading = [-1, 1] @ (members / sizes) if loading is None else loading
-        part = self.corrected(part, loading, members / np.sqrt(sizes))
+        first, second = np.maximum(self._group_sums(self.weights, group), 1e-300)
+        if loading is None:
+            loading = gathered(lambda rows: group[rows] / second - (1 - group[rows]) / first, self.rows)
+        terms = gathered(lambda rows: [(1 - group[rows]) / first**0.5, group[rows] / second**0.5], self.rows)
+        part = self.corrected(part, loading, terms)
         return part if self.has_enough_clusters(group) else replace(part, freedom=0.0)
 
-    def gap(self, values: Floats, group: Floats) -> Linearized:
+    def gap(self, values: Floats, group: Codes | Floats) -> Linearized:
         """The mean where ``group`` is 1 less that where it is 0."""
         first, second = (self.mean(values, members) for members in (1 - group, group))
-        gap = self.between(second - first, group)
-        pooled = np.average((values - np.where(group, second.value, first.value)) ** 2, weights=self.weights)
-        expected = pooled * sum(
-            self.squares @ each / max(float(self.weights @ each), 1e-150) ** 2 for each in (1 - group, group)
+        means, gap = (second.value, first.value), second - first
+        del first, second
+        gap = self.between(gap, group)
+        squares = total(
+            lambda rows: (values[rows] - np.where(group[rows], *means)) ** 2 @ self.weights[rows], self.rows
         )
-        return replace(
-            gap, extra=float(np.sqrt(variance_shortfall(self.error(gap) ** 2, float(expected), gap.freedom)))
-        )
+        sizes = np.maximum(self._group_sums(self.weights, group), 1e-150)
+        expected = squares / self.weights.sum() * np.sum(self._group_sums(self.squares, group) / sizes**2)
+        shortfall = variance_shortfall(self.error(gap) ** 2, float(expected), gap.freedom)
+        return replace(gap, extra=float(np.sqrt(shortfall)))

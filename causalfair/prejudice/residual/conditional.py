@@ -2,29 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Floats, distinct_codes, joint_codes
-from causalfair.learners.adjustment import LEAST_VARIANCE, MOST_STEERING, SHAPES, Adjustment
-from causalfair.learners.basis import stacked, standardised
+from causalfair.data.columns import Categorical, Codes, Floats, joint_codes
+from causalfair.learners.adjustment import MOST_STEERING, SHAPES
+from causalfair.learners.basis import Standardiser, stacked
 from causalfair.learners.bias import bias_allowance, widening
-from causalfair.learners.matching import Matched, UntestableError
+from causalfair.learners.fitted import LEAST_VARIANCE, Adjustment
+from causalfair.learners.matching import Matched, UntestableError, leading_targets
+from causalfair.learners.newton import Targets
 from causalfair.learners.pretests import level_score
-from causalfair.learners.responses import Response
-from causalfair.prejudice.residual.statistics import (
-    Side,
-    contrast_scores,
-    covariance_scores,
-    first_score,
-    omnibus_p_value,
-    smallest_of,
-)
+from causalfair.learners.ranks import Terms
+from causalfair.learners.responses import Response, standardised
+from causalfair.prejudice.residual.statistics import Sides, contrast_scores, omnibus_p_value, smallest_of
+from causalfair.stats.chunks import CHUNK, Rows, gathered, held, total
 from causalfair.stats.corrections import COMMON_SHARE, smallest_corrected
 from causalfair.stats.tails import normal_score, two_sided
 from causalfair.stats.variance import Linearized
+from causalfair.threads import lazy
 
 MOST_ODDS = 50.0  # A row has no like case where its own group is this much denser than the rest.
 DETERMINED_CLASSES = 0.12  # Shares of variance left unexplained.
@@ -46,45 +44,48 @@ _SHARES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """The residuals of two sides. ``own`` counts each side's leading targets, which stand for its values."""
 
-    left: Side
-    right: Side
+    sides: Sides
     own: tuple[int, int]
     matched: Matched
     fit: Adjustment
     bias: Floats
 
     @classmethod
-    def of(cls, matched: Matched) -> "Comparison":
-        first, others, weights = matched.first, matched.others, matched.weights
-        steering, given = _steering_count(first, others), [column.name for column in matched.given]
-        fit, left_places, right_places = _adjust_sides(matched, steering)
-        left_own, right_own = len(first.targets), sum(len(other.targets) for other in others)
-        whole = Side(fit.residuals, _variances(fit, steering), weights)
-        if _determined(fit, left_places[:left_own]) and _determined(fit, right_places[:right_own]):
+    def of(cls, matched: Matched, steering: int | None = None) -> "Comparison":
+        """``steering`` is the number of leading targets that may get a logistic fit."""
+        first, others = matched.first, matched.others
+        steering, given = (
+            steering or _steering_count(first, others),
+            [column.name for column in matched.given],
+        )
+        fit, left, right = _adjust_sides(matched, steering)
+        left_own, right_own = len(first), sum(map(len, others))
+        if _determined(fit, left[:left_own]) and _determined(fit, right[:right_own]):
             raise UntestableError(
                 "both determined", columns=[each.name for each in (first, *others)], given=given
             )
-        information = fit.residuals[left_places[0]] ** 2 @ weights
-        if information < (2 * LEAST_VARIANCE * weights.sum() if first.numeric else 0.5):
+        if fit.moments.products[0, 0] < (2 * LEAST_VARIANCE * fit.people if first.numeric else 0.5):
             raise UntestableError("group determined", column=first.name, given=given)
-        refuse_missed_strata(matched, fit.residuals[[left_places[0], right_places[0]]], fit.terms)
-        bias = bias_allowance(fit, matched.basis, left_places, right_places, matched.given)
-        return cls(
-            whole.take(left_places), whole.take(right_places), (left_own, right_own), matched, fit, bias
-        )
+        refuse_missed_strata(matched, fit)
+        bias = bias_allowance(fit, matched.basis, left, right, matched.given)
+        return cls(sides_of(fit, left, right, steering), (left_own, right_own), matched, fit, bias)
+
+    @property
+    def own_places(self) -> tuple[list[int], list[int]]:
+        return self.sides.left[: self.own[0]], self.sides.right[: self.own[1]]
 
     @property
     def spare_rows(self) -> float:
-        return float(self.fit.weights.sum() - self.fit.terms)
+        return self.fit.people - self.fit.terms
 
     @property
     def deflation(self) -> float:
         """What fitting to the same rows takes from a residual's spread."""
-        return float(np.sqrt(self.spare_rows / self.fit.weights.sum()))
+        return float(np.sqrt(self.spare_rows / self.fit.people))
 
     @property
     def own_bias(self) -> float:
@@ -101,32 +102,31 @@ class Comparison:
         if sampling.design is None:
             return 0.0, np.inf
         part = Linearized(0, influence / sampling.weights.sum())
-        part = self.matched.corrected(part, self.fit, self.left.residuals[0])
+        part = self.matched.corrected(part, self.fit, self.fit.residuals[0])
         return sampling.error(part), part.freedom
 
-    @cached_property
+    @lazy
     def scores(self) -> Floats:
         """The z of each pair's covariance, (left target, right target)."""
-        sampling, (first, *_), (second, *_) = self.matched.sampling, self.left.residuals, self.right.residuals
+        sampling, sides = self.matched.sampling, self.sides
         if sampling.design is None:
-            scores = covariance_scores(self.left, self.right) * self.deflation
-            scores[0, 0] = first_score(self.left, self.right) * self.deflation
+            scores = sides.scores() * self.deflation
+            scores[0, 0] = sides.first_score() * self.deflation
             return scores
-        scores = (
-            np.array([sampling.scores(each * self.right.residuals) for each in self.left.residuals])
-            * self.deflation
+        residuals = self.fit.residuals
+        first, second = residuals[:2]
+        scores = self.deflation * np.array(
+            [sampling.scores(residuals[left] * residuals[sides.right]) for left in sides.left]
         )
         covariance, variance = (
             np.average(first * each, weights=sampling.weights) for each in (second, first)
         )
         error, freedom = self.error_of(first * (second - first * covariance / variance))
         # Few clusters or few events can show less spread than independent people would have.
-        least = np.sqrt(first**2 * self.right.variances[0] @ sampling.squares) / sampling.weights.sum()
-        scores[0, 0] = normal_score(
-            covariance
-            / max(error * (1 if sampling.clustered else 1 / self.deflation), least / self.deflation, 1e-300),
-            freedom,
-        )
+        expected = sides.values(lambda pair: pair.first**2 * pair.second_variance) @ sampling.squares
+        least = np.sqrt(expected) / sampling.weights.sum() / self.deflation
+        error *= 1 if sampling.clustered else 1 / self.deflation
+        scores[0, 0] = normal_score(covariance / max(error, least, 1e-300), freedom)
         return scores
 
     @property
@@ -134,9 +134,7 @@ class Comparison:
         """The null variance of the first pair's covariance, in units of the outcome's whole variance."""
         if self.matched.sampling.design is not None:
             return 0.0
-        outcome, weights = self.matched.others[0].targets[0], self.fit.weights
-        variance = self.left.variances[0] * self.right.variances[0] @ weights / self.deflation**2
-        return float(variance / np.cov(outcome, aweights=weights, ddof=0))
+        return float(self.sides.covariances.expected[0, 0] / self.deflation**2 / self.fit.variance_of(1))
 
     def p_value(self) -> float:
         first, others = self.matched.first, self.matched.others
@@ -144,33 +142,36 @@ class Comparison:
         each = two_sided(self.scores, self.bias).ravel()
         # Classes fitted one by one lose more freedom together than their terms' count shows.
         joint_rows = self.spare_rows * self.deflation**4
+        jointly = (
+            np.nan if self.matched.sampling.design else omnibus_p_value(self.sides, joint_rows, self.bias)
+        )
         families = np.array(
-            [
-                *self.varying_effect,
-                self.at_one_level,
-                smallest_of(each[int(signed) :]),
-                np.nan
-                if self.matched.sampling.design
-                else omnibus_p_value(self.left, self.right, joint_rows, self.bias),
-            ]
+            [*self.varying_effect, self.at_one_level, smallest_of(each[int(signed) :]), jointly]
         )
         shares = np.array([*_SHARES.values()]) * (1 if signed else [0.2, 0.2, 0.2, 1, 1])
         rest = smallest_corrected(list(families), list(shares))
-        share = np.interp(self.fit.weights.sum(), *_MEAN_SHARE)
+        share = np.interp(self.fit.people, *_MEAN_SHARE)
         return float(smallest_corrected([each[0], rest], [share, 1 - share]) if signed else rest)
 
-    @cached_property
+    @lazy
     def level_scores(self) -> list[tuple[Categorical, Floats]]:
         """The score of the first pair's covariance at each level of each category; 0 where rows are few."""
-        weights, product = self.fit.weights, self.left.residuals[0] * self.right.residuals[0]
-        summed = 1, product, product**2, self.left.variances[0] * self.right.variances[0]
+        columns, sampling = self.matched.categories, self.matched.sampling
+
+        def sums(rows: slice) -> list[Floats]:
+            pair, weights = self.sides.pair(rows), self.fit.weights[rows]
+            product = pair.first * pair.second
+            summed = weights * [product**0, product, product**2, pair.first_variance * pair.second_variance]
+            return [level_sums(column, rows, summed) for column in columns]
+
         found = []
-        for column in self.matched.categories:
-            rows, total, *variances = (np.bincount(column.codes, weights * part) for part in summed)
-            scores = total / np.sqrt(np.maximum(*variances) + 1e-12) * self.deflation
-            if (sampling := self.matched.sampling).design is not None:
-                scores = sampling.level_scores(product, column.codes) * self.deflation
-            found.append((column, scores * (rows >= LEAST_LEVEL_ROWS) * (len(rows) > 1)))
+        totals = total(sums, len(self.fit.weights)) if columns else []
+        for column, (people, covariances, *variances) in zip(columns, totals, strict=True):
+            scores = covariances / np.sqrt(np.maximum(*variances) + 1e-12)
+            if sampling.design is not None:
+                scores = sampling.level_scores(self.fit.residuals[0] * self.fit.residuals[1], column.codes)
+                people = people[: len(scores)]
+            found.append((column, scores * self.deflation * (people >= LEAST_LEVEL_ROWS) * (len(people) > 1)))
         return found
 
     @property
@@ -179,51 +180,93 @@ class Comparison:
         scores = np.concatenate([[], *(scores for _, scores in self.level_scores)])
         return smallest_of(two_sided(scores[scores != 0], self.bias[0, 0]))
 
-    @cached_property
+    @lazy
     def varying_effect(self) -> tuple[float, float]:
         """P-values for an effect that differs across one split of the rows, and across two."""
-        basis = self.matched.basis
-        weights, ranks = self.fit.weights, [feature.rank - 0.5 for feature in basis.ranked]
-        halves, middles = [np.sign(rank) for rank in ranks], [np.sign(np.abs(rank) - 0.25) for rank in ranks]
-        splits = stacked(
-            [standardised(s, weights) for s in (*halves, *basis.memberships, *middles)], len(weights)
-        )
-        if not len(splits):
+        basis, weights, sampling = self.matched.basis, self.fit.weights, self.matched.sampling
+        priority = np.repeat([1, 0.3, 0.15], [len(basis.ranked), len(basis.members), len(basis.ranked)])
+        if not len(priority):
             return np.nan, np.nan
-        priority = np.repeat([1, 0.3, 0.15], [len(halves), len(basis.memberships), len(middles)])
-        if (sampling := self.matched.sampling).design is not None:
-            scores = (
-                sampling.scores(splits * self.left.residuals[0] * self.right.residuals[0]) * self.deflation
+        ranks = [feature.scale.ranks - 0.5 for feature in basis.ranked]
+        tables = [np.sign([rank, np.abs(rank) - 0.25]).astype(np.float32) for rank in ranks]
+
+        def halves_and_levels(rows: Rows) -> Terms:
+            own = basis.take(rows)
+            signs = [table.take(each.codes, axis=1) for table, each in zip(tables, own.ranked, strict=True)]
+            return stacked(
+                [*(each[0] for each in signs), *own.memberships(), *(each[1] for each in signs)], own.rows
             )
+
+        raw = held(halves_and_levels, len(weights), len(priority))
+        standardise = Standardiser.of(raw, weights)
+        splits = held(lambda rows: standardise(raw(rows).copy()), len(weights), len(priority))
+        if sampling.design is not None:
+            product = self.fit.residuals[0] * self.fit.residuals[1]
+            whole = gathered(splits, len(weights), CHUNK, np.float32)
+            scores = np.array([sampling.scores(split * product) for split in whole]) * self.deflation
             return float(smallest_corrected(list(two_sided(scores, self.bias[0, 0])), list(priority))), np.nan
-        paired = splits[:MOST_PAIRED_CONTRASTS]
-        # The fit takes less from a weighted sum than from the plain one, which lies in its span.
-        single, double = (
-            two_sided(contrast_scores(self.left, self.right, *parts) * self.deflation**0.5, self.bias[0, 0])
-            for parts in ((splits, np.ones_like(splits[:1])), (paired, paired))
-        )
+
+        def p_values(paired: bool) -> Floats:
+            def parts(rows: slice) -> tuple[Any, Any, Terms, Terms]:
+                pair, own = self.sides.pair(rows), splits(rows)[: MOST_PAIRED_CONTRASTS if paired else None]
+                others = own if paired else np.ones_like(own[:1])
+                return pair.first * pair.second, pair.first_variance * pair.second_variance, own, others
+
+            # The fit takes less from a weighted sum than from the plain one, which lies in its span.
+            return np.asarray(
+                two_sided(contrast_scores(parts, weights) * self.deflation**0.5, self.bias[0, 0])
+            )
+
+        single, double = p_values(paired=False), p_values(paired=True)
         by_feature = smallest_corrected(list(single[:, 0]), list(priority))
-        return float(by_feature), smallest_of(double[np.triu_indices(len(paired), 1)])
+        return float(by_feature), smallest_of(double[np.triu_indices(len(double), 1)])
 
-    def compared(self) -> Floats:
-        """For each matched row, 1 if it has a like case in another group, or else 0."""
+    def compared(self) -> np.ndarray:
+        """For each matched row, whether it has a like case in another group."""
+        fit, places = self.fit, self.own_places[0]
         if self.matched.first.numeric:
-            return np.ones(len(self.fit.weights))
-        weights, members = self.fit.weights, self.matched.first.targets
-        chances = members - self.left.residuals
-        members, chances = (np.vstack([1 - part.sum(axis=0), part]) for part in (members, chances))
-        shares = members @ weights[:, None] / weights.sum()
-        return np.asarray((members * comparable(chances, shares, MOST_ODDS)).sum(axis=0))
+            return np.ones(len(fit.weights), dtype=bool)
+
+        def with_commonest(classes: Floats) -> Floats:
+            return np.vstack([1 - classes.sum(axis=0), classes])
+
+        def has_like_case(rows: slice) -> Floats:
+            members, chances = map(with_commonest, fit.at(rows, places))
+            return np.asarray((members * comparable(chances, shares, MOST_ODDS)).sum(axis=0))
+
+        shares = with_commonest(fit.moments.sums[places, None] / fit.people)
+        return np.asarray(gathered(has_like_case, len(fit.weights), CHUNK, bool))
 
 
-def refuse_missed_strata(matched: Matched, residuals: Floats, terms: int) -> None:
+def level_sums(column: Categorical, rows: slice, summed: Any) -> Floats:
+    """(vector, level), for these vectors on these rows."""
+    codes = column.codes[rows].astype(np.intp, copy=False)
+    return np.array([np.bincount(codes, values, len(column.levels)) for values in summed])
+
+
+def sides_of(fit: Adjustment, left: list[int], right: list[int], steering: int = MOST_STEERING) -> Sides:
+    constant = np.maximum(np.diag(fit.moments.products) / fit.people, LEAST_VARIANCE)[:, None]
+    # A passive indicator has a linear fit, which can stray below 0 where the class still occurs.
+    floors = np.where(np.arange(len(constant))[:, None] < steering, 1e-9, constant / 10)
+
+    def at(rows: Rows, places: Sequence[int]) -> tuple[Floats, Floats]:
+        (residuals, means), binary = fit.at(rows, places), fit.binary[list(places)]
+        residuals -= means
+        if not binary.any():
+            return residuals, constant[list(places)]
+        variances = np.maximum(means * (1 - means), floors[list(places)])
+        variances[~binary] = constant[list(places)][~binary]
+        return residuals, variances
+
+    return Sides(at, fit.weights, left, right, fit.moments.products)
+
+
+def refuse_missed_strata(matched: Matched, fit: Adjustment) -> None:
     """Where people in one exact stratum share both residuals, only the strata can be trusted."""
     if matched.discrete and not matched.basis.saturated and matched.sampling.design is None:
-        strata, examples = joint_codes(
-            [distinct_codes(column) for column in matched.given], len(matched.weights)
-        )
-        spanned = min(terms, len(examples) - 1)
-        if level_score(residuals, strata, spanned, terms, matched.weights) > MISSED_STRATA_SCORE:
+        strata, examples = joint_codes(matched.given, len(matched.weights))
+        spanned = min(fit.terms, len(examples) - 1)
+        if level_score(fit.residuals[:2], strata, spanned, fit.terms, matched.weights) > MISSED_STRATA_SCORE:
             raise UntestableError("missed strata")
 
 
@@ -239,40 +282,46 @@ def _steering_count(first: Response, others: Sequence[Response]) -> int:
     return 2 if first.single and len(others) > 3 else MOST_STEERING // 2
 
 
+def interleaved(left: int, right: int) -> Codes:
+    """The order of two sides' targets. Only the first steer the search, so the sides take turns."""
+    return np.argsort(np.concatenate([np.arange(left), np.arange(right)]), kind="stable")
+
+
 def _adjust_sides(matched: Matched, steering: int) -> tuple[Adjustment, list[int], list[int]]:
     """The fit, and each side's places in it: its own targets, then those for interaction and shape."""
-    first, others, weights = matched.first, matched.others, matched.weights
-    paired = [standardised(other.targets[0], weights) for other in others[:MOST_PAIRED_FEATURES]]
-    right = [other.targets[0] for other in others] + [t for other in others for t in other.targets[1:]]
-    right += [standardised(a * b, weights) for a, b in combinations(paired, 2)]
-    # Only the first targets steer the search, so the two sides take turns.
-    order = np.argsort(np.concatenate([np.arange(len(first.targets)), np.arange(len(right))]), kind="stable")
-    left_places, right_places = (part.tolist() for part in np.split(np.argsort(order), [len(first.targets)]))
+    first, others = matched.first, matched.others
+    several = others[: MOST_PAIRED_FEATURES * (len(others) > 1)]
+    paired = [standardised(other.leading, matched.weights) for other in several]
+
+    def arranged(left: Any, rights: list[Any], products: list[Any]) -> list[Any]:
+        right = [*(each[0] for each in rights), *(row for each in rights for row in each[1:]), *products]
+        whole = [*left, *right]
+        return [whole[place] for place in interleaved(len(left), len(right))]
+
+    def at(rows: Rows) -> Floats:
+        products = [a * b for a, b in combinations([each(rows) for each in paired], 2)]
+        return np.array(arranged(first.targets(rows), [other.targets(rows) for other in others], products))
+
+    binary = arranged(
+        first.binary, [other.binary for other in others], [False for _ in combinations(paired, 2)]
+    )
+    places = np.argsort(interleaved(len(first), len(binary) - len(first))).tolist()
+    left, right = places[: len(first)], places[len(first) :]
     numbers = [
-        place
-        for place, other in zip(right_places, others, strict=False)
-        if other.numeric and not other.graded
+        place for place, other in zip(right, others, strict=False) if other.numeric and not other.graded
     ]
-    shaped = left_places[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
-    fit = matched.fit(np.array([*first.targets, *right])[order], steering, shaped)
-    shapes, left_shapes = list(range(len(order), len(fit.targets))), SHAPES * first.numeric
-    return fit, left_places + shapes[:left_shapes], right_places + shapes[left_shapes:]
-
-
-def _variances(fit: Adjustment, steering: int) -> Floats:
-    constant = np.maximum(fit.residuals**2 @ fit.weights / fit.weights.sum(), LEAST_VARIANCE)
-    # A passive indicator has a linear fit, which can stray below 0 where the class still occurs.
-    floors = np.where(np.arange(len(constant)) < steering, 1e-9, constant / 10)[:, None]
-    return np.where(fit.binary[:, None], np.maximum(fit.means * (1 - fit.means), floors), constant[:, None])
+    shaped = left[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
+    targets = Targets(at, np.array(binary), leading_targets([first, others[0]]).keys)
+    fit = matched.fit(targets, steering, shaped)
+    shapes, left_shapes = list(range(len(binary), len(fit.binary))), SHAPES * first.numeric
+    return fit, left + shapes[:left_shapes], right + shapes[left_shapes:]
 
 
 def _determined(fit: Adjustment, places: list[int]) -> bool:
     """Whether these targets' residuals may be errors of fit rather than noise."""
-    targets, weights = fit.targets[places], fit.weights
-    centred = targets - targets @ weights[:, None] / weights.sum()
-    unexplained = np.sum(fit.residuals[places] ** 2 @ weights) / np.sum(centred**2 @ weights)
+    unexplained = np.diag(fit.moments.products)[places].sum() / (fit.people * fit.variance_of(places).sum())
     if fit.binary[places[0]]:
         return bool(unexplained < DETERMINED_CLASSES)
     # A number can be well explained and still noisy. Errors of fit show in the terms that they attract.
-    attracted = np.sum(fit.near_misses[places[0]] ** 2) > 100
+    attracted = np.sum(fit.misses.near[places[0]] ** 2) > 100 * fit.misses.thinning
     return bool(unexplained < (DETERMINED_NUMBERS if attracted else 20 * LEAST_VARIANCE))

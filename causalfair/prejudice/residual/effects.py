@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from causalfair.data.columns import Floats
-from causalfair.learners.adjustment import LEAST_VARIANCE, Adjustment
+from causalfair.learners.fitted import LEAST_VARIANCE, Adjustment
 from causalfair.prejudice.evidence import Options
 from causalfair.prejudice.exact.noncentral import noncentrality
-from causalfair.prejudice.residual.conditional import Comparison
-from causalfair.prejudice.residual.statistics import Association, Side
+from causalfair.prejudice.residual.conditional import Comparison, sides_of
+from causalfair.prejudice.residual.statistics import Association, Pair, Sides
 from causalfair.stats.draws import student_draws
 from causalfair.stats.estimate import Estimate, standard_normal_draws
 from causalfair.stats.variance import variance_shortfall
@@ -22,50 +22,63 @@ def adjusted_gap(found: Comparison, fit: Adjustment, options: Options) -> tuple[
 
     The fit's second target is the outcome in its own unit.
     """
-    (first, second), weights, rates = fit.residuals[:2], fit.weights, bool(fit.binary[1])
-    information = fit.retained * first**2 @ weights
-    gap = first * second @ weights / information
-    noise = second - fit.retained * gap * first
-    observed, freedom = (first * noise) ** 2 @ weights, np.inf
-    if found.matched.sampling.design is not None:
-        error, freedom = found.error_of(first * noise)
-        sampling = found.matched.sampling
+    sides, rates = found.sides if fit is found.fit else sides_of(fit, [0], [1]), bool(fit.binary[1])
+    information, covariance = sides.sums(lambda pair: [pair.first**2, pair.first * pair.second])
+    information *= fit.retained
+    gap, freedom = covariance / information, np.inf
+
+    def noise(pair: Pair) -> Floats:
+        return np.asarray(pair.second - fit.retained * gap * pair.first)
+
+    influence = sides.values(lambda pair: pair.first * noise(pair))
+    observed, noise_squares, fourth = sides.sums(
+        lambda pair: [(pair.first * noise(pair)) ** 2, noise(pair) ** 2, (pair.first**2) ** 2]
+    )
+    if (sampling := found.matched.sampling).design is not None:
+        error, freedom = found.error_of(influence)
         expected = (
-            np.average(noise**2, weights=weights) * first**2 @ sampling.squares / sampling.weights.sum() ** 2
+            noise_squares
+            / fit.people
+            * (fit.residuals[0] ** 2 @ sampling.squares)
+            / sampling.weights.sum() ** 2
         )
-        variance = (error**2 + variance_shortfall(error**2, expected, freedom)) * weights.sum() ** 2
+        variance = (error**2 + variance_shortfall(error**2, expected, freedom)) * fit.people**2
         variance += _UNSEEN_EVENT * rates
     elif rates:
-        variance = max(observed, found.left.variances[0] * found.right.variances[0] @ weights) + _UNSEEN_EVENT
+        variance = max(observed, sides.covariances.expected[0, 0]) + _UNSEEN_EVENT
     else:
-        variance = max(observed, information * np.average(noise**2, weights=weights))
+        variance = max(observed, information * noise_squares / fit.people)
         # The few members of a small group supply most of the variance, and so limit the degrees of freedom.
-        freedom = max(min(found.spare_rows, information**2 / (first**4 @ weights)) - 1, 1)
+        freedom = max(min(found.spare_rows, information**2 / fourth) - 1, 1)
     error = np.hypot(found.widening * np.sqrt(variance) / information, fit.hidden_gap)
     draws, limit = gap + error * student_draws(freedom, options.draws, options.rng()), 1 if rates else np.inf
     method = "overlap-weighted difference of residuals; " + (
         "normal interval" if np.isinf(freedom) else "Student's t"
     )
-    return Estimate(np.clip(gap, -limit, limit), draws.clip(-limit, limit), method), first * noise
+    return Estimate(np.clip(gap, -limit, limit), draws.clip(-limit, limit), method), influence
 
 
 def partial_correlation(
-    left: Side,
-    right: Side,
+    sides: Sides,
     widening: float,
     options: Options,
     error_of: Callable[[Floats], tuple[float, float]] | None = None,
 ) -> tuple[Estimate, Floats]:
     """``error_of`` gives the standard error of a mean and its degrees of freedom, under the design."""
-    weights, rows = left.weights, left.weights.sum()
-    first, second = (
-        side.residuals[0] / np.sqrt(max(side.residuals[0] ** 2 @ weights / rows, LEAST_VARIANCE))
-        for side in (left, right)
+    people = sides.weights.sum()
+    *variances, covariance = (
+        sides.sums(lambda pair: [pair.first**2, pair.second**2, pair.first * pair.second]) / people
     )
-    value = np.clip(first * second @ weights / rows, -1 + 1e-9, 1 - 1e-9)
-    influence = (first * second - value * (first**2 + second**2) / 2) / (1 - value**2)
+    scales = np.sqrt(np.maximum(variances, LEAST_VARIANCE))
+    value = np.clip(covariance / scales.prod(), -1 + 1e-9, 1 - 1e-9)
+
+    def own(pair: Pair) -> Floats:
+        first, second = pair.first / scales[0], pair.second / scales[1]
+        return np.asarray((first * second - value * (first**2 + second**2) / 2) / (1 - value**2))
+
+    influence, spread = sides.values(own), sides.sums(lambda pair: own(pair) ** 2) / people
     error, freedom = error_of(influence) if error_of else (0.0, np.inf)
-    error = max(error, np.sqrt(max(influence**2 @ weights / rows, 1) / max(rows - 3, 1)))
+    error = max(error, np.sqrt(max(spread, 1) / max(people - 3, 1)))
     draws = np.tanh(
         np.arctanh(value) + widening * error * student_draws(freedom, options.draws, options.rng())
     )

@@ -1,15 +1,18 @@
 """The tests of a regression's residuals, as evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Column, Continuous, Floats, as_amount, is_sided
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, is_sided
 from causalfair.data.dataset import Dataset
 from causalfair.graph.kinds import Independence
-from causalfair.learners.canonical import canonical_rows
+from causalfair.learners.adjustment import readjust
+from causalfair.learners.canonical import by_place, merged_rows, values_of
 from causalfair.learners.cross_fitting import learner_name
+from causalfair.learners.fitted import Adjustment
 from causalfair.learners.matching import LEAST_ROWS, Matched, UntestableError, responses_of
 from causalfair.prejudice.evidence import (
     ASSOCIATION_TOLERANCE,
@@ -28,10 +31,11 @@ from causalfair.prejudice.evidence import (
     rate_margin,
 )
 from causalfair.prejudice.residual import effects
-from causalfair.prejudice.residual.conditional import Comparison
+from causalfair.prejudice.residual.conditional import Comparison, level_sums
 from causalfair.prejudice.residual.marginal import centred, profile
 from causalfair.prejudice.residual.statistics import Association
 from causalfair.stats.arrays import divide
+from causalfair.stats.chunks import as_floats, code_sums, spread, total
 from causalfair.stats.draws import JEFFREYS, JointDraws
 from causalfair.stats.estimate import Estimate
 from causalfair.stats.tails import two_sided
@@ -45,6 +49,8 @@ SIGN_OF_VARYING = 0.15  # A p-value too large to accuse on, yet too small to cle
 SIGN_AT_ONE_LEVEL = 0.02
 PLAIN_BIAS = 2.0  # In standard errors: an allowance that doubles the interval deserves a mention.
 PART_ERROR = 2.5  # The error of an effect in one part of the rows, over that of the average.
+# A fit is the start of its reweighted one where that saves time, and where the weights leave it most people.
+LEAST_TO_RESTART, LEAST_KEPT = 5_000, 0.7
 
 
 @one_thread()
@@ -57,23 +63,52 @@ def residual_evidence(dataset: Dataset, claim: Independence, options: Options) -
         others, learner = [as_amount(others[0]) or others[0]], options.learner if claim.given else None
         if all(is_sided(column) or isinstance(column, Continuous) for column in (first, *others)):
             scale = "gap" if is_sided(first) else "partial correlation"
-    (first, *rest), _, place = canonical_rows([first, *others, *dataset.select(claim.given)], dataset.weights)
+    columns = [first, *others, *dataset.select(claim.given)]
+    (first, *rest), place = merged_rows(columns, as_floats(dataset.weights))
     others, given, sampling = rest[: len(others)], rest[len(others) :], Sampling.of(dataset).merged(place)
     method = CONDITIONAL if given else UNADJUSTED if scale == "gap" or sampling.design else MARGINAL
     name = "" if learner is None else learner_name(learner)
     described = f"covariance of residuals from {name}, cross-fitted" if name else method
     described += "; design-based variance" * bool(sampling.design)
-    try:
-        if method == MARGINAL:
-            evidence, influence = _marginal(first, others, sampling.weights, scale, options)
-        else:
-            matched = Matched.of(first, others, given, sampling, learner, options.seed)
-            evidence, influence = _conditional(
-                Comparison.of(matched), first, others[0], sampling, scale, options
+
+    def labelled(weighed: Callable[[], tuple[Evidence, Floats]]) -> Evidence:
+        try:
+            evidence, influence = weighed()
+        except UntestableError as error:
+            return Evidence(
+                None, None, scale, 0.0, doubt(error.code, **error.details), described, learner=name
             )
-    except UntestableError as error:
-        return Evidence(None, None, scale, 0.0, doubt(error.code, **error.details), described, learner=name)
-    return replace(evidence, method=described, learner=name, influence=lambda: influence[place])
+        return replace(
+            evidence, method=described, learner=name, influence=partial(by_place, influence, place)
+        )
+
+    def conditional() -> tuple[Evidence, Floats]:
+        found = Comparison.of(Matched.of(first, others, given, sampling, learner, options.seed))
+        evidence, influence = _conditional(found, first, others[0], sampling, scale, options)
+        restarts = sampling.design is None and learner is None and found.fit.people >= LEAST_TO_RESTART
+        return replace(evidence, reweighted=partial(reweighted, found) if restarts else None), influence
+
+    @one_thread()
+    def reweighted(found: Comparison, people: Codes) -> Evidence | None:
+        thinned = Sampling.of_counts(people).merged(place)
+        own = thinned.take(found.matched.rows)
+        if own.weights.sum() < max(LEAST_KEPT * found.fit.people, 3 * found.fit.terms):
+            return None
+        fit = readjust(found.fit, own.weights)
+        matched = replace(found.matched, weights=own.weights, sampling=own, fitter=lambda *_: fit)
+        return labelled(
+            lambda: _conditional(Comparison.of(matched), first, others[0], thinned, scale, options)
+        )
+
+    if method == MARGINAL:
+        return labelled(partial(_marginal, first, others, sampling.weights, scale, options))
+    return labelled(conditional)
+
+
+def association_effect(found: Comparison, options: Options) -> tuple[Estimate, Floats]:
+    """Cramér's V of the two sides' own residuals, and each row's influence on it."""
+    association = Association.between(found.sides, *found.own_places, found.spare_rows)
+    return effects.cramers_v(association, found.widening, options), association.influence
 
 
 def _conditional(
@@ -81,38 +116,31 @@ def _conditional(
 ) -> tuple[Evidence, Floats]:
     """The evidence, and each row's influence on its effect."""
     matched, fit, weights = found.matched, found.fit, sampling.weights
-    left, right = found.left.take(slice(found.own[0])), found.right.take(slice(found.own[1]))
     margin, further, rate = ASSOCIATION_TOLERANCE, Doubts(), np.nan
     if scale == "partial correlation":
-        effect, influence = effects.partial_correlation(left, right, found.widening, options, found.error_of)
+        effect, influence = effects.partial_correlation(found.sides, found.widening, options, found.error_of)
     elif scale == "Cramér's V" or matched.others[0].graded:
-        association = Association.between(left, right, found.spare_rows)
-        effect, influence = effects.cramers_v(association, found.widening, options), association.influence
+        effect, influence = association_effect(found, options)
         # Whole numbers may be codes, whose mean would say nothing.
         further = _doubt(effect, "Cramér's V", 0, margin)
     if scale == "gap":
-        group, values = (
-            c.codes.astype(float) if isinstance(c, Categorical) else c.values for c in (first, outcome)
-        )
-        amounts = isinstance(outcome, Continuous)
-        fit = fit.in_unit(1, values[matched.rows]) if amounts else fit
+        group, values, amounts = values_of(first), values_of(outcome), isinstance(outcome, Continuous)
+        fit = fit.in_unit(np.asarray(values_of(matched.others[0].column), dtype=float)) if amounts else fit
         effect, influence = effects.adjusted_gap(found, fit, options)
         if not matched.given:
             joint = JointDraws(sampling, options.draws, options.seed)
-            effect, _ = joint.overall_gap(values, group, None if amounts else JEFFREYS)
-        margin = amount_margin(values, group, weights, options) if amounts else options.tolerance
+            effect, _ = joint.overall_gap(as_floats(values), group, None if amounts else JEFFREYS)
+        margin = amount_margin(as_floats(values), group, weights, options) if amounts else options.tolerance
         if not amounts:
-            rate = float(np.average(fit.targets[1], weights=np.abs(fit.residuals[0]) * fit.weights))
+            rate = _compared_rate(fit)
             further = doubt_about_ratios(*_ratio_intervals(effect, rate))
 
-    why = (
-        _doubt(effect, scale, max(each.pooled for each in (matched.first, *matched.others)), margin)
-        or further
-    )
+    pooled = max(each.pooled for each in (matched.first, *matched.others))
+    why = _doubt(effect, scale, pooled, margin) or further
     if why and found.own_bias > PLAIN_BIAS:
         why += doubt("intricate")
     overlap, least_overlap = _overlaps(found, first, weights)
-    levels = _level_gaps(found, fit.residuals[1]) if scale == "gap" else []
+    levels = _level_gaps(found, fit) if scale == "gap" else []
     why = (
         doubt_about_overlap(least_overlap) or why or _doubt_about_parts(found, effect, scale, margin, levels)
     )
@@ -120,17 +148,26 @@ def _conditional(
         found.p_value(), effect, scale, overlap, why, "", margin=margin, least_overlap=least_overlap
     )
     if scale == "gap":
+        significant = two_sided(found.scores[0, 0], found.bias[0, 0]) <= options.significance
         evidence = replace(
             evidence,
             local_gaps=local_gaps(levels, options.significance),
             margin=margin if np.isnan(rate) else rate_margin(rate, options),
             information=found.information,
-            sign=int(
-                np.sign(found.scores[0, 0])
-                * (two_sided(found.scores[0, 0], found.bias[0, 0]) <= options.significance)
-            ),
+            sign=int(np.sign(found.scores[0, 0]) * significant),
         )
-    return evidence, np.bincount(np.flatnonzero(matched.rows), influence, len(weights)).astype(float)
+    return evidence, spread(influence, matched.rows)
+
+
+def _compared_rate(fit: Adjustment) -> float:
+    """The favourable rate, weighted by overlap as the gap is."""
+
+    def sums(rows: slice) -> list[Floats]:
+        (group, outcome), (chance, _) = fit.at(rows, [0, 1])
+        weights = np.abs(group - chance) * fit.weights[rows]
+        return [weights @ outcome, weights.sum()]
+
+    return float(np.divide(*total(sums, len(fit.weights))))
 
 
 def _ratio_intervals(gap: Estimate, rate: float) -> list[tuple[float, float]]:
@@ -155,26 +192,33 @@ def _doubt_about_parts(
 
 def _overlaps(found: Comparison, first: Column, weights: Floats) -> tuple[float, float]:
     """The share of rows with a like case in another group: overall, and in the worst group."""
-    compared = np.zeros(len(weights))
-    compared[found.matched.rows] = found.compared() * weights[found.matched.rows]
-    group = first.codes if isinstance(first, Categorical) else np.zeros(len(weights), dtype=np.intp)
-    shares = divide(np.bincount(group, compared), np.bincount(group, weights), 1.0)
-    return float(compared.sum() / weights.sum()), float(shares.min())
+    compared = spread(found.compared(), found.matched.rows)
+    groups, cells = (
+        (len(first.levels), 2 * first.codes + compared) if isinstance(first, Categorical) else (1, compared)
+    )
+    sizes = code_sums(cells, weights, 2 * groups).reshape(groups, 2)
+    return float(sizes[:, 1].sum() / sizes.sum()), float(divide(sizes[:, 1], sizes.sum(axis=1), 1.0).min())
 
 
-def _level_gaps(found: Comparison, residuals: Floats) -> list[LocalGap]:
-    weights, first, (group,) = found.fit.weights, found.left.residuals[0], found.matched.first.targets
+def _level_gaps(found: Comparison, fit: Adjustment) -> list[LocalGap]:
+    """``fit`` has the outcome in its own unit."""
     people, gaps = found.matched.sampling.head_counts, []
-    for column, scores in found.level_scores:
-        parts = weights * first * residuals, weights * first**2, people * (1 - group), people * group
-        total, information, protected, others = (np.bincount(column.codes, part) for part in parts)
+
+    def sums(rows: slice) -> list[Floats]:
+        targets, means = fit.at(rows, [0, 1])
+        (first, second), weights, heads = targets - means, fit.weights[rows], people[rows]
+        parts = weights * first * second, weights * first**2, heads * (1 - targets[0]), heads * targets[0]
+        return [level_sums(column, rows, parts) for column, _ in found.level_scores]
+
+    totals = total(sums, len(people)) if found.level_scores else []
+    for (column, scores), (covariance, information, *sizes) in zip(found.level_scores, totals, strict=True):
         net = np.sign(scores) * np.maximum(np.abs(scores) - found.bias[0, 0], 0)
         for level in np.flatnonzero(scores):
-            gap, sizes = (
-                float(total[level] / information[level]),
-                (round(protected[level]), round(others[level])),
+            gap, own = (
+                float(covariance[level] / information[level]),
+                (round(sizes[0][level]), round(sizes[1][level])),
             )
-            gaps.append(LocalGap(column.name, column.levels[level], gap, sizes, float(net[level])))
+            gaps.append(LocalGap(column.name, column.levels[level], gap, own, float(net[level])))
     return gaps
 
 
@@ -184,11 +228,12 @@ def _marginal(
     first, other, *_ = responses_of(column, others, weights)
     if weights.sum() < LEAST_ROWS:
         raise UntestableError("few rows", least=LEAST_ROWS)
-    found = profile(column, first, others, weights)
+    found = profile(first, others, weights)
     effect, influence = effects.cramers_v(found.association, 1.0, options), found.association.influence
     if scale == "partial correlation":
-        left, right = centred(first.targets, weights), centred(other.targets, weights)
-        effect, influence = effects.partial_correlation(left, right, 1.0, options)
+        effect, influence = effects.partial_correlation(
+            centred(first.targets, other.targets, weights), 1.0, options
+        )
     why = _doubt(effect, scale, max(first.pooled, found.unmeasured), ASSOCIATION_TOLERANCE)
     return Evidence(1.0 if np.isnan(found.p_value) else found.p_value, effect, scale, 1.0, why, ""), influence
 

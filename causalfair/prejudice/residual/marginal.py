@@ -1,25 +1,27 @@
 """Whether a column is independent of several taken together, with nothing to adjust for."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Column, Floats
+from causalfair.data.columns import Categorical, Column, Continuous, Floats
 from causalfair.data.table import cross_tabulate
-from causalfair.learners.basis import Basis, Ranked, Terms, stacked
+from causalfair.learners.basis import Basis, Member, Standardiser, gram, memberships, stacked
+from causalfair.learners.ranks import Ranked, Terms
 from causalfair.learners.responses import Response
 from causalfair.prejudice.exact.latent import compare_features
 from causalfair.prejudice.residual.statistics import (
     LEAST_EXPECTED,
     Association,
-    Side,
+    Sides,
     contrast_scores,
-    covariance_scores,
     omnibus_p_value,
     smallest_of,
 )
+from causalfair.stats.chunks import CHUNK, Rows, code_sums, gathered, held, total
 from causalfair.stats.corrections import smallest_corrected
 from causalfair.stats.tails import two_sided
 
@@ -40,76 +42,116 @@ class Profile:
     unmeasured: float
 
 
-def profile(column: Column, response: Response, features: Sequence[Column], weights: Floats) -> Profile:
-    """Compare the column with curves in each feature, with its levels, and with products of features."""
-    basis, rows = Basis.of(features, weights), len(weights)
-    shapes: Iterable[Terms] = (
-        Ranked.of(response.targets[0], weights).waves(OWN_WAVES)[1:] if response.numeric else []
-    )
-    left = centred(np.array([*response.targets, *shapes], dtype=float), weights)
-    own = left.take(slice(len(response.targets)))
-    least_size = LEAST_EXPECTED / min(float(left.variances[0, 0]), 1)
+def profile(response: Response, features: Sequence[Column], weights: Floats) -> Profile:
+    """Compare a column with curves in each feature, with its levels, and with products of features."""
+    basis, column = Basis.of(features, weights), response.column
+    shaped = [Ranked.of(column, weights)] if response.numeric and isinstance(column, Continuous) else []
 
-    sizes = basis.levels @ weights
-    order = np.argsort(-sizes, kind="stable")[:MOST_LEVELS]
-    levels = basis.levels[order[sizes[order] >= least_size]].toarray()
-    waves = [feature.waves(min(basis.waves, MOST_WAVES) + 1) for feature in basis.ranked]
-    plain = [feature.coordinate for feature in basis.ranked] + list(basis.memberships)
-    products = [a * b for a, b in combinations(basis.factors[: min(len(features), MOST_IN_PRODUCTS)], 2)]
-    terms = centred(np.vstack([*waves, levels, stacked(products, rows)], dtype=float), weights)
+    def own_terms(rows: Rows) -> Terms:
+        shapes = [each.take(rows).waves(OWN_WAVES)[1:] for each in shaped]
+        return np.vstack([response.targets(rows), *shapes], dtype=np.float32)
 
+    def chief_terms(rows: Rows) -> Terms:
+        return response.targets(rows)[: 1 if response.numeric else None].astype(np.float32)
+
+    def plain_terms(rows: Rows) -> Terms:
+        own = basis.take(rows)
+        return np.vstack([own.coordinates, own.memberships()])
+
+    plain = centred(chief_terms, plain_terms, weights)
+    least_size = LEAST_EXPECTED / min(plain.covariances.variances[0] / weights.sum(), 1)
+    levels = _common_levels(basis, least_size)
+
+    def all_terms(rows: Rows) -> Terms:
+        own = basis.take(rows)
+        waves = [feature.waves(min(basis.waves, MOST_WAVES) + 1) for feature in own.ranked]
+        leading = own.factors[: min(len(features), MOST_IN_PRODUCTS)] if len(features) > 1 else []
+        products = stacked([a * b for a, b in combinations(leading, 2)], own.rows)
+        return np.vstack([*waves, memberships(own.levels, levels, own.rows), products])
+
+    sides = _with_products(centred(own_terms, all_terms, weights))
     thin = {c.name: _thin_share(c, least_size, weights) for c in features if isinstance(c, Categorical)}
     sparse = [c for c in features if isinstance(c, Categorical) and thin[c.name] > 0]
-    spare, unbiased = weights.sum() - 1, np.zeros((len(left.residuals), len(terms.residuals)))
-    pairs, triples = _product_scores(left, basis)
-    chief = left.take(slice(1)) if response.numeric else own
+    spare, unbiased = weights.sum() - 1, np.zeros((len(sides.left), len(sides.right)))
+    pairs, triples = _product_scores(centred(own_terms, lambda rows: own_terms(rows)[:0], weights), basis)
     families = {
-        "plain": smallest_of(two_sided(covariance_scores(chief, centred(stacked(plain, rows), weights)))),
-        "all terms": omnibus_p_value(left, terms, spare, unbiased) if len(terms.residuals) else np.nan,
-        "any term": smallest_of(two_sided(covariance_scores(left, terms))),
+        "plain": smallest_of(two_sided(plain.scores())),
+        "all terms": omnibus_p_value(sides, spare, unbiased) if sides.right else np.nan,
+        "any term": smallest_of(two_sided(sides.scores())),
         "pairs": smallest_of(two_sided(pairs)),
         "triples": smallest_of(two_sided(triples)),
-        "levels": _sparse_levels_p_value(column, response, sparse, weights),
+        "levels": _sparse_levels_p_value(response, sparse, weights) if sparse else np.nan,
     }
     p_value = float(smallest_corrected([np.asarray(families[name]) for name in _SHARES], [*_SHARES.values()]))
-    return Profile(p_value, Association.between(own, terms, spare), max(thin.values(), default=0.0))
+    association = Association.between(sides, sides.left[: len(response)], sides.right, spare)
+    return Profile(p_value, association, max(thin.values(), default=0.0))
 
 
-def centred(values: Floats | Terms, weights: Floats) -> Side:
-    shares = (weights / weights.sum()).astype(values.dtype)[:, None]
-    residuals = values - values @ shares
-    variances = np.maximum(residuals**2 @ shares, 1e-12)
-    return Side(residuals, np.broadcast_to(variances, residuals.shape), weights)
+def centred(left: Callable[[Rows], Any], right: Callable[[Rows], Any], weights: Floats) -> Sides:
+    """Two sets of terms less their means."""
+    counts = [len(side(slice(1))) for side in (left, right)]
+    terms = held(
+        lambda rows: np.vstack([left(rows), right(rows)], dtype=np.float32), len(weights), sum(counts)
+    )
+    moments = Standardiser.of(terms, weights)
+
+    def at(rows: Rows, places: Sequence[int]) -> tuple[Terms, Floats]:
+        own = terms(rows)[list(places)]
+        own -= moments.centres[list(places)]
+        return own, np.maximum(moments.variances[list(places)].astype(float), 1e-12)
+
+    return Sides(at, weights, list(range(counts[0])), list(range(counts[0], sum(counts))))
+
+
+def _with_products(sides: Sides) -> Sides:
+    def products(rows: slice) -> Floats:
+        rooted = sides.at(rows, [*sides.left, *sides.right])[0]
+        rooted *= np.sqrt(sides.weights[rows]).astype(np.float32)
+        return gram(rooted)
+
+    return replace(sides, products=total(products, len(sides.weights), CHUNK))
+
+
+def _common_levels(basis: Basis, least_size: float) -> list[Member]:
+    levels = [
+        Member(-labels.sizes[level], source, int(level))
+        for source, labels in enumerate(basis.levels)
+        for level in np.flatnonzero((labels.places >= 0) & (labels.sizes >= least_size))
+    ]
+    return sorted(levels)[:MOST_LEVELS]
 
 
 def _thin_share(column: Categorical, least_size: float, weights: Floats) -> float:
-    sizes = np.sort(np.bincount(column.codes, weights))[::-1]
+    sizes = np.sort(code_sums(column.codes, weights, len(column.levels)))[::-1]
     return float(1 - sizes[:MOST_LEVELS][sizes[:MOST_LEVELS] >= least_size].sum() / sizes.sum())
 
 
-def _product_scores(left: Side, basis: Basis) -> tuple[Floats, Floats]:
+def _product_scores(sides: Sides, basis: Basis) -> tuple[Floats, Floats]:
     """Scores for products of two factors and of three: differences of spread, correlation and parity."""
-    weights, factors = left.weights, basis.factors
-    unit = Side(np.ones((1, len(weights))), np.ones((1, len(weights))), weights)
-    leading = factors[:MOST_IN_PRODUCTS]
-    doubles = stacked([a * b for a, b in combinations(leading, 2)], len(weights))
-    pairs, triples = [], []
-    for target in range(min(len(left.residuals), 3)):
-        side = left.take([target])
-        pairs.append(contrast_scores(side, unit, factors, factors)[np.triu_indices(len(factors))])
-        triples.append(contrast_scores(side, unit, doubles, leading).ravel())
+    pairs, triples, count = [], [], len(basis.factor_plan)
+    for target in sides.left[:3]:
+
+        def parts(rows: slice, target: int = target) -> tuple[Any, Any, Terms, Terms]:
+            (residual,), (variance,) = sides.at(rows, [target])
+            factors = basis.take(rows).factors
+            doubles = stacked([a * b for a, b in combinations(factors[:MOST_IN_PRODUCTS], 2)], len(residual))
+            return residual, variance, np.vstack([factors, doubles]), factors
+
+        scores = contrast_scores(parts, sides.weights)
+        pairs.append(scores[np.triu_indices(count)])
+        triples.append(scores[count:, :MOST_IN_PRODUCTS].ravel())
     return np.concatenate(pairs), np.concatenate(triples)
 
 
-def _sparse_levels_p_value(
-    column: Column, response: Response, features: Sequence[Categorical], weights: Floats
-) -> float:
+def _sparse_levels_p_value(response: Response, features: Sequence[Categorical], weights: Floats) -> float:
     """Levels too thin for a normal law go to the exact test, with a number split at its mean."""
-    halves = Categorical(column.name, (response.targets[0] > 0).astype(np.intp), ("low", "high"))
-    groups = column if isinstance(column, Categorical) and len(column.levels) <= 8 else halves
+    groups = response.column
+    if not isinstance(groups, Categorical) or len(groups.levels) > 8:
+        halves = gathered(lambda rows: response.leading(rows) > 0, len(weights), dtype=np.intp)
+        groups = Categorical(response.name, halves, ("low", "high"))
     p_values = []
     for feature in features:
         counts = cross_tabulate(feature, groups, [], weights.astype(np.int64)).counts[0]
         cells = Categorical(feature.name, np.arange(len(feature.levels)), feature.levels)
         p_values.append(compare_features(counts, [cells]).p_value)
-    return float(smallest_corrected(p_values)) if p_values else np.nan
+    return float(smallest_corrected(p_values))
