@@ -32,6 +32,7 @@ from causalfair.generative.truth import (
 )
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.stats.arrays import Array
+from causalfair.threads import in_parallel
 
 Found: TypeAlias = tuple[float, Floats]  # A figure of the mean model, and of each posterior one.
 
@@ -158,10 +159,14 @@ class Draws:
                 draws = self._exact_draws or min(self.draws, _SLOW_DRAWS)
                 actual, moved = (np.concatenate([*self._joints(one, self._pair, draws)]) for one in twins)
                 return value, effect.of_tables(actual, moved)
-        # Discrete nodes flip one person at a time, so a narrow posterior needs more of them.
-        rows = 2 ** min(max(round(math.log2(self.people) / 2) + 6, 11), 16)
-        noise = Batch((self.seed,)).noise([*self.network.ancestral(self._pair), *COPIES], rows)
-        return _centred(value, [effect.simulated(one, noise) for one in (self.network, *self._slow())])
+        needed, (sensitive, outcome) = self.network.ancestral(self._pair), self._pair
+        # Discrete nodes flip one person at a time, so a narrow posterior needs more people.
+        flips = needed[sensitive].parents or any(needed.shape(set(needed) - {sensitive, outcome}))
+        rows = 2 ** min(max(round(math.log2(self.people) / 2) + 6, 11), 16 if flips else 12)
+        noise = Batch((self.seed,)).noise([*needed, *COPIES], rows)
+        models = [self.network, *self._slow()]
+        each = in_parallel(lambda one: effect.simulated(one, noise), models, None if rows > 1 << 13 else 1)
+        return _centred(value, [*each])
 
 
 def _centred(value: float, found: Array) -> Found:
