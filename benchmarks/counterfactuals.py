@@ -49,7 +49,7 @@ def sizes(folder):
 
 
 def law_school(folder):
-    """Plain NUTS gets a short run, so its effective draws a second are rough."""
+    """Plain NUTS takes minutes on all rows, so both are timed on a sample too. Its short run is rough."""
     import numpyro
     from numpyro import distributions as dist
 
@@ -59,9 +59,10 @@ def law_school(folder):
     data = data.drop(index=data.index[::5])
     edges = [(cause, score) for cause in ("race", "sex", "K") for score in scores]
     graph = cf.FairnessGraph(edges, outcome="ZFYA", sensitive="race", hidden="K")
-    fitted, ours = timed(
-        lambda: cf.GenerativeModel.fit(data, graph, mechanisms=dict.fromkeys(["K", *scores], "normal"))
-    )
+    fit = partial(cf.GenerativeModel.fit, graph=graph, mechanisms=dict.fromkeys(["K", *scores], "normal"))
+    report(f"Law school with a latent: the fit to {len(data):,} rows", timed(partial(fit, data))[1])
+    data = data[data["race"].isin(["Black", "White"])].sample(1_000, random_state=0)
+    fitted, ours = timed(partial(fit, data))
     effective = fitted.draws * fitted.posteriors["LSAT"].sampled.figures["effective_share"]
     design = pd.get_dummies(data[["race", "sex"]].astype(str)).to_numpy(float)[:, :-1]
     observed = ((data[scores] - data[scores].mean()) / data[scores].std()).to_numpy()
@@ -74,11 +75,11 @@ def law_school(folder):
         latent = numpyro.sample("K", dist.Normal().expand([len(data), 1]))
         numpyro.sample("scores", dist.Normal(design @ weights + latent * loadings, sds), obs=observed)
 
-    chains, theirs = timed(lambda: run_nuts(plain, draws=60, chains=1, warmup=60, target_accept=0.8))
+    chains, theirs = timed(lambda: run_nuts(plain, draws=200, chains=1, warmup=200, target_accept=0.8))
     plain_effective = numpyro.diagnostics.effective_sample_size(chains.samples["loadings"]).min()
     peer = f"NumPyro NUTS with a latent a row ({plain_effective:.0f} effective draws, compilation included)"
     report(
-        "Law school with a latent: 100 effective draws",
+        "The same on 1,000 rows: 100 effective draws",
         100 * ours / effective,
         peer,
         100 * theirs / plain_effective,
