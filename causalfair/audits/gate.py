@@ -20,7 +20,7 @@ from causalfair.audits.prediction_result import PredictionAudit
 from causalfair.audits.result import Audit
 from causalfair.audits.slice_result import SliceAudits
 from causalfair.audits.source import without
-from causalfair.data.columns import Categorical, distinct_codes
+from causalfair.data.columns import distinct_codes
 from causalfair.data.dataset import Dataset
 from causalfair.display.document import Section, Table
 from causalfair.display.privacy import any_too_few
@@ -28,7 +28,7 @@ from causalfair.display.result import Result
 from causalfair.errors import CausalFairError, DataError, listing, suggestion
 from causalfair.graph.kinds import DECISION_KINDS
 from causalfair.prejudice.evidence import LEAST_OVERLAP, Options
-from causalfair.prejudice.incomplete import excess_recorded, outcome_values, trimmed
+from causalfair.prejudice.incomplete import excess_recorded, least_recorded, outcome_values, trimmed
 from causalfair.prejudice.indices import indices_of
 from causalfair.prejudice.results.heads import heads
 from causalfair.prejudice.results.indices import Indices
@@ -364,15 +364,6 @@ def _least_compared(indices: Indices) -> float:
     return float(np.min(np.bincount(group, mass * (indices.compared > 0)) / np.bincount(group, mass)))
 
 
-def _least_recorded(dataset: Dataset) -> float:
-    """The share of the outcomes that are on record, in the group that has least."""
-    if isinstance(sensitive := dataset.sensitive, Categorical):
-        missing = dataset.by_group(dataset.unrecorded_mass)
-        recorded = np.bincount(sensitive.codes, dataset.mass, len(missing))
-        return float(np.min(recorded / (recorded + missing)))
-    return float(dataset.mass.sum() / (dataset.mass.sum() + sum(dataset.unrecorded_mass.values())))
-
-
 def _checked(
     condition: Condition, where: str, indices: Indices, options: Options, significance: float, checks: int
 ) -> Check:
@@ -388,7 +379,7 @@ def _checked(
         name in indices.partial or (condition.holds_fixed and _least_compared(indices) < LEAST_OVERLAP)
     ):
         reason = "overlap"
-    elif outcome == "pass" and dataset.unrecorded and _least_recorded(dataset) < LEAST_OVERLAP:
+    elif outcome == "pass" and dataset.unrecorded and least_recorded(dataset) < LEAST_OVERLAP:
         reason = "few outcomes"  # Even shares can hide refusals in one group and acceptances in the other.
     elif outcome != "inconclusive" and dataset.unrecorded and (excess := excess_recorded(dataset)).any():
         # The better-recorded group could have lost its excess from either end (Lee, 2009).

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from causalfair.data.columns import Codes, Floats
+from causalfair.data.columns import MANY_ROWS, Codes, Floats
 from causalfair.display.progress import progress
 from causalfair.learners.basis import Basis
 from causalfair.learners.candidates import best_two
@@ -20,18 +20,20 @@ from causalfair.learners.ranks import SmoothRank
 from causalfair.learners.search import MOST_FOUND, Search, grow, on_cores, select, term_scores, thresholds
 from causalfair.learners.subsample import Subsample
 from causalfair.learners.terms import Expansion, Term
-from causalfair.stats.chunks import EVERY_ROW, fits_in_memory, float_type
+from causalfair.stats.chunks import EVERY_ROW, Rows, float_type
 
 ROUNDS = 8
 SHAPE_ROUNDS = 3
 ALL_ROW_ROUNDS = 3
 SHAPES = 2
 MOST_STEERING = 8
+MOST_KEPT = 40_000_000  # Residuals that are kept in single precision, and not worked out again.
 FINE_COST = 8.0
 LEAST_RETAINED = 0.2
 # Gains in deviance over the root of the number of people, which is twice the shift in a test's z. On all
 # rows, a term must gain the first beyond its cost, and a round's terms the second.
 LEAST_TERM_GAIN, LEAST_ROUND_GAIN = 0.02, 0.2
+SLACK = 0.05  # A last step may promise this share of the misses that are allowed for.
 NEAR_OPTIMUM = 0.01  # The fall in deviance a person that a step may promise, for terms to be screened.
 
 
@@ -49,11 +51,11 @@ def adjust(
     subsample, and goes on with terms that are screened on others. Selection and the fit use all rows.
     """
     targets = Targets.of(targets)
-    if (pilot := Subsample.of(basis, targets, weights, 0)) is None:
-        return _finished(*_searched(targets, targets.at(EVERY_ROW), basis, weights, steering, shaped))
-    whole = Span.of(basis, weights)
+    if not Subsample.pays(weights):
+        return _finished(*_searched(targets, EVERY_ROW, basis, weights, steering, shaped))
+    whole, pilot = Span.of(basis, weights), Subsample.of(basis, targets, weights, 0)
     regression, _, misses = _searched(
-        targets, targets.at(pilot.rows), basis.take(pilot.rows), pilot.weights, steering, shaped
+        targets, pilot.rows, basis.take(pilot.rows), pilot.weights, steering, shaped
     )
     regression, _ = replace(regression, span=replace(whole, found=regression.span.found)), None
     scores = misses.scores * np.sqrt(pilot.thinning)
@@ -108,10 +110,10 @@ def _derived_shapes(
 
 
 def _searched(
-    targets: Targets, values: Floats, basis: Basis, weights: Floats, steering: int, shaped: Sequence[int]
+    targets: Targets, rows: Rows, basis: Basis, weights: Floats, steering: int, shaped: Sequence[int]
 ) -> tuple[Regression, list[Fit], Misses]:
     """The search and the fits on rows that are held in memory."""
-    binary, weights = targets.binary, np.ascontiguousarray(weights)
+    values, binary, weights = targets.at(rows), targets.binary, np.ascontiguousarray(weights)
     active, passive = np.split(np.arange(len(values)), [steering])
     groups: list[Codes] = [
         group for group in (*active[binary[active], None], active[~binary[active]]) if len(group)
@@ -120,7 +122,7 @@ def _searched(
     plain = expansion.design.cross_products(weights)
 
     def fitted(own: Floats, logistic: bool = False) -> Fit:
-        return Fit(own, weights, expansion.design, logistic=logistic, plain=plain)
+        return Fit(own.astype(float, copy=False), weights, expansion.design, logistic=logistic, plain=plain)
 
     fits = on_cores(lambda group: fitted(values[group], binary[group[0]]), groups, expansion)
     fine_scores = np.vstack([_scores(fine, fit) for fit in fits])
@@ -167,14 +169,18 @@ def _with_terms(
     misses: Misses, regression: Regression, terms: Sequence[Term], scores: Floats, people: float
 ) -> Misses:
     """``scores`` are the steering targets', for terms that follow those of the regression."""
-    new = np.zeros((len(misses.scores), len(terms)))
-    new[np.concatenate(regression.groups[: regression.steered])] = scores
     return replace(
         misses,
         places=np.append(misses.places, len(regression.span) + np.arange(len(terms))),
-        scores=np.hstack([misses.scores, new]),
+        scores=np.hstack([misses.scores, _for_all_targets(scores, regression)]),
         thresholds=np.append(misses.thresholds, thresholds(list(terms), people / misses.thinning)),
     )
+
+
+def _for_all_targets(scores: Floats, regression: Regression) -> Floats:
+    whole = np.zeros((sum(map(len, regression.groups)), scores.shape[1]))
+    whole[np.concatenate(regression.groups[: regression.steered])] = scores
+    return whole
 
 
 def _finished(regression: Regression, fits: list[Fit], misses: Misses) -> Adjustment:
@@ -190,19 +196,27 @@ def _finished(regression: Regression, fits: list[Fit], misses: Misses) -> Adjust
     return Adjustment(targets, means, _binary(regression), weights, moments, misses, regression, retained)
 
 
-def _on_all_rows(regression: Regression, misses: Misses) -> Adjustment:
-    newton = Newton(regression)
-    settled = regression.span.basis.saturated
+def _on_all_rows(whole: Regression, misses: Misses) -> Adjustment:
+    newton = Newton(whole.steering())
+    settled, left_out = whole.span.basis.saturated, np.zeros((len(misses.scores), 0))
+    # There is no point in chasing what is small beside the misses that are allowed for already.
+    allowed = abs(float(misses.near[0] @ misses.near[1])) if len(misses.near) > 1 else 0.0
+    slack = SLACK * allowed
     for number in progress(range(1, ALL_ROW_ROUNDS + 1), "Adjusting on all rows"):
         if settled:
             break
-        terms, scores = _further_terms(newton.run(NEAR_OPTIMUM * newton.people), number)
-        if not (settled := not terms):
-            regression = newton.regression
-            misses = _with_terms(misses, regression, terms, scores, newton.people)
+        terms, scores, gain = _further_terms(
+            newton.run(max(NEAR_OPTIMUM * newton.people, slack)), number, slack
+        )
+        regression = newton.regression
+        if settled := gain <= LEAST_ROUND_GAIN * np.sqrt(newton.people) + allowed:
+            left_out = _for_all_targets(scores, whole)
+        else:
+            misses = _with_terms(misses, replace(whole, span=regression.span), terms, scores, newton.people)
             span = replace(regression.span, found=[*regression.span.found, *terms])
             newton = Newton(replace(regression, span=span))
-    regression = newton.run().regression
+    newton = newton.run(slack).joined(whole)
+    regression = newton.regression
 
     scores = regression.in_order(
         [
@@ -220,47 +234,48 @@ def _on_all_rows(regression: Regression, misses: Misses) -> Adjustment:
             for each, group in zip(newton.progress, regression.groups, strict=True)
         ]
     )
-    misses = replace(misses, scores=scores, settled=settled and misses.settled, unreached=unreached)
+    misses = replace(
+        misses, scores=scores, settled=settled and misses.settled, unfitted=np.hstack([unreached, left_out])
+    )
     return _summarised(newton, misses)
 
 
-def _further_terms(newton: Newton, number: int) -> tuple[list[Term], Floats]:
-    """Those of a fresh subsample's candidates that all rows ask for, and their scores."""
-    regression, least = newton.regression, np.sqrt(newton.people)
-    span = regression.span
-    if (sample := Subsample.of(span.basis, regression.targets, span.weights, number)) is None:
-        return [], np.zeros(0)
+def _further_terms(newton: Newton, number: int, slack: float) -> tuple[list[Term], Floats, float]:
+    """Those of a fresh subsample's candidates that all rows ask for, their scores, and their net gain."""
+    regression, span = newton.regression, newton.regression.span
+    sample = Subsample.of(span.basis, regression.targets, span.weights, number)
     expansion, fits = regression.fits(sample.rows, sample.weights)
-    terms, _, costs, offers = Search(expansion, fits[: regression.steered], first=0).propose()
+    terms, _, costs, offers = Search(expansion, fits, first=0).propose()
     del expansion, fits, _
     totals = newton.advance(terms)
     if any(np.isinf(each.decrements).any() for each in newton.progress):  # The step before had overshot.
-        regression = newton.run().regression
+        regression = newton.run(slack).regression
         totals = newton.advance(terms)
     for offer, sums, each, solution in zip(
-        offers, totals, newton.progress, regression.solutions, strict=False
+        offers, totals, newton.progress, regression.solutions, strict=True
     ):
         pending = sums.gradient - span.penalties(solution.logistic) * solution.padded(len(span))
         offer.gradient[:] = offer.net(sums.along_new, pending) / each.noise / np.sqrt(sample.thinning)
-    costs += LEAST_TERM_GAIN * least
+    costs += LEAST_TERM_GAIN * np.sqrt(newton.people)
     chosen, scores = select(offers, costs, MOST_FOUND)
-    worthwhile = best_two(scores**2).sum() - costs[chosen].sum() > LEAST_ROUND_GAIN * least
-    return [terms[place] for place in chosen] if worthwhile else [], scores
+    return [terms[place] for place in chosen], scores, float(best_two(scores**2).sum() - costs[chosen].sum())
 
 
 def _summarised(newton: Newton, misses: Misses) -> Adjustment:
     """One last pass, which keeps the first two targets' means or, if there is room, all."""
     regression, binary = newton.regression, _binary(newton.regression)
     span, whole, outcome = regression.span, regression.targets.whole, _binary_outcome(regression)
-    kept = len(binary) if whole is not None or fits_in_memory(span.basis.rows, len(binary)) else 2
-    targets, means = np.empty(
-        (2, kept, span.basis.rows), float_type(span.basis.rows) if whole is None else whole.dtype
+    count = span.basis.rows
+    kept = (
+        len(binary) if whole is not None or (count <= MANY_ROWS and count * len(binary) <= MOST_KEPT) else 2
     )
+    dtype = whole.dtype if whole is not None else np.float32 if kept > 2 else float_type(count)
+    targets, means = np.empty((2, kept, count), dtype)
 
     def sums(rows: slice) -> list[object]:
         expansion, fits = regression.fits(rows)
         own, fitted = (
-            regression.in_order([getattr(fit, part) for fit in fits]) for part in ("targets", "means")
+            regression.in_order([getattr(fit, part) for fit in fits], dtype) for part in ("targets", "means")
         )
         targets[:, rows], means[:, rows] = own[:kept], fitted[:kept]
         absorption = (

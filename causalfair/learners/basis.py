@@ -19,7 +19,7 @@ from causalfair.stats.chunks import CHUNK, EVERY_ROW, WHOLE, Rows, code_sums, to
 from causalfair.stats.variance import one_hot
 from causalfair.threads import lazy
 
-BLOCK = 2048  # Rows summed at a time: few enough for the cache, and for single precision.
+BLOCK = 2_000  # Rows summed at a time: few enough for the cache, and for single precision.
 MOST_FACTORS = 128
 CLUSTERS_PER_WAVE = 15
 FACTOR_WAVES = 4

@@ -45,7 +45,7 @@ def bias_allowance(
     squares = total(lambda rows: (first[rows] * second[rows]) ** 2 @ weights[rows], len(weights))
     suspect = fit.moments.products[0, 1] ** 2 > SUSPECT_SCORE**2 * squares
     unrelated = _unrelated_rows(first, weights, basis.clusters)
-    if not are_whole(weights):
+    if not are_whole(weights[:1] if weights.strides == (0,) else weights):
         # Sampling weights are no copies. Residuals average zero only under them, so each carries its own.
         first, second, weights = first * weights, second * weights, all_alike(1.0, len(weights))
     weights = weights if unrelated is None else weights * unrelated

@@ -78,12 +78,14 @@ class Design:
     def penalties(self) -> Floats:
         return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.level_count, len(self) - self.level_count])
 
-    def combine(self, coefficients: Floats) -> Floats:
+    def combine(self, coefficients: Floats, dtype: Any = float) -> Floats:
         """(target, coefficient) to (target, row)."""
         effects = coefficients if self.contrasts is None else (self.contrasts @ coefficients.T).T
         on_levels, on_terms = np.split(effects.astype(self.terms.dtype), [self.levels.shape[0]], axis=1)
-        combined = np.asarray(on_terms @ self.terms, dtype=float)
-        return combined + on_levels @ self.levels if on_levels.size else combined
+        combined = np.asarray(on_terms @ self.terms, dtype=dtype)
+        if on_levels.size:
+            combined += on_levels @ self.levels
+        return combined
 
     def products(self, vectors: Floats | Terms) -> Floats:
         """(vector, row) to (vector, coefficient)."""

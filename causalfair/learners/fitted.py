@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalfair.data.columns import Codes, Floats, spaced
+from causalfair.learners.basis import gram
 from causalfair.learners.candidates import best_two
 from causalfair.learners.newton import Regression, least_squares
 from causalfair.stats.chunks import CHUNK, WHOLE, Rows, gathered, is_large, weighted_sum
@@ -23,7 +24,7 @@ class Misses:
     """The z (target, term) of the finest curves and the found terms, which are at ``places`` in the design.
 
     A term would have been missed below its threshold, times the ``thinning`` of the rows that screened it.
-    ``unreached`` (target, 1) is the z of the last step of a fit on all rows.
+    ``unfitted`` holds the z of what a fit on all rows left: its last step, and terms too slight to add.
     """
 
     places: Codes
@@ -31,7 +32,7 @@ class Misses:
     thresholds: Floats
     settled: bool = True  # Whether the search ended by finding nothing more.
     thinning: float = 1.0
-    unreached: Floats | None = None
+    unfitted: Floats | None = None
 
     @classmethod
     def none(cls, targets: int) -> "Misses":
@@ -42,7 +43,7 @@ class Misses:
         """The scores, capped at the thresholds. Many terms near these imply many more just below them."""
         limits = self.thresholds * self.thinning
         near = self.scores * np.sqrt(limits / np.maximum(best_two(self.scores**2), limits))
-        return near if self.unreached is None else np.hstack([near, self.unreached])
+        return near if self.unfitted is None else np.hstack([near, self.unfitted])
 
 
 class Moments(NamedTuple):
@@ -54,8 +55,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, targets: Floats, means: Floats, weights: Floats) -> "Moments":
-        rooted = (targets - means) * np.sqrt(weights)
-        return cls(rooted @ rooted.T, targets @ weights, targets**2 @ weights)
+        rooted = targets - means
+        rooted *= np.sqrt(weights).astype(rooted.dtype)
+        return cls(gram(rooted), targets @ weights, np.einsum("tr,tr,r->t", targets, targets, weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +79,16 @@ class Adjustment:
             object.__setattr__(self, "terms", len(self.regression.span) if self.regression else 0)
 
     def at(self, rows: Rows, places: Sequence[int]) -> tuple[Floats, Floats]:
-        """These targets and their means, in double precision."""
+        """These targets and their means. Only one or two are sure to come in double precision."""
         if max(places) < len(self.means):
             targets, means = self.targets[:, rows], self.means[:, rows]
         else:
             assert self.regression is not None
             fits = self.regression.fits(rows)[1]
-            targets = self.regression.in_order([fit.targets for fit in fits])
-            means = self.regression.in_order([fit.means for fit in fits])
-        return targets[list(places)].astype(float, copy=False), means[list(places)].astype(float, copy=False)
+            targets = self.regression.in_order([fit.targets for fit in fits], np.float32)
+            means = self.regression.in_order([fit.means for fit in fits], np.float32)
+        dtype = float if len(places) <= 2 else means.dtype
+        return targets[list(places)].astype(dtype, copy=False), means[list(places)].astype(dtype, copy=False)
 
     @lazy
     def residuals(self) -> Floats:

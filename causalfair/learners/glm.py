@@ -88,6 +88,11 @@ class Fit:
             self.refit(design, steps=3 if logistic else 2)
 
     @property
+    def _float_type(self) -> Any:
+        """Least squares keeps targets that come in single precision so."""
+        return np.float32 if self.targets.dtype == np.float32 and not self.logistic else np.float64
+
+    @property
     def solution(self) -> Solution:
         return Solution(self.logistic, self.offsets, self.coefficients)
 
@@ -119,7 +124,8 @@ class Fit:
         return design.penalties() * (1 if self.logistic else LINEAR_RIDGE)
 
     def start_at(self, design: Design, coefficients: Floats) -> None:
-        self.coefficients, self.scores = coefficients, design.combine(coefficients) + self.offsets[:, None]
+        self.coefficients, self.scores = coefficients, design.combine(coefficients, self._float_type)
+        self.scores += self.offsets[:, None].astype(self._float_type)
 
     def information(self, design: Design) -> Floats:
         """The Hessian of the negative log-likelihood, by the flattened coefficients."""
@@ -226,7 +232,7 @@ class Fit:
     def _loss(self, scores: Floats, coefficients: Floats, penalties: Floats) -> tuple[float, Floats]:
         """The loss, which least squares has no use for, and its negative derivative by the scores."""
         if not self.logistic:
-            return 0.0, (self.targets - scores) * self.weights
+            return 0.0, (self.targets - scores) * self.weights.astype(scores.dtype, copy=False)
         chances = _chances(scores)
         # The likeliest class gives the log-partition without another exponential, and without overflow.
         if len(scores) == 1:

@@ -11,7 +11,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.learners.basis import Basis
 from causalfair.learners.cholesky import Root
 from causalfair.learners.design import CrossProducts, Design
-from causalfair.learners.glm import LEAST_NOISE, LINEAR_RIDGE, Fit, Solution
+from causalfair.learners.glm import LEAST_NOISE, LINEAR_RIDGE, STALE_PER_PERSON, Fit, Solution
 from causalfair.learners.terms import Expansion, Term
 from causalfair.limits import refuse_past
 from causalfair.stats.chunks import CHUNK, EVERY_ROW, Rows, gathered, is_large, total, weighted_sum
@@ -23,7 +23,6 @@ MOST_PASSES = 30
 # stopped before that step would shift a test's z by no more than this.
 TOLERANCE = 0.02
 LEAST_PROGRESS = 20  # The factor by which a step must shrink the next, or the curvature is measured again.
-MOST_LEVEL_STEP = 3.0  # In log odds. A level that the start never saw can be far from its optimum.
 CAUTION = 0.1  # A row's least curvature, times its squared log odds.
 EXCLUDED = 1e15  # The penalty that holds a coefficient at zero.
 
@@ -32,13 +31,14 @@ EXCLUDED = 1e15  # The penalty that holds a coefficient at zero.
 class Targets:
     """``at`` gives their values (target, row), and ``keys`` the numbers by which rows can be told apart.
 
-    ``whole`` is the array of all rows, if they came as one.
+    ``whole`` is the array of all rows, if they came as one. ``pair`` gives the first two alone, if that is faster.
     """
 
     at: Callable[[Rows], Floats]
     binary: NDArray[np.bool_]
     keys: Callable[[Rows], Sequence[NDArray[Any]]]
     whole: Floats | None = None
+    pair: Callable[[Rows], Floats] | None = None
 
     @classmethod
     def of(cls, values: "Floats | Targets") -> "Targets":
@@ -109,7 +109,7 @@ class Span:
 class Regression:
     """Each of ``groups`` holds the places of the targets of one solution.
 
-    The first ``steered`` groups guide a search. Each of ``derived`` makes further targets from the given ones.
+    The first ``steered`` groups guide a search. Each of ``derived`` makes further targets from the others.
     """
 
     span: Span
@@ -122,16 +122,31 @@ class Regression:
     def fits(self, rows: Rows, weights: Floats | None = None, spare: int = 0) -> tuple[Expansion, list[Fit]]:
         expansion, values = self.span.at(rows, spare), self.targets.at(rows)
         if self.derived:
-            values = np.vstack([values, *(derive(values, expansion) for derive in self.derived)])
+            values = np.vstack(
+                [values, *(derive(values, expansion) for derive in self.derived)], dtype=values.dtype
+            )
         weights = np.ascontiguousarray(self.span.weights[rows] if weights is None else weights)
         return expansion, [
-            Fit(values[places], weights, expansion.design, logistic=solution.logistic, start=solution)
-            for places, solution in zip(self.groups, self.solutions, strict=True)
+            Fit(
+                own.astype(float) if each.logistic else own,
+                weights,
+                expansion.design,
+                logistic=each.logistic,
+                start=each,
+            )
+            for own, each in zip(map(values.__getitem__, self.groups), self.solutions, strict=True)
         ]
 
-    def in_order(self, parts: Sequence[Floats]) -> Floats:
+    def steering(self) -> "Regression":
+        """The groups that guide a search."""
+        groups, targets = self.groups[: self.steered], self.targets
+        if targets.pair and sum(map(len, groups)) <= 2:
+            targets = replace(targets, at=targets.pair)
+        return Regression(self.span, targets, groups, self.solutions[: self.steered], self.steered)
+
+    def in_order(self, parts: Sequence[Floats], dtype: Any = float) -> Floats:
         """From one array for each group to one in the targets' order."""
-        whole = np.empty((sum(map(len, parts)), parts[0].shape[1]))
+        whole = np.empty((sum(map(len, parts)), parts[0].shape[1]), dtype)
         for places, part in zip(self.groups, parts, strict=True):
             whole[places] = part
         return whole
@@ -172,11 +187,24 @@ class Newton:
         self.regression, self.passes, self.people = regression, 0, float(regression.span.weights.sum())
         self.progress = [Progress(known) for known in curvatures or [None] * len(regression.groups)]
 
-    def run(self, tolerance: float | None = None) -> "Newton":
-        tolerance = tolerance or TOLERANCE * np.sqrt(self.people)
+    def run(self, slack: float = 0.0) -> "Newton":
+        """Until no step promises more than the tolerance and this slack, in deviance."""
+        tolerance = TOLERANCE * np.sqrt(self.people) + slack
         while self.passes < MOST_PASSES and max(each.decrements.max() for each in self.progress) > tolerance:
             self.advance()
         return self
+
+    def joined(self, whole: Regression) -> "Newton":
+        """With the further groups of a regression that this one steers. One step fits them."""
+        own, count = self.regression, len(self.progress)
+        if len(whole.groups) == count:
+            return self
+        newton = Newton(replace(whole, span=own.span, solutions=[*own.solutions, *whole.solutions[count:]]))
+        newton.progress[:count] = [replace(each, stale=False) for each in self.progress]
+        newton.advance()
+        for each in newton.progress[count:]:
+            each.decrements = np.zeros(1)
+        return newton
 
     def advance(self, candidates: Sequence[Term] = ()) -> list[Sums]:
         regression, solutions = self.regression, self.regression.solutions
@@ -227,29 +255,33 @@ class Newton:
             progress.noise = np.sqrt(np.maximum(sums.squares / self.people, LEAST_NOISE))[:, None]
         decrements = (descent * step / progress.noise**2).sum(axis=1)
         if solution.logistic:
-            progress.stale = bool(decrements[0] > max(progress.decrements[0] / LEAST_PROGRESS, 1))
-            limited, levels = step.copy(), span.basis.level_count
-            limited[:, :levels] = step[:, :levels].clip(-MOST_LEVEL_STEP, MOST_LEVEL_STEP)
-            step = limited if np.vdot(descent, limited) > 0 and not progress.before else step
+            slow = decrements[0] > max(progress.decrements[0] / LEAST_PROGRESS, 1)
+            progress.stale = bool(slow or decrements[0] > STALE_PER_PERSON * self.people)
             progress.before = loss, coefficients, float(np.vdot(descent, step))
         progress.decrements = decrements
         return np.asarray(coefficients + step)
 
 
 def cautious_weights(fit: Fit) -> Floats:
-    """A row that is fitted as certain has no curvature, so Newton's step could carry it across the boundary.
+    """A row that is fitted as certain has no curvature, so Newton's step could carry it far past its place.
 
-    This floor holds each row's move to a share of its log odds. It does not shift the optimum.
+    These floors hold each row's move to about its own log odds. They do not shift the optimum.
     """
     if not fit.logistic:
         return fit.weights
-    return np.asarray(np.maximum(fit.row_weights, CAUTION * fit.weights / (1 + fit.scores[0] ** 2)))
+    (score,), (mean,) = np.abs(fit.scores), fit.means
+    floor = np.maximum(CAUTION / (1 + score**2), (fit.targets[0] - mean) ** 4 / (1 + score))
+    return np.asarray(fit.weights * np.maximum(mean * (1 - mean), floor))
 
 
 def _sums(fit: Fit, design: Design, candidates: Any, measured: bool) -> Sums:
     loss, residuals = fit.misfit()
-    squares = np.zeros(1) if fit.logistic else np.einsum("tr,tr->t", residuals, fit.targets - fit.scores)
-    single = residuals.astype(np.float32)
+    squares = (
+        np.zeros(1)
+        if fit.logistic
+        else np.einsum("tr,tr->t", residuals, fit.targets - fit.scores).astype(float)
+    )
+    single = residuals.astype(np.float32, copy=False)
     curvature = design.cross_products(cautious_weights(fit)) if measured else []
     return Sums(loss, squares, design.products(single), (single @ candidates.T).astype(float), curvature)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -82,10 +83,14 @@ class Response:
     def __len__(self) -> int:
         return self.numeric + len(self.classes)
 
-    def targets(self, rows: Rows = EVERY_ROW) -> Floats:
+    def targets(self, rows: Rows = EVERY_ROW, dtype: Any = float) -> Floats:
         """(target, row)."""
         indicators = self.codes[rows] == self.classes[:, None]
-        return np.vstack([self.number(rows), indicators]) if self.number else indicators.astype(float)
+        return (
+            np.vstack([self.number(rows), indicators], dtype=dtype)
+            if self.number
+            else indicators.astype(dtype)
+        )
 
     def leading(self, rows: Rows = EVERY_ROW) -> Floats:
         """The first target."""

@@ -24,14 +24,14 @@ class Subsample:
     weights: Floats
     thinning: float
 
+    @staticmethod
+    def pays(weights: Floats) -> bool:
+        return is_large(len(weights)) and len(weights) > 2 * _sizes(weights)[2]
+
     @classmethod
-    def of(cls, basis: Basis, targets: Targets, weights: Floats, number: int) -> "Subsample | None":
-        """The ``number``-th, drawn by what the rows hold and not by their order. None if rows are few."""
-        effective = float(weights.sum())
-        people = max(effective, float(np.count_nonzero(weights)))
-        wanted = min(PEOPLE_PER_ROOT * np.sqrt(people), MOST_PEOPLE, people)
-        if not is_large(len(weights)) or len(weights) <= 2 * wanted:
-            return None
+    def of(cls, basis: Basis, targets: Targets, weights: Floats, number: int) -> "Subsample":
+        """The ``number``-th, drawn by what the rows hold and not by their order."""
+        effective, people, wanted = _sizes(weights)
 
         def drawn(rows: slice) -> np.ndarray:
             keys = [values_of(column)[rows] for column in basis.columns]
@@ -42,3 +42,10 @@ class Subsample:
         # Of clustered people, a subsample holds fewer from each cluster, and so wastes less.
         own /= 1 + wanted * (1 / effective - 1 / people)
         return cls(rows, own, effective / float(own.sum()))
+
+
+def _sizes(weights: Floats) -> tuple[float, float, float]:
+    """The effective number of people, their real number, and how many a subsample holds."""
+    effective = float(weights.sum())
+    people = max(effective, float(np.count_nonzero(weights)))
+    return effective, people, min(PEOPLE_PER_ROOT * np.sqrt(people), MOST_PEOPLE, people)

@@ -113,6 +113,15 @@ def _recording(dataset: Dataset, unrecorded: Mapping[Any, Any]) -> tuple[Codes, 
     return (dataset.sensitive.values > middle).astype(np.intp), missing
 
 
+def least_recorded(dataset: Dataset) -> float:
+    """The share of the outcomes that are on record, in the group that has least."""
+    if isinstance(sensitive := dataset.sensitive, Categorical):
+        missing = dataset.by_group(dataset.unrecorded_mass)
+        recorded = np.bincount(sensitive.codes, dataset.mass, len(missing))
+        return float(np.min(recorded / (recorded + missing)))
+    return float(dataset.mass.sum() / (dataset.mass.sum() + sum(dataset.unrecorded_mass.values())))
+
+
 def excess_recorded(dataset: Dataset) -> Floats:
     """The share of each group's recorded outcomes that the worst-recorded group would have lost (Lee, 2009).
 

@@ -18,7 +18,7 @@ Sums = TypeVar("Sums")
 
 EVERY_ROW = slice(None)
 WHOLE = 40_000  # So many rows are one chunk.
-CHUNK = 16_384  # Rows of a matrix of terms that stay in the processor's cache.
+CHUNK = 16_000  # Rows of terms that stay in the processor's cache. A power of two would collide there.
 VECTOR_CHUNK = 8 * CHUNK  # The same for a few vectors.
 MOST_HELD = 8_000_000  # Cells of a matrix that is kept, rather than worked out again.
 MOST_THREADS = 8  # More would wait for the interpreter's lock, each holding a chunk.

@@ -18,7 +18,7 @@ from causalfair.learners.pretests import level_score
 from causalfair.learners.ranks import Terms
 from causalfair.learners.responses import Response, standardised
 from causalfair.prejudice.residual.statistics import Sides, contrast_scores, omnibus_p_value, smallest_of
-from causalfair.stats.chunks import CHUNK, Rows, gathered, held, total
+from causalfair.stats.chunks import CHUNK, Rows, gathered, held, is_large, total
 from causalfair.stats.corrections import COMMON_SHARE, smallest_corrected
 from causalfair.stats.tails import normal_score, two_sided
 from causalfair.stats.variance import Linearized
@@ -254,7 +254,7 @@ def sides_of(fit: Adjustment, left: list[int], right: list[int], steering: int =
         residuals -= means
         if not binary.any():
             return residuals, constant[list(places)]
-        variances = np.maximum(means * (1 - means), floors[list(places)])
+        variances = np.maximum(means * (1 - means), floors[list(places)].astype(means.dtype))
         variances[~binary] = constant[list(places)][~binary]
         return residuals, variances
 
@@ -293,6 +293,8 @@ def _adjust_sides(matched: Matched, steering: int) -> tuple[Adjustment, list[int
     several = others[: MOST_PAIRED_FEATURES * (len(others) > 1)]
     paired = [standardised(other.leading, matched.weights) for other in several]
 
+    dtype = np.float32 if is_large(len(matched.weights)) else np.float64
+
     def arranged(left: Any, rights: list[Any], products: list[Any]) -> list[Any]:
         right = [*(each[0] for each in rights), *(row for each in rights for row in each[1:]), *products]
         whole = [*left, *right]
@@ -300,7 +302,8 @@ def _adjust_sides(matched: Matched, steering: int) -> tuple[Adjustment, list[int
 
     def at(rows: Rows) -> Floats:
         products = [a * b for a, b in combinations([each(rows) for each in paired], 2)]
-        return np.array(arranged(first.targets(rows), [other.targets(rows) for other in others], products))
+        own = arranged(first.targets(rows, dtype), [other.targets(rows, dtype) for other in others], products)
+        return np.array(own, dtype=dtype)
 
     binary = arranged(
         first.binary, [other.binary for other in others], [False for _ in combinations(paired, 2)]
@@ -311,8 +314,8 @@ def _adjust_sides(matched: Matched, steering: int) -> tuple[Adjustment, list[int
         place for place, other in zip(right, others, strict=False) if other.numeric and not other.graded
     ]
     shaped = left[: first.numeric] + numbers[:MOST_PAIRED_FEATURES]
-    targets = Targets(at, np.array(binary), leading_targets([first, others[0]]).keys)
-    fit = matched.fit(targets, steering, shaped)
+    pair = leading_targets([first, others[0]])
+    fit = matched.fit(Targets(at, np.array(binary), pair.keys, pair=pair.at), steering, shaped)
     shapes, left_shapes = list(range(len(binary), len(fit.binary))), SHAPES * first.numeric
     return fit, left + shapes[:left_shapes], right + shapes[left_shapes:]
 

@@ -77,7 +77,9 @@ class Sides:
             )
             weights = self.weights[rows]
             # A variance that is the same in every row has one column.
-            spread = weights.sum(keepdims=True) if variances.shape[1] == 1 else weights
+            spread = (weights.sum(keepdims=True) if variances.shape[1] == 1 else weights).astype(
+                variances.dtype
+            )
             weighted = left * weights.astype(left.dtype)
             parts = [
                 weighted @ right.T,
