@@ -12,10 +12,11 @@ from scipy.special import chdtrc
 from causalfair.causation import sentences
 from causalfair.causation.districts import District, c_factor_of, chi_squared
 from causalfair.causation.identification import Product, arguments, equalities, evaluated, written
-from causalfair.causation.missing import complete_samples, with_unrecorded
+from causalfair.causation.missing import complete_samples
 from causalfair.causation.structure import Structure
 from causalfair.causation.tables import JointTable, refuse_large_table
 from causalfair.data.dataset import Dataset
+from causalfair.data.unrecorded import with_unrecorded
 from causalfair.errors import LimitError
 from causalfair.prejudice.evidence import Options
 from causalfair.prejudice.results.graph_fit import ConstraintTest

@@ -18,7 +18,7 @@ from causalfair.causation.path_results import BoundedPart, Decomposition
 from causalfair.causation.results import NO_ASSUMPTION, People
 from causalfair.causation.selection import as_selected, read
 from causalfair.causation.structure import Structure, path_adjustment
-from causalfair.causation.trimming import excess_among_alike, trimming_shifts
+from causalfair.causation.trimming import trimming_shifts
 from causalfair.causation.uncertainty import (
     CONTRADICTION_LEVEL,
     Finding,
@@ -34,6 +34,7 @@ from causalfair.display.privacy import MIN_CELL
 from causalfair.errors import DataError, GraphError
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options
+from causalfair.prejudice.missing_outcomes import excess_among_alike
 from causalfair.stats.draws import JointDraws
 from causalfair.stats.estimate import DRAWS, Estimate
 from causalfair.stats.variance import Linearized, Sampling

@@ -16,7 +16,6 @@ from causalfair.causation import sentences
 from causalfair.causation.estimands import Subgroup
 from causalfair.causation.identification import Factorisation
 from causalfair.causation.knowledge import Knowledge, Share
-from causalfair.causation.missing import with_unrecorded
 from causalfair.causation.polynomial import MEET
 from causalfair.causation.programme import Plan, by_programme
 from causalfair.causation.selection import as_selected
@@ -26,6 +25,7 @@ from causalfair.causation.uncertainty import ContradictionError, Finding
 from causalfair.causation.worlds import Query
 from causalfair.data.columns import Categorical
 from causalfair.data.dataset import Dataset, encode
+from causalfair.data.unrecorded import with_unrecorded
 from causalfair.errors import DataError, LimitError, listing
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.prejudice.evidence import Options

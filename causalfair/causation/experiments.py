@@ -12,7 +12,7 @@ from causalfair.causation.benefit import total_effect
 from causalfair.causation.closed_forms import adjusted, filled_table, is_well_filled
 from causalfair.causation.engine import Case
 from causalfair.causation.estimands import CAUSATION
-from causalfair.causation.missing import Arms, despite_unrecorded, has_unknown, with_unrecorded
+from causalfair.causation.missing import Arms, despite_unrecorded, has_unknown
 from causalfair.causation.nuisance import adjusted_mean
 from causalfair.causation.programme import Plan, by_programme
 from causalfair.causation.structure import Structure
@@ -27,6 +27,7 @@ from causalfair.causation.uncertainty import (
 from causalfair.causation.worlds import Query
 from causalfair.data.columns import Floats
 from causalfair.data.dataset import Dataset
+from causalfair.data.unrecorded import with_unrecorded
 from causalfair.errors import DataError, LimitError
 from causalfair.prejudice.evidence import Options
 from causalfair.stats import bounds

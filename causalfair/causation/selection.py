@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from causalfair.causation.districts import Polytope, chi_squared
-from causalfair.causation.missing import with_unrecorded
 from causalfair.causation.polynomial import MEET, Polynomial, Solution
 from causalfair.data.columns import Categorical, Floats
 from causalfair.data.dataset import Dataset, encode
 from causalfair.data.labels import folded
 from causalfair.data.selection import constant_features, selected_nodes
+from causalfair.data.unrecorded import with_unrecorded
 from causalfair.errors import DataError, LimitError, listing
 from causalfair.graph.declaration import FairnessGraph
 

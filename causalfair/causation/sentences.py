@@ -202,13 +202,13 @@ def sparse_strata(names: Sequence[str], unmatched: float) -> tuple[str, ...]:
     return (
         f"Few people are alike in {series(names)}, so the bounds are estimated on held-out halves of the "
         "data, which errs towards wider ones.",
-        *[f"{share} of people have no counterpart in the other group; nothing is assumed of them."]
+        *[f"{share} of people have no comparator in the other group; nothing is assumed of them."]
         * bool(unmatched),
     )
 
 
 def no_overlap(share: float, who: str, names: Sequence[str]) -> str:
-    return f"{share:.1%} of {who} have no counterpart in the other group who is alike in {series(names)}"
+    return f"{share:.1%} of {who} have no comparator in the other group who is alike in {series(names)}"
 
 
 def own_learner(learner: Any) -> tuple[str, ...]:

@@ -192,7 +192,7 @@ class Fitted(AboutPeople):
         return list(self._outside.get(given, [0.0, 0.0]))
 
     def _check_overlap(self, nodes: Collection[str], groups: Collection[int], instead: str) -> str:
-        """A note on the people with no counterpart in the other group, or an error if they are many."""
+        """A note on the people with no comparator in the other group, or an error if they are many."""
         share, group = max((self._outside_shares(nodes)[one], SIDES[one]) for one in groups)
         causes = self.network.ancestral([self.graph.sensitive, self.graph.outcome])
         changed = nx.descendants(causes.dag, self.graph.sensitive)
@@ -228,7 +228,7 @@ class Fitted(AboutPeople):
         -------
         Estimate
             It is refused if Y or a cause of it is blank for over 1% of people, or if over 20% of a group have
-            no counterpart in the other. Fewer give a ``note``.
+            no comparator in the other. Fewer give a ``note``.
 
         Examples
         --------

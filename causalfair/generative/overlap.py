@@ -39,7 +39,7 @@ def outside_shares(
 
 
 def comparisons(effect: PathEffect, network: Network) -> Iterator[tuple[list[str], list[int]]]:
-    """The nodes on which an effect compares the groups, and the groups whose people need counterparts."""
+    """The nodes on which an effect compares the groups, and the groups whose people need comparators."""
     graph, route = effect.graph, effect.route
     causes = [node for node in network.ancestral([graph.outcome]) if node != graph.sensitive]
     read = {parent for node in causes if node in effect.changed for parent in network[node].parents}

@@ -99,7 +99,9 @@ def _doubt_about_rare_values(dataset: Dataset, claim: Independence, evidence: Ev
             share, code, level = sizes[rarest] / sizes.sum(), "rare group", column.levels[rarest]
         elif column is dataset.outcome:
             sizes = np.bincount(distinct_codes(column)[0], dataset.mass)
-            share, code, level = 1 - sizes.max() / sizes.sum(), "rare outcome", ""
+            share, code, level = 1 - sizes.max() / sizes.sum(), "rare outcome", "other than the commonest"
+            if isinstance(column, Categorical) and np.count_nonzero(sizes) > 2:
+                share, level = sizes[sizes > 0].min() / sizes.sum(), "the rarest"
         else:
             continue
         limit = association_limit(share)

@@ -39,7 +39,7 @@ _DOUBTS = {
     "would hide",
     "rare group": "only {share:.2g}% of the rows have {column} = {level}, so the {scale} must be shown to be "
     "within {limit:.3f}",
-    "rare outcome": "only {share:.2g}% of the rows have other than the commonest {column}, so the {scale} "
+    "rare outcome": "only {share:.2g}% of the rows have {level} {column}, so the {scale} "
     "must be shown to be within {limit:.3f}",
     "blank": _BLANK,
     "mostly blank": _BLANK + ", so only {share:percent} of one group could be compared",
@@ -47,6 +47,7 @@ _DOUBTS = {
     "blanks differ": _BLANK + ", and the gap among them is unlike that among the rest",
     "missing outcomes": "the groups' outcomes are missing unequally often, and the missing ones could change "
     "the answer",
+    "few outcomes": "over a fifth of a group's outcomes are missing",
     "rival": "{group} fares materially better; name it as the reference",
     "unnamed rival": "another group fares materially better",
 }

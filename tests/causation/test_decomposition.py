@@ -83,10 +83,10 @@ def test_what_cannot_be_split_is_refused_with_the_reason(edges, baseline, messag
         cf.decompose(data.assign(copy=data["s"]), declared(edges), baseline)
 
 
-def test_people_with_no_like_case_widen_the_interval(applicants, admissions):
+def test_people_with_no_comparator_widen_the_interval(applicants, admissions):
     no_men_in_c = applicants.query("Dept != 'C' or Gender == 'Female'")
     found = cf.decompose(no_men_in_c, admissions)
-    assert f"{593 / 1835:.1%} of the protected group have no counterpart" in str(found)
+    assert f"{593 / 1835:.1%} of the protected group have no comparator" in str(found)
     assert np.ptp(found.direct.interval()) > 593 / 1835
 
 

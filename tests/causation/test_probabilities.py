@@ -61,7 +61,7 @@ def test_one_persons_profile(applicants, admissions):
     assert ends(found.held_fixed.ps) == pytest.approx((0, 22 / 373 / (317 / 341)))
 
 
-def test_a_range_picks_numbers_and_people_with_no_like_case_stay_unknown():
+def test_a_range_picks_numbers_and_people_with_no_comparator_stay_unknown():
     data = cells([[[30, 10], [10, 30]]] * 2 + [[[5, 5], [0, 0]]], "zsy")
     graph = declared("s -> y; s <- z -> y")
     assert ends(bound(data, graph, where={"z": (0, 1)}).ps) == pytest.approx((2 / 3, 1))

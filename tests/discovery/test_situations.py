@@ -149,7 +149,7 @@ def test_fair_decisions_on_features_tied_to_the_group_are_not_flagged(decide, de
     assert accused <= 1
 
 
-def test_people_with_no_like_case_are_not_tested(decide, declare):
+def test_people_with_no_comparator_are_not_tested(decide, declare):
     score = np.linspace(-1, 1, 200)
     result = cf.situation_test(decide({"score": score}, score < 0, score > 0), declare(explainable=["score"]))
     assert (result.to_frame()["difference"] == 1).all()

@@ -153,7 +153,7 @@ def test_no_overlap_is_inconclusive():
     assert cf.prejudice_test(frame, graph(explainable=list(frame)[:12]), "direct").verdict == "detected"
 
 
-def test_a_group_mostly_without_like_cases_is_not_cleared():
+def test_a_group_mostly_without_comparators_is_not_cleared():
     cells = pd.DataFrame({"z": [0, 0, 0, 0, 1], "s": [0, 0, 1, 1, 0], "y": [0, 1, 0, 1, 0], "n": [9_000] * 5})
     test = cf.prejudice_test(cells, graph(explainable=["z"]), "direct", counts="n")
     assert (test.verdict, test.overlap) == ("inconclusive", 0.8)

@@ -24,7 +24,7 @@ from causalfair.stats.tails import normal_score, two_sided
 from causalfair.stats.variance import Linearized
 from causalfair.threads import lazy
 
-MOST_ODDS = 50.0  # A row has no like case where its own group is this much denser than the rest.
+MOST_ODDS = 50.0  # A row has no comparator where its own group is this much denser than the rest.
 DETERMINED_CLASSES = 0.12  # Shares of variance left unexplained.
 DETERMINED_NUMBERS = 0.05
 MOST_PAIRED_FEATURES = 6
@@ -222,7 +222,7 @@ class Comparison:
         return float(by_feature), smallest_of(double[np.triu_indices(len(double), 1)])
 
     def compared(self) -> np.ndarray:
-        """For each matched row, whether it has a like case in another group."""
+        """For each matched row, whether it has a comparator in another group."""
         fit, places = self.fit, self.own_places[0]
         if self.matched.first.numeric:
             return np.ones(len(fit.weights), dtype=bool)
@@ -230,12 +230,12 @@ class Comparison:
         def with_commonest(classes: Floats) -> Floats:
             return np.vstack([1 - classes.sum(axis=0), classes])
 
-        def has_like_case(rows: slice) -> Floats:
+        def has_comparator(rows: slice) -> Floats:
             members, chances = map(with_commonest, fit.at(rows, places))
             return np.asarray((members * comparable(chances, shares, MOST_ODDS)).sum(axis=0))
 
         shares = with_commonest(fit.moments.sums[places, None] / fit.people)
-        return np.asarray(gathered(has_like_case, len(fit.weights), CHUNK, bool))
+        return np.asarray(gathered(has_comparator, len(fit.weights), CHUNK, bool))
 
 
 def level_sums(column: Categorical, rows: slice, summed: Any) -> Floats:

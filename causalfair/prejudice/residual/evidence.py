@@ -191,7 +191,7 @@ def _doubt_about_parts(
 
 
 def _overlaps(found: Comparison, first: Column, weights: Floats) -> tuple[float, float]:
-    """The share of rows with a like case in another group: overall, and in the worst group."""
+    """The share of rows with a comparator in another group: overall, and in the worst group."""
     compared = spread(found.compared(), found.matched.rows)
     groups, cells = (
         (len(first.levels), 2 * first.codes + compared) if isinstance(first, Categorical) else (1, compared)

@@ -32,12 +32,14 @@ from causalfair.stats.chunks import (
 from causalfair.stats.variance import Linearized, Sampling
 from causalfair.threads import one_thread
 
-LIKE_CASES = 5  # A row is unmatched where the other group is too thin to be expected to hold this many.
+LEAST_COMPARATORS = (
+    5  # A row is unmatched where the other group is too thin to be expected to hold this many.
+)
 
 
 @one_thread()
 def split_by_regression(dataset: Dataset, values: Floats, options: Options) -> GapSplit | None:
-    """None where too few people have a like case. ``values`` are the outcomes as numbers."""
+    """None where too few people have a comparator. ``values`` are the outcomes as numbers."""
     given, everyone = dataset.select(dataset.graph.explainable), Sampling.of(dataset)
     known = ~any_unknown(given, len(values))
     if not known.any():
@@ -63,7 +65,7 @@ def split_by_regression(dataset: Dataset, values: Floats, options: Options) -> G
     return GapSplit(replace(part, influence=influence), within, overlap, method, compared)
 
 
-def _has_like_cases(fit: Adjustment, matched: Matched) -> np.ndarray:
+def _has_comparators(fit: Adjustment, matched: Matched) -> np.ndarray:
     weights, rows = fit.weights, len(fit.weights)
     if matched.basis.saturated:
         strata, _ = joint_codes(matched.given, rows)
@@ -80,27 +82,27 @@ def _has_like_cases(fit: Adjustment, matched: Matched) -> np.ndarray:
             np.log(np.where(fit.targets[0, part], own / share, (1 - own) / (1 - share))) @ weights[part]
         )
 
-    # Overfitted chances would leave ordinary rows without a like case.
+    # Overfitted chances would leave ordinary rows without a comparator.
     shrinkage = max(1 - fit.terms / max(2 * float(total(log_ratios, rows)), 1.0), 0.5)
-    most_odds = np.maximum(np.array([share, 1 - share]) * fit.people / LIKE_CASES, MOST_ODDS)
+    most_odds = np.maximum(np.array([share, 1 - share]) * fit.people / LEAST_COMPARATORS, MOST_ODDS)
 
-    def has_like_case(part: slice) -> Floats:
+    def has_comparator(part: slice) -> Floats:
         own = expit(logit(share) + shrinkage * (logit(chances(part)) - logit(share)))
         return comparable(1 - own, 1 - share, most_odds[0]) * comparable(own, share, most_odds[1])
 
-    alike = gathered(has_like_case, rows, dtype=bool)
+    alike = gathered(has_comparator, rows, dtype=bool)
     # Groups that a feature separates still have middling chances at the border, yet nobody crosses it.
-    return np.asarray(alike & (weighted_sum(alike * fit.residuals[0] ** 2, weights) >= LIKE_CASES / 2))
+    return np.asarray(alike & (weighted_sum(alike * fit.residuals[0] ** 2, weights) >= LEAST_COMPARATORS / 2))
 
 
 def _unexplained(matched: Matched) -> tuple[np.ndarray, Linearized]:
-    """The rows that have like cases, and the local gap averaged over each group and then over the two."""
+    """The rows that have comparators, and the local gap averaged over each group and then over the two."""
     basis, weights, (outcome,), sampling = matched.basis, matched.weights, matched.others, matched.sampling
     fit = matched.fit(leading_targets([matched.first, outcome]))
     refuse_missed_strata(matched, fit)
-    alike = _has_like_cases(fit, matched)
+    alike = _has_comparators(fit, matched)
     members = alike & (fit.targets[0] == np.arange(2, dtype=fit.targets.dtype)[:, None])
-    if weighted_sum(members, sampling.head_counts).min() < LIKE_CASES:
+    if weighted_sum(members, sampling.head_counts).min() < LEAST_COMPARATORS:
         raise UntestableError("nobody alike")
     bias = bias_allowance(fit, basis, [0], [1], matched.given).item()
     vars(fit).pop("residuals")  # From here on they are worked out by chunks.
