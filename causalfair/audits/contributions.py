@@ -4,7 +4,6 @@ Each group's outcome is regressed on the features. A feature's part is the group
 times the mean of their coefficients. What such sums miss of the explained gap is shared out.
 """
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -48,7 +47,7 @@ def contributions_of(indices: Indices, joint: JointDraws) -> Contributions:
         raise DataError("Too few people have a comparator in the other group to split the gap.")
     if len(names) <= 1 or indices.compared is None:  # One feature explains it all, or there is no gap.
         return Contributions(dict.fromkeys(names, explained), indices, dataset)
-    compared, joint = indices.compared > 0, _forked(joint)
+    compared, joint = indices.compared > 0, joint.fork()
     if dataset.design is None:
         freedom = max(group_heads(dataset).min() - 1, 1)  # Welch's are at least these.
     else:
@@ -69,14 +68,6 @@ def contributions_of(indices: Indices, joint: JointDraws) -> Contributions:
     in_order = {name: estimates[name] for name in dataset.graph.explainable}
     exposing = _exposes(dataset, compared, terms, loadings, indices.min_cell)
     return Contributions(in_order, indices, dataset, shared, exposing)
-
-
-def _forked(joint: JointDraws) -> JointDraws:
-    """A copy that can take on more estimators. It shares the influences, which are as long as the rows."""
-    fork = copy.copy(joint)
-    lists = {name: part.copy() for name, part in vars(joint).items() if isinstance(part, list | dict)}
-    vars(fork).update(lists, rng=copy.deepcopy(joint.rng))
-    return fork
 
 
 def _oaxaca_blinder(

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes
+from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_codes
 from causalfair.data.dataset import Dataset
-from causalfair.data.labels import label
 
 # S and Y must each pass it, so about 1 in 400 true quantities is taken for codes, which is still valid.
 _LEAST_Z = 1.645
@@ -18,7 +17,7 @@ def with_codes_as_categories(dataset: Dataset) -> tuple[Dataset, list[str]]:
     Read as a quantity, a code confounds only if both S and Y jump from one number to the next.
     """
     found = {
-        column.name: _as_categories(column)
+        column.name: as_codes(column)
         for column in dataset.select(dataset.graph.explainable)
         if isinstance(column, Continuous)
         and column.may_be_codes
@@ -56,13 +55,3 @@ def _jumps(column: Continuous, target: Floats, weights: Codes) -> bool:
     sizes, xx, xy, yy = (part[informative] for part in (sizes, xx, xy, yy))
     excess = ((sizes - 1) * xy**2 / (xx * yy) - 1).sum()
     return bool(excess > _LEAST_Z * np.sqrt((2 * (sizes - 2) / (sizes + 1)).sum()))
-
-
-def _as_categories(column: Continuous) -> Categorical:
-    numbers = np.unique(column.values[~column.missing()])
-    # All rows without a number share the last distinct value, to which their markers are added.
-    codes = distinct_codes(column)[0] - (column.markers > 0)
-    levels = (*map(label, numbers), *column.marker_labels)
-    return Categorical(
-        column.name, codes, levels, unknown_labels=column.marker_labels
-    ).without_unused_levels()

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from causalfair.data.dates import Calendar
+from causalfair.data.labels import label
 
 Codes: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.float64]
@@ -135,6 +136,17 @@ def as_amount(column: Column) -> Continuous | None:
     if isinstance(column, Continuous):
         return column
     return column.as_numbers() if column.ordered else None
+
+
+def as_codes(column: Column) -> Categorical:
+    """A level for each value, and no order among them."""
+    if isinstance(column, Categorical):
+        return replace(column, ordered=False)
+    numbers = (MISSING if np.isnan(value) else label(value) for value in np.unique(column.values))
+    levels, words = (*numbers, *column.marker_labels), column.marker_labels
+    return Categorical(
+        column.name, distinct_codes(column)[0], levels, unknown_labels=words
+    ).without_unused_levels()
 
 
 def any_unknown(columns: Sequence[Column], rows: int) -> NDArray[np.bool_]:

@@ -110,7 +110,7 @@ def repeated_people(
     values = distinct_codes(outcome)[0].astype(float) if amount is None else amount.values
     held = [bin_codes(column, weights, _BINS) for column in (sensitive, *features)]
     for name, key in sorted(found.items(), key=lambda entry: entry[1].max() + np.sum(entry[1] < 0)):
-        if any(_residuals_correlate(key, each, values, weights) for each in (held[:1], held)):
+        if any(residuals_correlate(key, each, values, weights) for each in (held[:1], held)):
             # Each row with a blank is a person apart, numbered by its values and not by its place.
             blank, cluster = np.flatnonzero(key < 0), key.copy()
             kind, _ = joint_codes([each.take(blank) for each in (sensitive, outcome, *features)], len(blank))
@@ -129,7 +129,7 @@ def _copies(column: Continuous, group: Codes, weights: Codes) -> Codes | None:
     return np.where(known, distinct_codes(column)[0], -1)
 
 
-def _residuals_correlate(key: Codes, columns: Sequence[Codes], outcome: Floats, weights: Codes) -> bool:
+def residuals_correlate(key: Codes, columns: Sequence[Codes], outcome: Floats, weights: Codes) -> bool:
     """Whether outcomes, less these columns' effects, are more alike within each key than by chance."""
     residuals = outcome
     for codes in 2 * list(columns):  # Two passes of backfitting.

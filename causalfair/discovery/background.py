@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from causalfair.data.bins import in_ranges
-from causalfair.data.columns import Categorical, Codes, Continuous, Floats
+from causalfair.data.columns import Categorical, Codes, Continuous, Floats, as_codes
 from causalfair.data.dataset import column_by_value
-from causalfair.data.dependence import _residuals_correlate, may_name_people
+from causalfair.data.dependence import may_name_people, residuals_correlate
 from causalfair.data.files import Table
 from causalfair.data.interpretation import interpret
 from causalfair.data.labels import folded, label
@@ -19,7 +19,7 @@ from causalfair.data.raw import Raw, RawColumn, label_codes
 from causalfair.data.sides import NEITHER, split_sides
 from causalfair.data.sources import Rows, read_rows, sample_of
 from causalfair.data.table import StrataTable, cross_tabulate
-from causalfair.discovery.features import CONTEXT_RANGES, are_codes, as_codes
+from causalfair.discovery.features import CONTEXT_RANGES, are_codes
 from causalfair.errors import DataError, listing
 from causalfair.graph.declaration import FairnessGraph
 
@@ -127,7 +127,7 @@ def _repeats(
         if not key.max() + 1 < weights[key >= 0].sum() <= _MOST_ROWS_A_PERSON * (key.max() + 1):
             continue
         others = (rows.columns[other].codes for other in features if other != name)
-        if any(may_name_people(key, other, rows.weights) for other in others) and _residuals_correlate(
+        if any(may_name_people(key, other, rows.weights) for other in others) and residuals_correlate(
             key, list(features.values()), sides.astype(float), weights
         ):
             found.append((name, np.where(key < 0, 1.0, np.bincount(key + 1, weights)[key + 1])))

@@ -7,9 +7,14 @@ import numpy as np
 from scipy.special import chdtrc
 
 from causalfair.data.bins import FEW_VALUES, in_ranges
-from causalfair.data.columns import MISSING, Categorical, Codes, Column, Floats, as_amount, distinct_codes
+from causalfair.data.columns import (
+    Codes,
+    Column,
+    Floats,
+    as_amount,
+    as_codes,
+)
 from causalfair.data.dataset import Dataset
-from causalfair.data.labels import label
 from causalfair.data.table import tally
 from causalfair.stats.arrays import divide
 
@@ -62,18 +67,6 @@ def _chi_squared(counts: Floats, totals: Floats) -> Floats:
 def code_names(dataset: Dataset) -> list[str]:
     cells = cells_of(dataset)
     return [name for name, column in dataset.features.items() if are_codes(column, cells, dataset.weights)]
-
-
-def as_codes(column: Column) -> Categorical:
-    """A level for each value, and no order among them."""
-    if isinstance(column, Categorical):
-        return replace(column, ordered=False)
-    values = np.unique(column.values)
-    levels = (*(MISSING if np.isnan(value) else label(value) for value in values), *column.marker_labels)
-    codes = distinct_codes(column)[0]
-    return Categorical(
-        column.name, codes, levels, unknown_labels=column.marker_labels
-    ).without_unused_levels()
 
 
 def with_codes(dataset: Dataset, names: Collection[str]) -> Dataset:

@@ -24,6 +24,7 @@ MOST_FACTORS = 128
 CLUSTERS_PER_WAVE = 15
 FACTOR_WAVES = 4
 MOST_PAIRS = 45
+MOST_BINS = 8192  # The places where a step in one feature may stand.
 MOST_CROSSED = 300
 MEMBERSHIP = -1
 
@@ -140,7 +141,7 @@ class Basis:
             members=members,
             factor_plan=sorted(factors, key=lambda factor: factor.priority)[:MOST_FACTORS],
             waves=count,
-            resolution=int(np.clip(people // 16, 128, 8192)),
+            resolution=int(np.clip(people // 16, 128, MOST_BINS)),
             saturated=saturated,
             clusters=clusters,
             weights=weights,
@@ -364,10 +365,10 @@ def weighted_sums(first: Terms, second: Terms, weights: Floats | Terms, *, squar
     return sums
 
 
-def gram(terms: Terms) -> Floats:
+def gram(terms: Terms | Floats) -> Floats:
     """The sum over rows of each term times each."""
     blocks = (terms[:, start : start + BLOCK] for start in range(0, terms.shape[1], BLOCK))
-    return sum((block @ block.T for block in blocks), np.zeros((len(terms),) * 2))
+    return np.asarray(sum((block @ block.T for block in blocks), np.zeros((len(terms),) * 2)))
 
 
 def stacked(terms: Sequence[NDArray[np.generic]], rows: int) -> Terms:

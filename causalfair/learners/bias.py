@@ -11,6 +11,7 @@ from scipy.special import chndtrix
 from causalfair.data.columns import Codes, Column, Floats, all_alike, are_whole
 from causalfair.learners.basis import Basis
 from causalfair.learners.fitted import Adjustment
+from causalfair.learners.kernel import kernel_bias
 from causalfair.learners.neighbours import missed_pattern
 from causalfair.learners.search import plain_correlations
 from causalfair.stats.chunks import Rows, held, total
@@ -49,10 +50,19 @@ def bias_allowance(
         # Sampling weights are no copies. Residuals average zero only under them, so each carries its own.
         first, second, weights = first * weights, second * weights, all_alike(1.0, len(weights))
     weights = weights if unrelated is None else weights * unrelated
-    bias = _within_cells(first, second, basis, fit.means[:2], weights)
+    error = np.sqrt(total(lambda rows: (first[rows] * second[rows]) ** 2 @ weights[rows], len(weights)))
+    bias = 2 * _within_cells(first, second, basis, fit.means[:2], weights) / (error + 1e-12)
     if suspect and not basis.saturated:
         bias = max(bias, missed_pattern(first, second, given, weights).bias)
+        bias = max(bias, kernel_bias(fit, basis, weights)) if unrelated is None else bias
     return np.asarray(np.maximum(unseen, bias))
+
+
+def missed_share(fit: Adjustment, basis: Basis, place: int) -> float:
+    """The share of one target's residual variance that plainly follows a few of the features."""
+    residual = fit.residuals[place]
+    covariance = _within_cells(residual, residual, basis, fit.means[:2], fit.weights, signed=True)
+    return float(covariance / (fit.moments.products[place, place] + 1e-12))
 
 
 def widening(bias: float) -> float:
@@ -86,8 +96,10 @@ def _shared_structure(fit: Adjustment, left: list[int], right: list[int]) -> Flo
     return np.asarray(np.minimum(np.abs(shared), np.abs(shared - passed_on)))
 
 
-def _within_cells(first: Floats, second: Floats, basis: Basis, means: Floats, weights: Floats) -> float:
-    """The bias that shows when one row's first residual is paired with the second of others in its cell.
+def _within_cells(
+    first: Floats, second: Floats, basis: Basis, means: Floats, weights: Floats, signed: bool = False
+) -> float:
+    """The covariance of one row's first residual with the second of the others in its cell.
 
     A dependence within rows adds nothing to such pairs, while a shared function of the features does. The
     cells are those of grids on one, two or three features.
@@ -113,9 +125,6 @@ def _within_cells(first: Floats, second: Floats, basis: Basis, means: Floats, we
         return np.asarray((left * right - same) / np.maximum(count - 1, 1))
 
     weighted, largest = held(weighted_values, len(weights), 4), 0.0
-    error = (
-        np.sqrt(total(lambda rows: (first[rows] * second[rows]) ** 2 @ weights[rows], len(weights))) + 1e-12
-    )
     for size in (1, 2, 3):
         cells = [
             min(people / each, 4 * len(weights), MOST_CELLS)
@@ -125,5 +134,5 @@ def _within_cells(first: Floats, second: Floats, basis: Basis, means: Floats, we
             for chosen in combinations(range(min(len(axes), 5 if size == 3 else MOST_AXES)), size):
                 parts = covariances(chosen, steps)
                 if abs(parts.sum()) > PLAIN_SCORE * np.sqrt(parts @ parts):
-                    largest = max(largest, 2 * abs(parts.sum()) / error)
+                    largest = max(largest, parts.sum() if signed else abs(parts.sum()))
     return largest

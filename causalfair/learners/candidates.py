@@ -18,6 +18,7 @@ from causalfair.learners.terms import Cut, Expansion, Recipe, Term
 
 MOST_IN_TRIPLES = 7
 TILE = 32  # Factors at a time, so that most products of two are summed once rather than twice.
+LEAST_COST = 2.0  # Akaike's, for a product of a lone feature's factors, which has next to no rivals.
 STEP_COST = 12.0
 ROUNDING = 4e-6  # Of an index in single precision, as a share of its largest value.
 
@@ -80,7 +81,7 @@ class ProductScreen:
             *(self.costs[a] + self.costs[b] - 2 * np.log(6) for a, b in self.pairs),
             *[2 * np.log(len(parents) + 2)] * len(parents),
         ]
-        prices = np.add.outer(own_costs, self.costs)
+        prices = np.maximum(np.add.outer(own_costs, self.costs), LEAST_COST)
         merits = best_two(sums**2 / (spreads * residuals.totals[:, None, None] + 1)) - prices / 2
         merits[np.triu_indices(len(factors), 1)] = -np.inf
         own = [*zip(range(len(factors))), *self.pairs]

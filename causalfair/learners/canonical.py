@@ -17,10 +17,12 @@ from causalfair.data.columns import (
     is_sided,
     joint_codes,
     recoded,
+    spaced,
 )
 from causalfair.stats.chunks import CHUNK, VECTOR_CHUNK, chunks, code_sums, is_large
 
 Hashes = NDArray[np.uint64]
+MOST_EQUAL = 0.002  # The share of very many rows that may be equal and yet stay apart.
 
 
 def canonical_rows(columns: Sequence[Column], weights: NDArray[Any]) -> tuple[list[Column], Floats, Codes]:
@@ -47,7 +49,9 @@ def merged_rows(columns: Sequence[Column], weights: Floats) -> tuple[list[Column
         # Equal rows have equal hashes, so those with the lowest repeat as often as all do.
         parts = (hashes(rows) for rows in chunks(len(weights), VECTOR_CHUNK))
         lowest = np.concatenate([part[part * len(weights) < CHUNK] for part in parts])
-        if 2 * len(np.unique(lowest)) > max(len(lowest), CHUNK):
+        # A block of equal rows would enter a subsample whole or not at all.
+        commonest = np.unique(hashes(spaced(len(weights), CHUNK)), return_counts=True)[1].max()
+        if 2 * len(np.unique(lowest)) > max(len(lowest), CHUNK) and commonest <= MOST_EQUAL * CHUNK:
             return columns, None
     place, example = joint_codes(columns, len(weights))
     return [column.take(example) for column in columns], place
@@ -108,7 +112,7 @@ def _content(columns: Sequence[Column], weights: NDArray[Any]) -> Hashes:
         content = _scramble(
             content + (codes if is_sided(column) else _sizes(column, weights)[codes]).astype(np.uint64)
         )
-    return content * np.ceil(weights).astype(np.uint64)
+    return np.asarray(content * np.ceil(weights).astype(np.uint64))
 
 
 def _reordered(column: Column, order: Codes) -> Column:

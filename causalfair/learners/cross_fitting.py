@@ -13,7 +13,7 @@ from causalfair.limits import refuse_past
 from causalfair.stats.variance import Sampling
 
 FOLDS = 5
-MAX_CELLS = 500_000_000  # People times encoded columns.
+MAX_CELLS = 200_000_000  # People times encoded columns.
 
 
 def check_learner(learner: Any) -> Any:
@@ -36,9 +36,13 @@ def _estimators(learner: Any) -> list[Any]:
     return list(learner) if isinstance(learner, tuple) else [learner]
 
 
-def _suited(learner: Any, binary: bool, seed: int) -> Any:
-    """An unfitted copy that suits the target, seeded so that it leaves the global generator alone."""
-    from sklearn.base import clone, is_classifier
+def _fitted(
+    learner: Any, binary: bool, rows: Floats, target: Floats, weights: Floats | None, seed: int
+) -> Any:
+    """A copy of whichever estimator suits the target."""
+    from sklearn.base import is_classifier
+
+    from causalfair.learners.estimators import fitted_copy, weight_name
 
     classifiers = [each for each in _estimators(learner) if is_classifier(each)]
     regressors = [each for each in _estimators(learner) if not is_classifier(each)]
@@ -48,24 +52,12 @@ def _suited(learner: Any, binary: bool, seed: int) -> Any:
         raise CausalFairError(
             f"The learner {learner_name(learner)} {need}. Give a regressor, or (classifier, regressor)."
         )
-    copy = clone(chosen[0])
-    unseeded = [
-        name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None
-    ]
-    return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
-
-
-def _weight_argument(model: Any) -> str:
-    """An unweighted fit would learn the sample's imbalance, and leave it in the weighted residuals."""
-    from sklearn.utils.validation import has_fit_parameter
-
-    if steps := getattr(model, "steps", None):
-        return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
-    if not has_fit_parameter(model, "sample_weight"):
+    # An unweighted fit would learn the sample's imbalance, and leave it in the weighted residuals.
+    if weights is not None and weight_name(chosen[0]) is None:
         raise CausalFairError(
-            f"The learner {learner_name(model)} takes no sample_weight, which weights need."
+            f"The learner {learner_name(chosen[0])} takes no sample_weight, which weights need."
         )
-    return "sample_weight"
+    return fitted_copy(chosen[0], rows, target, weights, seed % 2**32)
 
 
 def cross_fitter(
@@ -75,10 +67,11 @@ def cross_fitter(
 
     This is the cross-fitting of Chernozhukov and others (2018). Rows without people get one fit's prediction.
     """
-    entry = np.repeat(np.arange(len(sampling.row)), sampling.people.astype(np.int64))
-    row, design = sampling.row[entry], sampling.design
     width = sum(len(column.levels) if isinstance(column, Categorical) else 1 for column in columns)
-    refuse_past(MAX_CELLS, len(row) * width, "cells for the learner", "Leave out learner=, or take a sample.")
+    cells = int(sampling.people.sum()) * width
+    refuse_past(MAX_CELLS, cells, "cells for the learner", "Leave out learner=, or take a sample.")
+    entry = np.repeat(np.arange(len(sampling.people)), sampling.people.astype(np.int64))
+    row, design = sampling.row[entry], sampling.design
     features = np.column_stack([_encoded(column) for column in columns])
     order = np.argsort(row, kind="stable")
     row = row[order]
@@ -97,9 +90,8 @@ def cross_fitter(
             if np.ptp(target[learnt]) == 0:
                 totals[asked] += shares[asked] * target[learnt[0]]
                 continue
-            model = _suited(learner, binary, seed)
-            weighing = {} if weights is None else {_weight_argument(model): weights[fold != number]}
-            model.fit(features[learnt], target[learnt], **weighing)
+            own = None if weights is None else weights[fold != number]
+            model = _fitted(learner, binary, features[learnt], target[learnt], own, seed)
             chances = binary and hasattr(model, "predict_proba")
             means = model.predict_proba(features[asked])[:, 1] if chances else model.predict(features[asked])
             totals[asked] += shares[asked] * np.ravel(means)

@@ -15,6 +15,7 @@ from causalfair.limits import refuse_past
 
 TERM_PENALTY = 0.3  # The adaptive basis's ridge on a curve, and on a level.
 LEVEL_PENALTY = 0.02
+LINEAR_RIDGE = 1e-3  # The share of those that least squares needs.
 MOST_DENSE_LEVELS = 150
 MAX_TERMS = 2_500  # Not counting the levels of the column that has most.
 MOST_LEVELS = 250  # Past this, a formula gives the rarest levels one column.
@@ -75,8 +76,9 @@ class Design:
         self.store[len(self.terms) : end] = terms
         return replace(self, terms=self.store[:end])
 
-    def penalties(self) -> Floats:
-        return np.repeat([LEVEL_PENALTY, TERM_PENALTY], [self.level_count, len(self) - self.level_count])
+    def penalties(self, logistic: bool = True) -> Floats:
+        penalties = np.array([LEVEL_PENALTY, TERM_PENALTY]) * (1 if logistic else LINEAR_RIDGE)
+        return np.repeat(penalties, [self.level_count, len(self) - self.level_count])
 
     def combine(self, coefficients: Floats, dtype: Any = float) -> Floats:
         """(target, coefficient) to (target, row)."""

@@ -14,7 +14,6 @@ from causalfair.learners.design import CrossProducts, Design
 
 # A logistic fit's curvature is measured again after this fall in deviance, in all and for each person.
 STALE, STALE_PER_PERSON = 20.0, 0.004
-LINEAR_RIDGE = 1e-3  # The share of a design's light ridge that least squares needs.
 LEAST_NOISE = 1e-7  # A variance that keeps the search from chasing rounding.
 _MODE_ROUNDS, _MODE_STEPS = 100, 3
 _MODE_TOLERANCE = 1e-13  # The fall in deviance for each person that one more step may still promise.
@@ -121,7 +120,7 @@ class Fit:
     def penalties(self, design: Design) -> Floats:
         if self.precision is not None:
             return self.precision
-        return design.penalties() * (1 if self.logistic else LINEAR_RIDGE)
+        return design.penalties(self.logistic)
 
     def start_at(self, design: Design, coefficients: Floats) -> None:
         self.coefficients, self.scores = coefficients, design.combine(coefficients, self._float_type)

@@ -177,7 +177,11 @@ def _taken(column: Column, rows: NDArray[np.bool_]) -> Column:
 def in_shared_levels(first: Column, given: Sequence[Column], weights: Floats) -> NDArray[np.bool_]:
     """A level in which the first column has one value tells nothing about it, and can leave another so."""
     values, rows, before = values_of(first), weights > 0, -1
-    values = np.nan_to_num(values) if isinstance(first, Continuous) and first.marker_labels else values
+    values = (
+        np.where(np.isnan(values), 0, values)
+        if isinstance(first, Continuous) and first.marker_labels
+        else values
+    )
     while rows.sum() != before:
         before = rows.sum()
         for column in given:

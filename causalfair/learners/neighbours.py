@@ -13,15 +13,16 @@ from scipy import sparse
 
 from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, joint_codes
 from causalfair.learners.basis import Labels, common_levels, memberships, stacked
+from causalfair.learners.canonical import uniform_hash, values_of
 from causalfair.learners.ranks import Ranked, Terms
-from causalfair.stats.chunks import Rows, added, is_large, total
+from causalfair.stats.chunks import Rows, added, gathered, total
 
 NEIGHBOURS = 10
 PLAIN_SCORE = 3.0
 # Neighbours are sought within blocks of nearby points, which keeps the time linear.
 BLOCKS = (1_024, 4_096)
 MOST_DISTANCES = 2**25
-PART, LARGE_BLOCK = 2**16, 512  # Among very many rows.
+PART, MOST_PARTS, LARGE_BLOCK = 2**16, 255, 256  # Among very many rows.
 TILE = 2**17  # Distances that stay in the processor's cache.
 DEGREE = 10  # Neighbours are taken to share as little of the pattern as of a polynomial of this degree.
 LEAST_SHARED = 0.05
@@ -56,22 +57,32 @@ def missed_pattern(
         return np.array([own, own**2, first[rows] ** 2]) @ weights[rows]
 
     own, squares, information = total(moments, len(weights))
-    space, count = _Space(columns, weights), -(-len(weights) // PART) if is_large(len(weights)) else 1
+    space, count = _Space(columns, weights), min(-(-len(weights) // PART), MOST_PARTS)
 
-    def sums(part: slice) -> list[Any]:
-        rows = part if weights[part].all() else np.arange(len(weights))[part][weights[part] > 0]
+    def part_of(rows: slice) -> Any:
+        # Rows with equal features stay together, since their residuals offset each other.
+        parts = uniform_hash([values_of(column)[rows] for column in columns], 0) * count if count > 1 else 0
+        return np.where(weights[rows] > 0, parts, count)
+
+    dealt = gathered(part_of, len(weights), dtype=np.uint8)
+
+    def sums(part: int) -> list[Any]:
+        rows = np.flatnonzero(dealt == part)
         left, right, people = (each[rows].astype(float) for each in (first, second, weights))
-        point, example = joint_codes([column.take(rows) for column in columns], len(people))
+        point, example = (
+            joint_codes([column.take(rows) for column in columns], len(rows)) if len(rows) else (rows, rows)
+        )
         sizes = np.bincount(point, people).astype(float)
-        if len(sizes) < 2:
+        if len(sizes) < 1 + (count == 1):
             return [np.zeros((2, 2)), 0.0]
         most = LARGE_BLOCK if count > 1 else int(np.clip(MOST_DISTANCES // len(sizes), *BLOCKS))
         averaging, likeness = _averaging(space.coordinates(rows, example), sizes, most)
         # A fit makes neighbours' residuals of S correlate negatively, and a real effect carries that into Y.
         seconds = right, right - left * own / information
-        return [_with_neighbours(left, seconds, people, point, averaging), likeness / count]
+        return [_with_neighbours(left, seconds, people, point, averaging), likeness * people.sum()]
 
-    (plain, net), likeness = added(sums, [slice(start, None, count) for start in range(count)])
+    (plain, net), likeness = added(sums, range(count))
+    likeness /= weights.sum()
     covariance, variance = net if plain[0] * own < 0 else plain
     error = float(np.sqrt(max(variance, 1e-12)))
     found = MissedPattern(float(covariance / error))
@@ -102,7 +113,7 @@ class _Space:
 def _blocks(coordinates: Terms, points: Codes, most: int) -> list[Codes]:
     if len(points) <= most:
         return [points]
-    widest = coordinates[points[:: len(points) // 256]].var(axis=0).argmax()
+    widest = coordinates[points[:: max(len(points) // 256, 1)]].var(axis=0).argmax()
     halves = np.array_split(points[np.argpartition(coordinates[points, widest], len(points) // 2)], 2)
     return [block for half in halves for block in _blocks(coordinates, half, most)]
 

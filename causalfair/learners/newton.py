@@ -11,7 +11,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.learners.basis import Basis
 from causalfair.learners.cholesky import Root
 from causalfair.learners.design import CrossProducts, Design
-from causalfair.learners.glm import LEAST_NOISE, LINEAR_RIDGE, STALE_PER_PERSON, Fit, Solution
+from causalfair.learners.glm import LEAST_NOISE, STALE_PER_PERSON, Fit, Solution
 from causalfair.learners.terms import Expansion, Term
 from causalfair.limits import refuse_past
 from causalfair.stats.chunks import CHUNK, EVERY_ROW, Rows, gathered, is_large, total, weighted_sum
@@ -31,7 +31,7 @@ EXCLUDED = 1e15  # The penalty that holds a coefficient at zero.
 class Targets:
     """``at`` gives their values (target, row), and ``keys`` the numbers by which rows can be told apart.
 
-    ``whole`` is the array of all rows, if they came as one. ``pair`` gives the first two alone, if that is faster.
+    ``whole`` is the array of all rows, if they came as one. ``pair`` gives the first two alone, faster.
     """
 
     at: Callable[[Rows], Floats]
@@ -96,7 +96,7 @@ class Span:
         return (self.expansion or self.at(slice(1))).design
 
     def penalties(self, logistic: bool) -> Floats:
-        penalties = self.template.penalties() * (1 if logistic else LINEAR_RIDGE)
+        penalties = self.template.penalties(logistic)
         return penalties if self.excluded is None else np.where(self.excluded, EXCLUDED, penalties)
 
     def without(self, feature: str) -> "Span":
@@ -185,7 +185,7 @@ class Newton:
 
     def __init__(self, regression: Regression, curvatures: Sequence[CrossProducts] = ()) -> None:
         self.regression, self.passes, self.people = regression, 0, float(regression.span.weights.sum())
-        self.progress = [Progress(known) for known in curvatures or [None] * len(regression.groups)]
+        self.progress = [*map(Progress, curvatures)] or [Progress(None) for _ in regression.groups]
 
     def run(self, slack: float = 0.0) -> "Newton":
         """Until no step promises more than the tolerance and this slack, in deviance."""

@@ -9,7 +9,16 @@ from itertools import combinations
 
 import numpy as np
 
-from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, as_amount, distinct_codes
+from causalfair.data.columns import (
+    Categorical,
+    Codes,
+    Column,
+    Continuous,
+    Floats,
+    as_amount,
+    as_codes,
+    distinct_codes,
+)
 from causalfair.learners.basis import Basis
 from causalfair.learners.newton import additive_residuals
 from causalfair.learners.ranks import Ranked
@@ -39,7 +48,7 @@ def with_level_effects(columns: Sequence[Column], targets: Floats, weights: Floa
         if isinstance(column, Continuous) and column.may_be_codes:
             distinct = Ranked.of(column, weights).distinct + len(column.marker_labels)
             if distinct <= np.clip(weights.sum() / 100, *ALWAYS_LEVELS):
-                twins.append(_as_levels(column))
+                twins.append(as_codes(column))
             else:
                 doubtful.append(column)
     if doubtful and (basis := Basis.of([*columns, *twins], weights)).size < weights.sum() - 2:
@@ -47,13 +56,8 @@ def with_level_effects(columns: Sequence[Column], targets: Floats, weights: Floa
         for column in doubtful:
             score = level_score(residuals, distinct_codes(column)[0], basis.waves + 2, basis.size, weights)
             if score > _least_score(column, weights):
-                twins.append(_as_levels(column))
+                twins.append(as_codes(column))
     return [*columns, *twins]
-
-
-def _as_levels(column: Continuous) -> Categorical:
-    levels = (*(f"{number:.0f}" for number in np.unique(column.values)), *column.marker_labels)
-    return Categorical(column.name, distinct_codes(column)[0], levels).without_unused_levels()
 
 
 def _least_score(column: Continuous, weights: Floats) -> float:
@@ -101,9 +105,9 @@ def without_idle_curves(basis: Basis, targets: Floats, weights: Floats) -> Basis
         return basis
     lines = [curve._replace(waves=0) for curve in basis.curves if len(curve.sources) == 1]
     straight, count = replace(basis, curves=lines), len(targets[:2])
-    terms = basis.write_curves(np.empty((basis.size - basis.level_count, basis.rows), dtype=np.float32))
+    curves = basis.write_curves(np.empty((basis.size - basis.level_count, basis.rows), dtype=np.float32))
     residuals, terms = np.split(
-        additive_residuals(np.vstack([targets[:2], terms[1:]]), straight, weights), [count]
+        additive_residuals(np.vstack([targets[:2], curves[1:]]), straight, weights), [count]
     )
     kept, ends = [], np.cumsum([1 + curve.waves for curve in basis.curves])
     for curve, own in zip(basis.curves, np.split(terms, ends[:-1]), strict=True):

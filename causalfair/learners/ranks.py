@@ -147,7 +147,7 @@ def _scale(values: Floats, codes: Codes, markers: Codes, weights: Floats) -> Sca
         centred = values[rows] / peak - centre
         centred[np.isnan(centred)] = 0
         squares = centred * centred
-        return np.array([centred, squares, squares * squares]) @ weights[rows] / mass.sum()
+        return np.asarray(np.array([centred, squares, squares * squares]) @ weights[rows] / mass.sum())
 
     centre = float(total(lambda rows: moments(rows, 0), len(values))[0])
     _, variance, fourth = total(lambda rows: moments(rows, centre), len(values))

@@ -14,7 +14,10 @@ from causalfair.prejudice.incomplete import (
     outcome_values,
 )
 from causalfair.prejudice.missing_outcomes import despite_missing_outcomes
+from causalfair.stats.chunks import is_large
 from causalfair.threads import in_parallel
+
+MOST_LARGE_TESTS = 4  # At once. Each holds the terms of a subsample.
 
 
 def weigh(dataset: Dataset, claim: Independence, options: Options) -> Evidence:
@@ -33,7 +36,9 @@ def weigh_each(dataset: Dataset, claims: Sequence[Independence], options: Option
 
 def side_by_side(dataset: Dataset) -> int | None:
     """The most tests to run at once. Tables need no threads, and very many rows use them within a test."""
-    return 1 if dataset.is_discrete(dataset.columns) or len(dataset.weights) > MANY_ROWS else None
+    if dataset.is_discrete(dataset.columns) or len(dataset.weights) > MANY_ROWS:
+        return 1
+    return MOST_LARGE_TESTS if is_large(len(dataset.weights)) else None
 
 
 def _drivers(

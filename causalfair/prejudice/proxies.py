@@ -78,11 +78,16 @@ def proxies_of(dataset: Dataset, options: Options) -> Proxies:
 
     def tests_of(feature: str) -> tuple[Evidence, Evidence, Evidence]:
         others = tuple(name for name in graph.explainable if name != feature)
-        given = plain = weigh(dataset, Independence(graph.sensitive, (feature,)), options)
-        if panel and _shares_the_fit(panel, feature, others):
-            given = panel.evidence(feature, options)
-        elif others:
-            given = weigh(dataset, Independence(graph.sensitive, (feature,), others), options)
+        plain = weigh(dataset, Independence(graph.sensitive, (feature,)), options)
+        given = (
+            panel.evidence(feature, options) if panel and _shares_the_fit(panel, feature, others) else None
+        )
+        if given is None:
+            given = (
+                weigh(dataset, Independence(graph.sensitive, (feature,), others), options)
+                if others
+                else plain
+            )
         return (
             plain,
             given,

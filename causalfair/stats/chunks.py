@@ -3,7 +3,7 @@
 The chunks and their order do not depend on the number of cores, so neither does any result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalfair.data.columns import MANY_ROWS, Codes, Floats, all_alike
-from causalfair.threads import in_parallel
+from causalfair.threads import Item, in_parallel
 
 Rows: TypeAlias = slice | NDArray[Any]
 Sums = TypeVar("Sums")
@@ -55,7 +55,7 @@ def total(sums: Callable[[slice], Sums], rows: int, size: int = VECTOR_CHUNK) ->
     return added(sums, chunks(rows, size))
 
 
-def added(sums: Callable[[slice], Sums], parts: list[slice]) -> Sums:
+def added(sums: Callable[[Item], Sums], parts: Sequence[Item]) -> Sums:
     return reduce(_add, in_parallel(sums, parts, MOST_THREADS, nested=True))
 
 

@@ -1,5 +1,6 @@
 """Draws of several estimates that vary together as the estimates do."""
 
+import copy
 from dataclasses import replace
 from functools import lru_cache
 
@@ -113,6 +114,12 @@ class JointDraws:
             self.include(mean, draws - mean.value)
         method = f"Dirichlet({prior[0]:g}, {prior[1]:g}) posterior"
         return Estimate(means[1].value - means[0].value, rates[1] - rates[0], method, kind="posterior"), rates
+
+    def fork(self) -> "JointDraws":
+        """A copy that can take on more estimators. It shares the influences, which can be very long."""
+        fork = copy.copy(self)
+        fork._parts, fork._errors, fork.rng = [*self._parts], [*self._errors], copy.deepcopy(self.rng)
+        return fork
 
     def reorder(self, order: np.ndarray) -> None:
         """Follow the estimates so far, whose draws have been put in this order."""

@@ -136,7 +136,9 @@ class Sampling:
         parts, design = [influences] if np.ndim(influences[0]) == 0 else influences, self.design
 
         def stacked(rows: slice) -> Floats:
-            return np.nan_to_num(np.array([part[rows] for part in parts], dtype=float), copy=False)
+            return np.asarray(
+                np.nan_to_num(np.array([part[rows] for part in parts], dtype=float), copy=False)
+            )
 
         if design is None:
             return np.asarray(
@@ -187,7 +189,7 @@ class Sampling:
         centred = influence - np.average(influence, weights=self.weights)
         return max(float(self.covariance(centred).item() / (centred**2 @ self.weights + 1e-300)), 1.0)
 
-    def mean(self, values: Floats, members: Codes | Floats) -> Linearized:
+    def mean(self, values: Codes | Floats, members: Codes | Floats) -> Linearized:
         def sums(rows: slice) -> list[Floats]:
             weights = members[rows] * self.weights[rows]
             return [weights.sum(), weights @ values[rows]]
@@ -230,9 +232,8 @@ class Sampling:
                 )
                 squares, shares = (own * each[rows].astype(float) ** 2 for each in (part.influence, loading))
                 squares = np.nan_to_num(squares, copy=False)
-                return np.array(
-                    [squares, squares / (1 - leverage), shares, shares**2 / units / (1 - leverage)]
-                ).sum(axis=1)
+                spreads = shares**2 / units / (1 - leverage)
+                return np.asarray(np.sum([squares, squares / (1 - leverage), shares, spreads], axis=1))
 
             plain, inflated, share, spread = total(sums, self.rows)
             freedom, applied = share**2 / spread, 1.0 if design is None else 1 - 1 / max(people.sum(), 2)

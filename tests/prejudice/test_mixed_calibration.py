@@ -68,3 +68,13 @@ def test_intervals_cover_the_true_gaps():
             intervals = {name: indices[name].interval() for name in ("explained_gap", "unexplained_gap")}
             covered += [low <= truth[name] <= high for name, (low, high) in intervals.items()]
     assert np.mean(covered) >= 0.9
+
+
+def test_many_small_boxes_that_both_fits_miss_are_seldom_taken_for_an_effect():
+    tests = [test for name in ("forest", "forest decides Y") for test in direct_tests(FURTHER[name], 500, 20)]
+    assert count("detected", tests) <= 4
+
+
+def test_a_chequerboard_and_a_network_are_seldom_taken_for_an_effect():
+    tests = [test for name in ("chequerboard", "network") for test in direct_tests(FURTHER[name], 2_000, 4)]
+    assert count("detected", tests) <= 1

@@ -7,12 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from sklearn import config_context
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from causalfair.arguments import check_choice
 from causalfair.data.columns import Categorical, Column, Floats
@@ -20,6 +16,7 @@ from causalfair.data.encoding import FramedDataset
 from causalfair.data.labels import folded
 from causalfair.errors import CausalFairError, DataError, listing
 from causalfair.learners.design import Formula
+from causalfair.learners.estimators import fitted_copy, weight_name
 from causalfair.limits import MAX_TABLE_CELLS, refuse_past
 from causalfair.models.fair.linear import LinearClassifier, LinearRegressor
 from causalfair.models.fair.logistic import formula_of
@@ -114,26 +111,6 @@ class Wrapper(FairModel):
 
 def kind_of(estimator: Any) -> str | None:
     return estimator.__sklearn_tags__().estimator_type if hasattr(estimator, "__sklearn_tags__") else None
-
-
-def weight_name(estimator: Any) -> str | None:
-    """The argument of ``fit`` that takes weights. A pipeline's go to its last step."""
-    if not isinstance(estimator, Pipeline):
-        return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
-    step, last = estimator.steps[-1]
-    return (name := weight_name(last)) and f"{step}__{name}"
-
-
-def fitted_copy(estimator: Any, rows: Any, targets: Any, weights: "Floats | None", seed: int) -> Any:
-    copy = clone(estimator)
-    unseeded = [
-        name for name, own in copy.get_params().items() if name.endswith("random_state") and own is None
-    ]
-    copy.set_params(**dict.fromkeys(unseeded, seed))
-    name = weight_name(copy)
-    # The weights are meant for this estimator, whatever requests for metadata have been made outside it.
-    with config_context(enable_metadata_routing=False):
-        return copy.fit(rows, targets, **({name: weights} if name and weights is not None else {}))
 
 
 def _with_numbers(people: FramedDataset) -> dict[str, Column]:

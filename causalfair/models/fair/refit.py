@@ -11,6 +11,7 @@ from causalfair.arguments import check_choice
 from causalfair.data.columns import Codes, Continuous, Floats
 from causalfair.data.encoding import FramedDataset
 from causalfair.errors import FitError
+from causalfair.learners.estimators import fitted_copy, weight_name
 from causalfair.models.fair import learner
 from causalfair.models.fair.base import FairClassifier
 from causalfair.models.fair.logistic import Calibration, fit_logistic
@@ -136,7 +137,7 @@ class BlindRefit(learner.Wrapper, FairClassifier):
         own_margin = people.truth - 0.5
         # Weights move only a learner that takes them and cannot fit every row. Others learn expected costs.
         choices = [(margin, expected)]
-        if not memorises and learner.weight_name(self._learner):
+        if not memorises and weight_name(self._learner):
             choices.insert(0, (own_margin, membership.cells(own_margin, stratum, membership.chances(people))))
         programmes = [programme]
         if programme.contrasts.family.max() > 0 and self._corrects and not self._outcomes:
@@ -200,7 +201,7 @@ class _Rows:
 
     def fit(self, labels: Codes, weights: "Floats | None", kept: Any = slice(None)) -> Any:
         weights = None if weights is None else weights[kept]
-        return learner.fitted_copy(self.estimator, self.rows[kept], labels[kept], weights, self.seed)
+        return fitted_copy(self.estimator, self.rows[kept], labels[kept], weights, self.seed)
 
     def fit_to_costs(self, labels: Codes, weights: Floats, folds: list[Any]) -> tuple[Any, Floats]:
         """A function that gives the fit, or None, and its decisions: on ``folds``, if there are any."""

@@ -65,7 +65,7 @@ def profile(response: Response, features: Sequence[Column], weights: Floats) -> 
     def all_terms(rows: Rows) -> Terms:
         own = basis.take(rows)
         waves = [feature.waves(min(basis.waves, MOST_WAVES) + 1) for feature in own.ranked]
-        leading = own.factors[: min(len(features), MOST_IN_PRODUCTS)] if len(features) > 1 else []
+        leading = own.factors[: min(len(features), MOST_IN_PRODUCTS)]
         products = stacked([a * b for a, b in combinations(leading, 2)], own.rows)
         return np.vstack([*waves, memberships(own.levels, levels, own.rows), products])
 

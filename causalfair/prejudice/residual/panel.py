@@ -9,6 +9,7 @@ import numpy as np
 from causalfair.data.columns import Codes, Column, Floats, joint_codes
 from causalfair.data.dataset import Dataset
 from causalfair.learners.adjustment import shape_of
+from causalfair.learners.bias import missed_share
 from causalfair.learners.canonical import by_place, merged_rows
 from causalfair.learners.design import CrossProducts
 from causalfair.learners.fitted import Adjustment, Misses, Moments
@@ -19,10 +20,12 @@ from causalfair.learners.responses import Response
 from causalfair.learners.search import term_scores
 from causalfair.prejudice.evidence import Evidence, Options, doubt
 from causalfair.prejudice.residual.conditional import Comparison, interleaved
-from causalfair.prejudice.residual.evidence import CONDITIONAL, association_effect
+from causalfair.prejudice.residual.evidence import CONDITIONAL, PLAIN_BIAS, association_effect
 from causalfair.stats.chunks import EVERY_ROW, Rows, as_floats
 from causalfair.stats.variance import Sampling
 from causalfair.threads import one_thread
+
+MOST_MISSED = 0.1  # The share of a feature's residual that may be unfitted, which dilutes its effect.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Panel:
         )
         matched = Matched.of(first, [], columns, Sampling.of(dataset).merged(place), None, 0)
         response = matched.first
-        fit = matched.fit(Targets.of(response.targets()))
+        fit = matched.fit(Targets.of(response.targets()), shaped=[0] * response.numeric)
         assert fit.regression is not None
         newton, kept = Newton(fit.regression), by_place(matched.rows, place)
         newton.advance()
@@ -65,8 +68,11 @@ class Panel:
         return bool(whole and not crossed and not self.matched.discrete)
 
     @one_thread()
-    def evidence(self, name: str, options: Options) -> Evidence:
-        """That against S's independence of this feature, given the others that are held fixed."""
+    def evidence(self, name: str, options: Options) -> Evidence | None:
+        """That against S's independence of this feature, given the others that are held fixed.
+
+        None if the shared terms fit either of the two too poorly.
+        """
         matched, feature = self.matched, self.dataset.features[name]
         feature = feature if self.kept.all() else feature.take(self.kept)
         cell, example = joint_codes([(self.places, len(matched.weights)), feature], len(self.places))
@@ -93,8 +99,13 @@ class Panel:
             found = Comparison.of(own, steering=1)
         except UntestableError as error:
             return Evidence(None, None, "Cramér's V", 0.0, doubt(error.code, **error.details), CONDITIONAL)
+        if found.own_bias > PLAIN_BIAS:
+            return None
+        p_value = found.p_value()
+        if p_value <= options.significance and missed_share(found.fit, basis, 1) > MOST_MISSED:
+            return None
         effect, _ = association_effect(found, options)
-        return Evidence(found.p_value(), effect, "Cramér's V", float(self.kept.mean()), (), CONDITIONAL)
+        return Evidence(p_value, effect, "Cramér's V", float(self.kept.mean()), (), CONDITIONAL)
 
     def _beside(
         self, name: str, index: Codes, weights: Floats, targets: Targets, shaped: Sequence[int]
@@ -112,7 +123,7 @@ class Panel:
                 .run()
                 .regression.means()
             )
-        tested = used[misses.places]
+        tested, own = used[misses.places], len(self.matched.first)
 
         def regressed(values: Floats) -> tuple[Floats, Floats]:
             sums = np.array([np.bincount(index, weights * each) for each in values])
@@ -125,12 +136,12 @@ class Panel:
                 :, None
             ]
 
-        values, own = targets.at(EVERY_ROW), len(means)
+        values = targets.at(EVERY_ROW).astype(float, copy=False)
         order = interleaved(own, len(values) - own)
         fitted, scores = regressed(values[np.argsort(order)[own:]])
         means, scores = (
-            np.vstack([means[:, index], fitted])[order],
-            np.vstack([misses.scores[:, tested], scores])[order],
+            np.vstack([means[:own, index], fitted])[order],
+            np.vstack([misses.scores[:own, tested], scores])[order],
         )
         if shaped:
             shapes = np.vstack([shape_of(each, weights)(each) for each in (values - means)[list(shaped)]])
