@@ -6,6 +6,7 @@ import causalfair as cf
 from benchmarks import calibration_shared as shared
 from benchmarks import harness
 from benchmarks.calibration_shared import DRAWS, Findings, alarms, covers, header, row
+from benchmarks.held_out_scenarios import HELD_OUT
 from benchmarks.mixed_scenarios import BETA, FURTHER, OPPOSITE_SIGNS, STANDARD, graph_of, on_adult
 
 EFFECTS = {"M1 with an effect": STANDARD["M1"], "M1 with opposite effects": OPPOSITE_SIGNS}
@@ -34,7 +35,7 @@ def verdict_table(title, scenarios, args):
     header(title, "Scenario", "Rows", "Replicates", "`detected`", "`negligible`", "No test")
     for rows in args.sizes:
         for name, scenario in shared.chosen(scenarios, args).items():
-            beta = beta_at(rows) if name in EFFECTS else 0.0
+            beta = beta_at(rows) if name in EFFECTS or args.effect else 0.0
             found = shared.shares(partial(findings, scenario, rows, beta), shared.seeds(args), args.workers)
             detected = found.detected if beta else alarms(found.detected, args.replicates, found.untested)
             row(name, rows, args.replicates, detected, found.negligible, found.untested)
@@ -53,6 +54,7 @@ def coverage_table(title, scenarios, args):
 TABLES = {
     "standard": (verdict_table, "False alarms and power", STANDARD | EFFECTS),
     "further": (verdict_table, "False alarms on further nulls", FURTHER),
+    "held-out": (verdict_table, "Held-out scenarios", HELD_OUT),
     "coverage": (coverage_table, "Coverage of 95% intervals", COVERED),
 }
 
@@ -60,6 +62,7 @@ TABLES = {
 def main():
     arguments = shared.parser(__doc__, replicates=200, tables=TABLES, data=True)
     arguments.add_argument("--sizes", type=int, nargs="+", default=[500, 5_000], help="numbers of rows")
+    arguments.add_argument("--effect", action="store_true", help="add an effect to every null, for power")
     args = arguments.parse_args()
     adult = on_adult(harness.adult(args.data)) if args.data else {}
     families = {name: TABLES[name][2] | (adult if name == "further" else {}) for name in args.tables}

@@ -160,8 +160,10 @@ class Fitted(AboutPeople):
         given = graph.explainable if conditional else ()
         causes = self.network.ancestral([graph.sensitive, graph.outcome, *given])
         # A blank that is a level of its own changes only the strata, but a blank number drops its row.
-        blank = [node for node in causes if node in given or self.posteriors[node].rows < self.rows_used]
-        notes = [self._check_blanks(blank, "fairness_indices"), self._check_draws(causes)]
+        dropped = [node for node in causes if self.posteriors[node].rows < self.rows_used]
+        notes = [self._check_blanks(dropped, "fairness_indices"), self._check_draws(causes)]
+        if unknown := [node for node in given if node in self.summary["blank"] and node not in dropped]:
+            notes.append(f"people with a blank in {listing(unknown)} are not compared")
         if name in _GAP_PARTS:
             notes.append(self._check_overlap(given, [0, 1], "fairness_indices"))
         return _estimate(*self._draws.of_index(name), *notes)

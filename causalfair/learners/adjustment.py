@@ -30,9 +30,8 @@ MOST_STEERING = 8
 MOST_KEPT = 40_000_000  # Residuals that are kept in single precision, and not worked out again.
 FINE_COST = 8.0
 LEAST_RETAINED = 0.2
-# Gains in deviance over the root of the number of people, which is twice the shift in a test's z. On all
-# rows, a term must gain the first beyond its cost, and a round's terms the second.
-LEAST_TERM_GAIN, LEAST_ROUND_GAIN = 0.02, 0.2
+LEAST_TERM_GAIN = 0.02  # What a term must gain on all rows beyond its cost, over the root of the people.
+LEAST_SHIFT = 0.1  # A round's terms are added if they would move a test's z by this much, and by this share.
 SLACK = 0.05  # A last step may promise this share of the misses that are allowed for.
 NEAR_OPTIMUM = 0.01  # The fall in deviance a person that a step may promise, for terms to be screened.
 
@@ -205,12 +204,12 @@ def _on_all_rows(whole: Regression, misses: Misses) -> Adjustment:
     for number in progress(range(1, ALL_ROW_ROUNDS + 1), "Adjusting on all rows"):
         if settled:
             break
-        terms, scores, gain = _further_terms(
-            newton.run(max(NEAR_OPTIMUM * newton.people, slack)), number, slack
-        )
-        regression = newton.regression
-        if settled := gain <= LEAST_ROUND_GAIN * np.sqrt(newton.people) + allowed:
-            left_out = _for_all_targets(scores, whole)
+        terms, scores = _further_terms(newton.run(max(NEAR_OPTIMUM * newton.people, slack)), number, slack)
+        regression, own = newton.regression, _for_all_targets(scores, whole)
+        # The terms would move a test's z by this much. What they leave in place is allowed for.
+        shift = np.abs(own[:1] @ own[len(own) > 1 :].T).max() / np.sqrt(newton.people)
+        if settled := bool(shift <= LEAST_SHIFT * max(abs(newton.score) * (len(own) > 1), 1)):
+            left_out = own
         else:
             misses = _with_terms(misses, replace(whole, span=regression.span), terms, scores, newton.people)
             span = replace(regression.span, found=[*regression.span.found, *terms])
@@ -240,8 +239,8 @@ def _on_all_rows(whole: Regression, misses: Misses) -> Adjustment:
     return _summarised(newton, misses)
 
 
-def _further_terms(newton: Newton, number: int, slack: float) -> tuple[list[Term], Floats, float]:
-    """Those of a fresh subsample's candidates that all rows ask for, their scores, and their net gain."""
+def _further_terms(newton: Newton, number: int, slack: float) -> tuple[list[Term], Floats]:
+    """Those of a fresh subsample's candidates that all rows ask for, and their scores."""
     regression, span = newton.regression, newton.regression.span
     sample = Subsample.of(span.basis, regression.targets, span.weights, number)
     expansion, fits = regression.fits(sample.rows, sample.weights)
@@ -258,7 +257,7 @@ def _further_terms(newton: Newton, number: int, slack: float) -> tuple[list[Term
         offer.gradient[:] = offer.net(sums.along_new, pending) / each.noise / np.sqrt(sample.thinning)
     costs += LEAST_TERM_GAIN * np.sqrt(newton.people)
     chosen, scores = select(offers, costs, MOST_FOUND)
-    return [terms[place] for place in chosen], scores, float(best_two(scores**2).sum() - costs[chosen].sum())
+    return [terms[place] for place in chosen], scores
 
 
 def _summarised(newton: Newton, misses: Misses) -> Adjustment:

@@ -181,7 +181,10 @@ class Progress:
 
 
 class Newton:
-    """Each ``advance`` is one pass over the rows, and one step for every group of targets."""
+    """Each ``advance`` is one pass over the rows, and one step for every group of targets.
+
+    A pass with candidates also sets ``score``, the z of the first two residuals' covariance.
+    """
 
     def __init__(self, regression: Regression, curvatures: Sequence[CrossProducts] = ()) -> None:
         self.regression, self.passes, self.people = regression, 0, float(regression.span.weights.sum())
@@ -215,14 +218,18 @@ class Newton:
             for place, each in enumerate(self.progress)
         ]
 
-        def sums(rows: slice) -> list[Sums]:
+        def sums(rows: slice) -> list[Any]:
             expansion, fits = regression.fits(rows)
             values = expansion.values(candidates)
-            return [
-                _sums(fit, expansion.design, values, new) for fit, new in zip(fits, measured, strict=True)
-            ]
+            own = [_sums(fit, expansion.design, values, new) for fit, new in zip(fits, measured, strict=True)]
+            return [own, _paired(regression, fits) if candidates else [0.0, 0.0]]
 
-        totals, stepped = [Sums(*each) for each in regression.span.total(sums)], []
+        by_group, (covariance, variance) = regression.span.total(sums)
+        totals, stepped, self.score = (
+            [Sums(*each) for each in by_group],
+            [],
+            covariance / (variance**0.5 or 1),
+        )
         for place, (solution, own, progress) in enumerate(zip(solutions, totals, self.progress, strict=True)):
             if place in linear[1:]:
                 progress.curvature, progress.root = (
@@ -272,6 +279,11 @@ def cautious_weights(fit: Fit) -> Floats:
     (score,), (mean,) = np.abs(fit.scores), fit.means
     floor = np.maximum(CAUTION / (1 + score**2), (fit.targets[0] - mean) ** 4 / (1 + score))
     return np.asarray(fit.weights * np.maximum(mean * (1 - mean), floor))
+
+
+def _paired(regression: Regression, fits: list[Fit]) -> list[float]:
+    product = regression.in_order([fit.targets - fit.means for fit in fits])[:2].prod(axis=0)
+    return [product @ fits[0].weights, product**2 @ fits[0].weights]
 
 
 def _sums(fit: Fit, design: Design, candidates: Any, measured: bool) -> Sums:
