@@ -1,5 +1,6 @@
 """Indices, tests and whole audits, beside fairlearn and pgmpy."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -16,9 +17,14 @@ def indices(frame):
 
     rich = frame["income"] == ">50K"
     peer = {"metrics": selection_rate, "y_true": rich, "y_pred": rich, "sensitive_features": frame["sex"]}
-    theirs = seconds(lambda: MetricFrame(**peer, n_boot=200, ci_quantiles=[0.025, 0.975]), 1, warm=False)
+    theirs = seconds(lambda: MetricFrame(**peer), 3)
     ours = seconds(lambda: cf.fairness_indices(frame, cf.FairnessGraph(**ROLES)), 15)
-    report("`fairness_indices`, Adult, 4,000 draws", ours, "fairlearn `MetricFrame`, 200 bootstraps", theirs)
+    report(
+        "`fairness_indices`, Adult, 4,000 draws from a table",
+        ours,
+        "fairlearn `MetricFrame`, no interval",
+        theirs,
+    )
 
 
 def seven_columns(frame):
@@ -55,6 +61,14 @@ def enlarged(adult, times):
     return rows.assign(fnlwgt=rows["fnlwgt"] * rng.uniform(0.9, 1.1, len(rows)))
 
 
+def audit_times(rows, graph):
+    start = time.perf_counter()
+    str(result := cf.audit(rows, graph))
+    printed = time.perf_counter()
+    result.details()
+    return printed - start, time.perf_counter() - start
+
+
 def whole_audits(frame):
     every = [name for name in frame if name not in ("sex", "income", "education", "hours-per-week")]
     graphs = {
@@ -66,8 +80,11 @@ def whole_audits(frame):
     for name, graph in graphs.items():
         for times in (1, 10):
             rows = enlarged(frame, times) if times > 1 else frame
-            ours = seconds(lambda rows=rows, graph=graph: cf.audit(rows, graph).details(), 1, warm=times == 1)
-            report(f"`audit` with `details()`, {len(rows):,} Adult rows, {name}", ours)
+            printed, whole = np.median(
+                [audit_times(rows, graph) for _ in range(5 if times == 1 else 1)], axis=0
+            )
+            report(f"`audit`, printed, {len(rows):,} Adult rows, {name}", printed)
+            report("The same with `details()`, which ranks the proxies", whole)
 
 
 if __name__ == "__main__":

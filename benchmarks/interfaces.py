@@ -1,10 +1,12 @@
-"""Every public function and command on Adult and on ten times Adult, cold and warm."""
+"""The functions and commands that take a file, on Adult and on ten times Adult, cold and warm."""
 
 import subprocess
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
 
 import causalfair as cf
 from benchmarks.harness import adult, in_new_process, parser
@@ -16,6 +18,7 @@ EDGES = (
 ROLES = {"outcome": "income", "favorable": ">50K", "sensitive": "sex", "protected": "Female"}
 GRAPH = cf.FairnessGraph(EDGES, **ROLES, explainable=["education", "age"])
 BY_RACE = GRAPH.replace(edges=None, sensitive="race", protected=None, unexplainable=["occupation"])
+BY_SEX = cf.FairnessGraph(**ROLES, explainable=["education", "age"])
 
 CALLS = {
     "audit": lambda file: cf.audit(file, GRAPH).details(),
@@ -28,11 +31,17 @@ CALLS = {
             *("sensitivity", "discriminatory_rules", "repair_rules", "situation_test"),
         )
     },
+    "audit_slices": lambda file: cf.audit_slices(file, BY_SEX, by="race").details(),
+    "audit_predictions": lambda file: cf.audit_predictions(file, BY_SEX, "repaid", "score").details(),
+    "causal_effect": lambda file: str(cf.causal_effect(file, GRAPH, "direct")),
+    "indirect_rules": lambda file: str(cf.indirect_rules(file, GRAPH, file)),
+    "suggest_graph": lambda file: cf.suggest_graph(file, BY_SEX),
     "counterfactual_bounds": lambda file: cf.counterfactual_bounds(
         file, GRAPH, {"Male": ">50K", "Female": "<=50K"}
     ),
     "GenerativeModel.fit": lambda file: cf.GenerativeModel.fit(file, GRAPH),
     "models.massage": lambda file: cf.models.massage(file, GRAPH),
+    "models.cross_validate": lambda file: cf.models.cross_validate(cf.models.TwoNaiveBayes(GRAPH), file),
     "models.frontier": lambda file: cf.models.frontier(
         file, GRAPH, cf.models.TwoNaiveBayes(GRAPH), allowed_gaps=[0, None]
     ),
@@ -41,6 +50,7 @@ COMMANDS = (
     "demo",
     "audit {file} --graph {graph}",
     "audit {file} --graph {graph} --report {report}",
+    "effect {file} --graph {graph}",
     "rules {file} --graph {graph}",
     "situation {file} --graph {graph}",
     "fit {file} --graph {graph}",
@@ -66,7 +76,9 @@ def whole_command(command, **values):
 
 
 if __name__ == "__main__":
-    train = adult(parser(__doc__).parse_args().data)
+    train, rng = adult(parser(__doc__).parse_args().data), np.random.default_rng(0)
+    score = (train["income"] == ">50K") + rng.normal(size=len(train))
+    train = train.assign(score=score.round(1), repaid=score + rng.normal(size=len(train)) > 0.5)
     with TemporaryDirectory() as folder:
         files = {rows: Path(folder, f"{rows}.csv") for rows in (len(train), 10 * len(train))}
         for rows, path in files.items():

@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from causalfair.audits.chunks import as_read, chunks, gram, inverted, sample_of, side_by_side
 from causalfair.audits.contribution_result import Contributions
+from causalfair.audits.normal_equations import as_read, chunks, inverted, sample_of, side_by_side
 from causalfair.data.columns import Categorical, Codes, Column, Continuous, Floats, distinct_codes, spaced
 from causalfair.data.dataset import Dataset
 from causalfair.data.table import strata_of, tally
 from causalfair.errors import DataError, GraphError
-from causalfair.learners.design import MAX_TERMS, MOST_LEVELS, Formula
+from causalfair.learners.design import MAX_TERMS, MOST_LEVELS, Design, Formula
 from causalfair.learners.glm import linear_mode
 from causalfair.limits import refuse_past
 from causalfair.prejudice.incomplete import outcome_values
@@ -87,7 +87,7 @@ def _oaxaca_blinder(
     products, moments = np.zeros((2, len(owner), len(owner))), np.zeros((2, len(owner)))
     for side in (0, 1):
         for _, matrix, values, mass in each_chunk(side):
-            products[side] += gram(matrix, mass)
+            products[side] += Design.of_matrix(matrix).gram(mass)
             moments[side] += matrix.T @ (mass * values)
     inverses = np.array([inverted(each, precision)[0] for each in products])
     coefficients, sizes = np.einsum("gij,gj->gi", inverses, moments), products[:, 0, 0]

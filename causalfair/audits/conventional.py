@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, stdtr, stdtrit
 
-from causalfair.audits.chunks import as_read, chunks, gram, inverted, sample_of, side_by_side
+from causalfair.audits.normal_equations import as_read, chunks, inverted, sample_of, side_by_side
 from causalfair.data.columns import Codes, Column, Floats, any_unknown, distinct_codes
 from causalfair.data.dataset import Dataset
-from causalfair.learners.design import Formula
+from causalfair.learners.design import Design, Formula
 from causalfair.learners.glm import linear_mode, logistic_mode
 from causalfair.prejudice.incomplete import outcome_values
 from causalfair.prejudice.indices import LEAST_IN_STRATA
@@ -159,7 +159,7 @@ def _regression(method: str, dataset: Dataset, given: tuple[str, ...]) -> Conven
         for rows in chunks(known):
             means = fitted(matrix := terms(rows))
             residuals = values[rows] - means
-            products += gram(matrix, mass[rows] * (means * (1 - means) if logistic else 1))
+            products += Design.of_matrix(matrix).gram(mass[rows] * (means * (1 - means) if logistic else 1))
             gradient += matrix.T @ (mass[rows] * residuals)
             squares += mass[rows] @ residuals**2
         covariance, by_ridge = inverted(products, ridge)

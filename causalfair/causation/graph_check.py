@@ -45,7 +45,7 @@ def check_graph(
         Sets the order of the draws, and any sample of a large lazy source.
     significance : float
         The chance of any finding where there is none, by Holm's method.
-    min_cell : int
+    min_cell : int, default 5
         Pages, plots and JSON withhold the figures of fewer people than this.
 
     Returns

@@ -84,7 +84,7 @@ def probabilities_of_causation(
         The seed and the number of the draws behind each interval.
     significance : float
         The level at which the data reject a graph that gives S no effect.
-    min_cell : int
+    min_cell : int, default 5
         The fewest people of a group whose figures are printed, plotted or exported.
 
     Returns

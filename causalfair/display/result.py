@@ -11,6 +11,7 @@ from causalfair.display.page import as_html, notebook_frame
 from causalfair.display.text import as_text
 from causalfair.display.writing import write_whole
 from causalfair.errors import CausalFairError, listing
+from causalfair.limits import within_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,6 +78,7 @@ class Result(ABC):
         0.14
         """
 
+    @within_memory
     def to_json(self, path: str | PathLike[str] | None = None, **choices: Any) -> str:
         """Give ``to_dict`` as strict JSON with a format version.
 
@@ -103,6 +105,7 @@ class Result(ABC):
         """
         return self._written(json_text(self._saved(**choices)), path)
 
+    @within_memory
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """Give the result as one self-contained page.
 
@@ -127,6 +130,7 @@ class Result(ABC):
         """
         return self._written(as_html(self.describe()), path)
 
+    @within_memory
     def plot(self, which: str | None = None) -> "Figure":
         """Draw one of the result's charts.
 
@@ -154,6 +158,7 @@ class Result(ABC):
         wanted, names = "" if which is None else f" {which!r}", [chart.name for chart in self._charts(None)]
         raise CausalFairError(f"This result has no chart{wanted}. It has {listing(names) or 'none'}.")
 
+    @within_memory
     def details(self) -> str:
         """Give all that the report says, as text. Printing an audit gives its summary alone.
 
@@ -196,6 +201,7 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         return notebook_frame(self.to_html())
 
+    @within_memory
     def __repr__(self) -> str:
         opening = self._opening()
         return as_text(self.describe()) if opening is None else as_text(opening, titled=True)

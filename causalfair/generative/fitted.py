@@ -160,9 +160,14 @@ class Fitted(AboutPeople):
         given = graph.explainable if conditional else ()
         causes = self.network.ancestral([graph.sensitive, graph.outcome, *given])
         # A blank that is a level of its own changes only the strata, but a blank number drops its row.
-        dropped = [node for node in causes if self.posteriors[node].rows < self.rows_used]
-        notes = [self._check_blanks(dropped, "fairness_indices"), self._check_draws(causes)]
-        if unknown := [node for node in given if node in self.summary["blank"] and node not in dropped]:
+        unknown = [node for node in given if node in self.summary.get("blank_at_random", ())]
+        harmful = [
+            node
+            for node in causes
+            if self.posteriors[node].rows < self.rows_used or (node in given and node not in unknown)
+        ]
+        notes = [self._check_blanks(harmful, "fairness_indices"), self._check_draws(causes)]
+        if unknown:
             notes.append(f"people with a blank in {listing(unknown)} are not compared")
         if name in _GAP_PARTS:
             notes.append(self._check_overlap(given, [0, 1], "fairness_indices"))

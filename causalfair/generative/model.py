@@ -21,6 +21,7 @@ from causalfair.generative.people import AboutPeople
 from causalfair.generative.results import describe_repair, identification_sentence
 from causalfair.generative.roles import graph_of
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.limits import within_memory
 from causalfair.stats.estimate import check_draws
 from causalfair.threads import one_thread
 
@@ -65,6 +66,7 @@ class GenerativeModel(AboutPeople):
 
     @_OrOfThisModel
     @staticmethod
+    @within_memory
     def fit(
         data: Any,
         graph: "FairnessGraph | GenerativeModel",

@@ -19,7 +19,7 @@ from causalfair.generative.population import Population
 from causalfair.generative.predictor_audit import PredictorAudit, scorer
 from causalfair.generative.rows import People
 from causalfair.generative.worlds import Abduction, Route, latent_moments
-from causalfair.limits import refuse_past
+from causalfair.limits import refuse_past, within_memory
 
 MAX_COUNTERFACTUAL_CELLS = 200_000_000
 _ROWS_TIMES_DRAWS = 2_000_000  # What an audit spends by default, in 40 to 200 draws.
@@ -83,6 +83,7 @@ class AboutPeople(Population):
                 columns |= {node: found[:, 0]} | ({f"{node} sd": found[:, 1]} if sd else {})
         return pd.DataFrame(columns, people.frame.index)
 
+    @within_memory
     def counterfactuals(
         self,
         n: Any = None,
@@ -231,7 +232,7 @@ class AboutPeople(Population):
             Draws of the parameters and of each person's noise: by default 200, or fewer for many rows.
         seed : int
             Fixes the random numbers.
-        min_cell : int
+        min_cell : int, default 5
             Pages, plots and JSON withhold the figures of fewer people than this.
 
         Returns

@@ -28,7 +28,7 @@ from causalfair.generative.worlds import Route, paths_to_outcome
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import DAG, INTERSECTION
 from causalfair.graph.kinds import KINDS
-from causalfair.limits import refuse_past
+from causalfair.limits import refuse_past, within_memory
 
 MAX_SAMPLE_CELLS = 1_000_000_000
 _PEOPLE_FOR_SHARES = 1 << 16
@@ -62,6 +62,7 @@ class Population(Result):
         """Whether the edges are causes. They are not in a model fitted without its true structure."""
         return self._causal
 
+    @within_memory
     def sample(self, n: int, seed: int = 0, *, hidden: bool = False) -> pd.DataFrame:
         """Draw random people.
 

@@ -245,15 +245,6 @@ class Formula:
         matrix.eliminate_zeros()
         return matrix
 
-    def unstandardised(self, coefficients: Floats) -> Floats:
-        """Coefficients (..., column, output) with each line's slope in its column's own unit."""
-        coefficients, starts = coefficients.copy(), self.starts
-        for name, curve in self.curves.items():
-            line = starts[name] + len(self.indicators[name].names)
-            coefficients[..., line, :] /= curve.spread
-            coefficients[..., 0, :] -= curve.mean * coefficients[..., line, :]
-        return coefficients
-
 
 def mean_and_spread(column: Continuous, weights: Floats) -> tuple[float, float]:
     """What standardises a column's known numbers. One that does not vary gets a spread of 1."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from causalfair.data.columns import Floats
 from causalfair.errors import DataError
@@ -67,8 +68,6 @@ def pooled_gap_model(sizes: Floats, favorable: Floats | None, priors: Priors) ->
 
 def pool_gaps(table: Floats, priors: Priors, draws: int, seed: int) -> PooledGaps:
     """Fit counts ``(stratum, group, outcome)`` whose last group is the reference."""
-    from scipy.special import expit
-
     present = table.sum(axis=-1) > 0
     table = table[present[:, -1] & present[:, :-1].any(axis=-1)]
     if not len(table):

@@ -72,7 +72,7 @@ def fairness_indices(
         A column that says how many people each row stands for.
     seed : int
         Sets the order of the draws, and any folds or sample.
-    draws : int
+    draws : int, default 4000
         The number of draws of each index.
     priors : Priors, optional
         For the groups' rates and the hierarchical model.
@@ -80,7 +80,7 @@ def fairness_indices(
         Whether the unexplained gap's draws come from a model that pools the strata.
     learner : scikit-learn estimator, or a pair (classifier, regressor), optional
         Adjusts for the features in place of the adaptive basis, cross-fitted.
-    min_cell : int
+    min_cell : int, default 5
         Pages, plots and JSON withhold the figures of fewer people than this.
 
     Returns

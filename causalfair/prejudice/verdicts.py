@@ -57,14 +57,14 @@ def prejudice_test(
         Sets the order of the effect's draws, and any folds or sample.
     significance : float
         The chance of a finding in fair data.
-    tolerance : float
+    tolerance : float, default 0.05
         The largest gap that counts as negligible: in favourable rates, or as a share of the unprotected
         group's mean amount.
-    draws : int
+    draws : int, default 4000
         The number of draws of the effect.
     learner : scikit-learn estimator, or a pair (classifier, regressor), optional
         Adjusts for the features in place of the adaptive basis, cross-fitted.
-    min_cell : int
+    min_cell : int, default 5
         Pages, plots and JSON withhold the figures of fewer people than this.
 
     Returns

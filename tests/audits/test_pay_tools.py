@@ -11,7 +11,7 @@ from scipy.stats import fisher_exact
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 import causalfair as cf
-from causalfair.audits import chunks
+from causalfair.audits import normal_equations
 from causalfair.audits.conventional import _fisher, conventional_analyses
 from causalfair.data.dataset import encode
 
@@ -46,8 +46,8 @@ def payroll(staff):
 def afresh(request, payroll, monkeypatch):
     """The audit without the parts that it has worked out, and then as if its rows were very many."""
     if request.param == "in chunks":
-        monkeypatch.setattr(chunks, "CHUNK_ROWS", 400)
-        monkeypatch.setattr(chunks, "SAMPLE_ROWS", 200)
+        monkeypatch.setattr(normal_equations, "CHUNK_ROWS", 400)
+        monkeypatch.setattr(normal_equations, "SAMPLE_ROWS", 200)
     return replace(payroll)
 
 

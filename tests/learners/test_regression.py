@@ -77,13 +77,13 @@ def test_a_certain_outcome_has_a_finite_mode(rng):
     assert 20 < mode[1, 0] < 1e4
 
 
-def test_a_formula_gives_back_a_line_in_its_own_unit_and_serves_new_rows(rng):
+def test_a_formula_gives_back_a_standardised_line_and_serves_new_rows(rng):
     x, codes = rng.normal(50, 7, 300), rng.choice(3, 300, p=[0.2, 0.6, 0.2])
     columns, target = {"c": category(codes), "x": number(x)}, 3 + 0.5 * x + np.array([2, 0, -1])[codes]
     formula = Formula.of(columns, np.ones(300), baseline=True)
     mode, _ = linear_mode(formula.matrix(columns, 300), target[:, None], np.ones(300), np.zeros(4))
     assert formula.names == ("intercept", "c=0", "c=2", "x")
-    np.testing.assert_allclose(formula.unstandardised(mode)[:, 0], [3, 2, -1, 0.5])
+    np.testing.assert_allclose(mode[:, 0], [3 + 0.5 * x.mean(), 2, -1, 0.5 * x.std()])
     some = {name: column.take(slice(5)) for name, column in columns.items()}
     np.testing.assert_allclose(formula.matrix(some, 5) @ mode[:, 0], target[:5])
 

@@ -16,7 +16,7 @@ from causalfair.data.sample import Sample
 from causalfair.data.sources import find_column, read_frame, read_rows
 from causalfair.data.table import tally
 from causalfair.errors import DataError, listing
-from causalfair.limits import refuse_past
+from causalfair.limits import refuse_past, within_memory
 from causalfair.models.archive import Saveable
 from causalfair.models.clustering.bottleneck import anneal
 from causalfair.models.clustering.families import Family, Multinomial, Normal, group_moments
@@ -94,6 +94,7 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
         self.tol = tol
         self.random_state = random_state
 
+    @within_memory
     def fit(self, X: Any, y: Any = None, *, known: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows.
 
@@ -145,6 +146,7 @@ class NonRedundantClustering(Saveable, ClusterMixin, BaseEstimator):
         )
         return self
 
+    @within_memory
     def predict(self, X: Any, *, known: Any = None) -> Codes:
         """Give the clusters of new rows.
 

@@ -15,6 +15,7 @@ from causalfair.errors import DataError, GraphError, listing
 from causalfair.generative.model import GenerativeModel
 from causalfair.graph.declaration import FairnessGraph
 from causalfair.graph.edges import INTERSECTION
+from causalfair.limits import within_memory
 from causalfair.models.fair.decisions import lot_keys
 from causalfair.models.fair.estimator import GraphEstimator
 
@@ -66,6 +67,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
 
     _unsaved = ("_callers_labels", "_sklearn_output_config")
 
+    @within_memory
     def fit(self, X: Any, y: Any = None, counts: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit each node's mechanism.
 
@@ -156,6 +158,7 @@ class FairAdapter(TransformerMixin, GraphEstimator):
         )
         return pd.DataFrame(worlds[self.reference_])
 
+    @within_memory
     def transform(self, X: Any) -> pd.DataFrame:
         """Adapt the features.
 

@@ -17,7 +17,7 @@ from causalfair.data.framed import MAX_PEOPLE
 from causalfair.data.sample import Sample
 from causalfair.data.sources import find_column
 from causalfair.errors import FitError, GraphError
-from causalfair.limits import refuse_past
+from causalfair.limits import refuse_past, within_memory
 from causalfair.models.fair import learner
 from causalfair.models.fair.adapter import FairAdapter, read_as, require_edges, saved_mechanisms
 from causalfair.models.fair.reports import note
@@ -158,6 +158,7 @@ class CounterfactuallyFair(learner.Wrapper):
         scores = self._scores(self._world(people.one_of(person)))
         return np.bincount(person, scores if self._numeric else scores > 0) / people.weights
 
+    @within_memory
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict for each row.
 
@@ -184,6 +185,7 @@ class CounterfactuallyFair(learner.Wrapper):
         return values if self._numeric else np.asarray(self.labels_[values.astype(np.intp)])
 
     @available_if(lambda self: not self._numeric and hasattr(self._learner, "predict_proba"))  # type: ignore[untyped-decorator]
+    @within_memory
     def predict_proba(self, X: Any) -> Floats:
         """Give a classifier's probabilities of the outcome in the reference group's world.
 

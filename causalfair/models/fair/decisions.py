@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 
 from causalfair.data.columns import Floats
 from causalfair.data.encoding import FramedDataset
+from causalfair.limits import within_memory
 from causalfair.models.fair.model import FairModel
 
 _NEARLY_CERTAIN = 1e-12
@@ -35,6 +36,7 @@ class Decider(ClassifierMixin, FairModel):
     def _values(self, people: FramedDataset) -> Floats:
         return self._decide(people)[2]
 
+    @within_memory
     def predict(self, X: Any) -> NDArray[Any]:
         """Decide for each row.
 
@@ -85,6 +87,7 @@ class Decider(ClassifierMixin, FairModel):
         """
         return self._values(self._read(X))
 
+    @within_memory
     def predict_proba(self, X: Any) -> Floats:
         """Give probabilities that are moved so that each row's threshold lies at one half.
 

@@ -98,6 +98,7 @@ class FairModel(GraphEstimator):
         check_min_cell(self.min_cell)
 
     @within_memory
+    @within_memory
     def fit(self, X: Any, y: Any = None, counts: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn to predict the outcome, within the model's target.
 

@@ -10,6 +10,7 @@ from causalfair.arguments import check_choice, check_number
 from causalfair.data.columns import Codes, Floats
 from causalfair.data.encoding import UNKNOWN, FramedDataset
 from causalfair.data.table import tally
+from causalfair.limits import within_memory
 from causalfair.models.fair import learner
 from causalfair.models.fair.model import FairModel
 from causalfair.models.fair.reports import note
@@ -131,6 +132,7 @@ class FairRegressor(RegressorMixin, learner.Wrapper):
             return self._moved(self._scores(self.scorer_, people), people, stratum)
         return self._over_sides(self._values, people, known, self.strata_.propensity[stratum])
 
+    @within_memory
     def predict(self, X: Any) -> Floats:
         """Predict each row's amount.
 

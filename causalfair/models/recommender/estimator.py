@@ -14,7 +14,7 @@ from causalfair.data.columns import Codes, Floats
 from causalfair.data.labels import folded, label
 from causalfair.data.sources import read_frame, sample_of
 from causalfair.errors import CausalFairError, DataError
-from causalfair.limits import refuse_past
+from causalfair.limits import refuse_past, within_memory
 from causalfair.models.archive import Saveable
 from causalfair.models.recommender.factorization import Posterior, Side, factorize
 from causalfair.models.recommender.lists import balanced_best, best
@@ -95,6 +95,7 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @within_memory
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from ratings.
 
@@ -154,6 +155,7 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
         )
         return self
 
+    @within_memory
     def predict(self, X: Any) -> Floats:
         """Predict the rating of each row.
 
@@ -233,6 +235,7 @@ class NeutralRecommender(Saveable, RegressorMixin, BaseEstimator):
             )
         return measure(predictions[known], codes, labels)
 
+    @within_memory
     def recommend(
         self, users: Any, n: int = 10, *, exclude_rated: bool = True, balanced: bool = True
     ) -> pd.DataFrame:

@@ -40,11 +40,6 @@ def side_by_side(blocks: Sequence[Any]) -> Any:
     return sparse.hstack(blocks, format="csr")
 
 
-def gram(matrix: Any, weights: Floats) -> Floats:
-    products = (matrix.T * weights) @ matrix
-    return np.asarray(products.toarray() if sparse.issparse(products) else products)
-
-
 def inverted(products: Floats, precision: Floats) -> tuple[Floats, Floats]:
     """The inverse of a Gram matrix with a ridge, and the share of each coefficient that the ridge sets."""
     ridge = precision + _DAMPING * np.diag(products)
