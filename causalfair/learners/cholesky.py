@@ -54,9 +54,12 @@ class Root:
 
 
 def _damped_cholesky(matrix: Floats, damping: Floats) -> Floats:
-    """Rounding can make the matrix of nearly equal terms indefinite, so damping rises until it is not."""
+    """Rounding can make the matrix of nearly equal terms indefinite, so damping rises until it is not.
+
+    A pivot below its own damping is rounding too, and would make Newton's steps diverge.
+    """
     for factor in 10.0 ** np.arange(12):
         lower, failed = linalg.lapack.dpotrf(matrix + np.diag(factor * damping), lower=True, clean=True)
-        if not failed:
+        if not failed and np.all(np.diag(lower) ** 2 >= 0.75 * factor * damping):
             return np.asarray(lower)
     raise FloatingPointError("The regression's curvature is not finite.")

@@ -44,6 +44,13 @@ def test_a_matrix_left_indefinite_by_rounding_is_still_factored():
     np.testing.assert_allclose(root.lower @ root.lower.T, np.ones((2, 2)), atol=1e-3)
 
 
+def test_a_pivot_that_rounding_left_near_zero_does_not_make_steps_diverge():
+    exact = np.ones((2, 2))
+    root = Root.of(np.zeros(0), exact + 2.9e-6 * np.array([[0, 1], [1, 0]]))
+    # Newton's iteration converges only if no direction's step is over twice as long as it should be.
+    assert np.linalg.eigvals(root.solve(exact + 1e-6 * np.eye(2))).real.max() < 2
+
+
 def test_the_logistic_fit_agrees_with_scikit_learn(rng):
     x, codes, weights = rng.normal(size=4_000), rng.integers(3, size=4_000), rng.integers(1, 4, 4_000) * 1.0
     outcome = (rng.random(4_000) < expit(np.sin(2 * x) + codes - 1)).astype(float)
