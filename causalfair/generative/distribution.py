@@ -27,9 +27,8 @@ from causalfair.stats.arrays import Array
 
 _TAIL = 1e-10  # Quantiles are taken no nearer than this to 0 or 1, where they may be infinite.
 _MOST_SUMMED = 4_096  # The values of a discrete distribution whose chances are added up for its quantiles.
-_BLOCK = (
-    1 << 14
-)  # JAX compiles every operation anew for each shape, so a function always gets this many rows.
+# JAX compiles every operation anew for each shape, so a function always gets this many rows.
+_BLOCK = 1 << 14
 _NUMPYRO = threading.RLock()  # Its stack of effect handlers is shared by all threads.
 
 

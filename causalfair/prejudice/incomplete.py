@@ -53,7 +53,7 @@ def blank_at_random(dataset: Dataset, name: str) -> bool:
         bin_codes(column, dataset.weights, 4) for column in (dataset.sensitive, dataset.outcome)
     )
     cell, example = joint_codes([(group, group.max() + 1), (outcome, outcome.max() + 1)], len(group))
-    counts = tally([cell, dataset.features[name].unknown()], (len(example), 2), dataset.weights)
+    counts = tally([cell, dataset.features[name].unknown().view(np.int8)], (len(example), 2), dataset.weights)
     state = Categorical(name, np.arange(2), ("known", "blank"))
     return bool(compare_features(counts, [state]).p_value > _UNEQUAL_RECORDING)
 

@@ -34,9 +34,8 @@ class Methods:
     tests: Mapping[str, tuple[Any, str | None]]
     estimators: Mapping[str, tuple[Any, Any]]
     predictors: Mapping[str, Any]
-    built_in: (
-        bool  # The user's own code may have side effects, so it does not move to other processes unasked.
-    )
+    # The user's own code may have side effects, so it does not move to other processes unasked.
+    built_in: bool
 
     @classmethod
     def of(

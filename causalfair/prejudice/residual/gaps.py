@@ -32,9 +32,8 @@ from causalfair.stats.chunks import (
 from causalfair.stats.variance import Linearized, Sampling
 from causalfair.threads import one_thread
 
-LEAST_COMPARATORS = (
-    5  # A row is unmatched where the other group is too thin to be expected to hold this many.
-)
+# A row is unmatched where the other group is too thin to be expected to hold this many.
+LEAST_COMPARATORS = 5
 
 
 @one_thread()
