@@ -28,7 +28,7 @@ def kernel_bias(fit: Adjustment, basis: Basis, people: Floats) -> float:
     if fit.people < least or basis.rows > most or not basis.ranked:
         return 0.0
     products = fit.moments.products[:2, :2]
-    spreads = np.sqrt(np.diag(products)) * [1, np.sign(products[0, 1])]
+    spreads = np.sqrt(np.diag(products)) * [1, np.copysign(1, products[0, 1])]
     observed = fit.residuals[:2] * fit.weights / spreads[:, None]
     own = observed / np.sqrt(np.maximum(people, 1))
     # The wild bootstrap keeps each person's two residuals together, and breaks any pattern.
