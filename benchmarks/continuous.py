@@ -83,7 +83,8 @@ def many_features(_, rows=5_000):
 
 
 if __name__ == "__main__":
-    parts = {"peers": beside_peers, "rows": many_rows, "features": many_features}
+    # A new process starts from its parent's peak memory, so the rows come before the peers are imported.
+    parts = {"rows": many_rows, "peers": beside_peers, "features": many_features}
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments.add_argument("--rows", type=int, default=10_000_000, help="the most rows")

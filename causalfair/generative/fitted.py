@@ -159,16 +159,10 @@ class Fitted(AboutPeople):
         graph, conditional = self.graph, name in _GAP_PARTS or name.startswith("conditional_")
         given = graph.explainable if conditional else ()
         causes = self.network.ancestral([graph.sensitive, graph.outcome, *given])
-        # A blank that is a level of its own changes only the strata, but a blank number drops its row.
-        unknown = [node for node in given if node in self.summary.get("blank_at_random", ())]
-        harmful = [
-            node
-            for node in causes
-            if self.posteriors[node].rows < self.rows_used or (node in given and node not in unknown)
-        ]
+        # A blank number drops its row. A blank level mixes unlike people, which a regression passes on to
+        # the other strata as an effect of S.
+        harmful = [node for node in causes if self.posteriors[node].rows < self.rows_used or node in given]
         notes = [self._check_blanks(harmful, "fairness_indices"), self._check_draws(causes)]
-        if unknown:
-            notes.append(f"people with a blank in {listing(unknown)} are not compared")
         if name in _GAP_PARTS:
             notes.append(self._check_overlap(given, [0, 1], "fairness_indices"))
         return _estimate(*self._draws.of_index(name), *notes)

@@ -75,8 +75,9 @@ def test_blanks_are_not_passed_over(node):
 def test_an_index_that_blanks_could_falsify_is_refused(node, plain):
     model = mediated(explainable="M")
     rows = model.sample(500)
-    known = (rows.index % 2 > 0) | (rows["Y"] == rows["Y"].iloc[0])
-    fitted = GenerativeModel.fit(rows.assign(**{node: rows[node].where(known)}), model.graph, draws=100)
+    fitted = GenerativeModel.fit(
+        rows.assign(**{node: rows[node].where(rows.index % 4 > 0)}), model.graph, draws=100
+    )
     with pytest.raises(cf.DataError, match=f"blanks in '{node}'"):
         fitted.posterior("unexplained_gap")
     assert (
