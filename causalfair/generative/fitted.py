@@ -159,10 +159,14 @@ class Fitted(AboutPeople):
         graph, conditional = self.graph, name in _GAP_PARTS or name.startswith("conditional_")
         given = graph.explainable if conditional else ()
         causes = self.network.ancestral([graph.sensitive, graph.outcome, *given])
-        # A blank number drops its row. A blank level mixes unlike people, which a regression passes on to
-        # the other strata as an effect of S.
-        harmful = [node for node in causes if self.posteriors[node].rows < self.rows_used or node in given]
+        # A blank number drops its row. A blank level mixes unlike people: a table keeps them in a stratum of
+        # their own, but a regression passes the mix on to the other strata as an effect of S.
+        regressed = [causes[node] for node in causes if not isinstance(self.posteriors[node].form, Dirichlet)]
+        apart = {*self.summary.get("blank_at_random", ())}.difference(*(one.parents for one in regressed))
+        harmful = [n for n in causes if self.posteriors[n].rows < self.rows_used or n in {*given} - apart]
         notes = [self._check_blanks(harmful, "fairness_indices"), self._check_draws(causes)]
+        if unknown := [node for node in given if node in apart]:
+            notes.append(f"people with a blank in {listing(unknown)} are not compared")
         if name in _GAP_PARTS:
             notes.append(self._check_overlap(given, [0, 1], "fairness_indices"))
         return _estimate(*self._draws.of_index(name), *notes)

@@ -14,8 +14,10 @@ from causalfair.data.columns import (
     any_unknown,
     as_amount,
     distinct_codes,
+    joint_codes,
 )
 from causalfair.data.dataset import Dataset
+from causalfair.data.table import tally
 from causalfair.learners.canonical import canonical_rows
 from causalfair.prejudice.evidence import NotCompared
 from causalfair.prejudice.exact.latent import compare_features
@@ -43,6 +45,17 @@ def complete_cases(dataset: Dataset, names: Iterable[str]) -> tuple[Dataset, Not
             means = np.bincount(group, rest.mass * values) / np.bincount(group, rest.mass)
             found = replace(found, gap=float(means[1] - means[0]))
     return dataset.take(~unknown), found
+
+
+def blank_at_random(dataset: Dataset, name: str) -> bool:
+    """Whether nothing shows that this feature's blanks follow S or Y."""
+    group, outcome = (
+        bin_codes(column, dataset.weights, 4) for column in (dataset.sensitive, dataset.outcome)
+    )
+    cell, example = joint_codes([(group, group.max() + 1), (outcome, outcome.max() + 1)], len(group))
+    counts = tally([cell, dataset.features[name].unknown().view(np.int8)], (len(example), 2), dataset.weights)
+    cells = Categorical("S and Y", np.arange(len(example)), tuple(map(str, range(len(example)))))
+    return bool(compare_features(counts, [cells]).p_value > _UNEQUAL_RECORDING)
 
 
 def outcome_values(dataset: Dataset) -> Floats | None:

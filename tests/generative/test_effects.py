@@ -75,15 +75,26 @@ def test_blanks_are_not_passed_over(node):
 def test_an_index_that_blanks_could_falsify_is_refused(node, plain):
     model = mediated(explainable="M")
     rows = model.sample(500)
-    fitted = GenerativeModel.fit(
-        rows.assign(**{node: rows[node].where(rows.index % 4 > 0)}), model.graph, draws=100
-    )
+    known = (rows.index % 2 > 0) | (rows["Y"] == rows["Y"].iloc[0])
+    fitted = GenerativeModel.fit(rows.assign(**{node: rows[node].where(known)}), model.graph, draws=100)
     with pytest.raises(cf.DataError, match=f"blanks in '{node}'"):
         fitted.posterior("unexplained_gap")
     assert (
         np.isnan(fitted.indices["conditional_npi"].value) and node in fitted.indices["conditional_npi"].note
     )
     assert np.isfinite(fitted.indices["cv_score"].value) == plain
+
+
+@pytest.mark.parametrize(("family", "given"), [("table", True), ("logistic", False)])
+def test_blanks_at_random_are_passed_over_only_where_a_table_keeps_them_apart(family, given):
+    model = mediated(explainable="M")
+    rows = model.sample(4_000)
+    rows["M"] = rows["M"].map({0: "low", 1: "high"}).where(np.random.default_rng(0).random(4_000) > 0.25)
+    fitted = GenerativeModel.fit(rows, model.graph, mechanisms={"Y": cf.Family(family)}, draws=200)
+    gap = fitted.indices["unexplained_gap"]
+    assert np.isfinite(gap.value) == given
+    assert ("not compared" if given else "blanks in 'M'") in gap.note
+    assert not abs(gap.value) > 0.04
 
 
 def test_a_blank_number_can_falsify_the_plain_gap_too():

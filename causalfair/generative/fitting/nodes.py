@@ -36,6 +36,7 @@ from causalfair.generative.mechanisms import are_numbers, checked_levels
 from causalfair.generative.network import boundary
 from causalfair.generative.roles import is_favorable
 from causalfair.graph.declaration import FairnessGraph
+from causalfair.prejudice.incomplete import blank_at_random
 from causalfair.stats.estimate import DRAWS
 from causalfair.stats.laplace import Mode, find_mode
 
@@ -86,6 +87,9 @@ class Fitter:
         return counts | {
             "selected": tuple(node for node in selected_nodes(dataset) if node not in self.graph.selected),
             "blank": {name: people for name, people in blank.items() if people},
+            "blank_at_random": tuple(
+                name for name in blank if blank[name] and blank_at_random(dataset, name)
+            ),
             # The nodes whose form the user has stated, and not left to the data.
             "stated": tuple(node for node, one in self.declared.items() if getattr(one, "linear", True)),
         }
