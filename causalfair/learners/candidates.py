@@ -210,7 +210,7 @@ def step(
     """The indicator of the rows beyond the point where the residuals' running sum peaks."""
     values = expansion.shared(index).astype(np.float32, copy=False)
     order = np.argsort(values)
-    ordered = np.append(values[order], np.inf)
+    ordered = np.concatenate([values[order], [np.inf]], dtype=float)
     # Rounding can part rows with equal features, and a step between them would fit the target itself.
     apart = np.diff(ordered) > ROUNDING * max(-ordered[0], ordered[-2])
     last = (best_two(np.cumsum(residuals[:, order], axis=1) ** 2) * apart).argmax()
